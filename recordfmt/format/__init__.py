@@ -1,0 +1,1 @@
+"""The stored forms: one module for each chapter of spec/."""

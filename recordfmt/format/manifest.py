@@ -1,0 +1,177 @@
+"""A dataset's list of shards: see spec/manifest.md."""
+
+import hashlib
+import itertools
+import json
+import operator
+import reprlib
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from recordfmt import kernel, limits
+from recordfmt.errors import ArgumentError, CorruptError, NotFoundError
+from recordfmt.format.index import check_index
+from recordfmt.format.versions import VERSION, check_requires, check_version
+from recordfmt.schema import Schema
+from recordfmt.schema.nested import is_too_deep
+from recordfmt.storage import AnyFolder
+
+MANIFEST = "manifest.json"
+_ENDING_SIZE = 25
+_PATH_CHARACTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./"
+
+
+class ShardEntry(NamedTuple):
+    path: str
+    id: str
+    rows: int
+    bytes: int
+    index_path: str
+    index_sha256: str
+    index_bytes: int
+
+    @classmethod
+    def from_stored(cls, stored: Any) -> Self:
+        entry = cls._make(_entry_values(stored))
+        if problem := _problem([[value] for value in entry]):
+            raise ValueError(
+                f"the shard {str(entry.path)[:200]!r} with the index {str(entry.index_path)[:200]!r} has {problem}"
+            )
+        return entry
+
+    def files(self) -> dict[str, str]:
+        """Each file's name and digest."""
+        return {self.path: self.id, self.index_path: self.index_sha256}
+
+
+_entry_values = operator.itemgetter(*ShardEntry._fields)
+
+
+def _entries(stored: list[Any]) -> tuple[ShardEntry, ...]:
+    """Checked column by column, as a Python call for each shard would take longer than parsing the file."""
+    columns = [list(map(operator.itemgetter(name), stored)) for name in ShardEntry._fields]
+    if stored and _problem(columns):
+        return tuple(map(ShardEntry.from_stored, stored))  # says which
+    return tuple(map(tuple.__new__, itertools.repeat(ShardEntry), zip(*columns, strict=True)))
+
+
+def _problem(columns: list[list[Any]]) -> str | None:
+    paths, ids, rows, sizes, index_paths, index_digests, index_sizes = columns
+    if not (_are_paths(paths, ".rec") and _are_paths(index_paths, ".db") and _are_digests(ids + index_digests)):
+        return "a malformed digest, or a path that is not a plain one inside the dataset"
+    if set(map(type, rows + sizes + index_sizes)) != {int} or min(rows + index_sizes) < 0:
+        return "impossible counts"
+    if max(rows) > limits.SHARD_ROWS or any(map(operator.gt, [8 * count for count in rows], sizes)):
+        return "impossible counts"
+    return None
+
+
+def _are_paths(paths: list[str], suffix: str) -> bool:
+    """No name in them may be empty or start with a dot."""
+    joined = "/" + "/".join(paths)
+    if "//" in joined or "/." in joined or not _is_made_of(joined, _PATH_CHARACTERS):
+        return False
+    return ("\n".join(paths) + "\n").count(suffix + "\n") == len(paths)
+
+
+def _are_digests(digests: list[str]) -> bool:
+    return _is_made_of("".join(digests), b"0123456789abcdef") and set(map(len, digests)) == {64}
+
+
+def _is_made_of(text: str, characters: bytes) -> bool:
+    return text.isascii() and not text.encode().translate(None, characters)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    schema: Schema
+    index: tuple[str, ...]
+    compression: dict[str, str] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    shards: tuple[ShardEntry, ...] = ()
+    generation: int = 1
+    digest: str | None = field(default=None, compare=False)  # of the file that it was read from
+
+    @property
+    def rows(self) -> int:
+        return sum(shard.rows for shard in self.shards)
+
+    def files(self) -> dict[str, str]:
+        return {name: digest for shard in self.shards for name, digest in shard.files().items()}
+
+    def stored(self) -> dict[str, Any]:
+        return {
+            "format": "recordfmt",
+            "version": VERSION,
+            "requires": [],
+            "generation": self.generation,
+            "schema": self.schema.stored(),
+            "index": list(self.index),
+            "compression": self.compression,
+            "metadata": self.metadata,
+            "shards": [shard._asdict() for shard in self.shards],
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Any, digest: str | None = None) -> Self:
+        """Raises KeyError, TypeError or ValueError for anything but what `stored` gives."""
+        kinds = {"generation": int, "compression": dict, "metadata": dict, "shards": list}
+        for key, kind in kinds.items():
+            if type(stored[key]) is not kind:
+                raise TypeError(f"{key} cannot be {reprlib.repr(stored[key])}")
+        if is_too_deep(stored["metadata"]):
+            raise ValueError(f"metadata is nested more than {limits.NESTING} deep")
+        schema, shards = Schema.from_stored(stored["schema"]), _entries(stored["shards"])
+        index = check_index(schema, stored["index"])
+        return cls(schema, index, stored["compression"], stored["metadata"], shards, stored["generation"], digest)
+
+    def pack(self) -> bytes:
+        lines = ["{"]
+        for key, value in self.stored().items():
+            if key in ("schema", "shards") and value:
+                lines += [f'"{key}": [', ",\n".join(f"  {_json(item)}" for item in value), "],"]
+            else:
+                lines.append(f'"{key}": {_json(value)},')
+        checked = "\n".join([*lines, ""]).encode()
+        if len(checked) + _ENDING_SIZE > limits.MANIFEST_BYTES:
+            raise ArgumentError("the manifest would be above the limit of 256 MiB; use larger shards or less metadata")
+        return checked + _ending(checked)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not JSON")
+
+
+def _ending(checked: bytes | memoryview) -> bytes:
+    return b'"checksum": "%08x"\n}\n' % kernel.crc32c(checked)
+
+
+def read_manifest(folder: AnyFolder) -> Manifest | None:
+    """None if there is none."""
+    path = folder.describe(MANIFEST)
+    try:
+        data = folder.read(MANIFEST, limits.MANIFEST_BYTES)
+    except NotFoundError:
+        return None
+    if data is None:
+        raise CorruptError(f"{path} is above the limit of 256 MiB")
+    advice = "`recordfmt repair` can make a new dataset from the shards"
+    try:
+        stored = json.loads(data.decode(), parse_constant=_refuse_constant)
+        if type(stored) is not dict or stored.get("format") != "recordfmt":
+            raise CorruptError(f"{path} is not recordfmt's manifest, or it is damaged")
+        check_version(stored["version"], path)
+        check_requires(stored["requires"], path)
+        manifest = Manifest.from_stored(stored, hashlib.sha256(data).hexdigest())
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        problem = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise CorruptError(f"{path} is damaged: {problem}; {advice}") from None
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n")
+    if data[-_ENDING_SIZE:] != _ending(memoryview(data)[:-_ENDING_SIZE]):
+        raise CorruptError(f"{path} fails its checksum: it was damaged or edited; {advice}")
+    return manifest

@@ -1,0 +1,149 @@
+"""Filling a SQLite database's table and B-trees with columns of numbers, by laying out their pages.
+
+This is several times as fast as inserting the rows. SQLite's "Database File Format", section "B-tree Pages", has the
+layout. All values of a column get one width, so the cells of a leaf are the rows of a matrix.
+"""
+
+import functools
+import itertools
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+PAGE_SIZE = 4096
+MOST_COLUMNS = 256  # so that a row needs no overflow page
+
+Numbers = NDArray[Any]  # int64, or float64 with no NaN
+
+_INDEX_INTERIOR, _TABLE_INTERIOR, _INDEX_LEAF, _TABLE_LEAF = 2, 5, 10, 13
+_LEAF_HEAD, _INTERIOR_HEAD, _POINTER, _CHILD = 8, 12, 2, 4
+_RESERVED_AT, _PAGE_COUNT_AT = 20, 28
+_CHUNK_PAGES = 512
+_NULL, _FLOAT = 0, 7
+_INTEGER_TYPES = {1: 1, 2: 2, 3: 3, 4: 4, 6: 5, 8: 6}  # by width
+
+
+class Pages:
+    """Starts from a database that SQLite made, with no auto-vacuum, in which the trees to be filled are empty."""
+
+    def __init__(self, database: bytes) -> None:
+        self._pages = [database[at : at + PAGE_SIZE] for at in range(0, len(database), PAGE_SIZE)]
+        self._usable = PAGE_SIZE - database[_RESERVED_AT]
+
+    def fill_table(self, root: int, columns: Sequence[Numbers]) -> None:
+        """The table's first column is its INTEGER PRIMARY KEY, which counts from 0. `columns` are the others."""
+        rows = len(columns[0])
+        stored = [(_NULL, np.empty((rows, 0), np.uint8)), *map(_stored, columns)]
+        leaves: list[bytes] = []
+        last_keys: list[bytes] = []
+        start, width = 0, 1
+        while start < rows:  # for each width of key
+            stop = min(rows, 1 << 7 * width)
+            cells = _cells(stored, start, stop, _varints(np.arange(start, stop), width))
+            most = self._leaf_room(cells)
+            for at in range(0, len(cells), most):
+                leaves.append(self._leaf(_TABLE_LEAF, cells[at : at + most]))
+                last_keys.append(_varint(min(start + at + most, stop) - 1))
+            start, width = stop, width + 1
+        self._plant(root, _TABLE_INTERIOR, leaves, last_keys[:-1])
+
+    def fill_index(self, root: int, column: Numbers) -> None:
+        """For one of the columns of such a table."""
+        order = _stable_order(column)
+        cells = _cells([_stored(column[order]), _stored(order)], 0, len(order))
+        runs = _runs(len(cells) + 1, self._leaf_room(cells) + 1)  # the cell after each leaf goes in its parent
+        leaves = [self._leaf(_INDEX_LEAF, cells[start : stop - 1]) for start, stop in runs]
+        self._plant(root, _INDEX_INTERIOR, leaves, [cells[stop - 1].tobytes() for _, stop in runs[:-1]])
+
+    def chunks(self) -> Iterator[bytes]:
+        """The database's file."""
+        first = bytearray(self._pages[0])
+        struct.pack_into(">I", first, _PAGE_COUNT_AT, len(self._pages))
+        pages = [bytes(first), *self._pages[1:]]
+        return (b"".join(pages[at : at + _CHUNK_PAGES]) for at in range(0, len(pages), _CHUNK_PAGES))
+
+    def _plant(self, root: int, kind: int, level: list[bytes], keys: list[bytes]) -> None:
+        """Add a level of pages, with a key between each two, and the levels above it."""
+        while len(level) > 1:
+            children = [struct.pack(">I", len(self._pages) + 1 + at) for at in range(len(level))]
+            self._pages += level
+            room = (self._usable - _INTERIOR_HEAD) // (_POINTER + _CHILD + max(map(len, keys)))
+            runs = _runs(len(level), room + 1)
+            level = [self._interior(kind, children[start:stop], keys[start : stop - 1]) for start, stop in runs]
+            keys = [keys[stop - 1] for _, stop in runs[:-1]]
+        self._pages[root - 1] = level[0]
+
+    def _leaf_room(self, cells: Numbers) -> int:
+        return int((self._usable - _LEAF_HEAD) // (_POINTER + cells.shape[1]))
+
+    def _leaf(self, kind: int, cells: Numbers) -> bytes:
+        head = _leaf_head(kind, self._usable, *cells.shape)
+        return (head + cells.tobytes()).ljust(PAGE_SIZE, b"\0")
+
+    def _interior(self, kind: int, children: list[bytes], keys: list[bytes]) -> bytes:
+        cells = [child + key for child, key in zip(children[:-1], keys, strict=True)]
+        return (_head(kind, self._usable, list(map(len, cells)), children[-1]) + b"".join(cells)).ljust(
+            PAGE_SIZE, b"\0"
+        )
+
+
+def _head(kind: int, usable: int, sizes: list[int], last_child: bytes = b"") -> bytes:
+    """All of a page that comes before its cells."""
+    *starts, _ = itertools.accumulate(sizes, initial=usable - sum(sizes))
+    head = struct.pack(">BHHHB", kind, 0, len(sizes), starts[0], 0) + last_child
+    return (head + struct.pack(f">{len(starts)}H", *starts)).ljust(starts[0], b"\0")
+
+
+@functools.lru_cache(64)
+def _leaf_head(kind: int, usable: int, count: int, size: int) -> bytes:
+    return _head(kind, usable, [size] * count)
+
+
+def _runs(count: int, longest: int) -> list[tuple[int, int]]:
+    """As few as can be, and of even lengths, since a page may not be left with no cell."""
+    runs = -(-count // longest)
+    return list(itertools.pairwise(count * at // runs for at in range(runs + 1)))
+
+
+def _stored(column: Numbers) -> tuple[int, Numbers]:
+    """Its serial type, and a row of bytes for each value."""
+    if column.dtype.kind == "f":
+        return _FLOAT, column.astype(">f8").view(np.uint8).reshape(-1, 8)
+    bits = max(int(column.max()), ~int(column.min())).bit_length() + 1
+    width = next(width for width in _INTEGER_TYPES if 8 * width >= bits)
+    return _INTEGER_TYPES[width], column.astype(">i8").view(np.uint8).reshape(-1, 8)[:, 8 - width :]
+
+
+def _cells(stored: list[tuple[int, Numbers]], start: int, stop: int, keys: Numbers | None = None) -> Numbers:
+    """A row for each: the record's size, a table's key, and the record, which is serial types and then values."""
+    types = bytes(kind for kind, _ in stored)
+    header = _varint(len(types) + (1 if len(types) < 127 else 2)) + types
+    values = [matrix[start:stop] for _, matrix in stored]
+    size = _varint(len(header) + sum(matrix.shape[1] for matrix in values))
+    parts = [np.frombuffer(size, np.uint8), *([] if keys is None else [keys]), np.frombuffer(header, np.uint8), *values]
+    cells, at = np.empty((stop - start, sum(part.shape[-1] for part in parts)), np.uint8), 0
+    for part in parts:
+        for byte in part.T:  # NumPy is slow to copy short rows
+            cells[:, at] = byte
+            at += 1
+    return cells
+
+
+def _stable_order(column: Numbers) -> Numbers:
+    if column.dtype.kind == "i" and int(column.max()) - int(column.min()) < 1 << 16:
+        column = (column - column.min()).astype(np.uint16)  # which NumPy sorts by radix
+    return np.argsort(column, kind="stable")
+
+
+def _varint(number: int) -> bytes:
+    """Of a number below 2^56."""
+    shifts = range(7 * (max(number.bit_length() - 1, 0) // 7), -1, -7)
+    return bytes(number >> shift & 0x7F | (0x80 if shift else 0) for shift in shifts)
+
+
+def _varints(numbers: Numbers, width: int) -> Numbers:
+    shifts = range(7 * (width - 1), -1, -7)
+    return np.stack([(numbers >> shift).astype(np.uint8) & 0x7F | (0x80 if shift else 0) for shift in shifts]).T

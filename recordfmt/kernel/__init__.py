@@ -1,0 +1,30 @@
+"""The per-record loops: checksum, encode, decode and permute.
+
+`native` is compiled and `twin` is its equal in Python, where each function is documented. The environment variable
+RECORDFMT_KERNEL, "compiled" or "python", insists on one of them.
+"""
+
+import os
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from recordfmt.arguments import choice
+
+_MODULES = {"compiled": "recordfmt.kernel.native", "python": "recordfmt.kernel.twin"}
+NAME = os.environ.get("RECORDFMT_KERNEL") or ("compiled" if find_spec(_MODULES["compiled"]) else "python")
+choice("RECORDFMT_KERNEL", NAME, _MODULES)
+
+if TYPE_CHECKING:
+    from recordfmt.kernel import twin as _kernel
+else:
+    _kernel = import_module(_MODULES[NAME])
+
+crc32c = _kernel.crc32c
+pack_pixels = _kernel.pack_pixels
+wrap = _kernel.wrap
+Permutation = _kernel.Permutation
+Spans = _kernel.Spans
+Shards = _kernel.Shards
+Decoder = _kernel.Decoder
+Encoder = _kernel.Encoder

@@ -1,0 +1,205 @@
+# Records and batches as Python objects.
+
+cdef enum:
+    STACK_WORDS = 256
+    STACK_TEXT = 512
+
+
+@cython.final
+cdef class Decoder(HeadReader):
+    cdef object expand
+    cdef dict blank  # has the wanted names, and is quicker to copy than a dict is to grow
+    cdef list examples  # for each position, an empty array whose dtype turns an item into a Python scalar
+
+    def __cinit__(self, slots, wanted, expand):
+        self.expand = expand
+        self.blank = dict.fromkeys([self.names[position] for position in wanted])
+        examples = {dtype: np.empty(0, dtype) for dtype in set(self.dtypes)}
+        self.examples = [examples[dtype] for dtype in self.dtypes]
+
+    def get(self, Shards shards not None, int64_t row):
+        cdef Span span
+        if not shards.find(row, &span):
+            return None
+        shards.follow(&span, EVERYTHING)
+        return self.read_record(&span)
+
+    def record(self, Spans spans not None):
+        if spans.count == 0:
+            raise IndexError(0)
+        return self.read_record(spans.spans)
+
+    def records(self, Spans spans not None):
+        cdef Py_ssize_t at
+        cdef list records = []
+        try:
+            for at in range(spans.count):
+                if at + AHEAD < spans.count:
+                    prefetch_record(self, &spans.spans[at + AHEAD], RECORD_LEAD)
+                records.append(self.read_record(&spans.spans[at]))
+        except Damage as damage:
+            raise Damage(len(records), damage.position, damage.fault) from None
+        return records
+
+    def batch(self, Spans spans not None):
+        cdef Work work
+        cdef Py_ssize_t column, position, at
+        cdef Value *values
+        work.spans, work.count = spans.spans, spans.count
+        cdef cnp.ndarray scratch = new_vector(UINT8, work_size(self) * work.count)
+        read_heads(self, &work, bytes_of(scratch), True)
+        cdef list contents = [
+            expand_values(&work, work.values + column * work.count, self.wanted[column], self.expand)
+            for column in range(self.column_count)
+            if self.fields[self.wanted[column]].kind != SCALAR
+        ]
+        cdef list columns = [self.place_column(&work, column) for column in range(self.column_count)]
+        self.move_columns(&work)
+        cdef dict batch = self.blank.copy()
+        for column in range(self.column_count):
+            position, values = self.wanted[column], work.values + column * work.count
+            if self.fields[position].kind == TEXT:
+                columns[column] = [
+                    None if values[at].codec == NULL_VALUE else as_text(&values[at], at, position)
+                    for at in range(work.count)
+                ]
+            batch[self.names[position]] = columns[column]
+        return batch
+
+    def describe(self, Spans spans not None):
+        cdef Work work
+        cdef Py_ssize_t column, at
+        cdef int number
+        cdef const Field *field
+        cdef const Value *value
+        cdef int64_t *row
+        work.spans, work.count = spans.spans, spans.count
+        cdef cnp.ndarray table, scratch = new_vector(UINT8, work_size(self) * work.count)
+        read_heads(self, &work, bytes_of(scratch), False)
+        tables = {}
+        for column in range(self.column_count):
+            field = &self.fields[self.wanted[column]]
+            if field.kind == SCALAR:
+                continue
+            table = tables[self.names[self.wanted[column]]] = new_table(work.count, 2 + field.extents)
+            for at in range(work.count):
+                value, row = &work.values[column * work.count + at], integers_of(table) + at * (2 + field.extents)
+                row[0], row[1] = value.codec, value.stored
+                if value.codec != NULL_VALUE:
+                    for number in range(field.extents):
+                        row[2 + number] = extent_of(value, number)
+        return tables
+
+    cdef dict read_record(self, const Span *span):
+        cdef uint64_t stack[STACK_WORDS]
+        cdef Work work
+        cdef Py_ssize_t column
+        cdef cnp.ndarray scratch = None
+        if work_size(self) > sizeof(stack):
+            scratch = new_vector(UINT8, work_size(self))
+        work.spans, work.count = span, 1
+        read_heads(self, &work, <void *>stack if scratch is None else <void *>bytes_of(scratch), True)
+        cdef dict record = self.blank.copy()
+        for column in range(self.column_count):
+            record[self.names[self.wanted[column]]] = self.read_value(&work, column)
+        return record
+
+    cdef object read_value(self, Work *work, Py_ssize_t column):
+        cdef Py_ssize_t position = self.wanted[column]
+        cdef const Field *field = &self.fields[position]
+        cdef Value *value = &work.values[column]
+        cdef cnp.npy_intp shape[DIMENSIONS]
+        cdef uint8_t text[STACK_TEXT]
+        if value.codec == NULL_VALUE:
+            return None
+        if field.kind == SCALAR:
+            return self.read_scalar(field, value, position)
+        contents = expand_values(work, value, position, self.expand) if value.codec > RAW else None
+        if field.kind == ARRAY:
+            shape_of(field, value, shape)
+            result = new_array(<cnp.dtype>self.dtypes[position], field.ndim, shape, False)
+            value.to = bytes_of(<cnp.ndarray>result)
+        elif field.kind == TEXT and value.size <= STACK_TEXT:
+            result, value.to = None, text
+        else:
+            result = new_bytes(value)
+        cdef PyThreadState *thread = release_gil(value.size)
+        cdef int fault = move_value(field, value, value.size >= STREAMED_BYTES, rf_upcoming(NULL, 0))
+        regain_gil(thread)
+        if fault:
+            raise Damage(0, position, fault)
+        return as_text(value, 0, position) if field.kind == TEXT else result
+
+    cdef inline object read_scalar(self, const Field *field, Value *value, Py_ssize_t position):
+        cdef uint64_t item[2]
+        item[0], value.to = 0, <uint8_t *>item
+        cdef int fault = move_value(field, value, False, rf_upcoming(NULL, 0)), spare
+        if fault:
+            raise Damage(0, position, fault)
+        if field.letter == c"i":
+            spare = 64 - 8 * field.itemsize
+            return <int64_t>(item[0] << spare) >> spare
+        return PyArray_GETITEM(<cnp.ndarray>self.examples[position], <const char *>item)
+
+    cdef object place_column(self, Work *work, Py_ssize_t column):
+        """Set each value's `to`, and give what owns that memory: the column itself, unless it is of text."""
+        cdef Py_ssize_t at, position = self.wanted[column], count = work.count
+        cdef const Field *field = &self.fields[position]
+        cdef Value *values = work.values + column * count
+        if field.kind == SCALAR or field.kind == ARRAY:
+            return place_numbers(field, <cnp.dtype>self.dtypes[position], values, count)
+        if field.kind == BYTES:
+            rf_expect_allocations(total_size(values, count))
+            return [None if values[at].codec == NULL_VALUE else new_bytes(&values[at]) for at in range(count)]
+        cdef cnp.ndarray texts = new_vector(UINT8, total_size(values, count))
+        cdef uint8_t *to = bytes_of(texts)
+        for at in range(count):
+            values[at].to = to
+            to += values[at].size
+        return texts
+
+    cdef int move_columns(self, const Work *work) except -1:
+        """All in one go, as letting the GIL go costs a wait for it."""
+        cdef Py_ssize_t column, at = 0
+        cdef uint64_t size = total_size(work.values, self.column_count * work.count)
+        cdef int fault = INTACT
+        cdef const Field *field
+        cdef PyThreadState *thread = release_gil(size)
+        for column in range(self.column_count):
+            field = &self.fields[self.wanted[column]]
+            if size >= STREAMED_BYTES and move_on_two_cores(field, work.values + column * work.count, work.count):
+                continue
+            fault = move_values(field, work.values + column * work.count, work.count, size >= STREAMED_BYTES, &at)
+            if fault:
+                break
+        regain_gil(thread)
+        if fault:
+            raise Damage(at, self.wanted[column], fault)
+
+
+cdef object place_numbers(const Field *field, cnp.dtype dtype, Value *values, Py_ssize_t count):
+    """A numeric column with all but its numbers filled in, and each value's `to` set."""
+    cdef cnp.npy_intp shape[DIMENSIONS + 1]
+    cdef cnp.ndarray numbers, nulls = None, offsets = None, shapes = None
+    cdef Py_ssize_t at
+    cdef uint64_t end = 0
+    if field.null_bit >= 0:
+        nulls = new_vector(BOOL, count)
+        for at in range(count):
+            bytes_of(nulls)[at] = values[at].codec == NULL_VALUE
+    if field.varying == 0:
+        shape[0] = count
+        memcpy(shape + 1, field.shape, field.ndim * sizeof(cnp.npy_intp))
+        numbers = new_array(dtype, field.ndim + 1, shape, nulls is not None)
+        for at in range(count):
+            values[at].to = bytes_of(numbers) + at * field.unit
+        return numbers if nulls is None else Column(numbers, None, None, nulls)
+    numbers = new_vector(dtype, total_size(values, count) // field.itemsize)
+    offsets, shapes = new_vector(INT64, count + 1), new_table(count, field.ndim)
+    integers_of(offsets)[0] = 0
+    for at in range(count):
+        values[at].to = bytes_of(numbers) + end
+        end += values[at].size
+        integers_of(offsets)[at + 1] = end // field.itemsize
+        shape_of(field, &values[at], <cnp.npy_intp *>integers_of(shapes) + at * field.ndim)
+    return Column(numbers, offsets, shapes, nulls)

@@ -1,0 +1,9 @@
+from recordfmt.kernel.contract import Bytes
+
+
+def pack_pixels(to: Bytes, padded: Bytes) -> None:
+    """Copy the first three bytes of every four."""
+    if len(padded) % 4 or len(to) != len(padded) // 4 * 3:
+        raise ValueError("expected room for three bytes of every four")
+    for channel in range(3):
+        to[channel::3] = padded[channel::4]

@@ -1,0 +1,14 @@
+"""The format's limits: see "Limits" in spec/README.md."""
+
+VALUE_BYTES = 1 << 40
+ITEM_BYTES = (1 << 32) - 1
+FIELDS = 1 << 16
+NAME_BYTES = 4096
+DIMENSIONS = 32
+NESTING = 128
+SHARD_ROWS = (1 << 32) - 1
+DATASET_ROWS = (1 << 63) - 1
+HEADER_BYTES = 64 << 20
+MANIFEST_BYTES = 256 << 20
+INDEXED_FIELDS = 1000
+ZSTD_RATIO = 1 << 15

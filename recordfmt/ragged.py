@@ -1,0 +1,137 @@
+"""A batch's column of arrays that differ in shape."""
+
+import math
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, Self, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordfmt.arguments import choice, integer
+from recordfmt.errors import ArgumentError, ArgumentTypeError, RowError
+from recordfmt.schema.numbers import to_numbers, to_shape
+from recordfmt.schema.refusal import Refusal
+
+Side = Literal["right", "left"]
+Shape = int | Sequence[int | None] | None
+
+
+class Ragged:
+    """Row `i` is `values[offsets[i]:offsets[i + 1]].reshape(shapes[i])`.
+
+    `nulls` marks the rows that are None, which hold no values; it is None itself unless the field is nullable.
+    `declared` is the field's shape, with -1 where a size varies.
+    """
+
+    def __init__(
+        self,
+        values: NDArray[Any],
+        offsets: NDArray[np.int64],
+        shapes: NDArray[np.int64],
+        nulls: NDArray[np.bool_] | None = None,
+        declared: tuple[int, ...] | None = None,
+    ) -> None:
+        self.values = values
+        self.offsets = offsets
+        self.shapes = shapes
+        self.nulls = nulls
+        self.declared = (-1,) * shapes.shape[1] if declared is None else declared
+
+    @classmethod
+    def _join(
+        cls, rows: Sequence[NDArray[Any] | None], dtype: np.dtype[Any], declared: tuple[int, ...], nullable: bool
+    ) -> Self:
+        blank = np.empty([max(size, 0) for size in declared], dtype)
+        arrays = [blank if row is None else row for row in rows]
+        return cls(
+            np.concatenate([array.ravel() for array in arrays or [blank]]),
+            np.cumsum([0, *(array.size for array in arrays)], dtype=np.int64),
+            np.array([array.shape for array in arrays], np.int64).reshape(len(arrays), len(declared)),
+            np.array([row is None for row in rows], bool) if nullable else None,
+            declared,
+        )
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Ragged of {len(self)} rows of {self.values.dtype}[{','.join(map(str, self.declared))}]>"
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+        raise ArgumentError("the rows of a Ragged may differ in shape; pad() makes one array of them")
+
+    @overload
+    def __getitem__(self, key: int) -> Any: ...
+    @overload
+    def __getitem__(self, key: slice | Sequence[int] | NDArray[Any]) -> Self: ...
+    def __getitem__(self, key: Any) -> Any:
+        """One row, as a view of `values` or None; or a Ragged of those that a slice, row numbers or a mask pick."""
+        if isinstance(key, tuple | str | float):
+            raise ArgumentTypeError(f"a Ragged is indexed by its rows alone, not by {key!r}; pad() gives an array")
+        if isinstance(key, slice) or np.ndim(key):
+            try:
+                picked = np.arange(len(self))[key].tolist()
+            except IndexError as error:
+                raise RowError(f"cannot pick these rows from a batch of {len(self)}: {error}") from None
+            return self._join([self[row] for row in picked], self.values.dtype, self.declared, self.nulls is not None)
+        row = operator.index(key)
+        if not -len(self) <= row < len(self):
+            raise RowError(f"row {row} is out of range for a batch of {len(self)}")
+        row %= len(self)
+        if self.nulls is not None and self.nulls[row]:
+            return None
+        return self.values[self.offsets[row] : self.offsets[row + 1]].reshape(self.shapes[row])
+
+    def pad(
+        self, value: Any = 0, shape: Shape = None, multiple_of: int | None = None, side: Side = "right"
+    ) -> NDArray[Any]:
+        """One array of all rows, filled up with `value`. Nothing is ever cut off.
+
+        `shape` is that of a padded row, where -1 or None stands for the largest in the batch; one number is the size
+        of every varying axis. `multiple_of` rounds the sizes of the varying axes up.
+        """
+        try:
+            filler = to_shape(to_numbers(value, self.values.dtype), (), value)
+        except Refusal as refusal:
+            raise ArgumentError(f"cannot pad {self.values.dtype} with {refusal}") from None
+        padded = np.full((len(self), *self._padded_shape(shape, multiple_of, side)), filler, self.values.dtype)
+        if padded.ndim == 2 and padded.shape[1] < 256:
+            padded[self.mask(shape, multiple_of, side)] = self.values
+            return padded
+        for row, (start, own) in enumerate(zip(self.offsets.tolist(), self.shapes.tolist(), strict=False)):
+            if side == "right":
+                place = [slice(size) for size in own]
+            else:
+                place = [slice(full - size, full) for size, full in zip(own, padded.shape[1:], strict=True)]
+            padded[row][tuple(place)] = self.values[start : start + math.prod(own)].reshape(own)
+        return padded
+
+    def mask(self, shape: Shape = None, multiple_of: int | None = None, side: Side = "right") -> NDArray[np.bool_]:
+        """An array of the shape that `pad` gives for the same arguments: True for data and False for padding."""
+        padded = self._padded_shape(shape, multiple_of, side)
+        mask = np.ones((len(self), *padded), bool)
+        for axis, full in enumerate(padded):
+            places = np.arange(full) if side == "right" else np.arange(full)[::-1]
+            inside = places < self.shapes[:, axis, None]
+            mask &= inside.reshape(len(self), *(full if other == axis else 1 for other in range(len(padded))))
+        return mask
+
+    def _padded_shape(self, shape: Any, multiple_of: int | None, side: Side) -> list[int]:
+        choice("side", side, ("right", "left"))
+        step = 1 if multiple_of is None else integer("multiple_of", multiple_of, 1)
+        asked = list(shape) if np.ndim(shape) else [shape if size < 0 else None for size in self.declared]
+        if len(asked) != len(self.declared):
+            raise ArgumentError(f"shape is that of one row and needs {len(self.declared)} sizes, not {asked}")
+        padded = []
+        for axis, declared in enumerate(self.declared):
+            largest = int(self.shapes[:, axis].max(initial=max(declared, 0)))
+            size = largest if asked[axis] in (None, -1) else integer("a size in shape", asked[axis], 0)
+            if size < largest:
+                row = int(self.shapes[:, axis].argmax()) if len(self) else 0
+                raise ArgumentError(f"cannot pad axis {axis} to {size}: row {row} of the batch has {largest}")
+            padded.append(-(-size // step) * step if declared < 0 else size)
+        return padded

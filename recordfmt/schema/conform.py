@@ -1,0 +1,68 @@
+"""Checking a user's record against a schema, without storing it."""
+
+from typing import Any
+
+from recordfmt.arguments import suggestion
+from recordfmt.errors import SchemaError
+from recordfmt.schema.fields import Field, Schema
+from recordfmt.schema.numbers import is_array, to_numbers, to_shape
+from recordfmt.schema.refusal import Refusal, describe
+
+
+def in_schema_order(schema: Schema, mapping: Any, what: str = "record") -> tuple[Any, ...]:
+    if not hasattr(mapping, "keys"):
+        raise SchemaError(f"expected a {what} that maps field names to values, got {describe(mapping)}")
+    names = list(mapping.keys())
+    given = set(names)
+    missing = [field for field in schema if field.name not in given]
+    unknown = [name for name in names if name not in schema.positions]
+    if missing:
+        field = missing[0]
+        instead = f" (the {what} has the unknown field {unknown[0]!r})" if unknown else ""
+        advice = "; pass None for a null" if field.nullable and not unknown else ""
+        raise SchemaError(
+            f"field {field.name!r}: expected {field}, but it is missing{instead}{advice}", field=field.name
+        )
+    if unknown:
+        name = unknown[0]
+        raise SchemaError(f"field {name!r} is not in the schema; {suggestion(name, schema.positions)}", field=name)
+    if len(names) > len(given):
+        raise SchemaError(f"the {what} has a field twice: {names}")
+    return tuple(mapping[field.name] for field in schema)
+
+
+def refused(field: Field, refusal: Refusal) -> SchemaError:
+    return SchemaError(f"field {field.name!r}: expected {field}, got {refusal}", field=field.name)
+
+
+def check_null(field: Field) -> None:
+    if not field.nullable:
+        raise Refusal(f"None, which the type '{field}?' would allow")
+
+
+def conform(schema: Schema, record: Any) -> dict[str, Any]:
+    """The record with its numbers as a reader would give them."""
+    conformed = {}
+    for field, value in zip(schema, in_schema_order(schema, record), strict=True):
+        try:
+            conformed[field.name] = _conform(field, value)
+        except Refusal as refusal:
+            raise refused(field, refusal) from None
+    return conformed
+
+
+def _conform(field: Field, value: Any) -> Any:
+    if value is None:
+        check_null(field)
+    elif field.is_numeric:
+        array = to_shape(to_numbers(value, field.dtype), field.shape or (), value)
+        return array.item() if field.is_scalar else array
+    elif field.type != "msgpack":
+        if field.shape and not isinstance(value, list | tuple):
+            raise Refusal(f"{describe(value)}, not a list")
+        for item in value if field.shape else [value]:
+            if not isinstance(item, str if field.type == "string" else bytes) and not (
+                field.type == "image" and is_array(item)
+            ):
+                raise Refusal(describe(item))
+    return value
