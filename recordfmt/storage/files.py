@@ -1,0 +1,137 @@
+"""Open files."""
+
+import errno
+import os
+import stat
+import sys
+import weakref
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordfmt.errors import StorageError
+from recordfmt.storage import mapping, windows
+from recordfmt.storage.failures import attempt
+from recordfmt.storage.readable import Readable
+
+BLOCK = 4096
+_LARGEST_CALL = 1 << 30  # macOS refuses 2 GiB at once
+
+
+class _File:
+    """Closed with its last reference, so that a cache may drop it while another thread still reads."""
+
+    def __init__(self, path: Path, flags: int) -> None:
+        self.path = path
+        with attempt("create" if flags & os.O_CREAT else "open", path):
+            if sys.platform == "win32":
+                self._descriptor = windows.open_shared(path, flags)
+            else:
+                self._descriptor = os.open(path, flags, 0o666)
+        self._closer = weakref.finalize(self, os.close, self._descriptor)
+        self._closer.atexit = False  # threads and exit handlers may still read
+
+    def close(self) -> None:
+        self._descriptor = -1
+        with attempt("close", self.path):
+            self._closer()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class InputFile(_File, Readable):
+    """Has no position, so threads and forked processes may share it."""
+
+    path: Path
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0))  # a FIFO would block
+        with attempt("read", path):
+            status = os.fstat(self._descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise StorageError(f"cannot read {path}: it is not a regular file")
+        self.size = status.st_size
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def read(self, offset: int, size: int) -> bytes:
+        end, pieces = min(offset + size, self.size), []
+        pread = getattr(os, "pread", windows.pread)
+        try:
+            while offset < end and (piece := pread(self._descriptor, min(end - offset, _LARGEST_CALL), offset)):
+                pieces.append(piece)
+                offset += len(piece)
+        except OSError:
+            with attempt("read", self.path):  # entered only now, as it costs as much as the read
+                raise
+        return b"".join(pieces)
+
+    def map(self) -> NDArray[np.uint8] | None:
+        """The whole file in memory, for as long as the array lives; None if it cannot be mapped."""
+        return mapping.map_file(self._descriptor, self.size)
+
+
+class FailingFile(InputFile):
+    """For a disk that fails. Blocks that cannot be read come back as zeros, for checksums to judge."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.bad_blocks: set[int] = set()
+
+    def read(self, offset: int, size: int) -> bytes:
+        try:
+            return super().read(offset, size)
+        except StorageError as error:
+            if error.errno != errno.EIO:
+                raise
+        end = min(offset + size, self.size)
+        blocks = range(offset // BLOCK, -(-end // BLOCK))
+        return b"".join(map(self._block, blocks))[offset % BLOCK :][: end - offset]
+
+    def _block(self, number: int) -> bytes:
+        if number not in self.bad_blocks:
+            try:
+                return super().read(number * BLOCK, BLOCK)
+            except StorageError:
+                self.bad_blocks.add(number)
+        return bytes(BLOCK)
+
+
+class OutputFile(_File):
+    """Has no buffer, so a forked child has nothing to write a second time."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+        self.size = 0
+
+    def write(self, data: Any) -> None:
+        left = memoryview(data).cast("B")
+        with attempt("write", self.path):
+            while left:
+                count = os.write(self._descriptor, left[:_LARGEST_CALL])
+                self.size += count
+                left = left[count:]
+
+    def sync(self) -> None:
+        with attempt("sync", self.path):
+            sync_descriptor(self._descriptor)
+
+
+def sync_descriptor(descriptor: int) -> None:
+    if sys.platform == "darwin":  # where fsync stops at the drive's cache
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in (errno.ENOTSUP, errno.EINVAL, errno.ENOTTY):
+                raise
+    os.fsync(descriptor)

@@ -1,0 +1,74 @@
+"""From a user's path or URL to a folder."""
+
+import os
+import re
+import reprlib
+from collections.abc import Mapping
+from pathlib import Path, PurePath
+from typing import Any
+from urllib.parse import unquote
+
+from recordfmt.errors import ArgumentError, ArgumentTypeError
+from recordfmt.storage.folder import Folder
+from recordfmt.storage.remote.folder import RemoteFolder
+
+AnyFolder = Folder | RemoteFolder
+LocalPath = str | os.PathLike[str]
+Location = LocalPath | AnyFolder
+StorageOptions = Mapping[str, Any] | None
+
+_SCHEMES = ("s3", "gs", "az", "https", "http")
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://([^/]*)(.*)", re.DOTALL)
+_HOST = re.compile(r"(\[.*\]|[^:]*)(:[0-9]+)?")
+
+
+def is_url(location: Any) -> bool:
+    return isinstance(location, RemoteFolder) or (isinstance(location, str) and bool(_URL.match(location)))
+
+
+def locate(location: Location) -> Path:
+    """Of a local path. Absolute and with links resolved, so that it names the same place whatever changes later."""
+    if isinstance(location, Folder):
+        return location.path
+    if is_url(location):
+        raise ArgumentError(f"{str(location).partition(':')[0]}:// URLs are only for datasets; give a local path here")
+    text = os.fspath(location) if isinstance(location, str | os.PathLike) else None
+    if not isinstance(text, str):
+        raise ArgumentTypeError(f"expected a path, not {reprlib.repr(location)}")
+    if not text or "\0" in text:
+        raise ArgumentError(f"{text!r} is not a path")
+    if isinstance(location, PurePath) and text.startswith(tuple(f"{scheme}:/" for scheme in _SCHEMES)):
+        raise ArgumentError("give a URL as a string, as a Path drops one of its slashes")
+    return Path(os.path.realpath(os.path.expanduser(text)))
+
+
+def folder_at(location: Location, options: StorageOptions = None) -> AnyFolder:
+    """It need not exist, nor be a folder. A local one has no use for `options`."""
+    if not isinstance(options, Mapping | None) or not all(isinstance(name, str) for name in options or ()):
+        raise ArgumentTypeError(f"storage_options must be a dict with names as keys, not a {type(options).__name__}")
+    if isinstance(location, AnyFolder):
+        return location
+    url = _URL.match(location) if isinstance(location, str) else None
+    if url is None:
+        return Folder(locate(location))
+    scheme, host, path = url[1].lower(), url[2], url[3]
+    if scheme not in _SCHEMES:
+        raise ArgumentError(f"{scheme}:// URLs are not supported; s3://, gs://, az:// and https:// are")
+    # A secret key may have a slash, which puts the @ in the path.
+    if "@" in host or "?" in host + path or not _HOST.fullmatch(host):
+        raise ArgumentError(
+            f"the {scheme}:// URL has a user, a password or a query, which errors would show; pass credentials in "
+            "storage_options or the environment"
+        )
+    parts = list(filter(None, (unquote(path) if scheme.startswith("http") else path).split("/")))
+    if not host or {".", ".."} & set(parts):
+        raise ArgumentError(f"{location!r} needs a bucket or host, and a path with no . or ..")
+    if any("\\" in part for part in parts):  # SeaweedFS takes it for a slash in some requests, and not in others
+        raise ArgumentError(f"{location!r} has a backslash; a URL's parts are joined with /")
+    from recordfmt.storage.remote.store import Store
+
+    return RemoteFolder(Store(f"{scheme}://{host}", options or {}), "/".join(parts))
+
+
+def is_within(inner: AnyFolder, outer: AnyFolder) -> bool:
+    return PurePath(str(inner)).is_relative_to(str(outer))

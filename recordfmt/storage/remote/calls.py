@@ -1,0 +1,177 @@
+"""Every call of obstore. As a script, it makes them for another process: see relay.py.
+
+It imports nothing of recordfmt, so that the script starts quickly and stays small.
+"""
+
+import os
+import re
+import signal
+import sys
+import threading
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+REQUESTS = 64  # under way at once, in a process
+_PART_BYTES = 8 << 20
+_MOST_PARTS = 9000  # S3 takes 10,000
+# obstore's 30 s for a whole request would fail on a slow link, where only a stall should.
+_CLIENT = {"timeout": "15min", "read_timeout": "60s"}
+_CLIENT_OPTION = re.compile(
+    r"(allow|default|http[12]|pool|proxy)_.*|.*timeout|randomize_addresses|root_certificate|user_agent"
+)
+_RETRY = {"max_retries": 10, "retry_timeout": timedelta(minutes=3)}
+_TRUE = ("true", "1", "yes", "y", "on")
+
+clients: dict[str, Any] = {}
+
+
+class Failed(Exception):
+    """Its arguments are the name of obstore's exception, and its text."""
+
+
+class Call(NamedTuple):
+    """Only of built-in types, which both processes can unpickle."""
+
+    identity: str
+    root: str
+    options: dict[str, Any]
+    operation: str
+    arguments: tuple[Any, ...]
+
+
+def perform(call: Call) -> Any:
+    try:
+        client = clients.get(call.identity) or clients.setdefault(call.identity, _connect(call.root, call.options))
+        return _OPERATIONS[call.operation](client, *call.arguments)
+    except BaseException as error:
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        failure = Failed(type(error).__name__, str(error))
+    raise failure  # with no context, which may quote credentials
+
+
+def _connect(root: str, given: dict[str, Any]) -> Any:
+    from obstore import store
+
+    options: Any = _CLIENT | _RETRY | {"allow_http": not root.startswith("https:")} | given
+    retry: Any = {name: options.pop(name) for name in _RETRY}
+    if root.startswith("http"):
+        return store.HTTPStore(root, client_options=options, retry_config=retry)
+    client: Any = {name: options.pop(name) for name in list(options) if _CLIENT_OPTION.fullmatch(name)}
+    if root.startswith("s3:"):
+        options = _for_s3(options)
+    provider = options.pop("credential_provider", None)
+    scheme, _, bucket = root.partition("://")
+    kind: Any = {"s3": store.S3Store, "gs": store.GCSStore, "az": store.AzureStore}[scheme]
+    return kind(bucket, config=options, client_options=client, retry_config=retry, credential_provider=provider)
+
+
+def _for_s3(options: dict[str, Any]) -> dict[str, Any]:
+    """obstore mixes options with variables, so that a variable meant for one store would reach another."""
+    variables = {name[4:].lower(): value for name, value in os.environ.items() if name.startswith("AWS_") and value}
+    settings = variables | options
+    if "endpoint" in options:
+        options = options | {"aws_endpoint_url_s3": options["endpoint"]}
+    if "credential_provider" in options or settings.get("skip_signature", "").lower() in _TRUE:
+        return options
+    if "access_key_id" not in settings:
+        return _from_boto(any(name.startswith("endpoint") for name in settings)) | options
+    keys = {name: settings.get(name) for name in ("access_key_id", "secret_access_key")}
+    is_foreign_token = "session_token" in variables and keys["access_key_id"] != variables.get("access_key_id")
+    if is_foreign_token and all(keys.values()):
+        credentials = keys | {"token": options.get("session_token"), "expires_at": None}
+        return options | {"credential_provider": lambda: credentials}
+    return options
+
+
+def _from_boto(has_endpoint: bool) -> dict[str, Any]:
+    """obstore knows no profiles, single sign-on or credential processes."""
+    import boto3
+    import botocore.session
+    from obstore.auth.boto3 import Boto3CredentialProvider
+
+    core = botocore.session.Session()
+    session = boto3.Session(botocore_session=core)
+    if session.get_credentials() is None:
+        raise PermissionError("no AWS credentials were found; a public bucket needs the storage option skip_signature")
+    # boto3 renews credentials at least 10 minutes before they end.
+    found = {"credential_provider": Boto3CredentialProvider(session, ttl=timedelta(minutes=9))}
+    endpoint = None if has_endpoint else core.get_scoped_config().get("endpoint_url")
+    return found | ({"endpoint": endpoint} if endpoint else {})
+
+
+def _version(described: Any) -> dict[str, str]:
+    return {key: described[key] for key in ("e_tag", "version") if described[key]}
+
+
+def _read_version(meta: Any) -> dict[str, str]:
+    return _version(meta) or {"modified": str(meta["last_modified"])}  # a web server need not have ETags
+
+
+def _get(client: Any, key: str, span: tuple[int, int] | None, most: int | None) -> tuple[Any, int, dict[str, str]]:
+    answer = client.get(key, options={"range": span} if span else {})
+    meta = answer.meta
+    data = b"" if most is not None and meta["size"] > most else memoryview(answer.bytes())
+    return data, meta["size"], _read_version(meta)
+
+
+def _head(client: Any, key: str) -> tuple[Any, int, dict[str, str]]:
+    meta = client.head(key)
+    return b"", meta["size"], _read_version(meta)
+
+
+def _put(client: Any, key: str, data: bytes, mode: Any) -> dict[str, str]:
+    return _version(client.put(key, data, mode=mode, use_multipart=False))
+
+
+def _upload(client: Any, key: str, path: str) -> None:
+    part = max(_PART_BYTES, os.path.getsize(path) // _MOST_PARTS)
+    with open(path, "rb") as file:
+        client.put(key, file, chunk_size=part, max_concurrency=8)
+
+
+def _list(client: Any, prefix: str) -> tuple[list[str], list[str]]:
+    found = client.list_with_delimiter(prefix)
+    return [meta["path"] for meta in found["objects"]], list(found["common_prefixes"])
+
+
+_OPERATIONS: dict[str, Any] = {
+    "get": _get,
+    "head": _head,
+    "put": _put,
+    "upload": _upload,
+    "list": _list,
+    "copy": lambda client, old, new: client.copy(old, new),
+    "delete": lambda client, key: client.delete(key),
+}
+
+
+def _serve(descriptor: int) -> None:
+    import pickle
+    from concurrent.futures import ThreadPoolExecutor
+    from multiprocessing.connection import Connection
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the other process decides
+    pipe, sending, pool = Connection(descriptor), threading.Lock(), ThreadPoolExecutor(REQUESTS)
+    sys.path[:] = pipe.recv()
+
+    def answer(number: int, packed: bytes) -> None:
+        result = failure = None
+        try:
+            result = perform(Call(*pickle.loads(packed)))
+            if isinstance(result, tuple) and isinstance(result[0], memoryview):
+                result = (bytes(result[0]), *result[1:])
+        except Exception as error:
+            failure = error.args if isinstance(error, Failed) else (type(error).__name__, str(error))
+        with sending:
+            pipe.send((number, result, failure))
+
+    try:
+        while True:
+            pool.submit(answer, *pipe.recv())
+    finally:
+        os._exit(0)  # the other process has ended, and nobody waits for what is under way
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]))

@@ -1,0 +1,141 @@
+"""A bucket or a web server, with the options that reach it. Its errors name the URL, and never a credential."""
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+from recordfmt.errors import ArgumentError, DeniedError, Error, NotFoundError, StorageError, UnsupportedError
+from recordfmt.extras import needs_extra
+from recordfmt.storage.remote import relay
+from recordfmt.storage.remote.calls import Call, Failed
+from recordfmt.storage.remote.options import service, settled
+
+Version = dict[str, str]  # of an object: its ETag and, if the store has them, its version or generation
+
+_SECRET = re.compile("key|secret|token|sas|passw|credential|auth|header|proxy_url|service_account", re.IGNORECASE)
+_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_")
+_VERBS = {"get": "read", "head": "read", "put": "write", "upload": "write", "copy": "copy to"}
+
+
+class Conflict(StorageError):
+    """The object is not the one that a conditional write expected."""
+
+
+class Reply(NamedTuple):
+    data: Any
+    size: int  # of the whole object
+    version: Version
+
+
+class Store:
+    def __init__(self, root: str, options: Mapping[str, Any]) -> None:
+        if not find_spec("obstore"):
+            with needs_extra("remote"):
+                import obstore  # noqa: F401
+        self.root, self._options = root, settled(root, options)
+        self.service = service(root, self._options)
+        variables = sorted(pair for pair in os.environ.items() if pair[0].startswith(_VARIABLES))
+        self.identity = hashlib.sha256(repr((root, sorted(self._options.items()), variables)).encode()).hexdigest()
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.root.startswith("http")
+
+    def url(self, key: str) -> str:
+        return f"{self.root}/{key}".removesuffix("/")
+
+    def get(self, key: str, span: tuple[int, int] | None = None, most: int | None = None) -> Reply:
+        """With no data if the object has more than `most` bytes, and none from beyond its end."""
+        try:
+            reply = Reply(*self._call("get", key, key, span, most))
+        except StorageError as error:
+            if span and ": 416" in str(error) and (reply := self.head(key)).size <= span[0]:
+                return reply
+            raise
+        start, end = span or (0, reply.size)
+        if len(reply.data) != min(end, reply.size) - start and (most is None or reply.size <= most):
+            raise StorageError(f"cannot read {self.url(key)}: the server sent other bytes than were asked for")
+        return reply
+
+    def head(self, key: str) -> Reply:
+        return Reply(*self._call("head", key, key))
+
+    def swap(self, key: str, data: bytes, expected: Version | None) -> Version:
+        """Write only over that version or, for None, over nothing. Raises `Conflict` otherwise."""
+        return dict(self._call("put", key, key, data, "create" if expected is None else expected))
+
+    def put(self, key: str, data: bytes) -> None:
+        self._call("put", key, key, data, "overwrite")
+
+    def upload(self, key: str, path: os.PathLike[str]) -> None:
+        self._call("upload", key, key, os.fspath(path))
+
+    def copy(self, old: str, new: str) -> None:
+        self._call("copy", new, old, new)
+
+    def delete(self, key: str) -> None:
+        self._call("delete", key, key)
+
+    def list(self, prefix: str) -> tuple[list[str], list[str]]:
+        """The keys of the objects directly under a prefix, and the longer prefixes."""
+        objects, prefixes = self._call("list", prefix, prefix)
+        return objects, prefixes
+
+    def _call(self, operation: str, key: str, *arguments: Any) -> Any:
+        try:
+            return relay.perform(Call(self.identity, self.root, self._options, operation, arguments))
+        except Failed as failed:
+            kind, text = failed.args
+        raise self._error(f"cannot {_VERBS.get(operation, operation)} {self.url(key)}", kind, text)
+
+    def _error(self, what: str, kind: str, text: str) -> Error:
+        cause = self._without_secrets(_cause(text))
+        if kind in ("FileNotFoundError", "NotFoundError") or cause.startswith("404"):
+            return NotFoundError(f"{what}: {cause}")
+        if kind in ("PermissionDeniedError", "UnauthenticatedError", "PermissionError"):
+            return DeniedError(f"{what}: {cause}")
+        if kind in ("AlreadyExistsError", "PreconditionError"):
+            return Conflict(f"{what}: {cause}")
+        if re.search("RangeNotSupported|NotPartial|non-partial", text):
+            return StorageError(f"{what}: the server ignores Range; copy the dataset, or use another server")
+        if kind == "NotImplementedError" or cause.startswith("501"):
+            return UnsupportedError(f"{what}: the store does not implement this ({cause})")
+        if kind in ("UnknownConfigurationKeyError", "TypeError", "ValueError") or "Config error" in text:
+            return ArgumentError(f"{what}: the URL or storage_options are wrong: {cause}")
+        if kind == "ModuleNotFoundError":
+            return StorageError(f"{what}: {cause}; install recordfmt with its extra `remote`")
+        if "redirect without LOCATION" in text:
+            return StorageError(f"{what}: the bucket is in another region; set AWS_REGION or the storage option region")
+        return StorageError(f"{what}: {cause}" + (f" (at {self.service})" if self.service else ""))
+
+    def _without_secrets(self, text: str) -> str:
+        settings = [*self._options.items(), *(pair for pair in os.environ.items() if pair[0].startswith(_VARIABLES))]
+        for name, value in settings:
+            for secret in map(str, value.values() if isinstance(value, Mapping) else [value]):
+                if _SECRET.search(name) and len(secret) > 3:
+                    text = text.replace(secret, "***")
+        return text
+
+
+def _cause(text: str) -> str:
+    """The gist of obstore's error. The rest may hold a signed URL, or the key that a server refused."""
+    summary, _, details = text.partition("\n\nDebug source:")
+    retries = re.search(r"after [0-9]+ retries", summary)
+    if status := re.search(r"status code: ([0-9]{3}[\w ]*)", summary):
+        code = re.search(r"<Code>(\w{1,80})</Code>", summary)
+        cause = status[1] + (f" ({code[1]})" if code else "")
+    elif refused := re.search(r"InvalidCertificate\(\s*(\w+)", details):
+        cause = f"the server's certificate is not trusted ({refused[1]}); see the storage option root_certificate"
+    elif "InvalidContentType" in details:
+        cause = "the server does not speak TLS; try http://"
+    elif re.search(r"kind: Timeout|TimedOut", details):
+        cause = "it timed out"
+    elif re.search(r"kind: Interrupted|IncompleteMessage|UnexpectedEof", details):
+        cause = "the connection was cut"
+    else:
+        cause = re.sub(r"(://)[^/\s]*@|\?\S+", r"\1", summary.partition("\n")[0].rpartition(" - ")[2])[:300]
+        cause += "".join(f" ({why})" for why in re.findall(r'(?:message|error): "([^"?@]{1,200})"', details)[-1:])
+    return cause + (f", {retries[0]}" if retries else "")
