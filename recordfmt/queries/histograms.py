@@ -1,0 +1,146 @@
+"""Histograms of values that come in chunks, in bounded memory."""
+
+import collections
+import itertools
+import math
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recordfmt.kernel.contract import Integers
+
+MOST_DISTINCT = 10_000
+MOST_BARS = 24
+
+
+class Chunk(NamedTuple):
+    values: Any  # an array of numbers, or of objects for str and bytes
+    nulls: Any
+    owners: Integers | None = None  # each value's row, if they are the items of lists
+
+
+class Range(NamedTuple):
+    low: int | float
+    high: int | float  # just outside it
+
+
+class Histogram:
+    """`survey` sees every chunk, `settle` chooses the bins, and unless it `is_exact`, `tally` sees every chunk again.
+
+    A bin is a value, a `Range`, None, or `...` for all other values. With `by_value`, none is a range.
+    `most` values have a bin each.
+    """
+
+    def __init__(self, dtype: np.dtype[Any], by_value: bool = False, most: int = MOST_BARS) -> None:
+        self._most = most
+        self._dtype, self._is_float = dtype, "float" in dtype.name
+        self._by_value = by_value or dtype.kind == "O"
+        self.distinct: collections.Counter[Any] | None = collections.Counter()  # None once there are too many
+        self.nulls = self.nans = self.finite = 0
+        self.least: Any = None
+        self.greatest: Any = None
+        self.mean = 0.0
+        self._infinities: collections.Counter[float] = collections.Counter()
+        self._edges: Any = None
+        self.bins: list[Any] = []
+        self.counts: Integers = np.zeros(0, np.int64)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.distinct is not None
+
+    @property
+    def has_ranges(self) -> bool:
+        return self._edges is not None
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Too many values to count, and no ranges to put them in."""
+        return self._by_value and not self.is_exact
+
+    def survey(self, chunk: Chunk) -> None:
+        values = self._widened(chunk.values[~chunk.nulls])
+        self.nulls += len(chunk.values) - len(values)
+        if self._is_float:
+            self.nans += int(np.isnan(values).sum())
+            self._infinities.update(values[np.isinf(values)].tolist())
+            values = values[np.isfinite(values)]
+        if not len(values):
+            return
+        self.finite += len(values)
+        if self._dtype.kind != "O":
+            ends = [values.min().item(), values.max().item(), *[self.least, self.greatest] * (self.least is not None)]
+            self.least, self.greatest = min(ends), max(ends)
+            self.mean = self.mean * (1 - len(values) / self.finite) + float((values / float(self.finite)).sum())
+        if self.distinct is not None:
+            self.distinct.update(values.tolist())
+            if len(self.distinct) > (MOST_BARS if self._is_float and not self._by_value else MOST_DISTINCT):
+                self.distinct = None
+
+    def settle(self) -> None:
+        if self.is_hopeless:
+            return
+        if self.distinct is None or (len(self.distinct) > self._most and not self._by_value):
+            edges = self._round_edges()
+            self.bins = [Range(*pair) for pair in itertools.pairwise(edges)]
+            self._edges = self._as_stored(edges[1:-1])
+        elif len(self.distinct) > self._most:
+            self.bins = [*(value for value, _ in self.distinct.most_common(self._most - 1)), ...]
+        else:
+            self.bins = sorted(self.distinct)
+        self.bins += [*sorted(self._infinities), *[math.nan] * bool(self.nans), *[None] * bool(self.nulls)]
+        self.counts = np.zeros(len(self.bins), np.int64)
+        if self.distinct is not None:
+            seen = {**self.distinct, **self._infinities, **({math.nan: self.nans} if self.nans else {})}
+            chunk = Chunk(np.array(list(seen), self._dtype), np.zeros(len(seen), bool))
+            np.add.at(self.counts, self.codes(chunk), np.array(list(seen.values()), np.int64))
+            self.counts[-1:] += self.nulls
+
+    def tally(self, chunk: Chunk) -> None:
+        self.counts += np.bincount(self.codes(chunk), minlength=len(self.bins))
+
+    def codes(self, chunk: Chunk) -> Any:
+        """Each value's bin, in a byte."""
+        values = self._widened(chunk.values)
+        places = {key: at for at, key in enumerate(self.bins)}
+        if self.has_ranges:
+            codes = np.searchsorted(self._edges, values, side="right").astype(np.uint8)
+        else:
+            codes = np.fromiter(map(places.get, values.tolist(), itertools.repeat(places.get(..., 0))), np.uint8)
+        for infinity in self._infinities:
+            codes[values == infinity] = places[infinity]
+        if self.nans:
+            codes[np.isnan(values)] = places[math.nan]
+        codes[chunk.nulls] = places.get(None, 0)
+        return codes
+
+    def text(self, key: Any) -> str:
+        """Of a bin or a value, with no more digits than its type has."""
+        if isinstance(key, Range):
+            return f"{key.low!r} to {key.high if self._is_float else key.high - 1!r}"
+        if isinstance(key, float):
+            return "NaN" if key != key else str(self._dtype.type(key))
+        return "others" if key is ... else repr(key)
+
+    def _widened(self, values: Any) -> Any:
+        with np.errstate(invalid="ignore"):
+            return values.astype(np.float64) if self._is_float else values
+
+    def _as_stored(self, edges: list[Any]) -> Any:
+        """Rounded as a query rounds them, so that a bin's condition finds just its rows."""
+        with np.errstate(over="ignore"):
+            return self._widened(np.array(edges, np.float64 if self._is_float else self._dtype).astype(self._dtype))
+
+    def _round_edges(self) -> list[Any]:
+        """Multiples of 1, 2 or 5 times a power of ten."""
+        least, greatest = Fraction(self.least), Fraction(self.greatest)
+        wanted = max((greatest - least) / MOST_BARS, Fraction(math.ulp(0) if self._is_float else 1))
+        unit = Fraction(10) ** math.floor(math.log10(wanted))
+        step = next(unit * times for times in (1, 2, 5, 10, 20) if unit * times >= wanted)
+        edges = [step * at for at in range(least // step, greatest // step + 3)]
+        if not self._is_float:
+            return list(map(int, edges[:-1]))
+        most = Fraction(float(np.finfo(np.float64).max))
+        floats = [math.inf if edge > most else float(max(edge, -most)) for edge in edges]
+        return floats[:-1] if self._as_stored(floats[-2:-1])[0] > self.greatest else floats

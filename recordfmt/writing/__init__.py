@@ -1,0 +1,1 @@
+"""Jobs that make or change a dataset."""
