@@ -1,0 +1,142 @@
+"""Batches of JAX arrays whose shapes never change."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
+from recordfmt.extras import needs_extra
+from recordfmt.format.record import Batch
+from recordfmt.loading.fetch import VALID
+from recordfmt.loading.loader import Loader
+from recordfmt.loading.passes import Tally, forms_batches, read
+from recordfmt.loading.signature import Column, Signature
+from recordfmt.reading.dataset import Dataset
+from recordfmt.samplers.orders import Batches
+from recordfmt.schema.numbers import to_numbers
+from recordfmt.schema.refusal import Refusal, describe
+
+with needs_extra("jax"):
+    import jax
+
+__all__ = ["batches"]
+
+
+def batches(
+    ds: Dataset | Sequence[Dataset],
+    batch_size: int | None = None,
+    *,
+    device: Any = None,
+    pad: Mapping[str, Any] | None = None,
+    **loader_options: Any,
+) -> "_Batches":
+    """`rf.Loader`'s batches as dicts of arrays on `device`, which may be a Sharding. Each pass is an epoch.
+
+    `pad` gives a shape for each field whose own varies. Unless `drop_last` leaves it out, a short batch is filled up
+    with repeats, and every batch has a column `_valid` that is False for them.
+    """
+    if device is not None and not isinstance(device, jax.Device | jax.sharding.Sharding):
+        raise ArgumentTypeError(f"device must be a jax.Device or a Sharding, not {describe(device)}")
+    return _Batches(Loader(ds, batch_size, **loader_options), device, pad)
+
+
+class _Batches:
+    def __init__(self, loader: Loader, device: Any, pad: Mapping[str, Any] | None) -> None:
+        self.loader, self._device, self._signature = loader, device, Signature(loader, pad)
+        self._size = loader._sharing.batch_size or _largest_batch(loader)
+        self._fills = forms_batches(loader) or not loader._sharing.drop_last
+        if self._fills and VALID in self._signature.columns and loader._sharing.remainder != "mask":
+            raise SchemaError(f"field {VALID!r} has the name that marks filled rows; rename it with map", field=VALID)
+        for name, column in self._signature.columns.items():
+            _check_static(name, column)
+            self._check_divisible(name, column.shape)
+        if self._fills:
+            self._check_divisible(VALID, ())
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return self._deliver(Tally(self.loader))
+
+    def state_dict(self, batches: int | None = None) -> dict[str, Any]:
+        """As the loader's. Nothing is taken ahead here, so `batches` is only for a caller that prefetches."""
+        return self.loader.state_dict(batches)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.loader.load_state_dict(state)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.loader.set_epoch(epoch)
+
+    def _deliver(self, tally: Tally) -> Iterator[dict[str, Any]]:
+        for batch in read(self.loader, tally.schedule.start):
+            arrays = self._signature(batch)
+            arrays = self._filled(arrays) if self._fills else arrays
+            placed = {name: self._place(_narrowed(name, array)) for name, array in arrays.items()}
+            tally.count()
+            yield placed
+        tally.end()
+
+    def _filled(self, arrays: Batch) -> Batch:
+        rows = len(next(iter(arrays.values())))
+        if rows > self._size:
+            raise ArgumentError(
+                f"a batch has {rows} rows, and the first epoch's largest had {self._size}; pass a batch_size"
+            )
+        places = np.arange(self._size)
+        if rows < self._size:  # with real rows, as zeros could make a NaN, which no mask takes away
+            arrays = {name: array[places % rows] for name, array in arrays.items()}
+        return {**arrays, VALID: (places < rows) & arrays.get(VALID, True)}
+
+    def _place(self, array: Any) -> Any:
+        if isinstance(self._device, jax.sharding.Sharding):
+            return jax.make_array_from_process_local_data(self._device, array)
+        return jax.device_put(array, self._device)
+
+    def _check_divisible(self, name: str, row_shape: tuple[int | None, ...]) -> None:
+        if isinstance(self._device, jax.sharding.Sharding) and self._device.is_fully_addressable:
+            shape = (self._size, *row_shape)
+            try:
+                self._device.shard_shape(shape)
+            except (ValueError, IndexError, AssertionError) as error:
+                raise SchemaError(
+                    f"field {name!r} has the shape {list(shape)} in a batch, which the sharding cannot divide; shard "
+                    "only the first axis, and make batch_size a multiple of its devices",
+                    field=name,
+                ) from error
+
+
+def _largest_batch(loader: Loader) -> int:
+    order = loader._order(loader.epoch)
+    assert isinstance(order, Batches)
+    return max((len(order.batch(unit)) for unit in range(len(order))), default=0)
+
+
+def _check_static(name: str, column: Column) -> None:
+    if column.is_text:
+        raise SchemaError(
+            f"field {name!r} holds text or bytes, for which JAX has no arrays; leave it out with select, or turn it "
+            "into numbers with map",
+            field=name,
+        )
+    if None in column.shape:
+        shape = ", ".join("<size>" if size is None else str(size) for size in column.shape)
+        raise SchemaError(
+            f"field {name!r} varies in shape, and each new shape would compile again; pass pad={{{name!r}: [{shape}]}}",
+            field=name,
+        )
+
+
+def _narrowed(name: str, array: Any) -> Any:
+    """With x64 off JAX narrows 64-bit numbers itself, and does not say when that changes one."""
+    dtype = jax.dtypes.canonicalize_dtype(array.dtype)
+    try:
+        return array if dtype == array.dtype else to_numbers(array, dtype)
+    except Refusal as refusal:
+        raise SchemaError(
+            f"field {name!r}: JAX holds {array.dtype} as {dtype}, but got {refusal}; turn on jax_enable_x64, or leave "
+            "it out with select",
+            field=name,
+        ) from None

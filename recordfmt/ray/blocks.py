@@ -1,0 +1,53 @@
+"""Ray's blocks as batches for a writer."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from ray.data import extensions
+from ray.data.block import BlockAccessor
+
+from recordfmt.errors import SchemaError
+from recordfmt.format.record import Batch
+from recordfmt.loading.dense import NULL
+from recordfmt.ray.derive import null_columns
+from recordfmt.schema import Schema
+
+
+def to_batch(block: Any, schema: Schema) -> Batch:
+    if isinstance(block, pa.Table):
+        batch = {name: _from_arrow(block, name) for name in block.column_names}
+    else:  # not by way of Arrow, which would make a null of each NaN
+        batch = {name: _from_pandas(series) for name, series in block.items()}
+    for name, field in null_columns(schema).items():
+        if name in batch and field.name in batch:
+            nulls = _nulls(name, batch.pop(name), field.name)
+            batch[field.name] = [None if null else row for row, null in zip(batch[field.name], nulls, strict=True)]
+    return batch
+
+
+def _from_arrow(table: Any, name: str) -> Any:
+    column = table[name]
+    if isinstance(column.type, extensions.get_arrow_extension_tensor_types()):
+        return BlockAccessor.for_block(table).to_numpy(name)
+    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    return column.to_numpy() if is_number and not column.null_count else column.to_pylist()
+
+
+def _from_pandas(series: Any) -> Any:
+    if isinstance(series.dtype, extensions.TensorDtype):
+        return series.array.to_numpy()
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biufc":
+        return series.to_numpy()
+    return [None if null else item for item, null in zip(series.tolist(), series.isna(), strict=True)]
+
+
+def _nulls(name: str, column: Any, field: str) -> Any:
+    marks = np.asarray(column).reshape(len(column), -1)
+    if marks.dtype != bool or (marks.any(axis=1) != marks.all(axis=1)).any():
+        raise SchemaError(
+            f"field {field!r}: the column {name!r} must say with bools which rows are None, each whole or not at "
+            "all; mend or drop it, or add it to the schema",
+            field=field,
+        )
+    return marks[:, 0] if name == field + NULL else ~marks[:, 0]

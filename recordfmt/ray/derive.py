@@ -1,0 +1,116 @@
+"""One schema for all of a job's tasks, from Ray's."""
+
+import dataclasses
+from typing import Any
+
+import pyarrow as pa
+from ray.data import extensions
+
+from recordfmt.errors import SchemaError
+from recordfmt.loading.dense import MASK, NULL
+from recordfmt.ray.tables import TYPE_KEY, arrow_type, null_suffix
+from recordfmt.schema import Field, Schema
+from recordfmt.schema.conform import in_schema_order
+
+
+def derive_schema(ray_dataset: Any) -> Schema:
+    known = ray_dataset.schema()
+    if known is None or not known.names:
+        raise SchemaError("Ray knows no columns of this empty dataset; pass a schema, as in schema={'label': 'int64'}")
+    columns = _columns(known)
+    if any(kind is object for kind in known.types):  # pandas does not say what its objects are
+        for first in ray_dataset.limit(1).iter_batches(batch_size=1, batch_format="pyarrow"):
+            columns = pa.schema(first.field(one.name) if one.type == pa.null() else one for one in columns)
+    fields = {column.name: _declared(column, columns) or _field(column.name, column.type) for column in columns}
+    for name, field in list(fields.items()):
+        if field and (suffix := null_suffix(field, columns.field(name).type)):
+            del fields[name + suffix]
+    for name in (name for name, field in fields.items() if field is None):
+        spelling = {name: str(field or "...") for name, field in fields.items()}
+        raise SchemaError(
+            f"field {name!r}: no type follows from Ray's {columns.field(name).type}; convert or drop the column, "
+            f"or fill in and pass schema={spelling}",
+            field=name,
+        )
+    return Schema(filter(None, fields.values()))
+
+
+def check_columns(ray_dataset: Any, schema: Schema) -> None:
+    """Refuse what cannot fit, if Ray knows its columns without running anything."""
+    known = ray_dataset.schema(fetch_if_missing=False)
+    if known is None or not known.names:
+        return
+    marks = null_columns(schema)
+    columns = {column.name: column for column in _columns(known) if column.name not in marks}
+    for field, column in zip(schema, in_schema_order(schema, columns, "Ray dataset"), strict=True):
+        found = _field(field.name, column.type)
+        if found is not None and not _may_fit(found, field):
+            raise SchemaError(f"field {field.name!r} is {field} in the schema and {found} in Ray", field=field.name)
+
+
+def null_columns(schema: Schema) -> dict[str, Field]:
+    """The names of the columns that would mark a field's None, as `read` makes them."""
+    names = {field.name + suffix: field for field in schema if field.nullable for suffix in (MASK, NULL)}
+    return {name: field for name, field in names.items() if name not in schema.positions}
+
+
+def _columns(known: Any) -> Any:
+    if isinstance(known.base_schema, pa.Schema):
+        return pa.schema(map(known.base_schema.field, known.names))
+    kinds = (kind if isinstance(kind, pa.DataType) else pa.null() for kind in known.types)
+    return pa.schema(zip(known.names, kinds, strict=True))
+
+
+def _declared(column: Any, columns: Any) -> Field | None:
+    """The type that `read` noted, unless the column has changed since."""
+    spelling = (column.metadata or {}).get(TYPE_KEY)
+    if spelling is None:
+        return None
+    field = Field.parse(column.name, spelling.decode())
+    if not any(column.type == arrow_type(field, images) for images in ("rgb", "bytes", None)):
+        return None
+    suffix = null_suffix(field, column.type)
+    return field if suffix is None or field.name + suffix in columns.names else None
+
+
+def _field(name: str, kind: Any) -> Field | None:
+    if pa.types.is_dictionary(kind):
+        return _field(name, kind.value_type)
+    if isinstance(kind, extensions.get_arrow_extension_tensor_types()):
+        item, shape = _field(name, kind.value_type), tuple(-1 if size is None else size for size in kind.shape)
+        return dataclasses.replace(item, shape=shape) if item and item.is_numeric else None
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return _list_of(_field(name, kind.value_type), getattr(kind, "list_size", -1))
+    if pa.types.is_boolean(kind):
+        return Field(name, "bool")
+    if pa.types.is_integer(kind):
+        return Field(name, str(kind))
+    if pa.types.is_floating(kind):
+        return Field(name, f"float{kind.bit_width}")
+    if kind in (pa.string(), pa.large_string(), pa.string_view()):
+        return Field(name, "string")
+    if kind in (pa.binary(), pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind):
+        return Field(name, "bytes")
+    return Field(name, "msgpack") if pa.types.is_struct(kind) else None
+
+
+def _list_of(item: Field | None, size: int) -> Field | None:
+    if item is None:
+        return None
+    if item.is_numeric:
+        return dataclasses.replace(item, shape=(size, *(item.shape or ())))
+    if item.type == "msgpack" or item.shape:
+        return Field(item.name, "msgpack")
+    return dataclasses.replace(item, shape=(-1,))
+
+
+def _may_fit(found: Field, field: Field) -> bool:
+    """Whether some values of the one type would fit the other. The writer checks each."""
+    if field.type == "msgpack":
+        return True
+    if field.type == "image":
+        return found.type == "bytes" or len(found.shape or ()) >= 2
+    if found.type != field.type and not (found.is_numeric and field.is_numeric):
+        return False
+    ours, theirs = field.shape or (), found.shape or ()
+    return len(ours) == len(theirs) and all(a == b or -1 in (a, b) for a, b in zip(ours, theirs, strict=True))

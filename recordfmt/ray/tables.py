@@ -1,0 +1,95 @@
+"""A dataset's batches as Arrow tables, whose types depend on the schema alone."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from ray.data import extensions
+
+from recordfmt.errors import SchemaError
+from recordfmt.format.record import Batch
+from recordfmt.loading.dense import MASK, NULL, companion, densify
+from recordfmt.reading.dataset import Dataset, Picked
+from recordfmt.reading.stored import Stored
+from recordfmt.reading.windows import Windows
+from recordfmt.schema import Field, Schema
+
+TYPE_KEY = b"recordfmt.type"  # in an Arrow field's metadata: the type as a schema spells it
+_WAYS_OUT = {"bfloat16": "float32", "complex64": "pairs of float32", "complex128": "pairs of float64"}
+
+
+def arrow_schema(dataset: Dataset) -> Any:
+    if dataset.schema is None:
+        raise SchemaError("Ray needs the same types in every block; give map a schema, as in map(fn, {'x': 'int64'})")
+    schema, images = Schema.parse(dataset.schema), _image_form(dataset)
+    columns = []
+    for field in schema:
+        kind = arrow_type(field, images)
+        columns.append(pa.field(field.name, kind, metadata={TYPE_KEY: str(field)}))
+        if suffix := null_suffix(field, kind):
+            marks = _fixed_type(pa.bool_(), field.shape if suffix == MASK else None)
+            columns.append(pa.field(companion(field.name, suffix, schema.positions), marks))
+    return pa.schema(columns)
+
+
+def _image_form(dataset: Dataset) -> str | None:
+    """None where a user's function decides it."""
+    while isinstance(dataset, Picked | Windows):
+        dataset = dataset._parent
+    return dataset._images if isinstance(dataset, Stored) else None
+
+
+def arrow_type(field: Field, images: str | None) -> Any:
+    if field.is_numeric:
+        return _numeric_type(field)
+    if field.type in ("string", "bytes") or (field.type == "image" and images == "bytes"):
+        item = pa.large_string() if field.type == "string" else pa.large_binary()
+        return pa.large_list(item) if field.shape else item
+    if field.type == "image" and images == "rgb" and not field.shape:
+        return extensions.ArrowVariableShapedTensorType(pa.uint8(), 3)
+    return extensions.ArrowPythonObjectType()
+
+
+def _numeric_type(field: Field) -> Any:
+    shape = field.shape or ()
+    if field.type in _WAYS_OUT:
+        raise SchemaError(
+            f"field {field.name!r}: Arrow has no {field.type}; leave it out with `columns`, or read a view that "
+            f"makes {_WAYS_OUT[field.type]} of it with map",
+            field=field.name,
+        )
+    item = pa.from_numpy_dtype(field.dtype)
+    if -1 in shape:
+        return extensions.ArrowVariableShapedTensorType(item, len(shape))
+    return _fixed_type(item, shape)
+
+
+def _fixed_type(item: Any, shape: tuple[int, ...] | None) -> Any:
+    return extensions.ArrowTensorTypeV2(shape, item) if shape else item
+
+
+def null_suffix(field: Field, kind: Any) -> str | None:
+    """That of the column which marks None, where Ray would make floats or objects of a batch with Arrow's nulls."""
+    if field.nullable and isinstance(kind, extensions.ArrowVariableShapedTensorType):
+        return NULL
+    return MASK if field.nullable and field.is_numeric else None
+
+
+def to_table(batch: Batch, schema: Any) -> Any:
+    dense = densify(batch, keep_ragged=True)
+    return pa.Table.from_arrays([_to_array(dense[column.name], column.type) for column in schema], schema=schema)
+
+
+def _to_array(column: Any, kind: Any) -> Any:
+    """Ray's own constructors choose a type by the rows at hand."""
+    if isinstance(kind, extensions.ArrowTensorTypeV2):
+        offsets = np.arange(len(column) + 1) * math.prod(kind.shape)
+        return kind.wrap_array(pa.LargeListArray.from_arrays(offsets, column.ravel()))
+    if isinstance(kind, extensions.ArrowVariableShapedTensorType):
+        data = pa.LargeListArray.from_arrays(column.offsets, column.values)
+        shapes = pa.ListArray.from_arrays(pa.array(np.arange(len(column) + 1) * kind.ndim, "i4"), column.shapes.ravel())
+        return kind.wrap_array(pa.StructArray.from_arrays([data, shapes], fields=list(kind.storage_type)))
+    if isinstance(kind, extensions.ArrowPythonObjectType):
+        return extensions.ArrowPythonObjectArray.from_objects(list(column))
+    return pa.array(column, kind)
