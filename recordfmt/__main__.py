@@ -1,0 +1,3 @@
+from recordfmt.cli import main
+
+main(prog_name="recordfmt")

@@ -1,0 +1,159 @@
+"""The commands that show a dataset."""
+
+import io
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+import numpy as np
+
+import recordfmt as rf
+from recordfmt.cli.places import place
+from recordfmt.cli.text import print_json, print_table, terminal_width
+from recordfmt.display import counted, printable, size_text, summary
+from recordfmt.export.destination import refuse_datasets_file
+from recordfmt.format.journal import has_unpublished_rows
+from recordfmt.format.parts import find_part
+from recordfmt.format.versions import VERSION
+from recordfmt.schema import Schema
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, in full.")
+_columns_option = click.option(
+    "--columns", "-c", multiple=True, metavar="NAMES", help="Only these fields: repeat it, or put commas between them."
+)
+UNFINISHED = (
+    "A job is at work here or was left unfinished; its rows are not published. "
+    "A writer can go on with resume=True, and convert with --resume."
+)
+_SHOWN_SHARDS = 10
+
+
+def split_names(given: Sequence[str], known: Sequence[str]) -> list[str]:
+    """A field's own name may hold a comma."""
+    names = (name for text in given for name in ([text] if text in known else text.split(",")))
+    return [name if name in known else name.strip() for name in names]
+
+
+def _open(path: str, columns: Sequence[str]) -> rf.Dataset:
+    dataset = rf.open(place(path), images="bytes", mmap=False)
+    return dataset.select(split_names(columns, list(dataset.schema or ()))) if columns else dataset
+
+
+@click.command()
+@click.argument("path")
+@json_option
+def info(path: str, as_json: bool) -> None:
+    """Show the schema, rows, shards and sizes.
+
+    Example: recordfmt info train
+    """
+    part = find_part(place(path))
+    manifest, shards = part.manifest, part.manifest.shards
+    data_bytes, index_bytes = sum(shard.bytes for shard in shards), sum(shard.index_bytes for shard in shards)
+    unfinished = not part.is_lone and has_unpublished_rows(part.folder)
+    if as_json:
+        totals = {"path": str(part), "version": VERSION, "generation": manifest.generation, "rows": manifest.rows}
+        totals |= {"bytes": data_bytes, "index_bytes": index_bytes, "unfinished_job": unfinished}
+        settings = {"index": manifest.index, "compression": manifest.compression, "metadata": manifest.metadata}
+        listed = [shard._asdict() for shard in shards]
+        print_json({**totals, "schema": manifest.schema.spelling(), **settings, "shards": listed}, indent=2)
+        return
+    click.echo(printable(str(part)))
+    click.echo(
+        f"{counted(manifest.rows, 'row')} in {counted(len(shards), 'shard')}: {size_text(data_bytes)} of data, "
+        f"{size_text(index_bytes)} of indexes (format {VERSION}, generation {manifest.generation})"
+    )
+    if unfinished:
+        click.echo(UNFINISHED)
+    if manifest.metadata:
+        text = printable(json.dumps(manifest.metadata, ensure_ascii=False))
+        click.echo(f"metadata: {text[:400]}{'… (--json shows all)' * (len(text) > 400)}")
+    click.echo()
+    print_table(
+        ["field", "type", "indexed", "compression"],
+        (
+            [
+                field.name,
+                str(field),
+                "yes" * (field.name in manifest.index),
+                str(manifest.compression.get(field.name, "")),
+            ]
+            for field in manifest.schema
+        ),
+    )
+    click.echo()
+    rows = ([shard.path, f"{shard.rows:,}", size_text(shard.bytes)] for shard in shards[:_SHOWN_SHARDS])
+    print_table(["shard", "rows", "size"], rows, numeric=[1, 2])
+    if len(shards) > _SHOWN_SHARDS:
+        click.echo(f"and {len(shards) - _SHOWN_SHARDS:,} more (--json lists all)")
+
+
+@click.command()
+@click.argument("path")
+@click.option("--rows", "-n", "count", type=click.IntRange(0), default=10, show_default=True, help="How many.")
+@_columns_option
+@json_option
+def head(path: str, count: int, columns: tuple[str, ...], as_json: bool) -> None:
+    """Show the first records. With --json, each is one line.
+
+    Example: recordfmt head train -n 5 -c label,tags
+    """
+    dataset = _open(path, columns)[:count]
+    schema = Schema.parse(dataset.schema)
+    if as_json:
+        for record in dataset:
+            print_json(record)
+        return
+    cells = [[summary(field, record[field.name], 4) for field in schema] for record in dataset]
+    width = terminal_width()
+    if width is not None and width < 12 * len(schema):  # too many fields to stand side by side
+        lines = ([str(row), *pair] for row, own in enumerate(cells) for pair in zip(schema.positions, own, strict=True))
+        print_table(["row", "field", "value"], lines, numeric=[0])
+    else:
+        print_table(["row", *schema.positions], ([str(row), *own] for row, own in enumerate(cells)), numeric=[0])
+
+
+@click.command(context_settings={"ignore_unknown_options": True})  # so that -1 is a row
+@click.argument("path")
+@click.argument("row", type=int)
+@_columns_option
+@click.option("--save", type=click.File("wb"), help="Write one field's value to this file; - is standard output.")
+@json_option
+def get(path: str, row: int, columns: tuple[str, ...], save: BinaryIO | None, as_json: bool) -> None:
+    """Show one record, or save one of its values. ROW counts from 0, or from -1 at the end.
+
+    Images, bytes and text are saved as they are stored, and numbers as .npy.
+
+    Example: recordfmt get train 7 -c image --save 7.jpg
+    """
+    dataset = _open(path, columns)
+    record = dataset[row]
+    if save is not None:
+        _save(Schema.parse(dataset.schema), record, save)
+    elif as_json:
+        print_json(record)
+    else:
+        rows = ([f.name, str(f), summary(f, record[f.name], 32)] for f in Schema.parse(dataset.schema))
+        print_table(["field", "type", "value"], rows)
+
+
+def _save(schema: Schema, record: dict[str, Any], file: BinaryIO) -> None:
+    """Click opens the file at the first write, so a mistake leaves an existing one alone."""
+    if len(schema) > 1:
+        raise click.UsageError(f"--save takes one field; choose with -c from {printable(str(list(record)))}")
+    (field,), (value,) = schema, record.values()
+    if value is None or field.type == "msgpack" or isinstance(value, list):
+        raise click.ClickException(f"field {field.name!r} is {'None' if value is None else field} here; use --json")
+    if field.is_numeric:
+        buffer = io.BytesIO()
+        np.save(
+            buffer, np.asarray(value, np.float32 if field.type == "bfloat16" else field.dtype)
+        )  # .npy has no bfloat16
+        value = buffer.getvalue()
+    if file.name in ("-", "<stdout>") and sys.stdout.isatty():
+        raise click.ClickException("standard output is a terminal; redirect it, or name a file")
+    refuse_datasets_file(Path(file.name))
+    file.write(value.encode() if isinstance(value, str) else value)

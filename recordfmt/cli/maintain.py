@@ -1,0 +1,125 @@
+"""The commands that check or change a dataset."""
+
+import contextlib
+from collections.abc import Iterator
+
+import click
+from rich import progress as bars
+from rich.console import Console
+
+import recordfmt as rf
+from recordfmt.cli.inspect import UNFINISHED, json_option, split_names
+from recordfmt.cli.places import place
+from recordfmt.cli.text import print_json
+from recordfmt.display import counted, printable, size_text
+from recordfmt.maintenance import Progress
+from recordfmt.maintenance.reindex import reindex as rebuild_indexes
+from recordfmt.maintenance.repair import repair as salvage
+from recordfmt.writing.job import MODES
+
+_ROWS_LOST = 3
+
+
+@contextlib.contextmanager
+def progress_bar(title: str) -> Iterator[Progress]:
+    console = Console(stderr=True)
+    columns = [title, bars.BarColumn(), bars.DownloadColumn(), bars.TransferSpeedColumn(), bars.TimeRemainingColumn()]
+    with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:  # type: ignore[arg-type]
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@click.command()
+@click.argument("path")
+@json_option
+def verify(path: str, as_json: bool) -> None:
+    """Check every byte of the shards, indexes and manifest.
+
+    The exit status is 1 if anything is wrong.
+
+    Example: recordfmt verify train
+    """
+    with progress_bar("Verifying") as progress:
+        report = rf.verify(place(path), progress=progress)
+    if as_json:
+        print_json({"ok": report.ok, **vars(report), "problems": [one._asdict() for one in report.problems]}, indent=2)
+    else:
+        for problem in report.problems:
+            click.echo(printable(str(problem)))
+        verdict = "OK" if report.ok else counted(len(report.problems), "problem")
+        checked = f"{counted(report.shards, 'shard')} ({size_text(report.bytes)})"
+        click.echo(f"{verdict}: {counted(report.rows, 'intact row')} in {checked}")
+        if report.unfinished_job:
+            click.echo(UNFINISHED)
+        if not all(problem.file.endswith(".db") for problem in report.problems):
+            click.echo("`recordfmt repair SOURCE DEST` saves the intact rows into a new dataset.")
+    if not report.ok:
+        raise SystemExit(1)
+
+
+@click.command()
+@click.argument("source")
+@click.argument("dest")
+@json_option
+def repair(source: str, dest: str, as_json: bool) -> None:
+    """Save every intact record of SOURCE into a new dataset.
+
+    SOURCE is a dataset, a folder of shards with no manifest, or one shard; it is not changed. The exit status is 3 if
+    DEST was written but rows were, or may have been, lost.
+
+    Example: recordfmt repair train train-repaired
+    """
+    with progress_bar("Repairing") as progress:
+        outcome = salvage(place(source), place(dest), progress)
+    if as_json:
+        lists = {"lost": [one._asdict() for one in outcome.lost], "notes": [one._asdict() for one in outcome.notes]}
+        print_json(vars(outcome) | lists, indent=2)
+    else:
+        for kind, problems in (("note", outcome.notes), ("lost", outcome.lost)):
+            for problem in problems:
+                click.echo(f"{kind}: {printable(str(problem))}")
+        uncounted = ", and perhaps more that cannot be counted" * any(one.rows is None for one in outcome.lost)
+        click.echo(
+            f"Saved {counted(outcome.saved, 'row')} to {printable(dest)}; lost {outcome.lost_rows:,}{uncounted}."
+        )
+    if outcome.lost:
+        raise SystemExit(_ROWS_LOST)
+
+
+@click.command()
+@click.argument("path")
+@click.option(
+    "--index",
+    "names",
+    multiple=True,
+    metavar="NAMES",
+    help="Index these fields, in place of the present ones: repeat it, or put commas between them. '' is none.",
+)
+def reindex(path: str, names: tuple[str, ...]) -> None:
+    """Rebuild indexes that are missing or wrong, or change their fields.
+
+    No shard is rewritten.
+
+    Example: recordfmt reindex train --index label,name
+    """
+    known = list(rf.open(place(path)).schema or ())
+    fields = [name for name in split_names(names, known) if name or name in known] if names else None
+    with progress_bar("Indexing") as progress:
+        rebuilt = rebuild_indexes(place(path), fields, progress)
+    for name, why in rebuilt.items():
+        click.echo(f"{name}: {why}")
+    click.echo(f"Rebuilt {counted(len(rebuilt), 'index')}." if rebuilt else "No index needed rebuilding.")
+
+
+@click.command()
+@click.argument("parts", nargs=-1, required=True)
+@click.argument("dest")
+@click.option("--mode", type=click.Choice(MODES), default="create", show_default=True, help="What to do with DEST.")
+def merge(parts: tuple[str, ...], dest: str, mode: str) -> None:
+    """Join PARTS into DEST, in the order given, with no record rewritten.
+
+    Example: recordfmt merge part-0 part-1 train
+    """
+    with progress_bar("Merging") as progress:
+        rows = rf.merge(map(place, parts), place(dest), mode=mode, progress=progress)
+    click.echo(f"Merged {counted(rows, 'row')} from {counted(len(parts), 'part')} into {printable(dest)}.")

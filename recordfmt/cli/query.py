@@ -1,0 +1,67 @@
+"""The command that runs SQL over a dataset's indexes."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import click
+from rich.cells import cell_len
+
+import recordfmt as rf
+from recordfmt.cli.inspect import json_option
+from recordfmt.cli.places import place
+from recordfmt.display import printable
+from recordfmt.export.json_text import json_text
+from recordfmt.queries.table import Result, run_query
+
+_PAGE_ROWS = 1000
+_WIDEST_PADDING = 60
+
+
+@click.command()
+@click.argument("path")
+@click.argument("sql")
+@json_option
+def query(path: str, sql: str, as_json: bool) -> None:
+    """Run a SELECT over the indexed fields, as the table `records`.
+
+    _row is the row's number, and the items of an indexed list are in the table items_FIELD. With --json, each row is
+    one line.
+
+    Example: recordfmt query train "SELECT label, count(*) FROM records GROUP BY label"
+    """
+    with run_query(rf.open(place(path), mmap=False)._source.indexes, sql) as result:
+        lines = _json_lines(result) if as_json else _table_lines(result)
+        while page := list(itertools.islice(lines, _PAGE_ROWS)):
+            click.echo("\n".join(page))
+
+
+def _json_lines(result: Result) -> Iterator[str]:
+    keys: list[str] = []
+    for name in result.names:  # a repeated key would hide a column
+        others = (f"{name}:{number}" for number in itertools.count(1))
+        keys.append(next(key for key in others if key not in keys + result.names) if name in keys else name)
+    return (json_text(dict(zip(keys, row, strict=True))) for row in result.rows)
+
+
+def _table_lines(result: Result) -> Iterator[str]:
+    """The first rows decide the widths, so that the rest need not be held. Nothing is cut off."""
+    first = list(itertools.islice(result.rows, _PAGE_ROWS))
+    columns = list(zip(result.names, *first, strict=True))
+    widths = [min(max(cell_len(_cell(value)) for value in column), _WIDEST_PADDING) for column in columns]
+    numeric = [any(isinstance(value, int | float) for value in column) for column in columns]
+
+    def line(row: Iterable[Any]) -> str:
+        cells = []
+        for text, width, is_numeric in zip(map(_cell, row), widths, numeric, strict=True):
+            padding = " " * (width - cell_len(text))
+            cells.append(padding + text if is_numeric else text + padding)
+        return "   ".join(cells).rstrip()
+
+    yield line(result.names)
+    yield "─" * (sum(widths) + 3 * (len(widths) - 1))
+    yield from map(line, itertools.chain(first, result.rows))
+
+
+def _cell(value: Any) -> str:
+    return "NULL" if value is None else printable(value) if isinstance(value, str) else repr(value)

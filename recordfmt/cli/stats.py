@@ -1,0 +1,118 @@
+"""The command that sums up a dataset's fields."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+import recordfmt as rf
+from recordfmt.cli.inspect import json_option
+from recordfmt.cli.places import place
+from recordfmt.cli.text import print_json, print_table, terminal_width
+from recordfmt.display import counted, printable, size_text
+from recordfmt.maintenance.summary import FieldSummary, summarize
+from recordfmt.queries.distributions import measure_of
+from recordfmt.queries.histograms import MOST_DISTINCT, Histogram, Range
+
+_LABEL_WIDTH = 40
+
+
+@click.command()
+@click.argument("path")
+@json_option
+def stats(path: str, as_json: bool) -> None:
+    """Show class balance, histograms, nulls, and each field's size and compression.
+
+    Example: recordfmt stats train
+    """
+    dataset = rf.open(place(path), mmap=False)
+    summaries, damaged = summarize(dataset._source)
+    if damaged:
+        click.echo(f"Warning: left out {counted(damaged, 'damaged row')}; run `recordfmt verify`", err=True)
+    if as_json:
+        fields = {summary.field.name: _field_json(summary) for summary in summaries}
+        print_json({"rows": len(dataset), "damaged_rows": damaged, "fields": fields}, indent=2)
+        return
+    click.echo(f"{printable(path)}: {counted(len(dataset), 'row')}\n")
+    headers = ["field", "type", "nulls", "NaNs", "content", "stored", "ratio"]
+    print_table(headers, map(_overview, summaries), numeric=range(2, 7))
+    for summary in summaries:
+        name = summary.field.name
+        if summary.values is not None:
+            _print_histogram(name if summary.field.shape is None else f"{name}, items", summary.values, summary.classes)
+        for column, histogram in summary.lengths.items():
+            _print_histogram(f"{measure_of(column)}({name})", histogram, {})
+
+
+def _nans(summary: FieldSummary) -> int | None:
+    """None where they are not counted, or cannot occur."""
+    return summary.values.nans if summary.values is not None and "float" in summary.field.type else None
+
+
+def _ratio(summary: FieldSummary) -> float | None:
+    return summary.content_bytes / summary.stored_bytes if summary.stored_bytes else None
+
+
+def _overview(summary: FieldSummary) -> list[str]:
+    nans, ratio = _nans(summary), _ratio(summary)
+    counts = [f"{summary.nulls:,}", "" if nans is None else f"{nans:,}"]
+    sizes = [size_text(summary.content_bytes), size_text(summary.stored_bytes), f"{ratio:.2f}" if ratio else ""]
+    return [summary.field.name, str(summary.field), *counts, *sizes]
+
+
+def _print_histogram(title: str, histogram: Histogram, classes: Mapping[int, str]) -> None:
+    labels = [printable(f"{histogram.text(key)} {classes.get(key, '')}".rstrip()) for key in histogram.bins]
+    labels = [label if len(label) <= _LABEL_WIDTH else label[: _LABEL_WIDTH - 1] + "…" for label in labels]
+    if len(labels) == 1:
+        click.echo(f"\n{printable(title)}: always {labels[0]}")
+        return
+    facts = []
+    if histogram.least is not None and not classes and not isinstance(histogram.least, bool):
+        facts.append(f"{histogram.text(histogram.least)} to {histogram.text(histogram.greatest)}")
+        facts.append(f"mean {histogram.mean:.6g}")
+    if histogram.distinct:
+        fewest, most = min(histogram.distinct.values()), max(histogram.distinct.values())
+        facts.append(counted(len(histogram.distinct), "distinct value"))
+        facts.append(f"each in {f'{fewest:,} to ' * (fewest < most)}{counted(most, 'row')}")
+    elif histogram.is_hopeless:
+        facts.append(f"more than {MOST_DISTINCT:,} distinct values")
+    click.echo(f"\n{printable(title)}: {', '.join(facts) or 'no finite values'}")
+    if not histogram.bins:
+        return
+    counts = histogram.counts.tolist()
+    left, digits = max(map(len, labels)), len(f"{max(counts):,}")
+    room = max(min((terminal_width() or 100) - left - digits - 15, 40), 1)
+    for label, count in zip(labels, counts, strict=True):
+        bar = "█" * -(-room * count // max(counts))
+        click.echo(f"  {label:<{left}}  {count:>{digits},}  {count / sum(counts):>6.1%}  {bar}".rstrip())
+
+
+def _field_json(summary: FieldSummary) -> dict[str, Any]:
+    return {
+        "type": str(summary.field),
+        "nulls": summary.nulls,
+        "nans": _nans(summary),
+        "content_bytes": summary.content_bytes,
+        "stored_bytes": summary.stored_bytes,
+        "ratio": _ratio(summary),
+        "values": summary.values and _histogram_json(summary.values, summary.classes),
+        "lengths": {measure_of(column): _histogram_json(one, {}) for column, one in summary.lengths.items()},
+    }
+
+
+def _histogram_json(histogram: Histogram, classes: Mapping[int, str]) -> dict[str, Any]:
+    counts = histogram.distinct and [
+        {"value": value, "rows": rows} | ({"name": classes[value]} if value in classes else {})
+        for value, rows in sorted(histogram.distinct.items())
+    ]
+    return {
+        "min": histogram.least,
+        "max": histogram.greatest,
+        "mean": None if histogram.least is None else histogram.mean,
+        "counts": (counts or []) if histogram.is_exact else None,
+        "bins": [
+            (key._asdict() if isinstance(key, Range) else {"others": True} if key is ... else {"value": key})
+            | {"rows": rows}
+            for key, rows in zip(histogram.bins, histogram.counts.tolist(), strict=True)
+        ],
+    }

@@ -1,0 +1,43 @@
+"""The command that serves the viewer."""
+
+import contextlib
+import logging
+import socket
+import threading
+import webbrowser
+
+import click
+
+from recordfmt.cli.places import place
+from recordfmt.extras import needs_extra
+
+
+@click.command()
+@click.argument("path")
+@click.option("--host", default="127.0.0.1", show_default=True, help="Whoever can reach this address sees the data.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True, help="0 takes any free one.")
+@click.option("--open", "opens", is_flag=True, help="Start a browser.")
+def view(path: str, host: str, port: int, opens: bool) -> None:
+    """Serve a page for browsing and filtering the records, until Ctrl-C.
+
+    Example: recordfmt view train --open
+    """
+    with needs_extra("view"):
+        import waitress
+
+        from recordfmt.viewer.app import make_app
+    app = make_app(place(path), host)
+    is_ipv6 = ":" in host
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
+    except (OSError, TypeError) as error:  # the second for a name that cannot be encoded
+        why = str(getattr(error, "strerror", error)).split(" (while")[0]
+        raise click.ClickException(f"cannot listen on {host!r}, port {port}: {why}; see --host and --port") from None
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page's thumbnails always queue
+    with listener, contextlib.suppress(KeyboardInterrupt):
+        server = waitress.create_server(app, sockets=[listener], threads=16)
+        url = f"http://{f'[{host}]' if is_ipv6 else host or '0.0.0.0'}:{listener.getsockname()[1]}/"
+        click.echo(url)
+        if opens:  # a browser in the terminal would not return
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        server.run()

@@ -1,0 +1,1 @@
+"""Taking records out, in forms that other tools read."""

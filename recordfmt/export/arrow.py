@@ -1,0 +1,161 @@
+"""Records as Arrow batches, and back. docs/exporting.md lists the types."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgpack
+import numpy as np
+
+from recordfmt.errors import SchemaError
+from recordfmt.export.arrow_numbers import number_type, numbers_from_arrow, numbers_to_arrow
+from recordfmt.export.description import Description
+from recordfmt.extras import needs_extra
+from recordfmt.format.record import Record
+from recordfmt.reading import collate
+from recordfmt.reading.dataset import Dataset
+from recordfmt.schema import Field, Schema, images
+from recordfmt.schema.content import Malformed, content_unpacker
+
+with needs_extra("tables"):
+    import pyarrow as pa
+
+METADATA_KEY = b"recordfmt"
+BATCH_BYTES = 8 << 20
+_VALUE_OVERHEAD = 64  # about what Python adds to a value while a batch is gathered
+
+
+def arrow_schema(dataset: Dataset) -> Any:
+    schema = _schema_of(dataset)
+    shape_columns, fields = _shape_columns(schema), []
+    for field in schema:
+        kind = number_type(field) if field.is_numeric else _item_type(field)
+        for _ in field.shape or ():
+            kind = pa.large_list(kind)
+        fields.append(pa.field(field.name, kind, field.nullable))
+    fields += [pa.field(name, pa.large_list(pa.int64())) for name in shape_columns.values()]
+    return pa.schema(fields, {METADATA_KEY: Description.of(dataset, schema).text()})
+
+
+def to_arrow(dataset: Dataset) -> Iterator[Any]:
+    """All rows, in batches that pass BATCH_BYTES by at most one record."""
+    schema, target = _schema_of(dataset), arrow_schema(dataset)
+    shaped = _shape_columns(schema)
+    for batch in _batches(dataset._project(None, "bytes"), schema):
+        columns = [_column(field, *batch[field.name]) for field in schema]
+        for ragged, nulls in map(batch.__getitem__, shaped):
+            sizes = Field("", "int64", ragged.shapes.shape[1:])
+            columns.append(numbers_to_arrow(sizes, ragged.shapes, nulls))
+        yield pa.RecordBatch.from_arrays(columns, schema=target)
+
+
+def stream(dataset: Dataset, requested_schema: Any) -> Any:
+    schema = arrow_schema(dataset)
+    for name in schema.names:
+        if "\0" in name:
+            raise SchemaError(f"field {name!r}: Arrow's stream would cut this name at its NUL", field=name)
+    return pa.RecordBatchReader.from_batches(schema, to_arrow(dataset)).__arrow_c_stream__(requested_schema)
+
+
+def from_arrow(batch: Any, spelling: Mapping[str, Any]) -> Iterator[Record]:
+    """The records of a batch from `to_arrow`, which may have been through Parquet. The writer checks their values."""
+    schema = Schema.parse(spelling)
+    shape_columns, columns = _shape_columns(schema), []
+    for field in schema:
+        if batch.schema.names.count(field.name) != 1:
+            raise SchemaError(f"field {field.name!r} needs exactly one column of that name", field=field.name)
+        column, shapes = batch.column(field.name), shape_columns.get(field.name)
+        if field.is_numeric:
+            has_shapes = shapes in batch.schema.names
+            columns.append(numbers_from_arrow(field, column, batch.column(shapes).to_pylist() if has_shapes else None))
+        else:
+            columns.append(_unpacked(field, column) if field.type == "msgpack" else column.to_pylist())
+    return (dict(zip(schema.positions, values, strict=True)) for values in zip(*columns, strict=True))
+
+
+def _schema_of(dataset: Dataset) -> Schema:
+    if dataset.schema is None:
+        raise SchemaError("Arrow needs the types of the fields; give map a schema")
+    return Schema.parse(dataset.schema)
+
+
+def _item_type(field: Field) -> Any:
+    return pa.large_string() if field.type == "string" else pa.large_binary()
+
+
+def _shape_columns(schema: Schema) -> dict[str, str]:
+    """Nested lists cannot tell an array of 0 by 4 from one of 0 by 5, so fields that allow both get another column."""
+    names: dict[str, str] = {}
+    for field in schema:
+        if -1 in [size for size in field.shape or () if size <= 0][1:]:
+            name = f"_shape_{field.name}"
+            while name in schema.positions or name in names.values():
+                name = "_" + name
+            names[field.name] = name
+    return names
+
+
+def _batches(dataset: Dataset, schema: Schema) -> Iterator[dict[str, tuple[Any, Any]]]:
+    """Each field's column, and which of its rows are None."""
+    if all(f.is_scalar or (f.is_numeric and -1 not in (f.shape or ()) and not f.nullable) for f in schema):
+        row_bytes = sum(field.dtype.itemsize * math.prod(max(n, 1) for n in field.shape or ()) for field in schema)
+        step = max(1, BATCH_BYTES // (row_bytes + _VALUE_OVERHEAD))
+        for start in range(0, len(dataset), step):
+            batch = dataset.take(np.arange(start, min(start + step, len(dataset))))
+            yield {name: (column, None) for name, column in batch.items()}
+        return
+    # Only reading a record tells how large it is.
+    records, size = [], 0
+    for row, record in enumerate(dataset, 1):
+        records.append(record)
+        size += sum(map(_size, record.values()))
+        if size >= BATCH_BYTES or row == len(dataset):
+            yield _gathered(schema, records)
+            records, size = [], 0
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, str | bytes):
+        return _VALUE_OVERHEAD + len(value)
+    if isinstance(value, list | dict):
+        return _VALUE_OVERHEAD + sum(map(_size, value.items() if isinstance(value, dict) else value))
+    if isinstance(value, tuple):
+        return sum(map(_size, value))
+    return _VALUE_OVERHEAD + int(getattr(value, "nbytes", 0))
+
+
+def _gathered(schema: Schema, records: list[Record]) -> dict[str, tuple[Any, Any]]:
+    columns = {}
+    for name, column in collate.by_schema(schema, records).items():
+        values = [record[name] for record in records]
+        if isinstance(values[0], np.ma.MaskedArray):  # windows, in which each stored row may be None
+            column = np.ma.stack(values)
+        columns[name] = column, np.array([value is None for value in values]) if schema[name].nullable else None
+    return columns
+
+
+def _column(field: Field, column: Any, nulls: Any) -> Any:
+    if field.is_numeric:
+        return numbers_to_arrow(field, column, nulls)
+    if field.type == "msgpack":
+        column = [None if value is None else msgpack.packb(value) for value in column]
+    elif field.type == "image":
+        column = list(map(_image_files, column))
+    return pa.array(column, pa.large_list(_item_type(field)) if field.shape else _item_type(field))
+
+
+def _image_files(value: Any) -> Any:
+    """Stored images are files already, but a map may give pixels."""
+    if isinstance(value, list):
+        return list(map(_image_files, value))
+    return value if value is None or isinstance(value, bytes) else images.encode(value)[0]
+
+
+def _unpacked(field: Field, column: Any) -> Iterator[Any]:
+    unpack = content_unpacker(field, "bytes")
+    assert unpack is not None
+    for data in column.to_pylist():
+        try:
+            yield None if data is None else unpack(data)
+        except Malformed as malformed:
+            raise SchemaError(f"field {field.name!r} holds {malformed}", field=field.name) from None

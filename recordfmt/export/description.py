@@ -1,0 +1,35 @@
+"""What an export notes beside its records, so that it converts back to the same dataset."""
+
+import json
+from typing import Any, NamedTuple
+
+from recordfmt.format.index import can_index
+from recordfmt.reading.dataset import Dataset
+from recordfmt.schema import Schema
+
+
+class Description(NamedTuple):
+    schema: dict[str, str]
+    metadata: dict[str, Any]
+    indexed: list[str]
+
+    @classmethod
+    def of(cls, dataset: Dataset, schema: Schema) -> "Description":
+        names = {name for part in dataset._source.parts for name in part.manifest.index}
+        indexed = [field.name for field in schema if field.name in names and can_index(field)]
+        return cls(schema.spelling(), dataset.metadata, indexed)
+
+    @classmethod
+    def parse(cls, text: bytes) -> "Description":
+        """Raises ValueError for a damaged one."""
+        try:
+            noted = json.loads(text)
+            schema = Schema.parse(noted["schema"])
+            return cls(schema.spelling(), dict(noted["metadata"]), [one.name for one in schema.pick(noted["index"])])
+        except KeyError as error:
+            raise ValueError(f"it has no {error}") from None
+        except (TypeError, RecursionError) as error:
+            raise ValueError(error) from None
+
+    def text(self, indent: int | None = None) -> str:
+        return json.dumps({"schema": self.schema, "metadata": self.metadata, "index": self.indexed}, indent=indent)

@@ -1,0 +1,84 @@
+"""An export appears whole or not at all."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from recordfmt.errors import ArgumentError, ExistsError, NotFoundError, StorageError
+from recordfmt.export.folder import LISTING
+from recordfmt.format.journal import JOURNAL
+from recordfmt.format.manifest import MANIFEST
+from recordfmt.storage import Location, RemoteFolder
+
+
+def staged(destination: Location, source: str, is_folder: bool, overwrite: bool) -> AbstractContextManager[Path]:
+    """Gives a path to write, which becomes `destination` if all goes well."""
+    if isinstance(destination, RemoteFolder):
+        return _uploaded(destination, is_folder, overwrite)
+    return _renamed(str(destination), source, is_folder, overwrite)
+
+
+@contextlib.contextmanager
+def _uploaded(destination: RemoteFolder, is_folder: bool, overwrite: bool) -> Iterator[Path]:
+    folder, name = destination.parent, destination.name
+    if is_folder or folder.store.is_read_only or not name:
+        raise ArgumentError(f"cannot export to {destination}: only a single file can go to a URL, and only to a bucket")
+    if name == MANIFEST or name.endswith((".rec", ".db")):
+        raise ExistsError(f"{destination} is named like a part of a dataset; export to another place")
+    if not overwrite and folder.has(name):
+        raise ExistsError(f"{destination} exists; --overwrite replaces it")
+    with tempfile.TemporaryDirectory(prefix="recordfmt-") as stage:
+        yield Path(stage, "new")
+        folder.store.upload(destination.prefix, Path(stage, "new"))
+
+
+@contextlib.contextmanager
+def _renamed(destination: str, source: str, is_folder: bool, overwrite: bool) -> Iterator[Path]:
+    if os.path.exists(destination) and not (os.path.isfile(destination) or os.path.isdir(destination)):
+        raise ArgumentError(f"{destination} is a pipe or a device; a DEST of - is standard output")
+    target, dataset = Path(os.path.realpath(destination)), Path(os.path.realpath(source))
+    if not target.parent.is_dir():
+        raise NotFoundError(f"cannot write {destination}: there is no folder {target.parent}")
+    _check(target, dataset, is_folder, overwrite)
+    try:
+        staging = tempfile.TemporaryDirectory(prefix=".recordfmt-export-", dir=target.parent)
+    except OSError as error:
+        raise StorageError(f"cannot write in the folder {target.parent}: {error.strerror}") from error
+    with staging as stage:
+        new, old = Path(stage, "new"), Path(stage, "old")
+        yield new
+        if not is_folder:
+            with open(new, "r+b") as file:
+                os.fsync(file.fileno())
+        _check(target, dataset, is_folder, overwrite)  # much time may have passed
+        try:
+            if target.is_dir():
+                target.rename(old)
+            new.replace(target)
+        except BaseException:
+            if old.exists() and not target.exists():
+                old.rename(target)
+            raise
+
+
+def refuse_datasets_file(path: Path) -> None:
+    target = Path(os.path.realpath(path))
+    is_listed = (target.suffix == ".db" or target.name in (MANIFEST, JOURNAL)) and (target.parent / MANIFEST).exists()
+    if target.is_file() and (is_listed or target.suffix == ".rec"):
+        raise ExistsError(f"{target} is a part of a dataset, so it is never replaced; choose another place")
+
+
+def _check(target: Path, dataset: Path, is_folder: bool, overwrite: bool) -> None:
+    if not target.exists() or (is_folder and target.is_dir() and not any(target.iterdir())):
+        return
+    if dataset.is_relative_to(target):
+        raise ExistsError(f"{target} holds the dataset or a part of it; export to another place")
+    refuse_datasets_file(target)
+    if not (target / LISTING if is_folder else target).is_file():
+        kind = f"folder with a {LISTING}" if is_folder else "plain file"
+        raise ExistsError(f"{target} exists and is no {kind}, so it is never replaced; export to another place")
+    if not overwrite:
+        raise ExistsError(f"{target} exists; --overwrite replaces it")

@@ -1,0 +1,53 @@
+"""Records as a folder of files, with a line for each in metadata.jsonl."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from recordfmt.export.description import Description
+from recordfmt.export.json_text import json_text
+from recordfmt.format.record import Record
+from recordfmt.schema import Schema, images
+
+LISTING = "metadata.jsonl"
+DESCRIPTION = "recordfmt.json"  # so that the folder converts back
+FILE_TYPES = ("image", "bytes")
+_ENDINGS = {"JPEG": "jpg", "MPO": "jpg", "JPEG2000": "jp2"}
+_ENDINGS |= {name: name.lower() for name in ("PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")}
+
+
+def write_folder(description: Description, records: Iterable[Record], count: int, folder: Path) -> None:
+    subfolders, digits = _subfolders(Schema.parse(description.schema)), len(str(max(count - 1, 0)))
+    folder.mkdir()
+    (folder / DESCRIPTION).write_text(description.text(indent=2) + "\n", encoding="ascii")
+    for name in subfolders.values():
+        (folder / name).mkdir()
+    with open(folder / LISTING, "x", encoding="ascii", newline="") as listing:
+        for row, record in enumerate(records):
+            paths = {name: _save(record[name], folder, f"{own}/{row:0{digits}}") for name, own in subfolders.items()}
+            listing.write(json_text(record | paths) + "\n")
+
+
+def _subfolders(schema: Schema) -> dict[str, str]:
+    """A field's name may be any text, and some file systems ignore case."""
+    names: dict[str, str] = {}
+    taken = set()
+    for position, field in enumerate(schema):
+        if field.type in FILE_TYPES:
+            name = re.sub(r"[^\w]", "_", field.name, flags=re.ASCII)[:60]
+            if not name or name.lower() in taken:
+                name += f"-{position}"
+            names[field.name] = name
+            taken.add(name.lower())
+    return names
+
+
+def _save(value: Any, folder: Path, stem: str) -> Any:
+    if value is None:
+        return None
+    if isinstance(value, list):
+        return [_save(item, folder, f"{stem}-{at}") for at, item in enumerate(value)]
+    name = f"{stem}.{_ENDINGS.get(images.caption(value).split()[0], 'bin')}"
+    (folder / name).write_bytes(value)
+    return name

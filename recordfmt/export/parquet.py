@@ -1,0 +1,18 @@
+"""Records as one Parquet file."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from recordfmt.export.arrow import arrow_schema, to_arrow
+from recordfmt.extras import needs_extra
+from recordfmt.reading.dataset import Dataset
+
+with needs_extra("tables"):
+    import pyarrow.parquet as pq
+
+
+def write_parquet(dataset: Dataset, path: Path, advance: Callable[[int], None]) -> None:
+    with open(path, "xb") as file, pq.ParquetWriter(file, arrow_schema(dataset), compression="zstd") as writer:
+        for batch in to_arrow(dataset):
+            writer.write_batch(batch)
+            advance(batch.num_rows)

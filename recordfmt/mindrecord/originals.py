@@ -1,0 +1,17 @@
+"""Files that MindSpore wrote, which a script that has moved may still come upon."""
+
+from pathlib import Path
+
+from recordfmt.errors import ArgumentError
+
+
+def refuse_original(path: Path) -> None:
+    if not path.is_file() or path.suffix == ".rec":
+        return
+    from recordfmt.convert.mindrecord import MindRecord
+
+    if MindRecord.recognises(path):
+        raise ArgumentError(
+            f"{path} is a file in MindRecord's own format, which these classes neither read nor replace; "
+            "`recordfmt convert SOURCE DEST` makes a dataset of it, or else move it away"
+        )
