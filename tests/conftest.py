@@ -1,0 +1,43 @@
+import os
+import signal
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+# A URL in a test must never find real credentials, a cloud's metadata service or a real store.
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    AWS_ACCESS_KEY_ID="dummy",
+    AWS_SECRET_ACCESS_KEY="dummy",
+)
+# A background job starts with Ctrl-C ignored, and would pass that on to the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+pytest.register_assert_rewrite("support")
+
+
+@pytest.fixture
+def path(tmp_path):
+    """Where a dataset can be written."""
+    return tmp_path / "data"
+
+
+@pytest.fixture(params=[True, False], ids=["mapped", "plain"])
+def mmap(request):
+    return request.param
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Parallel workers must agree on ids, and the bytes of an archive hold the time at which it was made."""
+    return argname if isinstance(val, bytes) else None
+
+
+def pytest_sessionfinish(session):
+    """A skipped test is not a pass."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if reporter is not None and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,428 @@
+"""recordfmt.ray, on a real cluster of one node."""
+
+import os
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import fashion_mnist
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import torch
+from loopback import s3
+from PIL import Image
+from support.places import Bucket
+
+import recordfmt as rf
+
+# Ray reads this when it is imported. Without it, Ray swaps 127.0.0.1 for the address that routes to a public one.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+
+import ray
+
+from recordfmt.ray.source import RecordfmtDatasource
+from recordfmt.ray.staging import new_part
+from recordfmt.storage import Folder
+
+pytestmark = [
+    pytest.mark.once,
+    pytest.mark.filterwarnings("ignore:::ray", "ignore::ResourceWarning", "ignore:The given NumPy array is not writ"),
+]
+DOCS = Path(__file__).parents[2] / "docs"
+NUMBERS = {"id": "int64", "x": "float32[2]"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster(tmp_path_factory):
+    # Even with usage reports off, Ray asks the clouds' metadata services where it runs, unless this file tells it.
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER, "Ray was imported before it was kept to loopback"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        try:
+            ray.init(
+                "local",
+                num_cpus=3,
+                object_store_memory=400 << 20,
+                include_dashboard=False,
+                _node_ip_address="127.0.0.1",
+            )
+            assert ray.util.get_node_ip_address() == "127.0.0.1"
+            ray.data.DataContext.get_current().enable_progress_bars = False
+            ray.data.DataContext.get_current().execution_options.preserve_order = True
+            yield
+        finally:
+            ray.shutdown()
+
+
+@pytest.fixture
+def numbers(tmp_path):
+    rf.write(tmp_path / "numbers", [(n, [n, -n]) for n in range(100)], NUMBERS, shard_rows=30)
+    return tmp_path / "numbers"
+
+
+def exact(value):
+    """A form in which only the same types and bits compare equal."""
+    if isinstance(value, dict):
+        return {key: exact(item) for key, item in value.items()}
+    if isinstance(value, list | rf.Dataset):
+        return [exact(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return value.dtype.name, value.shape, value.tobytes()
+    return repr(value)
+
+
+def ids(rows):
+    return [row["id"] for row in (rows if isinstance(rows, rf.Dataset) else rows.take_all())]
+
+
+def files(folder):
+    return {str(file.relative_to(folder)): file.is_file() and file.read_bytes() for file in folder.rglob("*")}
+
+
+def picture(height, width):
+    return (np.arange(height * width * 3) % 251).astype(np.uint8).reshape(height, width, 3)
+
+
+EVERY_TYPE = {
+    "flag": ("bool", [True, False, True, True]),
+    "huge": ("uint64", [2**64 - 1, 0, 2**63, 1]),
+    "half": ("float16", [0.5, float("nan"), -0.0, float("inf")]),
+    "maybe": ("int64?", [2**62 + 1, None, None, 0]),
+    "maybe_real": ("float32?", [float("nan"), None, 1.5, 0]),
+    "maybe_flag": ("bool?", [None, None, True, False]),
+    "point": ("float32[]", [1, 2, 3, 4]),
+    "grid": ("int16[2,3]", list(np.arange(24).reshape(4, 2, 3))),
+    "bits": ("bool[3]", [[1, 0, 1], [0, 0, 1], [1, 1, 1], [0, 1, 0]]),
+    "hollow": ("int8[0,2]", [[]] * 4),
+    "maybe_pair": ("uint64[2]?", [None, [2**64 - 1, 1], None, [0, 0]]),
+    "tokens": ("int32[-1]", [[1, 2], [3, 4], [], [5]]),
+    "boxes": ("float16[-1,4]", [[], [], np.ones((1, 4)), np.ones((1, 4))]),
+    "some_bits": ("bool[-1]", [[], [1, 0, 1], [], [1] * 9]),
+    "maybe_tokens": ("uint8[-1]?", [None, None, [], [7]]),
+    "text": ("string", ["a\0", "", "hé", "\0"]),
+    "blob": ("bytes?", [None, None, b"a\0\0", b""]),
+    "words": ("string[-1]?", [["a\0", ""], ["b", "c"], [], None]),
+    "blobs": ("bytes[-1]", [[], [], [b"\0"], [b"x", b""]]),
+    "extra": ("msgpack", [[1, 2], [3, 4.0], {"a": {1: b"\0"}}, 2**64 - 1]),
+    "photo": ("image?", [picture(2, 3), picture(2, 3), None, picture(1, 1)]),
+    "album": ("image[-1]", [[picture(1, 2), picture(3, 1)], [], [picture(2, 2)], []]),
+}
+
+
+@pytest.fixture
+def every_type(tmp_path):
+    with rf.Writer(tmp_path / "every", {name: kind for name, (kind, _) in EVERY_TYPE.items()}) as writer:
+        writer.write_batch({name: values for name, (_, values) in EVERY_TYPE.items()})
+    return rf.open(tmp_path / "every")
+
+
+@pytest.mark.parametrize(("images", "blocks"), [("rgb", 4), ("rgb", 1), ("bytes", 2), ("raw", 2), ("pil", 2)])
+def test_every_type_round_trips(every_type, path, images, blocks):
+    assert rf.ray.write(rf.ray.read(every_type, images=images, override_num_blocks=blocks), path) == 4
+    assert rf.open(path).schema == every_type.schema
+    assert exact(rf.open(path)) == exact(every_type)
+
+
+def test_every_type_survives_a_function(every_type, path):
+    rows = rf.ray.read(every_type, override_num_blocks=2).map_batches(lambda batch: batch, batch_format="pyarrow")
+    rf.ray.write(rows, path, every_type.schema)
+    assert exact(rf.open(path)) == exact(every_type)
+
+
+@pytest.mark.parametrize("batch_size", [1, 2, 4])
+def test_a_columns_form_depends_on_the_schema_alone(every_type, batch_size):
+    rows = rf.ray.read(every_type, override_num_blocks=4)
+    batches = list(rows.iter_batches(batch_size=batch_size))
+    assert len({tuple((column.dtype, column.shape[1:]) for column in batch.values()) for batch in batches}) == 1
+    got = {name: np.concatenate([batch[name] for batch in batches]) for name in rows.columns()}
+    want = every_type.take(range(4))
+    for name in ("flag", "huge", "half", "point", "grid", "bits", "hollow"):
+        assert exact(got[name]) == exact(want[name])
+    for name in ("maybe", "maybe_real", "maybe_flag", "maybe_pair"):
+        assert exact([got[name], got[f"{name}_mask"]]) == exact([want[name].data, ~want[name].mask])
+    for name in ("tokens", "boxes", "some_bits", "text", "blob", "extra", "album"):
+        assert exact(list(got[name])) == exact(list(want[name]))
+    for name in ("maybe_tokens", "photo"):
+        restored = [None if null else row for row, null in zip(got[name], got[f"{name}_null"], strict=True)]
+        assert exact(restored) == exact(list(want[name]))
+    assert [None if words is None else list(words) for words in got["words"]] == want["words"]
+
+
+def test_rows(every_type):
+    names = ["huge", "grid", "bits", "tokens", "boxes", "some_bits", "text", "blob", "words", "extra"]
+    assert exact(rf.ray.read(every_type, names).take_all()) == exact(every_type.select(names))
+
+
+def test_torch_batches_keep_their_dtypes(every_type):
+    (batch,) = rf.ray.read(every_type, ["half", "grid", "bits", "maybe"]).iter_torch_batches(batch_size=4)
+    assert {name: (tensor.dtype, tensor.shape) for name, tensor in batch.items()} == {
+        "half": (torch.float16, (4,)),
+        "grid": (torch.int16, (4, 2, 3)),
+        "bits": (torch.bool, (4, 3)),
+        "maybe": (torch.int64, (4,)),
+        "maybe_mask": (torch.bool, (4,)),
+    }
+    assert batch["maybe"][0] == 2**62 + 1
+
+
+def test_a_view_keeps_its_form_of_images(path):
+    rf.write(path, [{"photo": Image.new("RGBA", (2, 1))}])
+    stored = rf.open(path, images="bytes")
+    assert rf.ray.read(stored).take_all() == list(stored)
+    assert rf.ray.read(path).take_all()[0]["photo"].shape == (1, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("schema", "way_out"),
+    [
+        ({"x": "bfloat16[2]"}, "float32"),
+        ({"x": "complex64"}, "pairs"),
+        ({"x": "int8?", "x_mask": "bool"}, "rename"),
+    ],
+)
+def test_what_ray_cannot_hold(path, schema, way_out):
+    rf.write(path, [], schema | {"id": "int64"})
+    with pytest.raises(rf.SchemaError, match=f"field 'x'.*{way_out}") as caught:
+        rf.ray.read(path)
+    assert caught.value.field == "x"
+    assert rf.ray.read(path, "id").columns() == ["id"]
+
+
+def test_mistakes_in_reading(numbers):
+    for options, message in [
+        ({"override_num_block": 2}, "did you mean 'override_num_blocks'"),
+        ({"columns": ["ids"]}, "did you mean 'id'"),
+        ({"where": len}, "where is SQL"),
+        ({"params": [1]}, "params needs"),
+        ({"images": "grey"}, "images must be"),
+        ({"mmap": False}, "rf.open"),
+    ]:
+        with pytest.raises(rf.Error, match=message):
+            rf.ray.read(rf.open(numbers), **options)
+    with pytest.raises(rf.SchemaError, match="give map a schema"):
+        rf.ray.read(rf.open(numbers).map(dict))
+
+
+def test_where_and_columns(numbers, mmap):
+    rows = rf.ray.read([numbers, numbers], "x", "id % 40 = ?", [7], mmap=mmap, override_num_blocks=4)
+    assert exact(rows.take_all()) == exact([{"x": np.float32([n, -n])} for n in (7, 47, 87) * 2])
+    assert ids(rf.ray.read(numbers, where={"id": [99, 3]}, mmap=mmap)) == [3, 99]
+
+
+def test_counting_reads_no_record(numbers):
+    for shard in numbers.glob("*.rec"):
+        shard.write_bytes(bytes(shard.stat().st_size))
+    rows = rf.ray.read(numbers, where="id < 40", override_num_blocks=1)
+    assert (rows.count(), rows.size_bytes(), rows.columns()) == (40, 40 * 24, ["id", "x"])
+    with pytest.raises(rf.CorruptError):
+        rows.take_all()
+
+
+def test_views(numbers):
+    def jitter(record, rng):
+        return {"id": record["id"], "x": rng.random(2)}
+
+    ds = rf.open(numbers)
+    for view in [
+        ds.where("id % 3 > 0").shuffle(seed=1).random_map(jitter, NUMBERS).subset([5, 60, 5, 2, 40, 9]),
+        ds.subset(range(99, 0, -2)).random_map(jitter, NUMBERS)[3::2],
+        ds.where("id % 10 > 0").windows(4, stride=2).shuffle(),
+    ]:
+        assert exact(rf.ray.read(view, override_num_blocks=3).take_all()) == exact(view)
+    assert ids(rf.ray.read(ds.where("id > 9"), override_num_blocks=2).limit(3)) == [10, 11, 12]
+
+
+def test_a_task_carries_only_its_own_rows(numbers):
+    listed = rf.open(numbers).subset(np.arange(200_000) % 100)
+    for view in (listed, listed.shuffle(), listed.map(dict, NUMBERS), listed.windows(3)[::2]):
+        tasks = RecordfmtDatasource(view).get_read_tasks(100)
+        assert sum(task.metadata.num_rows for task in tasks) == len(view)
+        assert len(ray.cloudpickle.dumps(tasks[50])) < 100_000
+
+
+@pytest.mark.parametrize("kind", ["uint8[10000]", "uint8[-1]"])
+def test_blocks_are_bounded(path, kind):
+    rf.write(path, [{"x": np.zeros(10_000, np.uint8)}] * 300, {"x": kind}, compression="zstd")
+    context = ray.data.DataContext.get_current().copy()
+    context.target_max_block_size = 100_000
+    (task,) = RecordfmtDatasource(rf.open(path)).get_read_tasks(1, data_context=context)
+    tables = list(task())
+    assert sum(map(len, tables)) == 300
+    assert 50_000 < max(table.nbytes for table in tables) <= 100_000
+
+
+def test_options_and_modes(numbers, path):
+    rows = rf.ray.read(numbers, override_num_blocks=4)
+    options = {"index": [], "compression": "zstd", "shard_rows": 20, "metadata": {"a": 1, "b": 1}, "concurrency": 2}
+    assert rf.ray.write(rows, path, **options) == 100
+    assert len(list(path.glob("*.rec"))) == 8
+    assert rf.ray.write(rows.limit(5), path, mode="append", metadata={"b": 2}) == 5
+    assert (ids(rf.open(path)), rf.open(path).metadata) == ([*range(100), *range(5)], {"a": 1, "b": 2})
+    with pytest.raises(rf.Error, match="reindex"):
+        rf.open(path).where(id=1)
+    assert rf.ray.write(rf.ray.read(path, "id", override_num_blocks=2), path, mode="overwrite") == 105
+    assert (rf.open(path).schema, len(rf.open(path).where(id=1))) == ({"id": "int64"}, 2)
+    assert {file.suffix for file in path.iterdir()} == {".rec", ".db", ".json"}
+
+
+def test_empty_datasets_and_blocks(numbers, tmp_path):
+    nothing = rf.ray.read(numbers, where="id < 0")
+    assert (nothing.count(), nothing.take_all()) == (0, [])
+    assert rf.ray.write(nothing, tmp_path / "none") == 0
+    assert (len(rf.open(tmp_path / "none")), rf.open(tmp_path / "none").schema) == (0, NUMBERS)
+    with pytest.raises(rf.SchemaError, match="pass a schema"):
+        rf.ray.write(ray.data.from_items([]), tmp_path / "bare")
+    assert rf.ray.write(ray.data.from_items([]), tmp_path / "bare", NUMBERS) == 0
+    few = rf.ray.read(numbers, override_num_blocks=4).filter(lambda row: row["id"] > 97)
+    assert rf.ray.write(few, tmp_path / "few") == 2
+    assert ids(rf.open(tmp_path / "few")) == [98, 99]
+
+
+def test_a_schema_from_arrow(path):
+    columns = {
+        "small": (pa.array([1], pa.int8()), "int8"),
+        "kind": (pa.array(["a"]).dictionary_encode(), "string"),
+        "rows": (pa.array([[[1, 2]]], pa.list_(pa.list_(pa.float32(), 2))), "float32[-1,2]"),
+        "words": (pa.array([["a"]]), "string[-1]"),
+        "blob": (pa.array([b"\0"]), "bytes"),
+        "nested": (pa.array([[{"a": 1}]]), "msgpack"),
+    }
+    table = pa.table({name: array for name, (array, _) in columns.items()})
+    rf.ray.write(ray.data.from_arrow(table), path)
+    assert rf.open(path).schema == {name: kind for name, (_, kind) in columns.items()}
+    assert rf.open(path)[0] | {"rows": rf.open(path)[0]["rows"].tolist()} == table.to_pylist()[0]
+    with pytest.raises(rf.SchemaError, match="field 'when'.*timestamp.*schema="):
+        rf.ray.write(ray.data.from_arrow(pa.table({"when": pa.array([1], "timestamp[s]")})), path, mode="overwrite")
+
+
+def test_pandas_keeps_nan_apart_from_none(path):
+    frame = pd.DataFrame({"real": [np.nan, 1.0], "text": pd.Series(["a", "b"], dtype=object)})
+    frame["x"] = ray.data.extensions.TensorArray(np.eye(2, dtype=np.int8))
+    rf.ray.write(ray.data.from_pandas(frame), path)
+    assert exact(rf.open(path)[0]) == exact({"real": float("nan"), "text": "a", "x": np.int8([1, 0])})
+    frame["count"] = pd.array([None, 2**62 + 1], "Int64")
+    rf.ray.write(ray.data.from_pandas(frame), path, rf.open(path).schema | {"count": "int64?"}, "overwrite")
+    assert [row["count"] for row in rf.open(path)] == [None, 2**62 + 1]
+
+
+@pytest.mark.parametrize("later", [pa.array([0.1]), pa.array([None], pa.float32())], ids=["rounded", "null"])
+def test_one_derived_schema_binds_all_tasks(path, later):
+    tables = [pa.table({"x": pa.array([1], pa.float32())}), pa.table({"x": later})]
+    rows = ray.data.range(2, override_num_blocks=2).map_batches(lambda batch: tables[batch["id"][0]], batch_size=None)
+    with pytest.raises(rf.SchemaError, match="field 'x'.*derived from Ray's"):
+        rf.ray.write(rows, path / "inner")
+    assert not path.exists()
+
+
+def test_mistakes_fail_before_any_task(numbers, tmp_path):
+    def leave_a_trace(record):
+        (tmp_path / "ran").touch()
+        return record
+
+    rows = rf.ray.read(rf.open(numbers).map(leave_a_trace, NUMBERS))
+    rf.write(tmp_path / "longer", [], NUMBERS | {"x": "float32[3]"})
+    rf.write(tmp_path / "wider", [], NUMBERS | {"y": "int8"})
+    before = files(tmp_path)
+    for name, options, message in [
+        ("numbers", {}, "already holds a dataset"),
+        ("numbers", {"mode": "append", "schema": NUMBERS | {"id": "int8"}}, "schemas differ"),
+        ("numbers", {"mode": "append", "index": []}, "reindex"),
+        ("longer", {"mode": "append"}, r"'x' is float32\[3\] in the schema and float32\[2\] in Ray"),
+        ("wider", {"mode": "append"}, "'y'"),
+        ("new", {"schema": NUMBERS | {"id": "string"}}, "'id' is string"),
+        ("new", {"mode": "add"}, "mode must be"),
+        ("new", {"index": "nope"}, "no field 'nope'"),
+        ("new", {"compression": "zip"}, "compression must be"),
+        ("new", {"shard_size": "big"}, "shard_size must be"),
+        ("new", {"shard_rows": 0}, "shard_rows must be"),
+        ("new", {"metadata": {"a": b""}}, "JSON"),
+        ("new", {"shard_row": 1}, "did you mean 'shard_rows'"),
+    ]:
+        with pytest.raises(rf.Error, match=message):
+            rf.ray.write(rows, tmp_path / name, **options)
+    with pytest.raises(TypeError, match="rf.write"):
+        rf.ray.write(rf.open(numbers), tmp_path / "new")
+    assert files(tmp_path) == before
+
+
+@pytest.mark.parametrize("mode", ["append", "overwrite"])
+def test_a_failed_job_changes_nothing(numbers, mode):
+    def fail_late(batch):
+        if 99 in batch["id"]:
+            raise KeyError(f"after {len(list(numbers.glob('.recordfmt-ray-*/*/manifest.json')))} parts")
+        return batch
+
+    (numbers / ".recordfmt-ray-of-another-job").mkdir()
+    (numbers / "notes.txt").write_text("mine")
+    before = files(numbers)
+    rows = rf.ray.read(numbers, override_num_blocks=8).map_batches(fail_late, batch_size=None)
+    with pytest.raises(Exception, match="after [1-7] parts"):
+        rf.ray.write(rows, numbers, mode=mode)
+    assert files(numbers) == before
+
+
+def test_a_running_job_holds_the_lock(numbers, path):
+    def intrude(batch):
+        with pytest.raises(rf.LockedError):
+            rf.Writer(path, NUMBERS)
+        return batch
+
+    rows = rf.ray.read(numbers, override_num_blocks=1).map_batches(intrude, batch_size=None)
+    assert rf.ray.write(rows, path, NUMBERS) == 100
+
+
+def test_a_task_that_cannot_see_the_destination(path):
+    with pytest.raises(rf.NotFoundError, match="all nodes share"):
+        new_part(Folder(path))
+
+
+def test_the_manual(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = re.findall(r"^```py\n(.*?)^```", (DOCS / "ray.md").read_text(), re.DOTALL | re.MULTILINE)
+    exec("\n".join(code), {})
+    assert len(rf.open("scaled")) == 500
+
+
+def test_fashion_mnist(path, tmp_path, monkeypatch, capsys):
+    images, labels = fashion_mnist.load()
+    with rf.Writer(path, {"id": "int64", "image": "uint8[28,28]", "label": "int64"}) as writer:
+        writer.write_batch({"id": np.arange(len(labels)), "image": images, "label": labels})
+    monkeypatch.setattr(sys, "argv", ["", str(path), str(tmp_path / "copy")])
+    runpy.run_path(str(DOCS / "examples/fashion_ray.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert "read 30,000 and 30,000 rows" in printed and "died after it had written data" in printed
+    copy = rf.open(tmp_path / "copy")
+    assert ids(copy) == list(range(60_000))
+    assert np.array_equal(copy.take(range(60_000))["image"], images)
+    assert {file.suffix for file in (tmp_path / "copy").iterdir()} == {".rec", ".db", ".json"}
+
+
+def test_from_a_bucket_to_a_bucket_with_a_task_that_fails_once(numbers, tmp_path):
+    failed = tmp_path / "failed"
+
+    def fail_once(batch):
+        if 50 in batch["id"] and not failed.exists():
+            failed.touch()
+            os._exit(1)
+        return batch
+
+    def fail(batch):
+        raise ValueError("on purpose")
+
+    with s3.serving(tmp_path) as endpoint:
+        bucket, options = Bucket(endpoint, "ray"), {"storage_options": s3.options(endpoint)}
+        rf.merge([numbers], bucket / "in", **options)
+        rows = rf.ray.read(bucket / "in", where="id >= 10", override_num_blocks=3, **options)
+        assert rf.ray.write(rows.map_batches(fail_once), bucket / "out", NUMBERS, **options) == 90
+        with pytest.raises(Exception, match="on purpose"):
+            rf.ray.write(rows.map_batches(fail), bucket / "out", NUMBERS, mode="overwrite", **options)
+        written = rf.open(bucket / "out", **options).take(range(90))
+        assert failed.exists() and written["x"].tolist() == [[n, -n] for n in range(10, 100)]
+        assert not [name for name in bucket.names("out") if name.startswith(".")]

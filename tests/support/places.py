@@ -1,0 +1,91 @@
+"""A folder and a bucket that tests can look into and tamper with in the same way."""
+
+import numpy as np
+from loopback import s3
+
+import recordfmt as rf
+
+IMPATIENT = {"max_retries": 2, "read_timeout": "1s"}
+BLOBS = {"label": "int64", "blob": "bytes", "name": "string"}
+
+
+def blob(i, size=50_000):
+    return {"label": i, "blob": np.random.default_rng(i).bytes(size + i), "name": f"row {i}"}
+
+
+def write_blobs(path, rows, size=50_000, **options):
+    rf.write(path, (blob(i, size) for i in range(rows)), BLOBS, **options)
+    return path
+
+
+def labels(batches, size=50_000):
+    """Of batches of `blob`s, each checked whole."""
+    found = []
+    for batch in batches:
+        own = batch["label"].tolist()
+        assert batch["blob"] == [blob(i, size)["blob"] for i in own]
+        found += own
+    return found
+
+
+def sent(requests):
+    return sum(request.sent for request in requests)
+
+
+class _Place:
+    def named(self, suffix, folder="data"):
+        return [f"{folder}/{name}" for name in self.names(folder) if name.endswith(suffix)]
+
+    def size(self, folder="data"):
+        return sum(len(self.read(name)) for name in self.named(".rec", folder))
+
+    def flip(self, name, where):
+        data = bytearray(self.read(name))
+        data[where if isinstance(where, int) else data.index(where)] ^= 1
+        self.write(name, bytes(data))
+
+
+class Disk(_Place):
+    def __init__(self, folder):
+        self._folder = folder
+
+    def __truediv__(self, name):
+        return str(self._folder / name)
+
+    def names(self, folder="data"):
+        return sorted(file.name for file in (self._folder / folder).iterdir())
+
+    def read(self, name):
+        return (self._folder / name).read_bytes()
+
+    def write(self, name, data):
+        (self._folder / name).write_bytes(data)
+
+    def delete(self, name):
+        (self._folder / name).unlink()
+
+
+class Bucket(_Place):
+    """Its own requests do not pass the proxy."""
+
+    def __init__(self, endpoint, prefix):
+        self._client, self.prefix = s3.client(endpoint), prefix
+
+    def __truediv__(self, name):
+        return f"s3://{s3.BUCKET}/{self.prefix}/{name}"
+
+    def over_http(self, proxy, name="data"):
+        return f"{proxy.endpoint}/{s3.BUCKET}/{self.prefix}/{name}"
+
+    def names(self, folder="data"):
+        prefix = f"{self.prefix}/{folder}/"
+        return sorted(meta["path"].removeprefix(prefix) for meta in self._client.list(prefix).collect())
+
+    def read(self, name):
+        return bytes(self._client.get(f"{self.prefix}/{name}").bytes())
+
+    def write(self, name, data):
+        self._client.put(f"{self.prefix}/{name}", data)
+
+    def delete(self, name):
+        self._client.delete(f"{self.prefix}/{name}")

@@ -1,0 +1,34 @@
+"""Converting files, and damaging them."""
+
+import itertools
+
+import pytest
+
+import recordfmt as rf
+from recordfmt.convert import BadInput, convert
+from recordfmt.convert.source import SourceOptions
+
+
+def converted(sources, path, **options):
+    """The records, with images as their files, and what `convert` gave."""
+    outcome = convert(sources, path, mode="overwrite", **options)
+    return list(rf.open(path, images="bytes")), outcome
+
+
+def refused(sources, path, message, **options):
+    with pytest.raises(BadInput, match=message):
+        convert(sources, path, mode="overwrite", resume=False, **options)
+
+
+def refusals_of_damage(kind, file, offsets):
+    """Reads the file with each byte changed in turn, and counts the refusals. Any other exception is raised."""
+    whole, refusals = file.read_bytes(), 0
+    for at, bits in itertools.product(offsets, (0x01, 0xFF)):
+        file.write_bytes(whole[:at] + bytes([whole[at] ^ bits]) + whole[at + 1 :])
+        try:
+            for item in kind([file], SourceOptions({})).items():
+                item.load()
+        except rf.Error:
+            refusals += 1
+    file.write_bytes(whole)
+    return refusals

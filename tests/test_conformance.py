@@ -1,0 +1,324 @@
+"""The library and the specification's own reader, against the files in spec/conformance/."""
+
+import ast
+import importlib.util
+import json
+import shutil
+import sqlite3
+import struct
+import subprocess
+import sys
+import tracemalloc
+from contextlib import closing, contextmanager
+from hashlib import sha256
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import recordfmt as rf
+from recordfmt.format.order import permutation
+
+ROOT = Path(__file__).parents[1]
+READER = ROOT / "spec" / "reader.py"
+CONFORMANCE = ROOT / "spec" / "conformance"
+VALID = sorted(path.name for path in (CONFORMANCE / "valid").iterdir())
+INDEXED = sorted({path.parent.name for path in CONFORMANCE.glob("valid/*/*.db")})
+REFUSED = json.loads((CONFORMANCE / "refused" / "cases.json").read_bytes())
+ORDERS = json.loads((CONFORMANCE / "order.json").read_bytes())
+ERRORS = {"damaged": rf.CorruptError, "unsupported": rf.UnsupportedError, "unfinished": rf.UnfinishedError}
+# Every lie in the refused cases claims 64 MiB or more.
+MEMORY_LIMIT = 4 << 20
+
+
+def load_reader():
+    module_spec = importlib.util.spec_from_file_location("spec_reader", READER)
+    module = importlib.util.module_from_spec(module_spec)
+    module_spec.loader.exec_module(module)
+    return module
+
+
+reader = load_reader()
+
+
+# The encoding of expected.json. It is not shared with the generator, so that a mistake there cannot cancel out.
+
+
+def encode_bytes(data):
+    assert type(data) is bytes
+    return data.hex() if len(data) <= 1024 else {"sha256": sha256(data).hexdigest()}
+
+
+def encode_object(value):
+    if type(value) is list:
+        return [encode_object(item) for item in value]
+    if type(value) is dict:
+        return {"map": [[encode_object(key), encode_object(item)] for key, item in value.items()]}
+    if type(value) is float:
+        return {"float": struct.pack("<d", value).hex()}
+    if type(value) is int:
+        return {"int": str(value)}
+    return {"bin": value.hex()} if type(value) is bytes else value
+
+
+def library_numbers(field, value):
+    dtype = np.dtype(ml_dtypes.bfloat16 if field["type"] == "bfloat16" else field["type"])
+    if isinstance(value, np.ndarray | np.generic):
+        assert value.dtype == dtype
+        return reader.Numbers(list(value.shape), value.tobytes())
+    scalar = np.array(value, dtype)
+    assert field["shape"] is None
+    assert repr(scalar.item()) == repr(value), "the value has another type, or the cast changed it"
+    return reader.Numbers(None, scalar.tobytes())
+
+
+def encode(field, value):
+    if value is None or field["type"] == "msgpack":
+        return encode_object(value)
+    if field["type"] in ("string", "bytes", "image"):
+        if field["shape"] is not None:
+            assert type(value) is list
+            return [encode(field | {"shape": None}, item) for item in value]
+        if field["type"] == "string":
+            return value if len(value.encode()) <= 1024 else encode_bytes(value.encode())
+        return encode_bytes(value)
+    shape, content = value if isinstance(value, reader.Numbers) else library_numbers(field, value)
+    if field["shape"] is None:
+        assert not shape
+        return encode_bytes(content)
+    return {"shape": shape, "items": encode_bytes(content)}
+
+
+def cell(column, position):
+    if not isinstance(column, np.ma.MaskedArray):
+        return column[position]
+    return None if np.ma.getmaskarray(column)[position].any() else column.data[position]
+
+
+class SpecReader:
+    errors = reader.Refused
+
+    def open(self, path):
+        dataset = reader.Dataset(path)
+        return dataset, dataset.rows
+
+    def read(self, dataset, rows):
+        return [dataset.row(row) for row in rows]
+
+    def kind(self, error):
+        return error.kind
+
+
+class LibraryByRow:
+    errors = rf.Error
+
+    def __init__(self, mmap):
+        self.mmap = mmap
+
+    def open(self, path):
+        dataset = rf.open(path, images="bytes", mmap=self.mmap)
+        return dataset, len(dataset)
+
+    def read(self, dataset, rows):
+        return [dataset[row] for row in rows]
+
+    def kind(self, error):
+        return next((kind for kind, error_type in ERRORS.items() if isinstance(error, error_type)), repr(error))
+
+
+class LibraryByTake(LibraryByRow):
+    def read(self, dataset, rows):
+        columns = dataset.take(rows)
+        assert {len(column) for column in columns.values()} == {len(rows)}
+        return [{name: cell(column, position) for name, column in columns.items()} for position in range(len(rows))]
+
+
+WAYS = {
+    "spec": SpecReader(),
+    "row-mmap": LibraryByRow(mmap=True),
+    "row-read": LibraryByRow(mmap=False),
+    "take-mmap": LibraryByTake(mmap=True),
+    "take-read": LibraryByTake(mmap=False),
+}
+every_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+
+
+def load_valid(name):
+    folder = CONFORMANCE / "valid" / name
+    expected = json.loads((folder / "expected.json").read_bytes())
+    return folder / expected["path"], expected
+
+
+@every_way
+@pytest.mark.parametrize("name", VALID)
+def test_valid_case_gives_its_rows(name, way):
+    path, expected = load_valid(name)
+    dataset, count = way.open(path)
+    assert count == len(expected["rows"])
+    assert dataset.metadata == expected["metadata"]
+    rows = list(range(count))[::-1]
+    for row, record in zip(rows, way.read(dataset, rows), strict=True):
+        assert list(record) == [field["name"] for field in expected["schema"]]
+        assert [encode(field, record[field["name"]]) for field in expected["schema"]] == expected["rows"][row]
+
+
+@pytest.mark.parametrize("name", VALID)
+def test_valid_case_gives_its_schema(name):
+    path, expected = load_valid(name)
+    assert [field._asdict() for field in reader.Dataset(path).schema] == expected["schema"]
+    shapes = ["" if field["shape"] is None else str(field["shape"]).replace(" ", "") for field in expected["schema"]]
+    assert list(rf.open(path).schema.items()) == [
+        (field["name"], field["type"] + shape + "?" * field["nullable"])
+        for field, shape in zip(expected["schema"], shapes, strict=True)
+    ]
+
+
+@contextmanager
+def little_memory():
+    tracemalloc.start()
+    try:
+        yield
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < MEMORY_LIMIT
+
+
+@every_way
+@pytest.mark.parametrize("case", REFUSED, ids=lambda case: case["name"])
+def test_refused_case_is_refused_in_little_memory(case, way):
+    path = CONFORMANCE / "refused" / case["path"]
+    if "row" in case:
+        dataset, _ = way.open(path)
+        with little_memory(), pytest.raises(way.errors) as caught:
+            way.read(dataset, [case["row"]])
+    else:
+        with little_memory(), pytest.raises(way.errors) as caught:
+            dataset, count = way.open(path)
+            way.read(dataset, [0] if count else [])
+    assert way.kind(caught.value) == case["kind"]
+    if "mentions" in case:
+        assert case["mentions"] in str(caught.value).replace(str(path), "")
+
+
+@every_way
+def test_damaged_records_leave_the_others_readable(way):
+    dataset, count = way.open(CONFORMANCE / "refused" / "records.rec")
+    sound = sorted(set(range(count)) - {case.get("row") for case in REFUSED})
+    assert [record["blob"] for record in way.read(dataset, sound)] == [b"sound", b"sound"]
+
+
+@pytest.mark.parametrize("case", ORDERS, ids=lambda case: "{n}/{seed}/{epoch}".format(**case))
+def test_order(case):
+    n, seed, epoch = (int(case[key]) for key in ("n", "seed", "epoch"))
+    positions, rows = ([int(word) for word in case[key].split()] for key in ("positions", "rows"))
+    assert [reader.shuffled_row(n, seed, epoch, position) for position in positions] == rows
+    order = permutation(n, seed, epoch)
+    assert [order.one(position) for position in positions] == rows
+
+
+@pytest.mark.parametrize("way", [WAYS["row-mmap"], WAYS["take-mmap"]], ids=["row", "take"])
+def test_shuffled_dataset_follows_the_order(way):
+    path, expected = load_valid("zstd-dictionary")
+    dataset, count = way.open(path)
+    rows = [reader.shuffled_row(count, 7, 3, position) for position in range(count)]
+    records = way.read(dataset.shuffle(7, 3), list(range(count)))
+    assert [[record["line"]] for record in records] == [expected["rows"][row] for row in rows]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("name", INDEXED)
+def test_index_agrees_with_the_records(name):
+    dataset = reader.Dataset(CONFORMANCE / "valid" / name)
+    assert dataset.check_indexes() == len(dataset.entries) > 0
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE records SET _offset = _offset + 1 WHERE _row = 2",
+        "UPDATE records SET _len2_grid = 9 WHERE _row = 0",
+        "UPDATE items_words SET value = 'c' WHERE value = 'a'",
+        "UPDATE shard SET id = ''",
+        "DELETE FROM nans WHERE rowid = 1",
+        "ALTER TABLE records RENAME COLUMN _len_text TO _len_other",
+        "DROP INDEX by_0",
+        "CREATE VIEW extra AS SELECT 1",
+    ],
+)
+def test_index_check_notices_a_change(statement, tmp_path):
+    dataset = reader.Dataset(CONFORMANCE / "valid" / "indexed")
+    copy = shutil.copyfile(dataset.path / dataset.entries[0]["index_path"], tmp_path / "copy.db")
+    reader.check_index(copy, dataset.shard(0), dataset.indexed)
+    with closing(sqlite3.connect(copy, isolation_level=None)) as database:
+        database.execute(statement)
+    with pytest.raises(reader.Refused, match="wrong"):
+        reader.check_index(copy, dataset.shard(0), dataset.indexed)
+
+
+@pytest.fixture(scope="module")
+def regenerated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("conformance")
+    subprocess.run([sys.executable, "-m", "tools.make_conformance", folder], cwd=ROOT, check=True)
+    return folder
+
+
+def comparable(path):
+    """Give a file's content, less what SQLite's version decides."""
+    if path.suffix == ".db":
+        with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
+            names = [name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+            return {
+                name: (
+                    database.execute("SELECT name, type, pk FROM pragma_table_info(?)", [name]).fetchall(),
+                    database.execute('SELECT * FROM "{}"'.format(name.replace('"', '""'))).fetchall(),
+                )
+                for name in names
+            }
+    if path.name == "manifest.json" and any(path.parent.glob("*.db")):
+        manifest = json.loads(path.read_bytes())
+        shards = [entry | {"index_sha256": None, "index_bytes": None} for entry in manifest["shards"]]
+        return manifest | {"shards": shards, "checksum": None}
+    return path.read_bytes()
+
+
+def contents(folder):
+    return {path.relative_to(folder): comparable(path) for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("name", [name for name in VALID if not name.startswith("zstd")])
+def test_uncompressed_case_is_reproduced(name, regenerated):
+    assert contents(regenerated / "valid" / name) == contents(CONFORMANCE / "valid" / name)
+
+
+@pytest.mark.parametrize("name", [name for name in VALID if name.startswith("zstd")])
+def test_compressed_case_is_reproduced_by_value(name, regenerated):
+    path, expected = load_valid(name)
+    folder = regenerated / "valid" / name
+    assert json.loads((folder / "expected.json").read_bytes()) == expected
+    fresh, committed = reader.Dataset(folder / expected["path"]), reader.Dataset(path)
+    assert [fresh.row(row) for row in range(fresh.rows)] == [committed.row(row) for row in range(committed.rows)]
+
+
+def test_committed_files_are_the_generated_ones(regenerated):
+    assert sorted(path.name for path in (regenerated / "valid").iterdir()) == VALID
+    assert contents(regenerated / "refused") == contents(CONFORMANCE / "refused")
+    assert json.loads((regenerated / "order.json").read_bytes()) == ORDERS
+
+
+@pytest.mark.once
+def test_spec_reader_stands_alone():
+    imported = set()
+    for node in ast.walk(ast.parse(READER.read_bytes())):
+        if isinstance(node, ast.Import):
+            imported |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            imported.add("." * node.level + (node.module or ""))
+    assert {name.partition(".")[0] for name in imported} - sys.stdlib_module_names == {"msgpack", "zstandard"}
+
+
+@pytest.mark.once
+def test_spec_reader_checksum():
+    assert (reader.crc32c(b"123456789"), reader.crc32c(b"")) == (0xE3069283, 0)

@@ -1,0 +1,86 @@
+import compileall
+import ctypes
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import click
+
+import recordfmt
+from benchmarks import Failure, chart, report, setting
+from benchmarks.contenders import PEERS
+from benchmarks.parts import PARTS
+from benchmarks.parts.peers import HEADLINES
+from benchmarks.plan import Plan
+from benchmarks.results import Store
+from benchmarks.workloads import WORKLOADS
+
+_BUILD = Path(__file__).parents[2] / "build" / "bench"
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@click.command()
+@click.option("--part", "parts", multiple=True, type=click.Choice(list(PARTS)), help="Only this part.")
+@click.option("--workload", "workloads", multiple=True, type=click.Choice(list(WORKLOADS)), help="Only this workload.")
+@click.option("--peer", "peers", multiple=True, type=click.Choice(list(PEERS), False), help="Only this peer.")
+@click.option("--quick", is_flag=True, help="Little data and short turns: checks the benchmark, and measures little.")
+@click.option("--results", type=_FILE, help="Where figures are kept.  [default: build/bench/full.json or quick.json]")
+@click.option("--markdown", type=_FILE, help="Write all the kept figures as tables.")
+@click.option("--chart", "picture", type=_FILE, help="Draw the kept ratios to the fastest peer, as SVG.")
+@click.option("--report-only", is_flag=True, help="Measure nothing: for --markdown and --chart.")
+@click.option("--scratch", type=click.Path(file_okay=False, path_type=Path), default=_BUILD, help="A folder on a disk.")
+def main(
+    parts: tuple[str, ...],
+    workloads: tuple[str, ...],
+    peers: tuple[str, ...],
+    quick: bool,
+    results: Path | None,
+    markdown: Path | None,
+    picture: Path | None,
+    report_only: bool,
+    scratch: Path,
+) -> None:
+    """Compare recordfmt with its peers. --part, --workload and --peer may be repeated.
+
+    Each figure is kept as soon as it is measured, in place of the same figure from an earlier run.
+    """
+    store = Store(results or _BUILD / ("quick.json" if quick else "full.json"))
+    if not report_only:
+        scratch.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=scratch.resolve()) as folder:
+            plan = Plan(workloads or tuple(WORKLOADS), peers or tuple(PEERS), quick, Path(folder) / "part")
+            try:
+                _measure(parts or tuple(PARTS), plan, store)
+            except Failure as failure:
+                raise click.ClickException(str(failure)) from None
+    if (markdown or picture) and not store.settings():
+        raise click.ClickException("no figures are kept yet; check --results and --quick")
+    if markdown:
+        markdown.write_text(report.markdown(store, PARTS))
+    if picture:
+        picture.write_text(chart.svg(store.results("peers"), HEADLINES))
+
+
+def _measure(parts: tuple[str, ...], plan: Plan, store: Store) -> None:
+    # glibc moves these up to here as a process frees large blocks. Fixed, they do not vary with a contender's past.
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+    libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
+    # As installing does. With PYTHONDONTWRITEBYTECODE, each new process would compile the package again.
+    compileall.compile_dir(recordfmt.__path__[0], quiet=2)
+    where = setting.describe(plan.peers) + (", in a quick run" if plan.quick else "")
+    click.echo(where)
+    start = time.monotonic()
+    for part in parts:
+        click.echo(f"\n== {part} ==")
+        plan.scratch.mkdir()
+        for result in PARTS[part](plan):
+            store.add(part, result, where)
+            minutes, seconds = divmod(int(time.monotonic() - start), 60)
+            click.echo(f"[{minutes}:{seconds:02}] {report.line(result)}")
+        shutil.rmtree(plan.scratch)
+
+
+main(prog_name="tools/bench")

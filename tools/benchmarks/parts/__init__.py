@@ -1,0 +1,19 @@
+"""The parts of a run. Each is given a plan with an empty scratch folder, and yields results as it goes."""
+
+from collections.abc import Callable, Iterator
+
+from benchmarks.parts import columns, compression, loading, peers, pytorch, remote, scale, threads
+from benchmarks.plan import Plan
+from benchmarks.results import Result
+
+# Those that fork peers come first, while this process has imported none of their libraries.
+PARTS: dict[str, Callable[[Plan], Iterator[Result]]] = {
+    "peers": peers.run,
+    "compression": compression.run,
+    "threads": threads.run,
+    "columns": columns.run,
+    "scale": scale.run,
+    "loading": loading.run,
+    "torch": pytorch.run,
+    "remote": remote.run,
+}

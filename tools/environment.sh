@@ -1,0 +1,66 @@
+# Sourced by the scripts beside it, from the top of the checkout.
+
+venv=.venv
+
+# install_project [GROUP]: activates $venv, with the project built in place and a group of pyproject.toml installed.
+install_project() {
+    [ -x "$venv/bin/python" ] || "${PYTHON:-python3}" -m venv "$venv"
+    source "$venv/bin/activate"
+    local stamp="$venv/installed-${1:-project}" sources
+    sources=$(cat <(pwd) pyproject.toml setup.py recordfmt/kernel/native.pyx recordfmt/kernel/compiled/* | cksum)
+    if [ "$(cat "$stamp" 2>/dev/null)" != "$sources" ]; then
+        echo "Installing into $venv ..." >&2
+        pip install --quiet 'pip>=25.1'
+        PYTHONWARNINGS=ignore pip install --quiet --editable . ${1:+--group "$1"}
+        echo "$sources" >"$stamp"
+    fi
+}
+
+# The benchmark's peers get an environment of their own, which checkouts may share through BENCH_VENV.
+install_bench() {
+    venv=${BENCH_VENV:-.venv-bench}
+    install_project bench
+    install_torch
+    pip install --quiet --no-deps --group bench-bare
+    install_fashion_mnist
+    install_seaweedfs
+    [ -d "${PHOTOGRAPHS:-/usr/share/backgrounds/mate/nature}" ] ||
+        install_from_debian mate-backgrounds "Set PHOTOGRAPHS to a folder of large photographs (*.jpg)."
+}
+
+install_torch() {
+    python -c 'import importlib.util as u; exit(not u.find_spec("torch"))' || pip install --quiet torch==2.13.0
+}
+
+install_fashion_mnist() {
+    export FASHION_MNIST=${FASHION_MNIST:-/usr/share/datasets/fashion-mnist}
+    [ ! -d "$FASHION_MNIST" ] || return 0
+    install_from_debian dataset-fashion-mnist \
+        "Set FASHION_MNIST to a folder with the four Fashion-MNIST files (*-ubyte.gz)."
+}
+
+install_seaweedfs() {
+    export PATH=$PATH:$PWD/build/seaweedfs/bin
+    command -v weed >/dev/null && return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "Put SeaweedFS on PATH, as weed, or micromamba to install it." >&2
+        return 1
+    fi
+    micromamba create --quiet --yes --prefix "$PWD/build/seaweedfs" --override-channels --channel conda-forge seaweedfs=4.18
+}
+
+install_chromium() {
+    command -v chromium >/dev/null || install_from_debian chromium "Put Chromium on PATH, as chromium."
+}
+
+# install_from_debian PACKAGE ADVICE: the advice is for systems without apt.
+install_from_debian() {
+    if ! command -v apt-get >/dev/null; then
+        echo "$2" >&2
+        return 1
+    fi
+    local as_root
+    as_root=$([ "$(id -u)" = 0 ] || echo sudo)
+    $as_root apt-get update -qq
+    $as_root apt-get install -y -qq "$1" >/dev/null
+}

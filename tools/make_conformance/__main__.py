@@ -1,0 +1,22 @@
+import argparse
+import shutil
+from pathlib import Path
+
+from . import order, refused, valid
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m tools.make_conformance", description="Write the conformance files."
+    )
+    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parents[2] / "spec" / "conformance")
+    folder = parser.parse_args().folder
+    for name, generate in (("valid", valid.generate), ("refused", refused.generate)):
+        if (folder / name).exists():
+            shutil.rmtree(folder / name)
+        (folder / name).mkdir(parents=True)
+        generate(folder / name)
+    order.generate(folder / "order.json")
+
+
+main()
