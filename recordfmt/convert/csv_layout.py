@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from recordfmt.convert.source import BadInput, TextOptions
-from recordfmt.convert.tables import encoding_problem, open_text, suffix_of
+from recordfmt.convert.tables import suffix_of
+from recordfmt.convert.text_files import encoding_problem, open_text
 from recordfmt.errors import ArgumentError
 from recordfmt.extras import needs_extra
 

@@ -10,15 +10,8 @@ from recordfmt.arguments import choice
 from recordfmt.convert.csv_cells import Column, cell_reader, kind_of
 from recordfmt.convert.csv_layout import Layout, Row, find_layouts
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
-from recordfmt.convert.tables import (
-    encoding_problem,
-    is_table,
-    listed,
-    names_and_labels,
-    open_text,
-    refuse,
-    table_files,
-)
+from recordfmt.convert.tables import is_table, listed, names_and_labels, refuse, table_files
+from recordfmt.convert.text_files import encoding_problem, open_text
 from recordfmt.schema import Field
 
 _SUFFIXES = (".csv", ".tsv", ".tab")

@@ -9,10 +9,11 @@ from typing import Any
 from recordfmt import limits
 from recordfmt.convert.json_values import Values, parse_json, reader_for
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
-from recordfmt.convert.tables import encoding_problem, is_table, names_and_labels, open_text, table_files
+from recordfmt.convert.tables import is_table, names_and_labels, table_files
+from recordfmt.convert.text_files import encoding_problem, open_text
 from recordfmt.schema import Field
 
-_SUFFIXES = (".jsonl", ".ndjson", ".json.gz")
+_SUFFIXES = (".jsonl", ".ndjson")
 _DOCUMENT = re.compile(r"\s*(\[\s*\{|[\[{]\s*$)")
 
 

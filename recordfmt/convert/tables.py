@@ -1,29 +1,26 @@
-"""What the sources of tables share: finding their files, and reading text."""
+"""What the sources of tables share: finding their files, and the fields to index."""
 
-import codecs
-import contextlib
-import gzip
 import os
 import re
-import zlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
-from recordfmt.convert.binary import first_bytes
 from recordfmt.convert.source import BadInput
-from recordfmt.errors import ArgumentError
+from recordfmt.convert.text_files import UNPACKERS
 
 _COMPANION_SUFFIXES = ("", ".md", ".txt", ".json", ".yaml", ".yml", ".pdf")  # READMEs, licences, dataset cards
 _LISTED = 5
 _NAME_OR_LABEL = re.compile(r"(^|[/_ ])(file[_ ]?(name|path)|path|label|class|category|split)$|^file$", re.IGNORECASE)
-_PACKED = (b"PK\x03\x04", b"\x1f\x8b\x08", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd", b"PAR1\x15")
 
 
 def suffix_of(path: Path) -> str:
     """A plain .json file in a folder describes the data, as a rule, and a compressed one is data."""
-    name = path.name.lower()
-    return ".json.gz" if name.endswith(".json.gz") else Path(name.removesuffix(".gz")).suffix
+    suffix = path.suffix.lower()
+    if suffix not in UNPACKERS:
+        return suffix
+    inner = Path(path.stem).suffix.lower()
+    return ".jsonl" if inner == ".json" else inner
 
 
 def is_table(path: Path, suffixes: Collection[str]) -> bool:
@@ -72,36 +69,6 @@ def _walk(folder: Path) -> Iterator[Path]:
     for name in sorted(os.listdir(folder)):
         if not name.startswith(".") and name not in ("_SUCCESS", "__MACOSX"):
             yield from _walk(folder / name) if (folder / name).is_dir() else [folder / name]
-
-
-@contextlib.contextmanager
-def open_text(path: Path, encoding: str, newline: str | None) -> Iterator[Iterator[str]]:
-    """A file's lines. Bytes that are not text come as lone surrogates, so that they spoil only their own row."""
-    try:
-        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        "".encode(codec)
-    except LookupError:
-        raise ArgumentError(f"there is no text encoding {encoding!r}; some are utf-8, cp1252 and utf-16") from None
-    is_gzip = path.suffix.lower() == ".gz"
-    if not is_gzip and first_bytes(path, 6).startswith(_PACKED):
-        raise BadInput(f"{path} is not text, but Parquet or a packed file; only gzip is unpacked, if it ends in .gz")
-    opener: Callable[..., Any] = gzip.open if is_gzip else open
-    try:
-        with opener(path, "rt", encoding=codec, errors="surrogateescape", newline=newline) as file:
-            yield file
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise BadInput(f"{path} is not an intact gzip file: {error}") from None
-    except UnicodeError as error:
-        raise BadInput(f"{path} is not {encoding} text: {error}") from None
-
-
-def encoding_problem(text: str, encoding: str) -> str | None:
-    if not text.isascii():
-        try:
-            text.encode()
-        except UnicodeEncodeError:
-            return f"this is not {encoding} text; give the file's encoding, as in --encoding cp1252 or utf-16"
-    return None
 
 
 def refuse(reason: str) -> NoReturn:

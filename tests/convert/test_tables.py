@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import support
+import zstandard
 
 import recordfmt as rf
 from recordfmt.convert import BadInput, convert
@@ -366,6 +367,32 @@ def test_a_file_named_twice_is_read_once(tmp_path, path):
 def test_other_files_get_a_way_in(read, content, name, options, message):
     with pytest.raises(BadInput, match=message):
         read(content, name, **options)
+
+
+LINES = [b'{"a": %d}\n' % n for n in range(3)]
+
+
+@pytest.mark.parametrize("name", ["t.jsonl.zst", "T.JSON.ZST", "t.ndjson.zstd"])
+def test_zstd_in_several_frames_and_with_a_long_window(tmp_path, path, name):
+    packer = zstandard.ZstdCompressor(compression_params=zstandard.ZstdCompressionParameters(window_log=28))
+    stream = packer.compressobj()
+    long = stream.compress(LINES[0]) + stream.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK) + stream.flush()
+    assert zstandard.get_frame_parameters(long).window_size == 1 << 28  # beyond what zstd takes by default
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / name).write_bytes(long + zstandard.compress(b"".join(LINES[1:])))
+    convert(tmp_path / "in", path)
+    assert list(rf.open(path)) == [{"a": 0}, {"a": 1}, {"a": 2}]
+
+
+def test_csv_in_zstd(read):
+    assert read(zstandard.compress(PLAIN.encode()), "t.csv.zst")[0] == RECORDS
+
+
+def test_zstd_that_is_cut_or_damaged_is_never_a_shorter_table(read):
+    first, second = zstandard.compress(LINES[0]), zstandard.compress(LINES[1])
+    for content in [*(first + second[:size] for size in range(1, len(second))), first + b"\0" + second[1:], LINES[0]]:
+        with pytest.raises(BadInput, match="t.jsonl.zst is not an intact zstd file"):
+            read(content, "t.jsonl.zst", skip_bad=True)
 
 
 def test_a_table_in_one_json_object_is_noted(read):
