@@ -12,6 +12,7 @@ from recordfmt.format.index import quote
 from recordfmt.format.record import masked
 from recordfmt.kernel.contract import Integers
 from recordfmt.queries.indexes import Indexes
+from recordfmt.queries.integers import integer_column
 from recordfmt.schema import Field
 
 
@@ -47,21 +48,39 @@ def _nan_rows(indexes: Indexes, shard: int, field: Field) -> list[int]:
     return [row for (row,) in indexes.ask(shard, "SELECT DISTINCT _row FROM nans WHERE field = ?", [position])]
 
 
-def _whole_column(indexes: Indexes, shard: int, columns: str) -> list[Any]:
-    cells = indexes.ask(shard, f"SELECT {columns} FROM records ORDER BY _row")
-    if len(cells) != indexes.starts[shard + 1] - indexes.starts[shard]:
+def _whole_column(indexes: Indexes, shard: int, column: str) -> list[Any]:
+    cells = [cell for (cell,) in indexes.ask(shard, f"SELECT {quote(column)} FROM records ORDER BY _row")]
+    if len(cells) != indexes.rows(shard):
         raise indexes.malformed(shard)
     return cells
+
+
+def _integers(indexes: Indexes, column: str, dtype: np.dtype[Any], rows: Integers) -> tuple[Any, Any]:
+    """These rows' values, and which are NULL."""
+    values, nulls = np.empty(len(rows), dtype), np.empty(len(rows), bool)
+    for shard, places, local in _by_shard(indexes, rows):
+        values[places], nulls[places] = (whole[local] for whole in integer_column(indexes, shard, column, dtype))
+    return values, nulls
+
+
+def _integer_labels(indexes: Indexes, field: Field, rows: Integers) -> Labels:
+    values, nulls = _integers(indexes, indexes.layout.columns[field.name], field.dtype, rows)
+    distinct, places = np.unique(values[~nulls], return_inverse=True)
+    codes = np.full(len(rows), len(distinct), np.int64)
+    codes[~nulls] = places
+    return Labels([*distinct.tolist(), *[None] * bool(nulls.any())], codes, np.arange(len(rows)))
 
 
 def labels(indexes: Indexes, name: str, rows: Integers) -> Labels:
     """Of a list, each distinct item of each row."""
     field = indexes.indexed(name)
+    if field.is_scalar and field.dtype.kind in "biu":
+        return _integer_labels(indexes, field, rows)
     known: dict[Any, int] = collections.defaultdict(itertools.count().__next__)
     codes, owners = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for shard, places, local in _by_shard(indexes, rows):
         if field.shape is None:
-            cells = [cell for (cell,) in _whole_column(indexes, shard, quote(indexes.layout.columns[name]))]
+            cells = _whole_column(indexes, shard, indexes.layout.columns[name])
             for row in _nan_rows(indexes, shard, field):
                 cells[row] = math.nan  # one object, so that it is one key
             picked = local
@@ -104,10 +123,6 @@ def lengths(indexes: Indexes, name: str, rows: Integers) -> Any:
     field = columns[0].field
     if len(columns) > 1 and field.type == "image":
         columns = columns[1:]  # not the file's size
-    selected = ", ".join(f"coalesce({quote(column.name)}, -1)" for column in columns)
-    table = np.empty((len(rows), len(columns)), np.int64)
-    for shard, places, local in _by_shard(indexes, rows):
-        cells = itertools.chain.from_iterable(_whole_column(indexes, shard, selected))
-        table[places] = np.fromiter(cells, np.int64).reshape(-1, len(columns))[local]
-    sizes = np.maximum(table if len(columns) > 1 else table[:, 0], 0)
-    return masked(sizes, table[:, 0] < 0) if field.nullable else sizes
+    values, nulls = zip(*(_integers(indexes, column.name, np.dtype(np.int64), rows) for column in columns), strict=True)
+    sizes = np.stack(values, axis=1) if len(columns) > 1 else values[0]
+    return masked(sizes, nulls[0]) if field.nullable else sizes

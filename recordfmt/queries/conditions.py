@@ -45,7 +45,7 @@ def matching_rows(indexes: Indexes, sql: str | None, parameters: Any, equals: Ma
         if text:
             rows = np.fromstring(text, np.int64, sep=",")
             rows.sort()
-            if rows[0] < 0 or rows[-1] >= indexes.starts[shard + 1] - indexes.starts[shard]:
+            if rows[0] < 0 or rows[-1] >= indexes.rows(shard):
                 raise indexes.malformed(shard)
             found.append(rows + indexes.starts[shard])
     return np.concatenate(found)

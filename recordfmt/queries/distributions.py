@@ -9,6 +9,7 @@ import numpy as np
 from recordfmt.format.index import LengthColumn, quote
 from recordfmt.queries.histograms import MOST_BARS, Chunk, Histogram
 from recordfmt.queries.indexes import Indexes
+from recordfmt.queries.integers import WINDOW_ROWS, integer_window
 from recordfmt.schema import Field
 
 _MOST_CLASSES = 200  # a bin's code is a byte
@@ -27,7 +28,7 @@ def measure_of(column: LengthColumn) -> str:
 
 def _windows(indexes: Indexes, rows: int) -> Iterator[tuple[int, int, int]]:
     for shard in range(len(indexes)):
-        size = indexes.starts[shard + 1] - indexes.starts[shard]
+        size = indexes.rows(shard)
         yield from ((shard, first, min(first + rows, size)) for first in range(0, size, rows))
 
 
@@ -36,7 +37,7 @@ def _array(cells: list[Any], dtype: np.dtype[Any]) -> Chunk:
     nulls = np.equal(values, np.array(None))
     if dtype.kind != "O":
         values[nulls] = 0
-    return Chunk(values.astype(dtype), nulls)  # which also reads a large uint64's text
+    return Chunk(values.astype(dtype), nulls)
 
 
 def indexed_lengths(indexes: Indexes, column: LengthColumn) -> Iterator[Chunk]:
@@ -65,8 +66,12 @@ def indexed_values(indexes: Indexes, field: Field) -> Iterator[Chunk]:
 
 def _indexed_column(indexes: Indexes, name: str, dtype: np.dtype[Any], floats: int | None) -> Iterator[Chunk]:
     """`floats` is the position of a field that may have NaN, which an index holds as NULL."""
+    if dtype.kind in "biu":
+        for shard, first, _ in _windows(indexes, WINDOW_ROWS):
+            yield Chunk(*integer_window(indexes, shard, name, dtype, first))
+        return
     sql = f"SELECT {quote(name)} FROM records WHERE _row >= ? AND _row < ? ORDER BY _row"
-    for shard, first, end in _windows(indexes, _CHUNK_ROWS * (1 if dtype.kind == "O" else 8)):
+    for shard, first, end in _windows(indexes, _CHUNK_ROWS):
         chunk = _array([cell for (cell,) in indexes.ask(shard, sql, [first, end])], dtype)
         if len(chunk.values) != end - first:
             raise indexes.malformed(shard)

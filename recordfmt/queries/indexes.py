@@ -42,6 +42,9 @@ class Indexes:
     def __len__(self) -> int:
         return len(self._shards)
 
+    def rows(self, shard: int) -> int:
+        return self.starts[shard + 1] - self.starts[shard]
+
     def indexed(self, name: str) -> Field:
         field = self.schema[name]
         for part in self._parts:

@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import dataclasses
 import hashlib
@@ -14,6 +15,7 @@ from support import files, flip, ids, shards
 import recordfmt as rf
 from recordfmt.format.parts import find_part
 from recordfmt.queries.indexes import Indexes
+from recordfmt.queries.integers import WINDOW_ROWS
 
 
 @pytest.fixture
@@ -101,6 +103,35 @@ def test_an_index_cannot_point_outside_its_shard(stored):
     rewrite(stored, "UPDATE records SET _row = 20 WHERE _row = 0")
     with pytest.raises(rf.CorruptError, match="does not have the rows of its shard"):
         rf.open(stored).where(id=20)
+
+
+@pytest.mark.parametrize("change", ["_row = 20", "id = 'text'", "id = '1,2'", "id = 1.5"])
+def test_a_column_of_integers_holds_one_for_each_row(stored, change):
+    rewrite(stored, f"UPDATE records SET {change} WHERE _row = 0")
+    with pytest.raises(rf.CorruptError, match="does not have the rows of its shard"):
+        rf.open(stored)[1:].counts("id")
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        ("bool", [False, True]),
+        ("int8", [-128, 0, 127]),
+        ("int64", [-(2**63), 0, 2**53 + 1, 2**63 - 1]),
+        ("uint64", [0, 2**63 - 1, 2**63, 2**64 - 1]),
+    ],
+)
+def test_integers_and_lengths_are_exact_across_windows(path, kind, values):
+    cells = [[*values, None][row % (len(values) + 1)] for row in range(WINDOW_ROWS + 10)]
+    texts = [None if row % 7 == 0 else "x" * (row % 5) for row in range(len(cells))]
+    with rf.Writer(path, {"cell": f"{kind}?", "text": "string?"}, index=["cell"]) as writer:
+        writer.write_batch({"cell": cells, "text": texts})
+    rows = [0, *range(WINDOW_ROWS + 9, WINDOW_ROWS - 9, -1), 3]
+    view = rf.open(path).subset(rows)
+    counts = view.counts("cell")
+    assert counts == collections.Counter(cells[row] for row in rows)
+    assert repr(list(counts)) == repr([*values, None])
+    assert view.lengths("text").tolist() == [None if texts[row] is None else len(texts[row]) for row in rows]
 
 
 def test_lone_shards_and_lists(stored, tmp_path):
