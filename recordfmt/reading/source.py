@@ -68,7 +68,7 @@ class Source:
         """On average, rounded up."""
         return sum(entry.bytes for _, entry in self.shards) // max(self.length, 1) + 1
 
-    @property
+    @functools.cached_property
     def is_remote(self) -> bool:
         return any(part.is_remote for part in self.parts)
 
