@@ -72,6 +72,19 @@ def test_copying_with_a_checksum_at_every_length():
     assert decode(native, "batch", schema, [0], buffer, bounds)["x"] == [record["x"] for record in records]
 
 
+@pytest.mark.parametrize("rows", [400, 800])  # a batch that stays in the caches, and one that does not
+def test_values_of_many_cache_lines_are_copied_and_checked(rows):
+    schema, data = Schema.parse({"x": "uint8[-1]"}), np.random.default_rng(0).integers(0, 256, 20_000, np.uint8)
+    values = [data[row : 16_350 + 2 * row] for row in range(rows)]
+    buffer, bounds = encode(native, schema, [{"x": value} for value in values])
+    assert_same((buffer, bounds), encode(twin, schema, [{"x": value} for value in values]))
+    assert np.array_equal(decode(native, "batch", schema, [0], buffer, bounds)["x"].values, np.concatenate(values))
+    for back in range(1, len(values[300]), 1021):
+        buffer[bounds[301] - back] ^= 1
+        assert decode(native, "batch", schema, [0], buffer, bounds) == (300, 0, Fault.CHECKSUM)
+        buffer[bounds[301] - back] ^= 1
+
+
 def test_a_batch_too_large_for_the_caches_is_copied_and_checked():
     schema, data = Schema.parse({"x": "uint8[-1]"}), np.random.default_rng(0).integers(0, 256, 9 << 20, np.uint8)
     values = [data[:size] for size in [*range(4000, 4400), len(data)]]

@@ -143,10 +143,53 @@ RF_WIDE static RF_INLINE uint32_t rf_folds(
     return rf_lanes(rest, how == RF_NO_COPY ? NULL : to + at, from + at, size - at, how != RF_NO_COPY);
 }
 
+/* With AVX-512, a cache line is one move. A core then has more lines on their way from memory at a time. */
+#define RF_LINES __attribute__((target("sse4.2,pclmul,avx2,avx512f,vpclmulqdq")))
+#define RF_LINES_AHEAD_BYTES 8192
+static int rf_has_lines;
+
+RF_LINES static RF_INLINE __m512i rf_fold_line(__m512i sum, size_t words, __m512i data) {
+    __m512i powers = _mm512_broadcast_i32x4(_mm_set_epi64x(rf_skips[words], rf_skips[words + 1]));
+    __m512i low = _mm512_clmulepi64_epi128(sum, powers, 0), high = _mm512_clmulepi64_epi128(sum, powers, 0x11);
+    return _mm512_xor_si512(_mm512_xor_si512(low, data), high);
+}
+
+RF_LINES static RF_INLINE __m512i rf_line(uint8_t *to, const uint8_t *from, size_t at, int how) {
+    __m512i data = _mm512_loadu_si512(from + at);
+    __asm__("" : "+v"(data));
+    if (how == RF_STREAM) _mm512_stream_si512((__m512i *)(to + at), data);
+    else _mm512_store_si512(to + at, data);
+    return data;
+}
+
+/* Copies a multiple of 256 bytes to the start of a cache line. */
+RF_LINES static uint32_t rf_lines(uint32_t state, uint8_t *to, const uint8_t *from, size_t size, int how) {
+    __m512i a = _mm512_xor_si512(rf_line(to, from, 0, how), _mm512_set_epi64(0, 0, 0, 0, 0, 0, 0, state));
+    __m512i b = rf_line(to, from, 64, how), c = rf_line(to, from, 128, how), d = rf_line(to, from, 192, how);
+    for (size_t at = 256; at < size; at += 256) {
+        if (size - at > RF_LINES_AHEAD_BYTES)
+            for (size_t line = 0; line < 256; line += 64) rf_prefetch(from + at + RF_LINES_AHEAD_BYTES + line);
+        a = rf_fold_line(a, 32, rf_line(to, from, at, how));
+        b = rf_fold_line(b, 32, rf_line(to, from, at + 64, how));
+        c = rf_fold_line(c, 32, rf_line(to, from, at + 128, how));
+        d = rf_fold_line(d, 32, rf_line(to, from, at + 192, how));
+    }
+    uint64_t words[8], rest = 0;
+    _mm512_storeu_si512(words, rf_fold_line(rf_fold_line(a, 16, c), 8, rf_fold_line(b, 16, d)));
+    for (int word = 0; word < 8; word++) rest = _mm_crc32_u64(rest, words[word]);
+    return (uint32_t)rest;
+}
+
 /* As rf_folds, of at least 192 bytes, with no store split between two cache lines. */
 RF_WIDE static RF_INLINE uint32_t rf_aligned(uint32_t state, uint8_t *to, const uint8_t *from, size_t size, int how) {
-    size_t lead = -(uintptr_t)to & 63;
-    return rf_folds(rf_crc_x86(state, to, from, lead), to + lead, from + lead, size - lead, how, RF_NOTHING);
+    size_t at = -(uintptr_t)to & 63;
+    state = rf_crc_x86(state, to, from, at);
+    if (rf_has_lines && size >= 2 * RF_LINES_AHEAD_BYTES) {
+        size_t bulk = (size - at - 128) / 256 * 256; /* leaves enough for rf_folds */
+        state = rf_lines(state, to + at, from + at, bulk, how);
+        at += bulk;
+    }
+    return rf_folds(state, to + at, from + at, size - at, how, RF_NOTHING);
 }
 
 RF_WIDE static uint32_t rf_crc_wide(uint32_t state, uint8_t *to, const uint8_t *from, size_t size) {
@@ -174,6 +217,7 @@ static void rf_crc_choose_wide(void) {
     rf_crc_best = rf_crc_wide;
     rf_crc_streaming = rf_crc_wide_streaming;
     rf_crc_prefetching = rf_crc_wide_prefetching;
+    rf_has_lines = __builtin_cpu_supports("avx512f");
     rf_crc_name = "VPCLMULQDQ";
 }
 #else
