@@ -9,7 +9,7 @@ import numpy as np
 from recordfmt.format.index import LengthColumn, quote
 from recordfmt.queries.histograms import MOST_BARS, Chunk, Histogram
 from recordfmt.queries.indexes import Indexes
-from recordfmt.queries.integers import WINDOW_ROWS, integer_window
+from recordfmt.queries.integers import integer_windows
 from recordfmt.schema import Field
 
 _MOST_CLASSES = 200  # a bin's code is a byte
@@ -26,10 +26,10 @@ def measure_of(column: LengthColumn) -> str:
     return column.name.split("_")[1]
 
 
-def _windows(indexes: Indexes, rows: int) -> Iterator[tuple[int, int, int]]:
+def _windows(indexes: Indexes) -> Iterator[tuple[int, int, int]]:
     for shard in range(len(indexes)):
         size = indexes.rows(shard)
-        yield from ((shard, first, min(first + rows, size)) for first in range(0, size, rows))
+        yield from ((shard, first, min(first + _CHUNK_ROWS, size)) for first in range(0, size, _CHUNK_ROWS))
 
 
 def _array(cells: list[Any], dtype: np.dtype[Any]) -> Chunk:
@@ -67,11 +67,11 @@ def indexed_values(indexes: Indexes, field: Field) -> Iterator[Chunk]:
 def _indexed_column(indexes: Indexes, name: str, dtype: np.dtype[Any], floats: int | None) -> Iterator[Chunk]:
     """`floats` is the position of a field that may have NaN, which an index holds as NULL."""
     if dtype.kind in "biu":
-        for shard, first, _ in _windows(indexes, WINDOW_ROWS):
-            yield Chunk(*integer_window(indexes, shard, name, dtype, first))
+        for shard in range(len(indexes)):
+            yield from (Chunk(*window) for window in integer_windows(indexes, shard, name, dtype))
         return
     sql = f"SELECT {quote(name)} FROM records WHERE _row >= ? AND _row < ? ORDER BY _row"
-    for shard, first, end in _windows(indexes, _CHUNK_ROWS):
+    for shard, first, end in _windows(indexes):
         chunk = _array([cell for (cell,) in indexes.ask(shard, sql, [first, end])], dtype)
         if len(chunk.values) != end - first:
             raise indexes.malformed(shard)

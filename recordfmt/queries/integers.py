@@ -1,5 +1,6 @@
 """An index's column of integers as an array. It comes as one string, far quicker to fetch than a tuple for each row."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from recordfmt.queries.indexes import Indexes
 WINDOW_ROWS = 1 << 16  # bounds that string
 
 
-def integer_window(indexes: Indexes, shard: int, name: str, dtype: np.dtype[Any], first: int) -> tuple[Any, Any]:
+def _window(indexes: Indexes, shard: int, name: str, dtype: np.dtype[Any], first: int) -> tuple[Any, Any]:
     """The values of up to WINDOW_ROWS of a shard's rows, and which are NULL. Those read as 0."""
     size, column = min(WINDOW_ROWS, indexes.rows(shard) - first), quote(name)
     # SQLite promises no order within group_concat, so the rows come along.
@@ -29,7 +30,10 @@ def integer_window(indexes: Indexes, shard: int, name: str, dtype: np.dtype[Any]
     return values, nulls
 
 
+def integer_windows(indexes: Indexes, shard: int, name: str, dtype: np.dtype[Any]) -> Iterator[tuple[Any, Any]]:
+    return (_window(indexes, shard, name, dtype, first) for first in range(0, indexes.rows(shard), WINDOW_ROWS))
+
+
 def integer_column(indexes: Indexes, shard: int, name: str, dtype: np.dtype[Any]) -> tuple[Any, Any]:
-    firsts = range(0, indexes.rows(shard), WINDOW_ROWS)
-    values, nulls = zip(*(integer_window(indexes, shard, name, dtype, first) for first in firsts), strict=True)
+    values, nulls = zip(*integer_windows(indexes, shard, name, dtype), strict=True)
     return np.concatenate(values), np.concatenate(nulls)

@@ -104,7 +104,7 @@ class _Database:
         select = f"SELECT _row + ?{listed} FROM records WHERE _row >= ? AND _row < ?"
         insert = f"INSERT INTO records (_row{listed}) VALUES (?{', ?' * len(columns)})"
         for shard in range(len(indexes)):
-            start, count = indexes.starts[shard], indexes.starts[shard + 1] - indexes.starts[shard]
+            start, count = indexes.starts[shard], indexes.rows(shard)
             for first in range(0, count, _PAGE_ROWS):
                 end = min(first + _PAGE_ROWS, count)
                 rows = indexes.ask(shard, select, [start, first, end])
