@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.opening import open
 from recordfmt.errors import (
     CorruptError,
     DeniedError,
@@ -17,16 +19,14 @@ from recordfmt.errors import (
     UnsupportedError,
 )
 from recordfmt.ragged import Ragged
-from recordfmt.reading.dataset import Dataset
-from recordfmt.reading.opening import open
 
 if TYPE_CHECKING:
     from recordfmt import samplers
-    from recordfmt.loading.loader import Loader
+    from recordfmt.loader.loader import Loader
     from recordfmt.maintenance.merge import merge
     from recordfmt.maintenance.verify import verify
-    from recordfmt.writing.write import write
-    from recordfmt.writing.writer import Writer
+    from recordfmt.writer.write import write
+    from recordfmt.writer.writer import Writer
 
 __version__ = "0.1.0"
 
@@ -56,11 +56,11 @@ __all__ = [
 # All but reading is imported when it is first used, and an adapter's framework with it.
 _MODULES = ("jax", "mindspore", "ray", "samplers", "tensorflow", "torch")
 _HOMES = {
-    "Loader": "loading.loader",
-    "Writer": "writing.writer",
+    "Loader": "loader.loader",
+    "Writer": "writer.writer",
     "merge": "maintenance.merge",
     "verify": "maintenance.verify",
-    "write": "writing.write",
+    "write": "writer.write",
 }
 
 

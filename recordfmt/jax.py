@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.extras import needs_extra
 from recordfmt.format.record import Batch
-from recordfmt.loading.fetch import VALID
-from recordfmt.loading.loader import Loader
-from recordfmt.loading.passes import Tally, forms_batches, read
-from recordfmt.loading.signature import Column, Signature
-from recordfmt.reading.dataset import Dataset
+from recordfmt.loader.fetch import VALID
+from recordfmt.loader.loader import Loader
+from recordfmt.loader.passes import Tally, forms_batches, read
+from recordfmt.loader.signature import Column, Signature
 from recordfmt.samplers.orders import Batches
 from recordfmt.schema.numbers import to_numbers
 from recordfmt.schema.refusal import Refusal, describe

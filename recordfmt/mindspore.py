@@ -11,15 +11,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from recordfmt.arguments import integer
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.extras import needs_extra
-from recordfmt.loading import state
-from recordfmt.loading.loader import Loader
-from recordfmt.loading.passes import Tally, forms_batches, read
-from recordfmt.loading.schedule import Place
-from recordfmt.loading.signature import Column, Signature
+from recordfmt.loader import state
+from recordfmt.loader.loader import Loader
+from recordfmt.loader.passes import Tally, forms_batches, read
+from recordfmt.loader.schedule import Cursor
+from recordfmt.loader.signature import Column, Signature
 from recordfmt.ragged import Ragged
-from recordfmt.reading.dataset import Dataset
 
 with needs_extra("mindspore"):
     from mindspore.dataset import GeneratorDataset
@@ -91,7 +91,7 @@ class _Feed:
 
         def one() -> Iterator[tuple[Any, ...]]:
             nonlocal upcoming
-            start, upcoming = upcoming, Place(upcoming.epoch + 1)
+            start, upcoming = upcoming, Cursor(upcoming.epoch + 1)
             yield from map(self._item, read(self.loader, start))
 
         return one
@@ -291,7 +291,7 @@ class _Iterator:
         return tally
 
     def _end(self, tally: Tally) -> None:
-        self._tally, self._upcoming = None, Place(tally.schedule.start.epoch + self._epochs_a_pass)
+        self._tally, self._upcoming = None, Cursor(tally.schedule.start.epoch + self._epochs_a_pass)
         self._passes_left -= self._passes_left > 0
         moves = not tally.is_overtaken
         tally.end()

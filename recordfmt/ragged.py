@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, Self, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,20 +38,6 @@ class Ragged:
         self.nulls = nulls
         self.declared = (-1,) * shapes.shape[1] if declared is None else declared
 
-    @classmethod
-    def _join(
-        cls, rows: Sequence[NDArray[Any] | None], dtype: np.dtype[Any], declared: tuple[int, ...], nullable: bool
-    ) -> Self:
-        blank = np.empty([max(size, 0) for size in declared], dtype)
-        arrays = [blank if row is None else row for row in rows]
-        return cls(
-            np.concatenate([array.ravel() for array in arrays or [blank]]),
-            np.cumsum([0, *(array.size for array in arrays)], dtype=np.int64),
-            np.array([array.shape for array in arrays], np.int64).reshape(len(arrays), len(declared)),
-            np.array([row is None for row in rows], bool) if nullable else None,
-            declared,
-        )
-
     def __len__(self) -> int:
         return len(self.shapes)
 
@@ -67,7 +53,7 @@ class Ragged:
     @overload
     def __getitem__(self, key: int) -> Any: ...
     @overload
-    def __getitem__(self, key: slice | Sequence[int] | NDArray[Any]) -> Self: ...
+    def __getitem__(self, key: slice | Sequence[int] | NDArray[Any]) -> "Ragged": ...
     def __getitem__(self, key: Any) -> Any:
         """One row, as a view of `values` or None; or a Ragged of those that a slice, row numbers or a mask pick."""
         if isinstance(key, tuple | str | float):
@@ -77,7 +63,7 @@ class Ragged:
                 picked = np.arange(len(self))[key].tolist()
             except IndexError as error:
                 raise RowError(f"cannot pick these rows from a batch of {len(self)}: {error}") from None
-            return self._join([self[row] for row in picked], self.values.dtype, self.declared, self.nulls is not None)
+            return join_rows([self[row] for row in picked], self.values.dtype, self.declared, self.nulls is not None)
         row = operator.index(key)
         if not -len(self) <= row < len(self):
             raise RowError(f"row {row} is out of range for a batch of {len(self)}")
@@ -135,3 +121,18 @@ class Ragged:
                 raise ArgumentError(f"cannot pad axis {axis} to {size}: row {row} of the batch has {largest}")
             padded.append(-(-size // step) * step if declared < 0 else size)
         return padded
+
+
+def join_rows(
+    rows: Sequence[NDArray[Any] | None], dtype: np.dtype[Any], declared: tuple[int, ...], nullable: bool
+) -> Ragged:
+    """Return a Ragged with a copy of these rows, of a field with this dtype and declared shape."""
+    blank = np.empty([max(size, 0) for size in declared], dtype)
+    arrays = [blank if row is None else row for row in rows]
+    return Ragged(
+        np.concatenate([array.ravel() for array in arrays or [blank]]),
+        np.cumsum([0, *(array.size for array in arrays)], dtype=np.int64),
+        np.array([array.shape for array in arrays], np.int64).reshape(len(arrays), len(declared)),
+        np.array([row is None for row in rows], bool) if nullable else None,
+        declared,
+    )

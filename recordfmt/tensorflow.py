@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from recordfmt.arguments import integer, suggestion
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.extras import needs_extra
-from recordfmt.loading import state
-from recordfmt.loading.dense import MASK, NULL
-from recordfmt.loading.fetch import VALID
-from recordfmt.loading.loader import Loader, one_dataset
-from recordfmt.loading.passes import Tally, forms_batches, read
-from recordfmt.loading.signature import Column, Signature
+from recordfmt.loader import state
+from recordfmt.loader.dense import MASK, NULL
+from recordfmt.loader.fetch import VALID
+from recordfmt.loader.loader import Loader, one_dataset
+from recordfmt.loader.passes import Tally, forms_batches, read
+from recordfmt.loader.signature import Column, Signature
 from recordfmt.ragged import Ragged
-from recordfmt.reading.dataset import Dataset
 from recordfmt.schema.refusal import describe
 
 with needs_extra("tensorflow"):

@@ -72,5 +72,5 @@ def test_a_build_that_insists_on_the_kernel_fails_with_no_compiler(checkout):
 
 def test_importing_loads_nothing_heavy():
     heavy = {"sqlite_utils", "PIL", "torch", "click", "rich", "ml_dtypes", "zstandard", "pandas", "sqlite3"}
-    heavy |= {"recordfmt.writing", "recordfmt.loading", "recordfmt.format.journal", "recordfmt.storage.remote.calls"}
+    heavy |= {"recordfmt.writer", "recordfmt.loader", "recordfmt.format.journal", "recordfmt.storage.remote.calls"}
     assert not heavy & set(support.run("print(*sys.modules)").split())

@@ -13,7 +13,7 @@ from typing import Any
 import atheris
 import numpy as np
 
-from recordfmt.format.codecs import Expander
+from recordfmt.format.codecs import Decompressor
 from recordfmt.format.compression import Compressor, Recipe
 from recordfmt.format.encoding import make_encoder
 from recordfmt.format.record import layout_of, slots_of
@@ -32,7 +32,7 @@ EXAMPLES: list[dict[str, tuple[str, Any]]] = [
 ]
 SCHEMAS = [Schema.parse({name: kind for name, (kind, _) in example.items()}) for example in EXAMPLES]
 LAYOUTS = list(map(layout_of, SCHEMAS))
-EXPAND = Expander(lambda shard, position: None)
+EXPAND = Decompressor(lambda shard, position: None)
 SCRATCH = tempfile.NamedTemporaryFile()  # noqa: SIM115 - lasts as long as the process
 DECODERS = {
     (module, number, some): module.Decoder(slots_of(schema), range(len(schema))[:: -2 if some else 1], EXPAND)

@@ -15,10 +15,10 @@ from recordfmt.cli.places import place
 from recordfmt.cli.text import print_json, print_table, terminal_width
 from recordfmt.display import counted, printable, size_text, summary
 from recordfmt.export.destination import refuse_datasets_file
-from recordfmt.format.journal import has_unpublished_rows
-from recordfmt.format.parts import find_part
 from recordfmt.format.versions import VERSION
 from recordfmt.schema import Schema
+from recordfmt.table.files import has_unpublished_rows
+from recordfmt.table.opening import open_snapshot
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, in full.")
 _columns_option = click.option(
@@ -50,7 +50,7 @@ def info(path: str, as_json: bool) -> None:
 
     Example: recordfmt info train
     """
-    part = find_part(place(path))
+    part = open_snapshot(place(path))
     manifest, shards = part.manifest, part.manifest.shards
     data_bytes, index_bytes = sum(shard.bytes for shard in shards), sum(shard.index_bytes for shard in shards)
     unfinished = not part.is_lone and has_unpublished_rows(part.folder)

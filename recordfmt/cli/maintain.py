@@ -15,7 +15,7 @@ from recordfmt.display import counted, printable, size_text
 from recordfmt.maintenance import Progress
 from recordfmt.maintenance.reindex import reindex as rebuild_indexes
 from recordfmt.maintenance.repair import repair as salvage
-from recordfmt.writing.job import MODES
+from recordfmt.writer.job import MODES
 
 _ROWS_LOST = 3
 

@@ -12,7 +12,7 @@ from recordfmt.cli.inspect import json_option
 from recordfmt.cli.places import place
 from recordfmt.display import printable
 from recordfmt.export.json_text import json_text
-from recordfmt.queries.table import Result, run_query
+from recordfmt.index.table import Result, run_query
 
 _PAGE_ROWS = 1000
 _WIDEST_PADDING = 60

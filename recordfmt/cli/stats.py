@@ -10,9 +10,9 @@ from recordfmt.cli.inspect import json_option
 from recordfmt.cli.places import place
 from recordfmt.cli.text import print_json, print_table, terminal_width
 from recordfmt.display import counted, printable, size_text
+from recordfmt.index.distributions import measure_of
+from recordfmt.index.histograms import MOST_DISTINCT, Histogram, Range
 from recordfmt.maintenance.summary import FieldSummary, summarize
-from recordfmt.queries.distributions import measure_of
-from recordfmt.queries.histograms import MOST_DISTINCT, Histogram, Range
 
 _LABEL_WIDTH = 40
 

@@ -16,15 +16,15 @@ from recordfmt.convert.source import BadInput, Item, Source, SourceOptions, Text
 from recordfmt.errors import ArgumentError, ExistsError, NotFoundError, SchemaError, UnfinishedError
 from recordfmt.format.encoding import make_encoder
 from recordfmt.format.index import can_index, choose_index
-from recordfmt.format.journal import read_journal
-from recordfmt.format.manifest import Manifest, read_manifest
-from recordfmt.loading.ahead import map_ahead
+from recordfmt.format.manifest import Manifest
+from recordfmt.runtime.ahead import map_ahead
 from recordfmt.schema import Schema
 from recordfmt.schema.classes import class_difference
 from recordfmt.schema.conform import in_schema_order
 from recordfmt.storage import AnyFolder, Folder, LocalPath, Location, StorageOptions, folder_at, is_within, locate
-from recordfmt.writing.job import MODES
-from recordfmt.writing.writer import Writer
+from recordfmt.table.files import read_journal, read_manifest
+from recordfmt.writer.job import MODES
+from recordfmt.writer.writer import Writer
 
 _LISTED = 100
 _AHEAD_BYTES = 64 << 20

@@ -7,13 +7,13 @@ from typing import Any
 import msgpack
 import numpy as np
 
+from recordfmt.dataset import collate
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import SchemaError
 from recordfmt.export.arrow_numbers import number_type, numbers_from_arrow, numbers_to_arrow
 from recordfmt.export.description import Description
 from recordfmt.extras import needs_extra
 from recordfmt.format.record import Record
-from recordfmt.reading import collate
-from recordfmt.reading.dataset import Dataset
 from recordfmt.schema import Field, Schema, images
 from recordfmt.schema.content import Malformed, content_unpacker
 

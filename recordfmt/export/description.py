@@ -3,8 +3,8 @@
 import json
 from typing import Any, NamedTuple
 
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.format.index import can_index
-from recordfmt.reading.dataset import Dataset
 from recordfmt.schema import Schema
 
 

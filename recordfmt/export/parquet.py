@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.export.arrow import arrow_schema, to_arrow
 from recordfmt.extras import needs_extra
-from recordfmt.reading.dataset import Dataset
 
 with needs_extra("tables"):
     import pyarrow.parquet as pq

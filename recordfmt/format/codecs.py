@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from recordfmt.kernel.contract import Bytes, Integers
-from recordfmt.stopwatch import SPENT
+from recordfmt.runtime.timing import SPENT
 
 
-class Expander:
+class Decompressor:
     """Decompresses for the kernel. `dictionary_of(shard, position)` gives a field's dictionary in a shard."""
 
     def __init__(self, dictionary_of: Callable[[int, int], bytes | None]) -> None:

@@ -4,14 +4,12 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from recordfmt import kernel, limits
-from recordfmt.errors import CorruptError, NotFoundError, UnsupportedError
+from recordfmt import kernel
+from recordfmt.errors import CorruptError
 from recordfmt.format.manifest import Manifest, ShardEntry
 from recordfmt.format.versions import check_requires, check_version
-from recordfmt.storage import AnyFolder
 
 JOURNAL = ".pending"
-_LARGEST = 4 * limits.MANIFEST_BYTES  # it may list the shards of the old manifest, the new one and a discarded job
 
 
 @dataclass
@@ -61,13 +59,9 @@ def publish_line(digest: str, obsolete: list[ShardEntry]) -> bytes:
     return _line({"publish": digest, "obsolete": _stored(obsolete)})
 
 
-def read_journal(folder: AnyFolder) -> Journal | None:
-    """None if there is none."""
-    try:
-        *lines, _torn = (folder.read(JOURNAL, _LARGEST) or b"").split(b"\n")
-    except NotFoundError:
-        return None
-    path = folder.describe(JOURNAL)
+def parse_journal(data: bytes, path: str) -> Journal:
+    """Return the journal that a file holds, without a last line that was cut short. `path` is for messages."""
+    *lines, _torn = data.split(b"\n")
     try:
         for number, line in enumerate(lines, 1):
             if line[:9] != b"%08x " % kernel.crc32c(line[9:]):
@@ -89,12 +83,3 @@ def read_journal(folder: AnyFolder) -> Journal | None:
             "shards that the job sealed, and deleting the journal gives the job up"
         ) from None
     return journal
-
-
-def has_unpublished_rows(folder: AnyFolder) -> bool:
-    """Whether a job that adds rows is at work, or was left unfinished."""
-    try:
-        journal = read_journal(folder)
-    except (CorruptError, UnsupportedError):
-        return True
-    return journal is not None and journal.kind != "reindex"

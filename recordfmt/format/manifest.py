@@ -9,12 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from recordfmt import kernel, limits
-from recordfmt.errors import ArgumentError, CorruptError, NotFoundError
+from recordfmt.errors import ArgumentError, CorruptError
 from recordfmt.format.index import check_index
 from recordfmt.format.versions import VERSION, check_requires, check_version
 from recordfmt.schema import Schema
 from recordfmt.schema.nested import is_too_deep
-from recordfmt.storage import AnyFolder
 
 MANIFEST = "manifest.json"
 _ENDING_SIZE = 25
@@ -150,15 +149,8 @@ def _ending(checked: bytes | memoryview) -> bytes:
     return b'"checksum": "%08x"\n}\n' % kernel.crc32c(checked)
 
 
-def read_manifest(folder: AnyFolder) -> Manifest | None:
-    """None if there is none."""
-    path = folder.describe(MANIFEST)
-    try:
-        data = folder.read(MANIFEST, limits.MANIFEST_BYTES)
-    except NotFoundError:
-        return None
-    if data is None:
-        raise CorruptError(f"{path} is above the limit of 256 MiB")
+def parse_manifest(data: bytes, path: str) -> Manifest:
+    """Return the manifest that a file holds. `path` is for messages."""
     advice = "`recordfmt repair` can make a new dataset from the shards"
     try:
         stored = json.loads(data.decode(), parse_constant=_refuse_constant)

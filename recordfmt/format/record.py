@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from recordfmt import kernel
-from recordfmt.format.codecs import Expander
+from recordfmt.format.codecs import Decompressor
 from recordfmt.kernel.contract import Bytes, Column, Damage, Fault, Integers, Kind, Layout, Slot
-from recordfmt.ragged import Ragged
+from recordfmt.ragged import Ragged, join_rows
+from recordfmt.runtime.timing import SPENT
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.content import Malformed, content_unpacker, extent_names
 from recordfmt.schema.images import NoRgbForm, Undecodable, plan_rgb
-from recordfmt.stopwatch import SPENT
 
 T = TypeVar("T")
 Record = dict[str, Any]
@@ -65,9 +65,11 @@ class Unreadable(Exception):
 class RecordReader:
     """Turns spans into the records and batches that users get. Its methods raise `Unreadable`."""
 
-    def __init__(self, schema: Schema, fields: Sequence[Field], images: str, expander: Expander) -> None:
+    def __init__(self, schema: Schema, fields: Sequence[Field], images: str, decompressor: Decompressor) -> None:
         self._schema = schema
-        self.decoder = kernel.Decoder(slots_of(schema), [schema.positions[field.name] for field in fields], expander)
+        self.decoder = kernel.Decoder(
+            slots_of(schema), [schema.positions[field.name] for field in fields], decompressor
+        )
         self.heads_only = all(field.is_scalar for field in fields)
         self.unpackers = {field.name: unpack for field in fields if (unpack := content_unpacker(field, images))}
         self._columns = [
@@ -164,7 +166,7 @@ def _public_column(field: Field, column: Column) -> Any:
 
 
 def picture_column(field: Field, pictures: list[Any]) -> Ragged:
-    return Ragged._join(pictures, field.dtype, (-1, -1, 3), field.nullable)
+    return join_rows(pictures, field.dtype, (-1, -1, 3), field.nullable)
 
 
 def masked(values: Any, nulls: Any) -> Any:

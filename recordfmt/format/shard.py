@@ -11,7 +11,7 @@ import numpy as np
 
 from recordfmt import kernel, limits
 from recordfmt.errors import CorruptError, SchemaError
-from recordfmt.format.codecs import Expander
+from recordfmt.format.codecs import Decompressor
 from recordfmt.format.index import check_index
 from recordfmt.format.record import RecordReader
 from recordfmt.format.versions import VERSION, check_requires, check_version
@@ -54,7 +54,9 @@ class Header:
 
     def reader(self, fields: Sequence[Field]) -> RecordReader:
         """For records of this one shard, with images left as bytes."""
-        return RecordReader(self.schema, fields, "bytes", Expander(lambda shard, position: self.dictionary(position)))
+        return RecordReader(
+            self.schema, fields, "bytes", Decompressor(lambda shard, position: self.dictionary(position))
+        )
 
 
 class Trailer(NamedTuple):

@@ -8,15 +8,16 @@ from typing import Any
 from recordfmt.arguments import choice
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.index import choose_index
-from recordfmt.format.index_builder import IndexFile
-from recordfmt.format.journal import has_unpublished_rows
 from recordfmt.format.manifest import Manifest
-from recordfmt.format.parts import Part, check_same_schema, find_part
+from recordfmt.index.builder import IndexFile, build_index
 from recordfmt.maintenance import Progress, Tally
 from recordfmt.schema.classes import all_classes, class_difference
 from recordfmt.storage import Location, StorageOptions, folder_at
-from recordfmt.writing.job import MODES, Job, open_job
-from recordfmt.writing.options import check_metadata
+from recordfmt.table.files import has_unpublished_rows
+from recordfmt.table.opening import open_snapshot
+from recordfmt.table.snapshot import Snapshot, check_same_schema
+from recordfmt.writer.job import MODES, Job, open_job
+from recordfmt.writer.options import check_metadata
 
 
 def merge(
@@ -38,7 +39,7 @@ def merge(
     overrides = check_metadata(metadata)
     if isinstance(parts, str | os.PathLike) or not isinstance(parts, Iterable):
         raise ArgumentTypeError(f"parts must be a list of paths, not {parts!r}")
-    found = [find_part(folder_at(part, storage_options)) for part in parts]
+    found = [open_snapshot(folder_at(part, storage_options)) for part in parts]
     if not found:
         raise ArgumentError("there are no parts to merge")
     check_same_schema(found)
@@ -53,7 +54,7 @@ def merge(
     with open_job(folder) as job:
         job.refuse_to_discard()
         job.check_mode(mode)
-        base = [Part(job.folder, job.base)] if mode == "append" and job.base else []
+        base = [Snapshot(job.folder, job.base)] if mode == "append" and job.base else []
         check_same_schema(base + found[:1])
         job.begin("merge", _settings(base, found, overrides), keeps_base=bool(base))
         tally = Tally(progress, sum(entry.bytes for part in found for entry in part.manifest.shards))
@@ -63,7 +64,7 @@ def merge(
     return job.journal.rows
 
 
-def _settings(base: list[Part], parts: list[Part], overrides: dict[str, Any]) -> Manifest:
+def _settings(base: list[Snapshot], parts: list[Snapshot], overrides: dict[str, Any]) -> Manifest:
     manifests = [part.manifest for part in base + parts]
     indexed = [name for part in base or parts for name in part.manifest.index]
     own = [{key: value for key, value in one.metadata.items() if key not in overrides} for one in manifests]
@@ -78,16 +79,16 @@ def _settings(base: list[Part], parts: list[Part], overrides: dict[str, Any]) ->
     return Manifest(first.schema, choose_index(first.schema, indexed), first.compression, metadata)
 
 
-def _adopt(job: Job, part: Part, tally: Tally) -> None:
-    fields, first_row = job.journal.settings.index, 0
-    for entry in part.manifest.shards:
-        file, _, trailer = part.open_shard(entry)
+def _adopt(job: Job, part: Snapshot, tally: Tally) -> None:
+    fields = job.journal.settings.index
+    for fragment in part.fragments():
+        entry = fragment.entry
+        file, _, trailer = fragment.open_shard()
         file.close()
-        if part.manifest.index == fields and part.index_problem(entry) is None:
+        if part.manifest.index == fields and fragment.index_problem() is None:
             adopted = job.folder.adopt_temporary(part.folder, entry.index_path)
             index = IndexFile(adopted, entry.index_sha256, entry.index_bytes)
         else:
-            index = part.build_index(entry, fields, first_row).save(entry.id, job.folder)
+            index = build_index(fragment, fields).save(entry.id, job.folder)
         job.seal(job.folder.adopt_temporary(part.folder, entry.path), trailer, index)
-        first_row += entry.rows
         tally.finish(entry.bytes)

@@ -13,8 +13,8 @@ from recordfmt.maintenance import Progress, Tally
 from recordfmt.maintenance.examine import Damaged, Examination
 from recordfmt.maintenance.survey import Problem, Survey, survey
 from recordfmt.storage import Location, folder_at, is_within
-from recordfmt.writing.job import Job, open_job
-from recordfmt.writing.shard_builder import ShardBuilder
+from recordfmt.writer.job import Job, open_job
+from recordfmt.writer.shard_builder import ShardBuilder
 
 
 @dataclass

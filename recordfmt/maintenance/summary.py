@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from recordfmt.dataset.source import Source
 from recordfmt.format.index import IndexLayout, LengthColumn
 from recordfmt.format.record import RecordReader, Unreadable, spans_of
 from recordfmt.format.shard import read_offsets
+from recordfmt.index.distributions import indexed_values, value_histogram
+from recordfmt.index.histograms import Chunk, Histogram
 from recordfmt.kernel.contract import Integers
-from recordfmt.queries.distributions import indexed_values, value_histogram
-from recordfmt.queries.histograms import Chunk, Histogram
-from recordfmt.reading.source import Source
 from recordfmt.schema import Field
 from recordfmt.schema.classes import class_names
 
@@ -95,14 +95,15 @@ def summarize(source: Source) -> tuple[list[FieldSummary], int]:
 
 def _heads(source: Source) -> Iterator[dict[str, Any]]:
     """Columns of intact heads: a scalar's values, and any other field's codec, stored size and extents."""
-    scalars = RecordReader(source.schema, [one for one in source.schema if one.is_scalar], "bytes", source.expander)
-    others = RecordReader(source.schema, source.schema.fields, "bytes", source.expander)
+    scalars = RecordReader(source.schema, [one for one in source.schema if one.is_scalar], "bytes", source.decompressor)
+    others = RecordReader(source.schema, source.schema.fields, "bytes", source.decompressor)
 
     def read(spans: Any) -> dict[str, Any]:
         return scalars.batch(spans) | others.describe(spans)
 
-    for (part, entry), start in zip(source.shards, source.starts.tolist(), strict=False):
-        file, _, trailer = part.open_shard(entry)
+    for fragment in source.catalog:
+        entry, start = fragment.entry, fragment.first_row
+        file, _, trailer = fragment.open_shard()
         with file:
             for first in range(0, entry.rows, _CHUNK_ROWS):
                 count = min(_CHUNK_ROWS, entry.rows - first)

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from recordfmt.errors import CorruptError, StorageError, UnsupportedError
-from recordfmt.format.journal import JOURNAL, read_journal
-from recordfmt.format.manifest import MANIFEST, Manifest, ShardEntry, read_manifest
-from recordfmt.format.parts import find_part
+from recordfmt.format.journal import JOURNAL
+from recordfmt.format.manifest import MANIFEST, Manifest, ShardEntry
 from recordfmt.maintenance.examine import Damaged
 from recordfmt.storage import AnyFolder, Location, folder_at
+from recordfmt.table.files import read_journal, read_manifest
+from recordfmt.table.opening import open_snapshot
 
 
 class Problem(NamedTuple):
@@ -58,7 +59,7 @@ def survey(location: Location) -> Survey:
     folder = path.parent if path.name == MANIFEST else path
     if not folder.exists():
         if not path.name or not path.parent.has(path.name):
-            find_part(path)  # says that it is not there
+            open_snapshot(path)  # says that it is not there
         return Survey(path.parent, [(path.name, None)])
     names = sorted((name for name in folder.names() if name.endswith(".rec")), key=_natural)
     found = Survey(folder, [(name, None) for name in names])
@@ -73,7 +74,7 @@ def survey(location: Location) -> Survey:
         found.shards = [(entry.path, entry) for entry in found.manifest.shards]
         return found
     if not (names or folder.has(MANIFEST) or folder.has(JOURNAL)):
-        find_part(path)  # says that it is no dataset
+        open_snapshot(path)  # says that it is no dataset
     found.problems.append(Problem(manifest_path, problem))
     if not _use_journal(found):
         found.missing = _gaps(folder)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from recordfmt.errors import NotFoundError, StorageError, UnsupportedError
-from recordfmt.format.journal import has_unpublished_rows
 from recordfmt.format.manifest import ShardEntry
-from recordfmt.format.parts import Part
 from recordfmt.maintenance import Progress, Tally
 from recordfmt.maintenance.examine import Damaged, Examination
 from recordfmt.maintenance.survey import Problem, Survey, survey
 from recordfmt.storage import Location, RemoteFolder, StorageOptions, folder_at
+from recordfmt.table.files import has_unpublished_rows
+from recordfmt.table.snapshot import Fragment, Snapshot
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def _check_index(found: Survey, entry: ShardEntry) -> list[Problem]:
     if found.manifest.digest is None:
         return []  # an unfinished job's, which resuming mends
     try:
-        problem = Part(found.folder, found.manifest).index_problem(entry)
+        problem = Fragment(Snapshot(found.folder, found.manifest), entry, 0).index_problem()
     except StorageError as error:
         _raise_failed_request(found, error)
         problem = str(error)

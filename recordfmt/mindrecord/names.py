@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from recordfmt.errors import ArgumentError
-from recordfmt.format.manifest import read_manifest
 from recordfmt.storage import Folder, LocalPath, locate
+from recordfmt.table.files import read_manifest
 
 METADATA_KEY = "mindrecord"
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from recordfmt.arguments import integer
+from recordfmt.dataset.opening import open as open_dataset
 from recordfmt.errors import ArgumentError, RowError
 from recordfmt.format.record import Record
 from recordfmt.mindrecord.names import datasets_of
 from recordfmt.mindrecord.originals import refuse_original
-from recordfmt.reading.opening import open as open_dataset
 from recordfmt.schema import Field, Schema
 from recordfmt.storage import LocalPath
 

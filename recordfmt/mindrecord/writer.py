@@ -7,12 +7,12 @@ from typing import Any, Self
 from recordfmt.arguments import flag, integer
 from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.format.index import can_index, choose_index
-from recordfmt.format.parts import find_part
 from recordfmt.mindrecord.names import METADATA_KEY, dataset_of
 from recordfmt.mindrecord.originals import refuse_original
 from recordfmt.schema import Schema
 from recordfmt.storage import LocalPath, locate
-from recordfmt.writing.writer import Writer
+from recordfmt.table.opening import open_snapshot
+from recordfmt.writer.writer import Writer
 
 
 class FileWriter:
@@ -33,7 +33,7 @@ class FileWriter:
     def open_for_append(cls, file_name: LocalPath) -> Self:
         """A writer that adds rows to a dataset, with its schema and index."""
         writer = cls(dataset_of(file_name))
-        writer._schema = find_part(writer._path).manifest.schema
+        writer._schema = open_snapshot(writer._path).manifest.schema
         writer._writer = Writer(writer._path, mode="append", resume=False)
         return writer
 

@@ -9,7 +9,7 @@ from ray.data.block import BlockAccessor
 
 from recordfmt.errors import SchemaError
 from recordfmt.format.record import Batch
-from recordfmt.loading.dense import NULL
+from recordfmt.loader.dense import NULL
 from recordfmt.ray.derive import null_columns
 from recordfmt.schema import Schema
 

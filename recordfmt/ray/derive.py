@@ -7,7 +7,7 @@ import pyarrow as pa
 from ray.data import extensions
 
 from recordfmt.errors import SchemaError
-from recordfmt.loading.dense import MASK, NULL
+from recordfmt.loader.dense import MASK, NULL
 from recordfmt.ray.tables import TYPE_KEY, arrow_type, null_suffix
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.conform import in_schema_order

@@ -4,10 +4,10 @@ import copy
 
 import numpy as np
 
+from recordfmt.dataset.dataset import Dataset, Picked, View
+from recordfmt.dataset.rows import Listed, Picking
+from recordfmt.dataset.windows import Windows
 from recordfmt.kernel.contract import Integers
-from recordfmt.reading.dataset import Dataset, Picked, View
-from recordfmt.reading.rows import Listed, Picking
-from recordfmt.reading.windows import Windows
 
 
 def excerpt(dataset: Dataset, rows: range) -> Dataset:

@@ -17,10 +17,10 @@ from recordfmt.ray.options import check_names
 from recordfmt.ray.staging import new_part, staging_in
 from recordfmt.schema import Schema
 from recordfmt.storage import AnyFolder, Location, StorageOptions, folder_at
-from recordfmt.writing.job import MODES, open_job
-from recordfmt.writing.options import Settings, check_metadata
-from recordfmt.writing.write import ExactWriter
-from recordfmt.writing.writer import Writer
+from recordfmt.writer.job import MODES, open_job
+from recordfmt.writer.options import Settings, check_metadata
+from recordfmt.writer.write import ExactWriter
+from recordfmt.writer.writer import Writer
 
 
 def write(

@@ -10,12 +10,12 @@ import ray.data
 from ray.data.block import BlockMetadata
 
 from recordfmt.arguments import choice
+from recordfmt.dataset import opening
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.ray.excerpt import excerpt
 from recordfmt.ray.options import check_names
 from recordfmt.ray.tables import arrow_schema, to_table
-from recordfmt.reading import opening
-from recordfmt.reading.dataset import Dataset
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.images import MODES
 from recordfmt.storage import Location, StorageOptions

@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 from ray.data import extensions
 
+from recordfmt.dataset.dataset import Dataset, Picked
+from recordfmt.dataset.stored import Stored
+from recordfmt.dataset.windows import Windows
 from recordfmt.errors import SchemaError
 from recordfmt.format.record import Batch
-from recordfmt.loading.dense import MASK, NULL, companion, densify
-from recordfmt.reading.dataset import Dataset, Picked
-from recordfmt.reading.stored import Stored
-from recordfmt.reading.windows import Windows
+from recordfmt.loader.dense import MASK, NULL, companion, densify
 from recordfmt.schema import Field, Schema
 
 TYPE_KEY = b"recordfmt.type"  # in an Arrow field's metadata: the type as a schema spells it

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from recordfmt.arguments import integer
+from recordfmt.dataset.dataset import Dataset, Picked
+from recordfmt.dataset.rows import digest
 from recordfmt.errors import ArgumentError, ArgumentTypeError
-from recordfmt.reading.dataset import Dataset, Picked
-from recordfmt.reading.rows import digest
 from recordfmt.samplers.orders import Batches, Rows, as_order, listed
 from recordfmt.schema.refusal import describe
 

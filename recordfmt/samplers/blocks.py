@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from recordfmt.arguments import choice, flag, integer
+from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.rows import chunks
 from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
-from recordfmt.reading.dataset import Dataset
-from recordfmt.reading.rows import chunks
 from recordfmt.samplers.base import BuiltIn, optional_count
 from recordfmt.samplers.orders import Rows, shuffled
 

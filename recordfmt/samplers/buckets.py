@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfmt.arguments import flag
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError
 from recordfmt.kernel.contract import Integers
-from recordfmt.reading.dataset import Dataset
 from recordfmt.samplers.base import BuiltIn, Sampler, optional_count
 from recordfmt.samplers.orders import Batches, shuffled
 

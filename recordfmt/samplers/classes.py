@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfmt.arguments import flag, integer
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError
 from recordfmt.format.order import permutation
+from recordfmt.index.columns import Labels
 from recordfmt.kernel.contract import Integers
-from recordfmt.queries.columns import Labels
-from recordfmt.reading.dataset import Dataset
 from recordfmt.samplers.base import BuiltIn, Sampler, optional_count
 from recordfmt.samplers.orders import Batches, Rows, listed, shuffled
 from recordfmt.samplers.simple import draw_count

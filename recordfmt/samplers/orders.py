@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from recordfmt.dataset.rows import out_of_range
 from recordfmt.errors import ArgumentTypeError
 from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
-from recordfmt.reading.rows import out_of_range
 from recordfmt.schema.refusal import describe
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from recordfmt.arguments import flag, integer
+from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.rows import out_of_range
 from recordfmt.errors import ArgumentError
 from recordfmt.format.order import permutation, words
-from recordfmt.reading.dataset import Dataset
-from recordfmt.reading.rows import out_of_range
 from recordfmt.samplers.base import BuiltIn, optional_count
 from recordfmt.samplers.orders import Rows, checked, listed, row_numbers, shuffled
 

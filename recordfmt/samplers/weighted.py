@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.arguments import flag
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.order import permutation, quotas, words
 from recordfmt.kernel.contract import Integers
-from recordfmt.reading.dataset import Dataset
 from recordfmt.samplers.base import BuiltIn, optional_count
 from recordfmt.samplers.orders import Rows, listed
 from recordfmt.samplers.simple import draw_count

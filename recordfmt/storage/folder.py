@@ -78,7 +78,7 @@ class Folder:
 
     open_whole = open_failing
 
-    def announce(self, name: str, *ranges: tuple[int, int]) -> None:
+    def readahead(self, name: str, *ranges: tuple[int, int]) -> None:
         """Have the system start reading at these offsets and sizes. Only a hint: the read reports any failure."""
         if hasattr(os, "posix_fadvise"):
             with contextlib.suppress(OSError, OverflowError):

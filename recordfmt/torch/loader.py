@@ -9,11 +9,11 @@ import torch
 import torch.utils.data
 
 from recordfmt.arguments import choice, integer
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError
-from recordfmt.loading.fetch import Fetched, Fetcher
-from recordfmt.loading.loader import Loader, share
-from recordfmt.loading.schedule import Place, Schedule, Step
-from recordfmt.reading.dataset import Dataset
+from recordfmt.loader.fetch import Fetched, Fetcher
+from recordfmt.loader.loader import Loader, share
+from recordfmt.loader.schedule import Cursor, Schedule, Step
 from recordfmt.samplers import Sampler
 from recordfmt.torch import tensors
 
@@ -91,7 +91,7 @@ class DataLoader(Loader):
         """The pass begins with its first batch, as Lightning sets the epoch after it has made the iterator."""
         yield from super().__iter__()
 
-    def _schedule(self, place: Place) -> Schedule:
+    def _schedule(self, place: Cursor) -> Schedule:
         if self._follows_group:  # asked each time, since a trainer may form the group after the loader is made
             size, drop_last, (ranks, rank) = self._sharing.batch_size, self._sharing.drop_last, _group() or (None, None)
             self._sharing = share(self.dataset, self._sampler, size, ranks, rank, self._group_remainder, drop_last)

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from recordfmt.arguments import choice
+from recordfmt.dataset import collate as collating
 from recordfmt.errors import SchemaError
 from recordfmt.format.record import Batch, Record
-from recordfmt.loading.dense import densify
+from recordfmt.loader.dense import densify
 from recordfmt.ragged import Ragged
-from recordfmt.reading import collate as collating
 from recordfmt.schema import Schema
 
 RAGGED_FORMS = ("pad", "list", "jagged")

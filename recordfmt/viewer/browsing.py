@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from recordfmt.reading.dataset import Dataset
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.schema.classes import class_names
 from recordfmt.viewer.charts import Bar, Chart, make_charts
 

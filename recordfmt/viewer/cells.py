@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.display import printable, size_text, summary
 from recordfmt.errors import CorruptError, Error
-from recordfmt.reading.dataset import Dataset
 from recordfmt.schema import Field
 from recordfmt.viewer.pictures import Picture, pictures_in
 

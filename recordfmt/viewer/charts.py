@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recordfmt.format.index import quote
-from recordfmt.queries.distributions import indexed_lengths, indexed_values, measure_of, value_histogram
-from recordfmt.queries.histograms import Chunk, Histogram, Range
-from recordfmt.queries.indexes import Indexes
-from recordfmt.queries.tokens import CONSTANTS, KINDS
+from recordfmt.index.distributions import indexed_lengths, indexed_values, measure_of, value_histogram
+from recordfmt.index.histograms import Chunk, Histogram, Range
+from recordfmt.index.indexes import Indexes
+from recordfmt.index.tokens import CONSTANTS, KINDS
 
 _MOST_CHARTS = 12
 _LONGEST_LITERAL = 500

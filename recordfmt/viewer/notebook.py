@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from recordfmt.dataset.dataset import Dataset
 from recordfmt.display import counted, printable
-from recordfmt.reading.dataset import Dataset
 from recordfmt.schema import Field, Schema, images
 from recordfmt.schema.classes import class_names
 from recordfmt.viewer.cells import Cell, cell, show

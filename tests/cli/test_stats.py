@@ -10,8 +10,8 @@ import pytest
 import support
 
 import recordfmt as rf
+from recordfmt.index import distributions
 from recordfmt.maintenance import summary
-from recordfmt.queries import distributions
 
 
 def stats(path):

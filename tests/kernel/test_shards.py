@@ -7,7 +7,7 @@ import pytest
 import support
 from support import SCHEMA, assert_same, record
 
-from recordfmt.format.codecs import Expander
+from recordfmt.format.codecs import Decompressor
 from recordfmt.format.record import layout_of, slots_of
 from recordfmt.format.shard import TRAILER_SIZE, read_trailer
 from recordfmt.kernel import native, twin
@@ -38,7 +38,9 @@ class Opened:
 
     def read(self, rows, wanted=range(4), reach=EVERYTHING):
         spans = self.shards.locate(np.array(rows, np.int64), reach)
-        decoder = self.module.Decoder(slots_of(Schema.parse(SCHEMA)), wanted, Expander(lambda shard, position: None))
+        decoder = self.module.Decoder(
+            slots_of(Schema.parse(SCHEMA)), wanted, Decompressor(lambda shard, position: None)
+        )
         return None if spans is None else decoder.records(spans)
 
 

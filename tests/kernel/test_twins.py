@@ -11,7 +11,7 @@ from support.strategies import datasets
 
 from recordfmt import kernel
 from recordfmt.errors import SchemaError
-from recordfmt.format.codecs import Expander
+from recordfmt.format.codecs import Decompressor
 from recordfmt.format.compression import Compressor, Recipe
 from recordfmt.format.encoding import make_encoder
 from recordfmt.format.record import layout_of, slots_of
@@ -42,7 +42,7 @@ def encode(module, schema, records, compress=False):
 
 def decode(module, method, schema, wanted, buffer, bounds):
     rows = np.arange(len(bounds) - 1)
-    decoder = module.Decoder(slots_of(schema), wanted, Expander(lambda shard, position: None))
+    decoder = module.Decoder(slots_of(schema), wanted, Decompressor(lambda shard, position: None))
     try:
         return getattr(decoder, method)(module.Spans(buffer, bounds[:-1], bounds[1:], rows, rows))
     except Damage as damage:

@@ -8,8 +8,8 @@ import pytest
 from support import assert_same, records_of, shards
 
 import recordfmt as rf
-from recordfmt.format.parts import find_part
 from recordfmt.maintenance.repair import repair
+from recordfmt.table.opening import open_snapshot
 
 SCHEMA = {"id": "int16", "x": "int32[-1]", "text": "string?", "meta": "msgpack"}
 RECORDS = [
@@ -67,10 +67,10 @@ def test_reading_is_right_or_refused_and_verify_notices(stored, pattern, how):
 @pytest.mark.parametrize("how", ["flip", "cut"])
 def test_verify_notices_in_an_index(path, how):
     rf.write(path, [{"id": 7}])
-    (index,), part = path.glob("*.db"), find_part(path)
+    (index,), snapshot = path.glob("*.db"), open_snapshot(path)
     for at in harms(index, how):
         assert [problem.file for problem in rf.verify(path).problems] == [str(index)], at
-    assert part.index_problem(part.manifest.shards[0]) is None
+    assert snapshot.fragments()[0].index_problem() is None
     print(f"{index.stat().st_size} cases")
 
 

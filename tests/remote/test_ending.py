@@ -65,7 +65,7 @@ def test_a_loop_that_is_left_does_not_wait_for_what_is_fetched_ahead(bucket, pro
 def test_a_pass_that_is_closed_at_exit_waits_for_no_frozen_thread():
     code = """
         import os, threading
-        from recordfmt.storage.remote.pool import new_pool
+        from recordfmt.runtime.executor import new_pool
 
         class Pass:
             def __del__(self):

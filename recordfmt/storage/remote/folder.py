@@ -100,7 +100,7 @@ class RemoteFolder:
             self.store.delete(self.key(name))
 
     def remove_tree(self) -> None:
-        from recordfmt.storage.remote.pool import gather
+        from recordfmt.runtime.executor import gather
 
         objects, prefixes = self.store.list(self.prefix)
         gather(self.store.delete, objects)
@@ -125,7 +125,7 @@ class RemoteFile(Readable):
         return data[offset - start : end - start]
 
     def chunks(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
-        from recordfmt.storage.remote.pool import gather
+        from recordfmt.runtime.executor import gather
 
         end = self.size if end is None else min(end, self.size)
         spans = [(offset, min(offset + _PIECE, end)) for offset in range(start, end, _PIECE)]

@@ -11,9 +11,9 @@ import sys
 import threading
 from typing import Any
 
+from recordfmt.runtime.executor import interruptibly
 from recordfmt.storage.remote import calls
 from recordfmt.storage.remote.calls import Call, Failed
-from recordfmt.storage.remote.pool import interruptibly
 
 _is_forked = False
 _relay: "_Relay | None" = None

@@ -1,0 +1,238 @@
+"""Filling an index from a shard's records."""
+
+import hashlib
+import sqlite3
+import tempfile
+import weakref
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from recordfmt import kernel
+from recordfmt.errors import StorageError
+from recordfmt.format.index import IndexLayout, large_integer, quote
+from recordfmt.format.record import Unreadable, spans_of
+from recordfmt.format.shard import Header, read_run, runs
+from recordfmt.index import sqlite_pages
+from recordfmt.kernel.contract import Integers
+from recordfmt.ragged import Ragged
+from recordfmt.schema import Field
+from recordfmt.storage import Folder
+from recordfmt.table.snapshot import Fragment
+
+if TYPE_CHECKING:
+    from recordfmt.storage.remote.staged import StagedFolder
+
+_VARIABLES = 1000  # for each statement: many rows at once, but still quick to compile
+_SMALL_BYTES = 8 << 20  # an index up to this size goes to the dataset straight from memory
+_HELD_BYTES = 16 << 20
+_DECLARED = {int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
+
+
+class IndexFile(NamedTuple):
+    """A finished index under a temporary name."""
+
+    name: str
+    sha256: str
+    size: int
+
+
+@contextmanager
+def _scratch_work() -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.OperationalError, OSError) as error:
+        if isinstance(error, StorageError):
+            raise
+        raise StorageError(f"cannot build an index in {tempfile.gettempdir()} (see TMPDIR): {error}") from error
+    except (sqlite3.DataError, OverflowError) as error:
+        raise StorageError(f"a value is too large for SQLite to index: {error}") from error
+
+
+class IndexBuilder:
+    """Works in a temporary database, which SQLite moves from memory to the local disk as it grows.
+
+    While the table `records` is small and all numbers, its rows are only held, to be laid out by `sqlite_pages`.
+    """
+
+    def __init__(self, header: Header, layout: IndexLayout) -> None:
+        self._layout = layout
+        self._values = header.reader(layout.indexed)
+        self._extents = header.reader(list(dict.fromkeys(column.field for column in layout.lengths)))
+        self.rows = 0
+        self._connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        weakref.finalize(self, self._connection.close).atexit = False
+        can_serialize = hasattr(self._connection, "serialize")
+        is_narrow = len(layout.singles) + len(layout.lengths) < sqlite_pages.MOST_COLUMNS
+        self._held: list[list[Any]] | None = [] if can_serialize and is_narrow and not layout.lists else None
+        for setting in ("journal_mode = OFF", "auto_vacuum = NONE", f"page_size = {sqlite_pages.PAGE_SIZE}"):
+            self._connection.execute(f"PRAGMA {setting}")
+        self._connection.execute("BEGIN")
+        for table, columns in layout.tables().items():
+            definitions = [f"{quote(name)} {_DECLARED[kind]}" for name, kind in columns.items()]
+            definitions[0] += " PRIMARY KEY" * (table == "records")
+            self._connection.execute(f"CREATE TABLE {quote(table)} ({', '.join(definitions)})")
+
+    def add(self, spans: kernel.Spans, offsets: Integers) -> None:
+        """The next records of the shard. Raises `Unreadable` for a damaged one."""
+        layout, batch, described = self._layout, self._values.batch(spans), self._extents.describe(spans)
+        rows = np.arange(self.rows, self.rows + len(offsets))
+        with _scratch_work():
+            columns: list[Any] = [offsets]
+            columns += [self._cells(field, batch[field.name], rows) for field in layout.singles]
+            for _, field, extent in layout.lengths:
+                table = described[field.name]
+                columns.append(_with_nulls(table[:, 2 + extent].copy(), table[:, 0] < 0))
+            if len(rows):
+                self._add_records(columns)
+            for field in layout.lists:
+                items, counts = _flatten(batch[field.name])
+                owners = np.repeat(rows, counts)
+                self._insert(layout.items_table(field), [owners, self._cells(field, items, owners)])
+        self.rows += len(offsets)
+
+    def finish(self, shard_id: str, path: Path) -> None:
+        """Write the database to a file on the local disk."""
+        with _scratch_work(), closing(self):
+            self._complete(shard_id)
+            if self._held:
+                with path.open("wb") as file:
+                    file.writelines(self._lay_out(self._held))
+            else:
+                self._copy_to(path)
+
+    def save(self, shard_id: str, folder: "Folder | StagedFolder") -> IndexFile:
+        """Write the database to a synced temporary file of the dataset, whose file system may lock badly."""
+        digest = hashlib.sha256()
+        with _scratch_work(), closing(self):
+            self._complete(shard_id)
+            with closing(self._chunks()) as chunks, folder.create_temporary() as copy:
+                for chunk in chunks:
+                    digest.update(chunk)
+                    copy.write(chunk)
+                copy.sync()
+        return IndexFile(copy.path.name, digest.hexdigest(), copy.size)
+
+    def close(self) -> None:
+        self._held = None
+        self._connection.close()
+
+    def _add_records(self, columns: list[Any]) -> None:
+        if self._held is not None:
+            size = 8 * len(columns) * (self.rows + len(columns[0]))
+            if size <= _HELD_BYTES and all(isinstance(column, np.ndarray) for column in columns):
+                self._held.append(columns)
+                return
+            held, self._held = self._held, None
+            for number, earlier in enumerate(held):
+                self._insert_records(earlier, is_first=number == 0)
+        self._insert_records(columns, is_first=self.rows == 0)
+
+    def _insert_records(self, columns: list[Any], is_first: bool) -> None:
+        if is_first:  # SQLite numbers the others on from this one, which is faster
+            self._insert("records", [[0], *(column[:1] for column in columns)])
+            columns = [column[1:] for column in columns]
+        self._insert("records", columns, "NULL,")
+
+    def _lay_out(self, held: list[list[Any]]) -> Iterator[bytes]:
+        pages = sqlite_pages.Pages(self._connection.serialize())
+        roots = dict(self._connection.execute("SELECT name, rootpage FROM sqlite_master"))
+        names = list(self._layout.tables()["records"])[1:]
+        columns = dict(zip(names, map(np.concatenate, zip(*held, strict=True)), strict=True))
+        held.clear()
+        pages.fill_table(roots["records"], list(columns.values()))
+        for tree, (_, name) in self._layout.trees().items():
+            pages.fill_index(roots[tree], columns[name])
+        return pages.chunks()
+
+    def _complete(self, shard_id: str) -> None:
+        self._insert("shard", [[shard_id], [self.rows]])
+        for name, (table, column) in self._layout.trees().items():
+            self._connection.execute(f"CREATE INDEX {quote(name)} ON {quote(table)} ({quote(column)})")
+        self._connection.execute("COMMIT")
+
+    def _copy_to(self, path: Path) -> None:
+        with closing(sqlite3.connect(path)) as target:
+            target.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+            self._connection.backup(target)
+
+    def _chunks(self) -> Generator[bytes, None, None]:
+        if self._held:
+            yield from self._lay_out(self._held)
+            return
+        pages, size = (self._connection.execute(f"PRAGMA page_{what}").fetchone()[0] for what in ("count", "size"))
+        if pages * size <= _SMALL_BYTES and hasattr(self._connection, "serialize"):
+            yield self._connection.serialize()
+            return
+        with tempfile.TemporaryDirectory(prefix="recordfmt-") as scratch:
+            self._copy_to(Path(scratch, "index.db"))
+            with Folder(Path(scratch)).open("index.db") as local:
+                yield from local.chunks()
+
+    def _cells(self, field: Field, column: Any, rows: Integers) -> Any:
+        """An array of int64 or float64 where that can hold them, and else a list."""
+        if isinstance(column, list):
+            return column
+        values: Any = np.asarray(column)
+        if "float" in field.type:
+            with np.errstate(invalid="ignore"):
+                values = values.astype(np.float64)
+            if nans := rows[np.isnan(values)].tolist():
+                self._insert("nans", [[self._layout.schema.positions[field.name]] * len(nans), nans])
+                values = values.tolist()  # SQLite makes them NULL
+        elif field.type == "uint64" and values.max(initial=0) >= 1 << 63:
+            values = list(map(large_integer, values.tolist()))
+        else:
+            values = values.astype(np.int64, copy=False)
+        return _with_nulls(values, column.mask) if hasattr(column, "mask") else values
+
+    def _insert(self, table: str, columns: list[Any], before: str = "") -> None:
+        width, count = len(columns), len(columns[0])
+        cells: list[Any] = [None] * (width * count)
+        for number, column in enumerate(columns):
+            cells[number::width] = column if isinstance(column, list) else column.tolist()
+        done = 0
+        # Few sizes of statement, so that SQLite's cache keeps them.
+        for together in (max(_VARIABLES // width, 1), max(_VARIABLES // width // 16, 1), 1):
+            step = together * width
+            end = len(cells) - (len(cells) - done) % step
+            if end > done:
+                marks = ",".join([f"({before}{','.join('?' * width)})"] * together)
+                groups = (cells[start : start + step] for start in range(done, end, step))
+                self._connection.executemany(f"INSERT INTO {quote(table)} VALUES {marks}", groups)
+            done = end
+
+
+def _with_nulls(cells: Any, nulls: Any) -> Any:
+    if nulls.any():
+        cells = cells if isinstance(cells, list) else cells.tolist()
+        for at in np.flatnonzero(nulls).tolist():
+            cells[at] = None
+    return cells
+
+
+def _flatten(column: Any) -> tuple[Any, Any]:
+    """A list column's items, and how many each row has."""
+    if isinstance(column, Ragged):
+        return column.values, np.diff(column.offsets)
+    if isinstance(column, list):
+        return [item for items in column for item in items or ()], [len(items or ()) for items in column]
+    present = ~np.ma.getmaskarray(column)
+    return np.asarray(column)[present], present.sum(axis=1)
+
+
+def build_index(fragment: Fragment, fields: tuple[str, ...]) -> IndexBuilder:
+    """Return a builder that has been given all records of a fragment's shard, to index these fields."""
+    file, header, trailer = fragment.open_shard()
+    builder = IndexBuilder(header, IndexLayout(header.schema, fields))
+    with file:
+        for row, offsets in runs(file, trailer):
+            try:
+                builder.add(spans_of(*read_run(file, offsets), row), offsets[:-1])
+            except Unreadable as unreadable:
+                builder.close()
+                raise fragment.row_error(row + unreadable.at, unreadable) from None
+    return builder

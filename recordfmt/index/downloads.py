@@ -1,0 +1,46 @@
+"""SQLite reads only local files, so a remote index is copied first."""
+
+import hashlib
+from pathlib import Path
+
+from recordfmt.errors import NotFoundError
+from recordfmt.format.manifest import ShardEntry
+from recordfmt.storage import OutputFile, RemoteFolder
+from recordfmt.table.snapshot import INDEX_MISSING, INDEX_WRONG
+
+_PIECE = 32 << 20
+
+
+class _OtherSize(Exception):
+    pass
+
+
+def download_index(folder: RemoteFolder, entry: ShardEntry, path: Path) -> str | None:
+    """Gives why it cannot be used, if it cannot."""
+    try:
+        for fresh in (False, True):  # the damage may have been done on the way, and cached
+            path.unlink(missing_ok=True)
+            if _copy(folder, entry, path, fresh) == entry.index_sha256:
+                return None
+    except NotFoundError:
+        return INDEX_MISSING
+    except _OtherSize:
+        pass
+    return INDEX_WRONG
+
+
+def _copy(folder: RemoteFolder, entry: ShardEntry, path: Path, fresh: bool) -> str:
+    size, digest = entry.index_bytes, hashlib.sha256()
+
+    def fetch(start: int, end: int) -> memoryview:
+        reply = folder.store.get(folder.key(entry.index_path), (start, end))
+        if reply.size != size:
+            raise _OtherSize
+        return memoryview(reply.data)
+
+    with OutputFile(path) as copy:
+        for start in range(0, size, _PIECE):
+            piece = folder.cached(entry.index_sha256, size, start, min(start + _PIECE, size), fetch, fresh)
+            digest.update(piece)
+            copy.write(piece)
+    return digest.hexdigest()

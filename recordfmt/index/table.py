@@ -1,0 +1,200 @@
+"""SQL over all of a dataset's indexes as one table.
+
+SQLite attaches at most ten files, so the columns that a statement reads are copied into a temporary database.
+"""
+
+import contextlib
+import re
+import sqlite3
+import warnings
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from recordfmt.arguments import suggestion
+from recordfmt.errors import ArgumentError, Error, SchemaError, StorageError
+from recordfmt.format.index import quote
+from recordfmt.index.indexes import Indexes
+from recordfmt.index.statement import Statement, fold
+from recordfmt.schema import Field
+
+_DECLARED = {int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
+_READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
+_REFUSED_FUNCTIONS = ("load_extension", "fts3_tokenizer")
+_PAGE_ROWS = 4096
+
+
+class Result(NamedTuple):
+    names: list[str]
+    rows: Iterator[tuple[Any, ...]]
+
+
+@contextlib.contextmanager
+def run_query(indexes: Indexes, sql: str) -> Iterator[Result]:
+    """The rows are computed as they are taken."""
+    statement = Statement(sql, indexes)
+    with contextlib.closing(sqlite3.connect("")) as connection:  # with no name, it spills to a file that nobody sees
+        try:
+            yield _Database(connection, indexes).run(statement)
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", "") == "SQLITE_INTERRUPT":
+                raise KeyboardInterrupt from None
+            raise _explained(error, indexes) from None
+
+
+class _Database:
+    def __init__(self, connection: sqlite3.Connection, indexes: Indexes) -> None:
+        self._connection, self._indexes, self._layout = connection, indexes, indexes.layout
+        self._read: set[tuple[str | None, str | None]] = set()
+        self._tables = _tables(indexes)
+        connection.execute("PRAGMA journal_mode = OFF")
+        # Python runs its signal handlers only between its own instructions, and Ctrl-C's exception stops SQLite.
+        connection.set_progress_handler(lambda: 0, 20_000)
+        for table, columns in self._tables.items():
+            declared = ", ".join(f"{quote(name)} {_DECLARED[kind]}" for name, kind in columns.items())
+            # With a rowid, a field of that name that is not indexed would be answered by it.
+            ending = ", PRIMARY KEY (_row)) WITHOUT ROWID" if table == "records" else ")"
+            connection.execute(f"CREATE TABLE {quote(table)} ({declared}{ending}")
+
+    def run(self, statement: Statement) -> Result:
+        connection, layout, names = self._connection, self._layout, statement.names
+        connection.set_authorizer(self._authorize)
+        connection.execute(f"EXPLAIN {statement.sql}", statement.values).close()
+        connection.set_authorizer(None)
+        # The authorizer knows what * stands for, but is not told of the columns of USING and NATURAL.
+        columns = [
+            name
+            for name in list(self._tables["records"])[1:]
+            if ("records", name) in self._read or fold(name) in names or b"natural" in names
+        ]
+        tables = {table for table in self._tables if fold(table) in names} | {table for table, _ in self._read}
+        read = []
+        if "records" in tables:
+            self._copy_records(columns)
+            singles = {layout.columns[field.name]: field for field in layout.singles}
+            read += [(singles[name], "records", name) for name in columns if name in singles]
+        for field in layout.lists:
+            if (table := layout.items_table(field)) in tables:
+                self._copy_items(table)
+                read.append((field, table, "value"))
+        if "nans" in tables or any("float" in field.type for field, _, _ in read):
+            self._copy_nans()
+        connection.commit()
+        for field, table, column in read:
+            for caveat in self._caveats(statement, field, quote(table), quote(column)):
+                warnings.warn(f"field {field.name!r} {caveat}", RuntimeWarning, stacklevel=2)
+        connection.execute("PRAGMA query_only = ON")
+        connection.set_authorizer(self._authorize)
+        cursor = connection.execute(statement.sql, statement.values)
+        if cursor.description is None:
+            raise ArgumentError("a query can only read; it must be one SELECT")
+        given = [column[0] for column in cursor.description]
+        large = {column for field, _, column in read if field.type == "uint64"}
+        places = {at for at, name in enumerate(given) if name in large}
+        rows = (_with_integers(row, places) for row in cursor) if places else cursor
+        return Result(list(map(statement.heading, given)), rows)
+
+    def _authorize(self, action: int, first: str | None, second: str | None, *origin: str | None) -> int:
+        if action == sqlite3.SQLITE_READ:
+            self._read.add((first, second))
+        refused = action not in _READING or (action == sqlite3.SQLITE_FUNCTION and second in _REFUSED_FUNCTIONS)
+        return sqlite3.SQLITE_DENY if refused else sqlite3.SQLITE_OK
+
+    def _copy_records(self, columns: list[str]) -> None:
+        indexes, listed = self._indexes, "".join(f", {quote(name)}" for name in columns)
+        select = f"SELECT _row + ?{listed} FROM records WHERE _row >= ? AND _row < ?"
+        insert = f"INSERT INTO records (_row{listed}) VALUES (?{', ?' * len(columns)})"
+        for shard in range(len(indexes)):
+            start, count = indexes.starts[shard], indexes.rows(shard)
+            for first in range(0, count, _PAGE_ROWS):
+                end = min(first + _PAGE_ROWS, count)
+                rows = indexes.ask(shard, select, [start, first, end])
+                if len(rows) != end - first:
+                    raise indexes.malformed(shard)
+                self._connection.executemany(insert, rows)
+
+    def _pages(self, table: str, column: str) -> Iterator[list[Any]]:
+        """Of the row in the dataset and this column."""
+        select = f"SELECT _row + ?, {column}, rowid FROM {quote(table)} WHERE rowid > ? ORDER BY rowid LIMIT ?"
+        for shard in range(len(self._indexes)):
+            done = -1
+            while rows := self._indexes.ask(shard, select, [self._indexes.starts[shard], done, _PAGE_ROWS]):
+                done = rows[-1][2]
+                yield [row[:2] for row in rows]
+
+    def _copy_items(self, table: str) -> None:
+        for rows in self._pages(table, "value"):
+            self._connection.executemany(f"INSERT INTO {quote(table)} VALUES (?, ?)", rows)
+        self._connection.execute(f"CREATE INDEX {quote('rows_of_' + table)} ON {quote(table)} (_row)")
+
+    def _copy_nans(self) -> None:
+        names = dict(enumerate(self._indexes.schema.positions))
+        for rows in self._pages("nans", "field"):
+            named = ((row, names.get(position)) for row, position in rows)
+            self._connection.executemany("INSERT INTO nans VALUES (?, ?)", named)
+
+    def _caveats(self, statement: Statement, field: Field, table: str, column: str) -> Iterator[str]:
+        def has(rows: str, *values: Any) -> bool:
+            return bool(self._connection.execute(f"SELECT 1 FROM {rows} LIMIT 1", values).fetchall())
+
+        nans = [f"{table} WHERE value IS NULL"] if field.shape else ["nans WHERE field = ?", field.name]
+        if "float" in field.type and field not in statement.asked_for_nan and has(*nans):
+            name = "value" if field.shape else field.name
+            yield f"has NaN, which SQL takes for NULL; isnan({name}) tells those rows apart"
+        if field.type == "uint64" and has(f"{table} WHERE {column} >= ''"):
+            yield (
+                "has values from 2^63, which SQL holds as text of 20 digits; they sort, group and compare with a "
+                "number rightly, but arithmetic on them is not exact"
+            )
+        if (value := statement.inexact_value(field)) is not None:
+            yield (
+                f"is {field.type}, which holds no exact {value}, so a computed comparison may miss it; compare the "
+                "field directly, or use round()"
+            )
+
+
+def _with_integers(row: tuple[Any, ...], places: set[int]) -> tuple[Any, ...]:
+    """A uint64 from 2^63 is held as text."""
+    return tuple(
+        int(cell) if at in places and isinstance(cell, str) and re.fullmatch("[0-9]{20}", cell) else cell
+        for at, cell in enumerate(row)
+    )
+
+
+def _tables(indexes: Indexes) -> dict[str, dict[str, type]]:
+    layout, tables = indexes.layout, indexes.layout.tables()
+    del tables["shard"], tables["records"]["_offset"]
+    for field in layout.indexed:  # datasets that were opened together may differ
+        try:
+            indexes.indexed(field.name)
+        except SchemaError:
+            tables.pop(layout.items_table(field), None)
+            tables["records"].pop(layout.columns[field.name], None)
+    return tables | {"nans": {"_row": int, "field": str}}
+
+
+def _explained(error: sqlite3.Error, indexes: Indexes) -> Error:
+    code = getattr(error, "sqlite_errorname", "")
+    if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")):
+        return StorageError(f"cannot write the query's temporary database ({error}); TMPDIR says where it goes")
+    if code == "SQLITE_AUTH" or "not authorized" in str(error):
+        return ArgumentError(f"a query can only read; it must be one SELECT ({error})")
+    match = re.fullmatch("no such (column|table): (.*)", str(error), re.DOTALL)
+    if match is None:
+        if re.search("syntax error|incomplete input", str(error)):
+            return ArgumentError(f"SQLite cannot run this query: {error}; a query is one SELECT ... FROM records")
+        return ArgumentError(f"SQLite cannot run this query: {error}")
+    layout, tables, (kind, name) = indexes.layout, _tables(indexes), match.groups()
+    spellings = {fold(name), fold(name.partition(".")[2])} if kind == "column" else {fold(name).removeprefix(b"items_")}
+    for field in indexes.schema:
+        if fold(layout.columns[field.name]) in spellings:
+            try:
+                indexes.indexed(field.name)
+            except SchemaError as refusal:
+                return refusal
+            if field.shape:
+                where = f"the table {quote(layout.items_table(field))}, with the columns _row and value"
+                return SchemaError(f"field {field.name!r} is a list; its items are in {where}", field=field.name)
+    if kind == "table":
+        return ArgumentError(f"there is no table {name!r}; the tables are {', '.join(tables)}")
+    advice = suggestion(name, [*dict.fromkeys([*indexes.schema.positions, *tables["records"]])])
+    return SchemaError(f"there is no column {name!r}; {advice} (in SQL, text goes in 'single quotes')", field=name)

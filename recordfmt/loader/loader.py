@@ -1,0 +1,291 @@
+"""rf.Loader."""
+
+import contextlib
+import functools
+import os
+import time
+import warnings
+from collections.abc import Callable, Generator, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from recordfmt.arguments import choice, flag, integer, parse_size, partition
+from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.joined import Joined
+from recordfmt.errors import ArgumentError, ArgumentTypeError
+from recordfmt.loader import state
+from recordfmt.loader.fetch import Fetched, Fetcher
+from recordfmt.loader.schedule import REMAINDERS, Cursor, Schedule, Sharing, Step
+from recordfmt.loader.stats import Stats
+from recordfmt.runtime.ahead import map_ahead
+from recordfmt.samplers import Random, Sampler, Sequential
+from recordfmt.samplers.base import BuiltIn, check_sampler, optional_count
+from recordfmt.samplers.orders import Batches, Rows, as_order
+from recordfmt.schema.refusal import describe
+
+_RESTARTS_BEFORE_WARNING = 3
+
+
+@dataclass
+class _Pass:
+    schedule: Schedule
+    era: int  # a pass of an earlier era may run on, but no longer moves the loader
+    delivered: int = 0
+    exhausted: bool = False
+
+
+class Loader:
+    """Batches of a dataset, or of a list of them, for one of `num_shards` ranks. Each pass over it is an epoch.
+
+    The order comes from `sampler`, or `shuffle`, with `seed`; `num_samples` cuts an epoch short, counting over all
+    ranks. `remainder` is what happens when it does not divide among them: "repeat", "mask", "drop" or "uneven".
+    `collate` makes a batch of a list of records. `workers` threads read up to `read_ahead` bytes ahead, and change
+    no batch. `on_corrupt` is "raise" or "skip".
+    """
+
+    def __init__(
+        self,
+        ds: Dataset | Sequence[Dataset],
+        batch_size: int | None = None,
+        shuffle: bool = False,
+        sampler: Sampler | None = None,
+        seed: int = 0,
+        num_samples: int | None = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        remainder: str | None = None,
+        drop_last: bool = False,
+        collate: Callable[[list[Any]], Any] | None = None,
+        workers: int = 0,
+        *,
+        on_corrupt: str = "raise",
+        read_ahead: int | str = "256MB",
+    ) -> None:
+        choice("on_corrupt", on_corrupt, ("raise", "skip"))
+        if flag("shuffle", shuffle) and sampler is not None:
+            raise ArgumentError("pass shuffle=True or a sampler, not both; sampler.then(Random()) shuffles its rows")
+        if collate is not None and not callable(collate):
+            raise ArgumentTypeError(f"collate must be a function, not {describe(collate)}")
+        size = optional_count("batch_size", batch_size, 1)
+        chosen = (Random() if shuffle else Sequential()) if sampler is None else check_sampler(sampler)
+        self._seed, self._num_samples = integer("seed", seed), optional_count("num_samples", num_samples)
+        drop_last = flag("drop_last", drop_last)
+        self.dataset, self._sampler = one_dataset(ds), chosen._for_loader(size, drop_last, self._num_samples)
+        self._sharing = share(self.dataset, chosen, size, num_shards, shard_id, remainder, drop_last)
+        self._workers, self._read_ahead = integer("workers", workers, 0), parse_size("read_ahead", read_ahead)
+        keeps_size = drop_last or remainder == "mask"
+        self._fetch = Fetcher(self.dataset, collate, on_corrupt == "skip", keeps_size, self._seed)
+        self.stats = Stats()
+        self._start, self._era, self._restarts, self._is_restored = Cursor(0), 0, 0, False
+        self._pass: _Pass | None = None  # the last to begin or deliver
+        self._cached_order: tuple[int, Rows | Batches] | None = None
+        first = self._schedule(self._start)  # so that a mistake shows now
+        self._identity = state.identify(self.dataset, self._sampler, self._seed, first.order)
+        if not isinstance(chosen, BuiltIn):
+            self._cached_order = None
+            if state.identify(self.dataset, self._sampler, self._seed, self._order(0)) != self._identity:
+                raise ArgumentError(
+                    f"the sampler {chosen!r} gave two orders for one seed and epoch, so ranks would disagree; "
+                    "draw from numpy.random.default_rng([seed, epoch])"
+                )
+
+    @property
+    def epoch(self) -> int:
+        """That of the pass under way, or else of the next."""
+        return self._start.epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass this epoch. Setting the current one keeps a restored place within it."""
+        if self._is_restored and self._start == Cursor(integer("epoch", epoch, 0) + 1):
+            warnings.warn(
+                f"the restored state had finished epoch {epoch}, which set_epoch now repeats; loop from loader.epoch",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        if integer("epoch", epoch, 0) != self.epoch:
+            self._move_to(Cursor(int(epoch)))
+
+    def __len__(self) -> int:
+        """This rank's batches in a full epoch."""
+        return self._schedule(Cursor(self.epoch)).steps
+
+    def __iter__(self) -> Iterator[Any]:
+        """A pass that is broken off starts again where it began. One that delivers its last batch ends the epoch."""
+        last = self._pass
+        restarts = last is not None and last.delivered > 0 and last.schedule.start == self._start
+        self._restarts = self._restarts + 1 if restarts else 0
+        if self._restarts == _RESTARTS_BEFORE_WARNING:
+            warnings.warn(
+                f"epoch {self.epoch} was broken off and started again {self._restarts} times, each time with the same "
+                "batches; for short epochs pass num_samples, or call set_epoch before each",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        start = time.perf_counter()
+        self._pass = _Pass(self._schedule(self._start), self._era)
+        self.stats.waiting += time.perf_counter() - start
+        if len(self.dataset) and not self._start.cursor and not self._pass.schedule.most_steps:
+            why = "see drop_last, remainder, num_samples and the sampler"
+            warnings.warn(
+                f"an epoch of these {len(self.dataset):,} rows has no batch; {why}", RuntimeWarning, stacklevel=2
+            )
+        return self._deliver(self._pass)
+
+    def peek(self) -> Any:
+        """The first batch of the next pass. Nothing moves."""
+        for place in (self._start, Cursor(self.epoch + 1)):
+            for step in self._schedule(place):
+                return self._fetch(place.epoch, step).batch
+        raise ArgumentError("this rank has no batch to peek at")
+
+    def state_dict(self, batches: int | None = None) -> dict[str, Any]:
+        """The place after the batches delivered, as a small JSON value that is the same on all ranks.
+
+        A caller that prefetches passes `batches`: how many of the latest pass it has really consumed.
+        """
+        last = self._pass
+        delivered = last.delivered if last else 0
+        if batches is not None and integer("batches", batches, 0) > delivered:
+            raise ArgumentError(
+                f"batches counts within the latest pass, which has delivered {delivered}, not {batches}"
+            )
+        if last is None or (last.exhausted and batches is None):
+            place = self._start
+        else:
+            place = last.schedule.place_after(delivered if batches is None else int(batches))
+        return state.save(place, self._identity)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Make the next pass go on from a state, which may be from other numbers of ranks, workers and rows a batch."""
+        place = state.restore(state_dict, self._identity)
+        if place.cursor and place.cursor >= len(self._order(place.epoch)):
+            raise ArgumentError(f"the state's cursor, {place.cursor}, lies beyond the end of the epoch")
+        self._move_to(place)
+        self._is_restored = True
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts where the next pass would."""
+        return vars(self) | {"_pass": None, "_cached_order": None}
+
+    def _move_to(self, place: Cursor) -> None:
+        self._start, self._pass, self._is_restored = place, None, False
+        self._era += 1
+
+    def _order(self, epoch: int) -> Rows | Batches:
+        cached = self._cached_order
+        if cached is None or cached[0] != epoch:
+            start = time.perf_counter()
+            order = as_order(self._sampler.order(self.dataset, self._seed, epoch), len(self.dataset))
+            cached = self._cached_order = epoch, order.first(self._num_samples)
+            self.stats.sampling += time.perf_counter() - start
+        return cached[1]
+
+    def _schedule(self, place: Cursor) -> Schedule:
+        return Schedule(self._order(place.epoch), place, self._sharing)
+
+    def _steps(self, schedule: Schedule) -> Generator[Step, None, None]:
+        if not self.dataset._source.is_remote:
+            yield from schedule
+            return
+        from recordfmt.dataset.remote.ahead import look_ahead
+
+        with contextlib.closing(look_ahead(self.dataset, schedule, lambda step: step.rows, self._read_ahead)) as ahead:
+            yield from (step._replace(supply=supply) for step, supply in ahead)
+
+    def _results(self, epoch: int, steps: Iterator[Step]) -> Generator[Fetched, None, None]:
+        fetch = functools.partial(self._fetch, epoch)
+        if self._workers:
+            return map_ahead(fetch, steps, self._workers, self._read_ahead)
+        return (fetch(step) for step in steps)
+
+    def _deliver(self, own: _Pass) -> Iterator[Any]:
+        schedule, stats, asked = own.schedule, self.stats, time.perf_counter()
+        steps = self._steps(schedule)
+        results = self._results(schedule.start.epoch, steps)
+        with contextlib.closing(results), contextlib.closing(steps):  # fetching stops first, as threads wait for it
+            for fetched in results:
+                if not fetched.rows:
+                    fetched = self._stand_in(schedule, own.delivered, fetched)
+                self._count(fetched)
+                own.delivered += 1
+                self._advance(own)
+                given = time.perf_counter()
+                stats.waiting += given - asked
+                yield fetched.batch
+                asked = time.perf_counter()
+                stats.training += asked - given
+        own.exhausted = True
+        if not schedule.steps:
+            self._advance(own)
+
+    def _stand_in(self, schedule: Schedule, number: int, lost: Fetched) -> Fetched:
+        step = schedule.step(number)
+        candidates = schedule.some_rows(int(step.positions[0]))
+        return self._fetch.stand_in(schedule.start.epoch, step, candidates, lost.skipped)
+
+    def _advance(self, own: _Pass) -> None:
+        if own.era == self._era:
+            if own.delivered == own.schedule.steps:
+                self._move_to(Cursor(own.schedule.start.epoch + 1))
+            self._pass = own
+
+    def _count(self, fetched: Fetched) -> None:
+        stats = self.stats
+        stats.batches += 1
+        stats.rows += fetched.rows
+        stats.reading += fetched.seconds - fetched.decoding - fetched.function
+        stats.decoding += fetched.decoding
+        stats.function += fetched.function
+        if fetched.skipped:
+            stats.skipped += fetched.skipped
+            message = (
+                f"skipped {len(fetched.skipped)} damaged row(s) of a batch, which may now repeat an intact one; "
+                f"the first: {fetched.skipped[0]}"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def one_dataset(given: Any) -> Dataset:
+    members = given if isinstance(given, list | tuple) else [given]
+    for member in members:
+        if not isinstance(member, Dataset):
+            raise ArgumentTypeError(f"a loader needs a dataset from rf.open, or a list of them, not {describe(member)}")
+    return given if isinstance(given, Dataset) else Joined(members)
+
+
+def share(
+    dataset: Dataset,
+    sampler: Sampler,
+    batch_size: int | None,
+    num_shards: int | None,
+    shard_id: int | None,
+    remainder: str | None,
+    drop_last: bool,
+) -> Sharing:
+    ranks, rank = _ranks(dataset, num_shards, shard_id)
+    return Sharing(batch_size, ranks, rank, _remainder(remainder, ranks, sampler), drop_last)
+
+
+def _ranks(dataset: Dataset, num_shards: int | None, shard_id: int | None) -> tuple[int, int]:
+    world = os.environ.get("WORLD_SIZE", "")
+    if num_shards is None and world.isdecimal() and int(world) > 1:
+        raise ArgumentError(
+            f"WORLD_SIZE is {world}, so pass num_shards and shard_id, or every rank would read the same rows; "
+            "num_shards=1 says that this is meant, or that the dataset is sharded already"
+        )
+    if shard_id is None and num_shards not in (None, 1):
+        raise ArgumentError(f"num_shards={num_shards} needs a shard_id")
+    ranks, rank = partition(1 if num_shards is None else num_shards, shard_id or 0)
+    if ranks > 1 and dataset._partitions:
+        raise ArgumentError("the dataset is sharded already, and sharding it again would leave most rows unread")
+    return ranks, rank
+
+
+def _remainder(remainder: str | None, ranks: int, sampler: Sampler) -> str:
+    if remainder is None and ranks > 1 and not sampler.shuffles:
+        raise ArgumentError(
+            "an unshuffled loader on several shards must choose a remainder, as repeats would bias a metric: 'mask' "
+            "(equal steps, with a `_valid` column), 'uneven' (each row once), 'drop' or 'repeat'"
+        )
+    choice("remainder", remainder or "repeat", REMAINDERS)
+    return remainder or "repeat"

@@ -1,0 +1,1 @@
+"""What a process shares among all its datasets: threads, fork hooks and timing."""

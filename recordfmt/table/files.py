@@ -1,0 +1,46 @@
+"""Reading the two files that say what a dataset's folder holds: the manifest and the journal."""
+
+from typing import TYPE_CHECKING
+
+from recordfmt import limits
+from recordfmt.errors import CorruptError, NotFoundError, UnsupportedError
+from recordfmt.format.manifest import MANIFEST, Manifest, parse_manifest
+from recordfmt.storage import AnyFolder
+
+if TYPE_CHECKING:
+    from recordfmt.format.journal import Journal
+
+# A journal may list the shards of the old manifest, of the new one and of a discarded job.
+_MAX_JOURNAL_BYTES = 4 * limits.MANIFEST_BYTES
+
+
+def read_manifest(folder: AnyFolder) -> Manifest | None:
+    """Return the folder's published manifest, or None if it has none."""
+    path = folder.describe(MANIFEST)
+    try:
+        data = folder.read(MANIFEST, limits.MANIFEST_BYTES)
+    except NotFoundError:
+        return None
+    if data is None:
+        raise CorruptError(f"{path} is above the limit of 256 MiB")
+    return parse_manifest(data, path)
+
+
+def read_journal(folder: AnyFolder) -> "Journal | None":
+    """Return the journal of the folder's unfinished job, or None if it has none."""
+    from recordfmt.format.journal import JOURNAL, parse_journal  # a reader never needs it
+
+    try:
+        data = folder.read(JOURNAL, _MAX_JOURNAL_BYTES)
+    except NotFoundError:
+        return None
+    return parse_journal(data or b"", folder.describe(JOURNAL))
+
+
+def has_unpublished_rows(folder: AnyFolder) -> bool:
+    """Return whether a job that adds rows is at work in the folder, or was left unfinished there."""
+    try:
+        journal = read_journal(folder)
+    except (CorruptError, UnsupportedError):
+        return True
+    return journal is not None and journal.kind != "reindex"

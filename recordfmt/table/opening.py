@@ -1,0 +1,56 @@
+"""Finding the snapshot that a path or URL stands for."""
+
+from recordfmt.errors import NotFoundError, UnfinishedError
+from recordfmt.format.manifest import MANIFEST, Manifest, ShardEntry
+from recordfmt.format.shard import MAGIC, read_ends
+from recordfmt.storage import AnyFolder, Location, RemoteFolder, folder_at
+from recordfmt.table.files import read_manifest
+from recordfmt.table.snapshot import Snapshot
+
+
+def open_snapshot(location: Location) -> Snapshot:
+    """Return the published version of the dataset at a folder, its manifest's path or a lone shard's path."""
+    folder = folder_at(location)
+    if folder.name == MANIFEST and folder.parent.has(MANIFEST) and not folder.has(MANIFEST):
+        return open_snapshot(folder.parent)
+    manifest = read_manifest(folder)  # before all else, so that a URL opens with one request
+    if manifest is not None:
+        return Snapshot(folder, manifest)
+    if not folder.exists():
+        return _lone_shard(folder.parent, folder.name)
+    from recordfmt.format.journal import JOURNAL
+
+    if folder.has(JOURNAL):
+        raise UnfinishedError(
+            f"{folder} is unfinished: its writer is still at work, or it stopped before close(); "
+            "to go on from its last checkpoint, write again with resume=True or convert with --resume; "
+            "a merge or a repair is simply run again"
+        )
+    if folder.has(MANIFEST):  # published a moment ago, unless it is a link to nothing
+        manifest = read_manifest(folder)
+        if manifest is not None:
+            return Snapshot(folder, manifest)
+    raise NotFoundError(f"{folder} is not a dataset, as it has no {MANIFEST}{_advice(folder)}")
+
+
+def _advice(folder: AnyFolder) -> str:
+    """Return what to try with a folder that has no manifest, as the end of a message."""
+    names = folder.names()
+    if any(name.endswith(".rec") for name in names):
+        return "; it has shards, from which `recordfmt repair` can make one"
+    tried = names[: 10 if isinstance(folder, RemoteFolder) else 1000]
+    inner = [name for name in tried if folder.has(f"{name}/{MANIFEST}")]
+    return f"; did you mean {folder.describe(inner[0])}?" if inner else ""
+
+
+def _lone_shard(folder: AnyFolder, name: str) -> Snapshot:
+    if not name or not folder.has(name):
+        raise NotFoundError(f"there is no dataset at {folder.describe(name)}: no such file or folder")
+    with folder.open(name) as file:
+        if not name.endswith(".rec") and file.read(0, len(MAGIC)) != MAGIC:
+            raise NotFoundError(
+                f"{file.path} is no dataset and not a recordfmt shard; `recordfmt convert` makes one of other formats"
+            )
+        header, trailer = read_ends(file)
+    entry = ShardEntry(name, trailer.id, trailer.rows, file.size, "", "", 0)
+    return Snapshot(folder, Manifest(header.schema, header.index, shards=(entry,)))

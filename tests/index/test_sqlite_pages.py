@@ -1,0 +1,96 @@
+"""Pages that we lay out, with SQLite as the judge."""
+
+import contextlib
+import sqlite3
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import recordfmt as rf
+from recordfmt.index import builder as index_builder
+from recordfmt.index.sqlite_pages import MOST_COLUMNS, Pages
+
+pytestmark = pytest.mark.once
+
+
+def check(columns, indexed, reserved=0):
+    names = [f"c{at}" for at in range(len(columns))]
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.execute("PRAGMA user_version = 1")
+        blank = bytearray(database.serialize())
+        blank[20], blank[105:107] = reserved, (4096 - reserved).to_bytes(2)  # as Apple's SQLite does
+        database.deserialize(blank)
+        database.execute(f"CREATE TABLE t (row INTEGER PRIMARY KEY, {', '.join(names)})")
+        database.execute(f"CREATE INDEX i ON t (c{indexed})")
+        pages, roots = Pages(database.serialize()), dict(database.execute("SELECT name, rootpage FROM sqlite_master"))
+        pages.fill_table(roots["t"], columns)
+        pages.fill_index(roots["i"], columns[indexed])
+        database.deserialize(b"".join(pages.chunks()))
+        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        rows = list(zip(range(len(columns[0])), *(column.tolist() for column in columns), strict=True))
+        assert database.execute("SELECT * FROM t").fetchall() == rows
+        in_order = database.execute(f"SELECT c{indexed}, row FROM t INDEXED BY i ORDER BY 1").fetchall()
+        assert in_order == sorted((row[1 + indexed], row[0]) for row in rows)
+
+
+def test_every_number_of_rows_up_to_a_few_pages():
+    values = np.random.default_rng(0).normal(size=800)
+    for rows in range(1, len(values)):
+        check([values[:rows]], 0)
+
+
+@pytest.mark.parametrize("reserved", [0, 12])
+@pytest.mark.parametrize("rows", [16_384, 16_385, 140_000])
+def test_trees_of_up_to_three_levels(rows, reserved):
+    rng = np.random.default_rng(0)
+    check([rng.integers(-5, 5, rows), rng.integers(0, 1 << 60, rows), rng.random(rows)], rows % 3, reserved)
+
+
+@pytest.mark.parametrize("count", [125, 126, 127, MOST_COLUMNS])
+def test_wide_rows(count):
+    check(list(np.random.default_rng(0).random((count, 700))), 1)
+
+
+def test_integers_at_the_edge_of_every_width():
+    edges = [sign * (1 << bits) + step for bits in range(64) for sign in (1, -1) for step in (-1, 0)]
+    for edge in (edge for edge in edges if -(1 << 63) <= edge < 1 << 63):
+        check([np.array([1, edge, 0, edge])], 0)
+
+
+@given(st.lists(st.tuples(st.integers(-(1 << 63), (1 << 63) - 1), st.floats(allow_nan=False)), min_size=1))
+def test_any_numbers(rows):
+    for indexed in range(2):
+        check([np.array(column) for column in zip(*rows, strict=True)], indexed)
+
+
+def dump(path):
+    (file,) = path.glob("*.db")
+    with contextlib.closing(sqlite3.connect(f"{file.as_uri()}?mode=ro&immutable=1", uri=True)) as database:
+        assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        return list(database.iterdump())
+
+
+@pytest.mark.parametrize(
+    ("last", "held_bytes", "is_laid_out"),
+    [
+        ({}, 1 << 20, True),
+        ({}, 50_000, False),
+        ({"n": None}, 1 << 20, False),
+        ({"data": None}, 1 << 20, False),
+        ({"x": np.nan}, 1 << 20, False),
+        ({"large": 1 << 63}, 1 << 20, False),
+    ],
+)
+def test_an_index_is_the_same_however_it_is_filled(tmp_path, monkeypatch, last, held_bytes, is_laid_out):
+    schema = {"n": "int16?", "x": "float32", "large": "uint64", "flag": "bool", "data": "bytes?"}
+    records = [{"n": -n, "x": n / 4, "large": n << 50, "flag": n % 3 == 0, "data": bytes(n)} for n in range(2500)]
+    records[-1] |= last
+    laid_out, chunks = [], Pages.chunks
+    monkeypatch.setattr(Pages, "chunks", lambda pages: laid_out.append(True) or chunks(pages))
+    for name, limit in (("inserted", 0), ("held", held_bytes)):
+        monkeypatch.setattr(index_builder, "_HELD_BYTES", limit)
+        rf.write(tmp_path / name, records, schema)
+    assert dump(tmp_path / "held") == dump(tmp_path / "inserted")
+    assert laid_out == [True] * is_laid_out
