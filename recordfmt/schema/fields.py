@@ -24,6 +24,9 @@ ITEM_SIZES = {
     "complex128": 16,
 }
 TYPES = (*ITEM_SIZES, "string", "bytes", "image", "msgpack")
+_INTEGER_TYPES = frozenset({"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"})
+_FLOAT_TYPES = frozenset({"float16", "bfloat16", "float32", "float64"})
+_COMPLEX_TYPES = frozenset({"complex64", "complex128"})
 _SPELLING = re.compile(r"\s*(\w+)\s*(?:\[(\s*|\s*-?\d{1,20}\s*(?:,\s*-?\d{1,20}\s*)*)\])?\s*(\?)?\s*", re.ASCII)
 
 
@@ -78,6 +81,26 @@ class Field:
     @property
     def is_scalar(self) -> bool:
         return self.is_numeric and self.shape is None
+
+    @property
+    def is_integer(self) -> bool:
+        """Whether the items are signed or unsigned integers. A `bool` is not one."""
+        return self.type in _INTEGER_TYPES
+
+    @property
+    def is_float(self) -> bool:
+        """Whether the items are real floating-point numbers, `bfloat16` included."""
+        return self.type in _FLOAT_TYPES
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether the items are complex numbers."""
+        return self.type in _COMPLEX_TYPES
+
+    @property
+    def varies(self) -> bool:
+        """Whether the shape has a size of -1, which each row chooses. A plain `string` has no shape, so it does not."""
+        return self.shape is not None and -1 in self.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
