@@ -1,93 +1,108 @@
-"""Work that a writer hands to another thread."""
+"""The serial executor, with which a writer hashes, writes and uploads while it encodes the next records."""
 
+import functools
 import queue
-import sys
-import threading
-import weakref
-from collections.abc import Callable
-from typing import Any
 
-_BACKLOG_BYTES = 6 << 20
-_WORTH_A_THREAD = 256 << 10
-
-_Task = tuple[Callable[[], object], int]
+from recordfmt.runtime import budget
+from recordfmt.runtime.executor import Executor, Task
 
 
 class SerialExecutor:
-    """Runs tasks in order: at once until one is large enough to repay a thread, and from then on in that thread.
+    """An executor that runs its tasks one after the other, and bounds the memory that they hold.
 
-    A failure there drops the later tasks, and a later `run` or `wait` raises it. Only simple queues are shared, as a
-    KeyboardInterrupt cannot leave one locked.
+    Tasks run in the caller's thread until one is large enough to be worth a thread, and from then on in the
+    background. If a task fails there, the later ones are dropped, and the next `run`, `offer` or `wait` that finds the
+    error raises it. One thread at a time may use it.
     """
 
     def __init__(self) -> None:
-        self._tasks: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
-        self._results: queue.SimpleQueue[int | BaseException] = queue.SimpleQueue()
-        self._thread: threading.Thread | None = None
-        self._waiting = self._backlog = 0
+        self._executor = Executor("serial", 1)
+        self._outcomes = _Outcomes()
+        self._unfinished = self._backlog_bytes = 0
         self._failure: BaseException | None = None
-        self._stopped = False
+        self._has_thread = self._is_stopped = False
 
-    def run(self, task: Callable[[], object], size: int = 0) -> None:
-        """`size` is the bytes that the task keeps in memory. This blocks while the tasks waiting keep too many."""
-        if self._thread is None and not (size >= _WORTH_A_THREAD and self._start()):
+    def run(self, task: Task, size: int = 0) -> None:
+        """Run a task after all earlier ones. This blocks while the unfinished tasks hold too much memory.
+
+        Args:
+            task: What to call.
+            size: The bytes that the task keeps in memory until it has run.
+        """
+        if not self._has_thread and size < budget.SERIAL_TASK_BYTES:
             task()
-            return
-        self._tasks.put((task, size))
-        self._waiting, self._backlog = self._waiting + 1, self._backlog + size
-        while self._backlog > _BACKLOG_BYTES or self._failure or not self._results.empty():
-            self._collect()
+        elif self._hand_over(task, size):
+            while self._backlog_bytes > budget.SERIAL_BACKLOG_BYTES:
+                self._collect()
+            self._collect_finished()
+        else:
+            self.wait()
+            task()
 
-    def offer(self, task: Callable[[], object]) -> bool:
-        """Run a task that may be left out, if the thread is free to take it at once."""
-        while self._failure or not self._results.empty():
-            self._collect()
-        if self._waiting or (self._thread is None and not self._start()):
-            return False
-        self.run(task)
-        return True
+    def offer(self, task: Task) -> bool:
+        """Start an optional task in the background if the thread is free, and return whether it was."""
+        self._collect_finished()
+        return not self._unfinished and self._hand_over(task, 0)
 
     def wait(self) -> None:
-        while self._waiting or self._failure:
+        """Wait until all tasks have run."""
+        while self._unfinished or self._failure:
             self._collect()
 
     def stop(self) -> bool:
-        """End the thread after its tasks. False if the caller is that thread, where the garbage collector may run."""
-        self._stopped = True
-        if self._thread is None:
-            return True
-        self._tasks.put(None)
-        if self._thread is threading.current_thread():
+        """End the background thread after its tasks. Any later task runs in the caller's thread.
+
+        Returns:
+            Whether the thread has ended. It has not if the garbage collector made this call from that very thread.
+        """
+        self._is_stopped = True
+        self._executor.shutdown(wait=True)
+        if self._executor.owns_current_thread():
             return False
-        self._thread.join()
-        self._thread, self._waiting = None, 0
+        self._has_thread, self._unfinished = False, 0
         return True
 
-    def _start(self) -> bool:
-        if self._stopped or sys.is_finalizing():
+    def _hand_over(self, task: Task, size: int) -> bool:
+        """Queue a task for the background thread, and return False if there can be no such thread."""
+        if self._is_stopped or not self._executor.hand_over(functools.partial(self._outcomes.record, task, size)):
             return False
-        thread = threading.Thread(target=_serve, args=(self._tasks, self._results), name="recordfmt", daemon=True)
-        weakref.finalize(self, self._tasks.put, None).atexit = False
-        try:
-            thread.start()
-        except RuntimeError:  # no more threads are allowed, or the interpreter is shutting down
-            return False
-        self._thread = thread
+        self._has_thread = True
+        self._unfinished += 1
+        self._backlog_bytes += size
         return True
+
+    def _collect_finished(self) -> None:
+        while self._failure or not self._outcomes.queue.empty():
+            self._collect()
 
     def _collect(self) -> None:
-        result = self._failure or self._results.get()
-        if isinstance(result, BaseException):
-            self._failure = result
-            raise result
-        self._waiting, self._backlog = self._waiting - 1, self._backlog - result
+        """Wait for the oldest unfinished task, and raise its error. Every later call raises that error too."""
+        outcome = self._failure or self._outcomes.queue.get()
+        if isinstance(outcome, BaseException):
+            self._failure = outcome
+            raise outcome
+        self._unfinished -= 1
+        self._backlog_bytes -= outcome
 
 
-def _serve(tasks: "queue.SimpleQueue[_Task | None]", results: "queue.SimpleQueue[Any]") -> None:
-    try:
-        while task := tasks.get():
-            task[0]()
-            results.put(task[1])
-            del task  # or its bytes would be kept until the next one comes
-    except BaseException as failure:
-        results.put(failure)
+class _Outcomes:
+    """What the background thread reports: the size of each task that has run, or the error of the one that failed.
+
+    It is a simple queue and not a future for each task, because a KeyboardInterrupt can leave a future locked.
+    """
+
+    def __init__(self) -> None:
+        self.queue: queue.SimpleQueue[int | BaseException] = queue.SimpleQueue()
+        self._has_failed = False
+
+    def record(self, task: Task, size: int) -> None:
+        """Run a task and report its outcome, unless an earlier task has failed."""
+        if self._has_failed:
+            return
+        try:
+            task()
+        except BaseException as failure:
+            self._has_failed = True
+            self.queue.put(failure)
+        else:
+            self.queue.put(size)

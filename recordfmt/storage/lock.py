@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from recordfmt.errors import LockedError
+from recordfmt.runtime.forks import on_fork
 from recordfmt.storage import windows
 from recordfmt.storage.failures import attempt
 
@@ -91,5 +92,4 @@ def _leave_to_parent() -> None:
         lock._close()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_to_parent)
+on_fork(in_child=_leave_to_parent)

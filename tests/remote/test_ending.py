@@ -65,7 +65,7 @@ def test_a_loop_that_is_left_does_not_wait_for_what_is_fetched_ahead(bucket, pro
 def test_a_pass_that_is_closed_at_exit_waits_for_no_frozen_thread():
     code = """
         import os, threading
-        from recordfmt.runtime.executor import new_pool
+        from recordfmt.runtime.executor import Executor
 
         class Pass:
             def __del__(self):
@@ -73,7 +73,8 @@ def test_a_pass_that_is_closed_at_exit_waits_for_no_frozen_thread():
                 self.write(1, self.pool.submit(bytes, b"ended").result())
 
         unfinished = Pass()
-        unfinished.pool, unfinished.write = new_pool("test"), os.write
+        unfinished.pool, unfinished.write = Executor("test", 1), os.write
+        unfinished.pool.submit(int).result()
         threading.Thread(target=unfinished.pool._submitting.acquire).start()
     """
     assert run(code) == "ended"

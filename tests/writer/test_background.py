@@ -43,7 +43,7 @@ def in_background():
 def no_thread_is_left(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     yield
-    assert "recordfmt" not in [thread.name for thread in threading.enumerate()]
+    assert "recordfmt-serial" not in [thread.name for thread in threading.enumerate()]
 
 
 def test_a_failure_at_each_of_their_calls_ends_the_job(tmp_path):

@@ -11,7 +11,6 @@ import threading
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-REQUESTS = 64  # under way at once, in a process
 _PART_BYTES = 8 << 20
 _MOST_PARTS = 9000  # S3 takes 10,000
 # obstore's 30 s for a whole request would fail on a slow link, where only a stall should.
@@ -124,10 +123,10 @@ def _put(client: Any, key: str, data: bytes, mode: Any) -> dict[str, str]:
     return _version(client.put(key, data, mode=mode, use_multipart=False))
 
 
-def _upload(client: Any, key: str, path: str) -> None:
+def _upload(client: Any, key: str, path: str, parts_at_once: int) -> None:
     part = max(_PART_BYTES, os.path.getsize(path) // _MOST_PARTS)
     with open(path, "rb") as file:
-        client.put(key, file, chunk_size=part, max_concurrency=8)
+        client.put(key, file, chunk_size=part, max_concurrency=parts_at_once)
 
 
 def _list(client: Any, prefix: str) -> tuple[list[str], list[str]]:
@@ -146,13 +145,13 @@ _OPERATIONS: dict[str, Any] = {
 }
 
 
-def _serve(descriptor: int) -> None:
+def _serve(descriptor: int, threads: int) -> None:
     import pickle
     from concurrent.futures import ThreadPoolExecutor
     from multiprocessing.connection import Connection
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the other process decides
-    pipe, sending, pool = Connection(descriptor), threading.Lock(), ThreadPoolExecutor(REQUESTS)
+    pipe, sending, pool = Connection(descriptor), threading.Lock(), ThreadPoolExecutor(threads)
     sys.path[:] = pipe.recv()
 
     def answer(number: int, packed: bytes) -> None:
@@ -174,4 +173,4 @@ def _serve(descriptor: int) -> None:
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
+    _serve(int(sys.argv[1]), int(sys.argv[2]))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recordfmt.errors import NotFoundError, ReplacedError
+from recordfmt.runtime.budget import DOWNLOAD_CHUNKS
 from recordfmt.storage.files import InputFile, OutputFile
 from recordfmt.storage.readable import Readable
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 _LEAST_READ = 64 << 10
 _PIECE = 4 << 20
-_PIECES_AT_ONCE = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -129,8 +129,8 @@ class RemoteFile(Readable):
 
         end = self.size if end is None else min(end, self.size)
         spans = [(offset, min(offset + _PIECE, end)) for offset in range(start, end, _PIECE)]
-        for first in range(0, len(spans), _PIECES_AT_ONCE):
-            yield from gather(self._fetch, spans[first : first + _PIECES_AT_ONCE])
+        for first in range(0, len(spans), DOWNLOAD_CHUNKS):
+            yield from gather(self._fetch, spans[first : first + DOWNLOAD_CHUNKS])
 
     def _fetch(self, span: tuple[int, int]) -> Any:
         data, size, version = self._store.get(self._key, (span[0], min(span[1], self.size)))

@@ -6,12 +6,13 @@ too, as they share an event queue. So such a child starts a small process of its
 
 import ctypes
 import itertools
-import os
 import sys
 import threading
 from typing import Any
 
-from recordfmt.runtime.executor import interruptibly
+from recordfmt.runtime import budget
+from recordfmt.runtime.executor import Executor, interruptibly
+from recordfmt.runtime.forks import on_fork
 from recordfmt.storage.remote import calls
 from recordfmt.storage.remote.calls import Call, Failed
 
@@ -38,12 +39,15 @@ class _Relay:
 
         self._pipe, theirs = Pipe()
         with theirs:
-            command = [sys.executable, "-P", calls.__file__, str(theirs.fileno())]
+            command = [sys.executable, "-P", calls.__file__, str(theirs.fileno()), str(budget.REQUESTS)]
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
         self._pipe.send(sys.path)
         self._numbers, self._sending, self.has_ended = itertools.count(), threading.Lock(), False
         self._waiting: dict[int, Any] = {}
-        threading.Thread(target=self._listen, name="recordfmt-relay", daemon=True).start()
+        if not Executor("relay", 1).hand_over(self._listen):
+            self._pipe.close()  # which ends the other process
+            self._process.wait()
+            raise Failed("RelayError", "a forked process needs a thread for its requests, and cannot start one")
 
     def perform(self, call: Call) -> Any:
         import pickle
@@ -84,5 +88,4 @@ def _after_fork() -> None:
     _is_forked, _relay, _starting = _is_forked or "obstore" in sys.modules, None, threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+on_fork(in_child=_after_fork)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from recordfmt.errors import ArgumentError, DeniedError, Error, NotFoundError, StorageError, UnsupportedError
 from recordfmt.extras import needs_extra
+from recordfmt.runtime import budget
 from recordfmt.storage.remote import relay
 from recordfmt.storage.remote.calls import Call, Failed
 from recordfmt.storage.remote.options import service, settled
@@ -71,7 +72,7 @@ class Store:
         self._call("put", key, key, data, "overwrite")
 
     def upload(self, key: str, path: os.PathLike[str]) -> None:
-        self._call("upload", key, key, os.fspath(path))
+        self._call("upload", key, key, os.fspath(path), budget.UPLOAD_PARTS)
 
     def copy(self, old: str, new: str) -> None:
         self._call("copy", new, old, new)

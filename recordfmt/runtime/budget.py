@@ -1,0 +1,43 @@
+"""The thread budget: how much work recordfmt has under way at once, and how much memory that work may hold.
+
+Threads start only when there is work for them, so each number is an upper bound.
+
+    Thread name        Number                          Lives as long as
+    recordfmt-request  REQUESTS                        the process
+    recordfmt-call     REQUESTS                        the process
+    recordfmt-ahead    REQUESTS + PREFETCHES + 1       one pass over a remote dataset
+    recordfmt-worker   the user's `workers`            one pass of a loader, or one conversion
+    recordfmt-serial   3 a shard, and 1 for uploads    the shard that is being written, or the writing job
+    recordfmt-relay    1                               a forked process that reads from a store
+
+Native code starts threads of its own, which end with the call: zstd up to COMPRESSION_THREADS, and the compiled kernel
+one more to copy a column of 8 MB or more. The relay of a forked process is another process, with REQUESTS threads.
+"""
+
+# Waiting for a store. These threads are nearly always idle, so the number of cores does not matter.
+
+REQUESTS = 64
+"""The requests that one executor has under way."""
+
+PREFETCHES = 8
+"""The groups of batches that one pass over a remote dataset prefetches at once."""
+
+DOWNLOAD_CHUNKS = 16
+"""The chunks of one whole file that are downloaded, and so held in memory, at once."""
+
+UPLOAD_PARTS = 8
+"""The parts of one file that are uploaded at once."""
+
+# Computing. The user chooses the number of workers.
+
+RESULTS_PER_WORKER = 2
+"""The results that may be under way for each worker: one in progress, and one that is ready for the loop."""
+
+COMPRESSION_THREADS = 4
+"""The threads with which zstd compresses one field's values, if the process has that many cores."""
+
+SERIAL_TASK_BYTES = 256 << 10
+"""The size from which a writer's task is worth a thread. A smaller one takes less time than handing it over."""
+
+SERIAL_BACKLOG_BYTES = 6 << 20
+"""The memory that the unfinished tasks of one serial executor may hold before the writer waits for them."""
