@@ -3,13 +3,13 @@
 import contextlib
 import logging
 import socket
-import threading
 import webbrowser
 
 import click
 
 from recordfmt.cli.places import place
 from recordfmt.extras import needs_extra
+from recordfmt.runtime.executor import Executor
 
 
 @click.command()
@@ -39,5 +39,5 @@ def view(path: str, host: str, port: int, opens: bool) -> None:
         url = f"http://{f'[{host}]' if is_ipv6 else host or '0.0.0.0'}:{listener.getsockname()[1]}/"
         click.echo(url)
         if opens:  # a browser in the terminal would not return
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            Executor("browser", 1).hand_over(lambda: webbrowser.open(url))
         server.run()

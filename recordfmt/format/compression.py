@@ -9,13 +9,13 @@ import numpy as np
 
 from recordfmt.format.encoding import make_encoder
 from recordfmt.kernel.contract import ZSTD, ZSTD_MAGIC, ZSTD_PLANES, Bytes, Integers
+from recordfmt.runtime.budget import COMPRESSION_THREADS
 from recordfmt.schema import Field, Schema
 
 _LEVEL = 3
 _DICTIONARY_BYTES = 32 << 10
 _LONGEST_SAMPLE = 32 << 10  # a longer value is its own best dictionary
 _TRIAL_BYTES = 1 << 20
-_MOST_THREADS = 4
 _BYTES_FOR_A_THREAD = 128 << 10
 
 
@@ -97,7 +97,7 @@ def _frames(zstd: Any, contents: Bytes, cuts: Integers) -> Any:
     if "multi_compress_to_buffer" not in zstandard.backend_features:
         return [zstd.compress(contents[start:end]) for start, end in itertools.pairwise(cuts.tolist())]
     segments = np.stack([cuts[:-1], np.diff(cuts)], axis=1, dtype=np.int64)
-    threads = min(_MOST_THREADS, _processors(), 1 + len(contents) // _BYTES_FOR_A_THREAD)
+    threads = min(COMPRESSION_THREADS, _processors(), 1 + len(contents) // _BYTES_FOR_A_THREAD)
     return zstd.multi_compress_to_buffer(zstandard.BufferWithSegments(contents.data, segments.tobytes()), threads)
 
 

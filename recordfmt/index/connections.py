@@ -1,12 +1,12 @@
 """Read-only connections to indexes: few at a time, one thread each, and none across a fork."""
 
 import ctypes
-import os
 import sqlite3
 import weakref
 from collections.abc import Hashable
 from pathlib import Path
 
+from recordfmt.runtime.forks import on_fork
 from recordfmt.storage.open_files import descriptor_budget
 
 # Ranks would disagree on the rows of a query that used these.
@@ -73,7 +73,4 @@ def _leave_to_parent() -> None:
     _idle.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _forking.extend(_alive), after_in_parent=_forking.clear, after_in_child=_leave_to_parent
-    )
+on_fork(before=lambda: _forking.extend(_alive), in_parent=_forking.clear, in_child=_leave_to_parent)

@@ -12,6 +12,7 @@ from typing import Any, NoReturn, Self
 from recordfmt import limits
 from recordfmt.arguments import choice, integer, parse_size
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError, StorageError
+from recordfmt.runtime.forks import on_fork
 from recordfmt.schema import Schema
 from recordfmt.schema.conform import in_schema_order
 from recordfmt.storage import Location, StorageOptions, folder_at
@@ -31,8 +32,7 @@ def _note_fork() -> None:
     _process = os.getpid()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+on_fork(in_child=_note_fork)
 
 
 class Writer:
