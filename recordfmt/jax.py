@@ -1,5 +1,6 @@
 """Batches of JAX arrays whose shapes never change."""
 
+import collections
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,9 @@ from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.extras import needs_extra
 from recordfmt.format.record import Batch
+from recordfmt.loader.adapter import AdaptedLoader
 from recordfmt.loader.fetch import VALID
+from recordfmt.loader.jobs import Job, jax_job
 from recordfmt.loader.loader import Loader
 from recordfmt.loader.passes import Tally, forms_batches, read
 from recordfmt.loader.signature import Column, Signature
@@ -38,11 +41,45 @@ def batches(
     """
     if device is not None and not isinstance(device, jax.Device | jax.sharding.Sharding):
         raise ArgumentTypeError(f"device must be a jax.Device or a Sharding, not {describe(device)}")
-    return _Batches(Loader(ds, batch_size, **loader_options), device, pad)
+    if not isinstance(device, jax.sharding.Sharding) or device.is_fully_addressable:
+        return _Batches(AdaptedLoader(jax_job, ds, batch_size, **loader_options), device, pad, 1)
+    job = _data_parallel_job(device)
+    given = loader_options.get("num_shards"), loader_options.get("shard_id")
+    if given == (jax.process_count(), jax.process_index()) and job.size < len(_processes_of(device)):
+        raise ArgumentError(
+            f"{job.evidence}, so some processes hold replicas and must read the same rows, which "
+            f"num_shards={given[0]} prevents; leave out num_shards and shard_id"
+        )
+    return _Batches(AdaptedLoader(job.itself, ds, batch_size, **loader_options), device, pad, job.size)
+
+
+def _processes_of(sharding: Any) -> set[int]:
+    return {device.process_index for device in sharding.device_set}
+
+
+def _data_parallel_job(sharding: Any) -> Job:
+    """Return the groups of processes that hold different rows under `sharding`, as the ranks of a job."""
+    axes = max(len(getattr(sharding, "spec", ())), 1)
+    divisible_shape = (len(sharding.device_set),) * axes
+    first_rows: dict[int, set[int]] = collections.defaultdict(set)  # of the slices that each process holds
+    for device, index in sharding.devices_indices_map(divisible_shape).items():
+        first_rows[device.process_index].add(index[0].start or 0)
+    if jax.process_index() not in first_rows:
+        raise ArgumentError(f"the sharding has no device of this process, number {jax.process_index()}")
+    parts = sorted({tuple(sorted(rows)) for rows in first_rows.values()})
+    overlap = sum(map(len, parts)) > len({row for part in parts for row in part})
+    if overlap or len(set(map(len, parts))) > 1:
+        raise ArgumentError(
+            "the sharding gives processes unequal or overlapping parts of a batch's rows; order the mesh's devices so "
+            "that any two processes hold either the same rows, or as many different ones"
+        )
+    own = parts.index(tuple(sorted(first_rows[jax.process_index()])))
+    return Job(len(parts), own, f"the sharding divides a batch into {len(parts)} part(s) among processes")
 
 
 class _Batches:
-    def __init__(self, loader: Loader, device: Any, pad: Mapping[str, Any] | None) -> None:
+    def __init__(self, loader: Loader, device: Any, pad: Mapping[str, Any] | None, parts: int) -> None:
+        self._parts = parts
         self.loader, self._device, self._signature = loader, device, Signature(loader, pad)
         self._size = loader._sharing.batch_size or _largest_batch(loader)
         self._fills = forms_batches(loader) or not loader._sharing.drop_last
@@ -55,9 +92,11 @@ class _Batches:
             self._check_divisible(VALID, ())
 
     def __len__(self) -> int:
+        jax.devices()  # on a TPU pod, JAX knows of the other processes only once its backend has started
         return len(self.loader)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        jax.devices()  # as in `__len__`
         return self._deliver(Tally(self.loader))
 
     def state_dict(self, batches: int | None = None) -> dict[str, Any]:
@@ -92,12 +131,13 @@ class _Batches:
 
     def _place(self, array: Any) -> Any:
         if isinstance(self._device, jax.sharding.Sharding):
-            return jax.make_array_from_process_local_data(self._device, array)
+            shape = (len(array) * self._parts, *array.shape[1:])
+            return jax.make_array_from_process_local_data(self._device, array, shape)
         return jax.device_put(array, self._device)
 
     def _check_divisible(self, name: str, row_shape: tuple[int | None, ...]) -> None:
-        if isinstance(self._device, jax.sharding.Sharding) and self._device.is_fully_addressable:
-            shape = (self._size, *row_shape)
+        if isinstance(self._device, jax.sharding.Sharding):
+            shape = (self._size * self._parts, *row_shape)
             try:
                 self._device.shard_shape(shape)
             except (ValueError, IndexError, AssertionError) as error:

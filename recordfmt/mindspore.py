@@ -15,6 +15,8 @@ from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.extras import needs_extra
 from recordfmt.loader import state
+from recordfmt.loader.adapter import AdaptedLoader
+from recordfmt.loader.jobs import Job, mindspore_job
 from recordfmt.loader.loader import Loader
 from recordfmt.loader.passes import Tally, forms_batches, read
 from recordfmt.loader.schedule import Cursor
@@ -22,6 +24,7 @@ from recordfmt.loader.signature import Column, Signature
 from recordfmt.ragged import Ragged
 
 with needs_extra("mindspore"):
+    from mindspore import get_auto_parallel_context
     from mindspore.dataset import GeneratorDataset
     from mindspore.dataset.engine import datasets as stages
 
@@ -49,14 +52,29 @@ def dataset(
     return _followed(_Source(feed), feed)
 
 
+def _data_parallel_job() -> Job | None:
+    """Return the communication group, as far as the parallel context says which rows each rank reads."""
+    job = mindspore_job()
+    if job is None or job.size == 1:
+        return job
+    mode, strategy = get_auto_parallel_context("parallel_mode"), get_auto_parallel_context("dataset_strategy")
+    if mode == "stand_alone":  # also under `AutoParallel`, which shows its strategy only while it compiles
+        return Job(job.size, job.rank, f"{job.evidence} and parallel_mode is not set", is_data_parallel=False)
+    if strategy == "full_batch" and mode in ("semi_auto_parallel", "auto_parallel"):
+        return Job(1, 0, "dataset_strategy is 'full_batch'")  # each rank takes its own slice of the same batch
+    if strategy != "data_parallel" or get_auto_parallel_context("pipeline_stages") > 1:
+        return Job(job.size, job.rank, f"{job.evidence} and is not only data-parallel", is_data_parallel=False)
+    return job
+
+
 def _loader(ds: Dataset | Sequence[Dataset], batch_size: int | None, options: dict[str, Any]) -> Loader:
     try:
-        return Loader(ds, batch_size, **options)
+        return AdaptedLoader(_data_parallel_job, ds, batch_size, **options)
     except ArgumentError as error:
         if batch_size is not None:
             raise
         needs_size = error
-    loader = Loader(ds, 1, **options)
+    loader = AdaptedLoader(_data_parallel_job, ds, 1, **options)
     if forms_batches(loader):
         raise needs_size
     return loader

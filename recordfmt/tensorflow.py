@@ -11,8 +11,10 @@ from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.extras import needs_extra
 from recordfmt.loader import state
+from recordfmt.loader.adapter import AdaptedLoader
 from recordfmt.loader.dense import MASK, NULL
 from recordfmt.loader.fetch import VALID
+from recordfmt.loader.jobs import tensorflow_job
 from recordfmt.loader.loader import Loader, one_dataset
 from recordfmt.loader.passes import Tally, forms_batches, read
 from recordfmt.loader.signature import Column, Signature
@@ -49,12 +51,20 @@ def dataset(
         fields = {VALID, *(name.removesuffix(suffix) for name in wanted for suffix in ("", MASK, NULL))}
         if whole.schema is not None and loader_options.get("collate") is None:
             whole, pad = _only(fields, wanted, whole, pad)
-    loader = Loader(whole, batch_size, **loader_options)
+    job = tensorflow_job()  # asked once, as the pipeline's options and length depend on it
+    loader = (
+        AdaptedLoader(job.itself, whole, batch_size, **loader_options)
+        if job
+        else Loader(whole, batch_size, **loader_options)
+    )
+    is_split = loader._sharing.num_shards > 1 or (job is not None and loader._request.is_sharded_for(job))
     signature = Signature(loader, pad, keep_ragged=True, fields=fields)
     for name in wanted:
         if name not in signature.columns:
             raise SchemaError(f"there is no column {name!r}; {suggestion(name, signature.columns)}", field=name)
-    return _Dataset(_pipeline(loader, signature, x, y), _Progress(loader))
+    return _Dataset(
+        _pipeline(loader, signature, x, y, is_split), _Progress(loader, hides_length=is_split and job is not None)
+    )
 
 
 def _listed(argument: str, names: Any) -> list[str]:
@@ -75,7 +85,7 @@ def _only(fields: set[str], wanted: list[str], whole: Dataset, pad: Any) -> tupl
     return whole.select([name for name in known if name in fields]), pad
 
 
-def _pipeline(loader: Loader, signature: Signature, x: Names, y: Names) -> Any:
+def _pipeline(loader: Loader, signature: Signature, x: Names, y: Names, is_split: bool) -> Any:
     columns = signature.columns
     size = loader._sharing.batch_size if loader._sharing.drop_last and not forms_batches(loader) else None
 
@@ -98,6 +108,8 @@ def _pipeline(loader: Loader, signature: Signature, x: Names, y: Names) -> Any:
     options = tf.data.Options()  # either would take batches that the training loop has not asked for
     options.experimental_optimization.inject_prefetch = False
     options.experimental_warm_start = False
+    if is_split:  # or a strategy would shard again, and leave most rows unread
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     specs = tuple(_specs(column, size) for column in columns.values())
     batches = tf.data.Dataset.from_generator(generate, output_signature=specs)
     return batches.map(tf.autograph.experimental.do_not_convert(assemble)).with_options(options)
@@ -147,8 +159,8 @@ def _put_together(parts: Any, column: Column) -> Any:
 class _Progress:
     """Moves the loader as batches leave a pipeline, which may be long after they were read."""
 
-    def __init__(self, loader: Loader) -> None:
-        self.loader = loader
+    def __init__(self, loader: Loader, hides_length: bool) -> None:
+        self.loader, self.hides_length = loader, hides_length
         self.announced_length: int | None = None
         self._numbers = itertools.count()
         self._open: dict[int, Tally] = {}
@@ -207,7 +219,7 @@ class _Dataset(tf.data.Dataset):  # type: ignore[misc]
         self.loader, self._pipeline, self._progress = progress.loader, pipeline, progress
         self._iterated = progress.counted(pipeline, is_last_stage=True)
         self._of_any_length = self._whole = progress.counted(pipeline, is_last_stage=False)
-        if not forms_batches(self.loader):
+        if not forms_batches(self.loader) and not progress.hides_length:
             self._whole = self._whole.apply(tf.data.experimental.assert_cardinality(len(self.loader)))
         super().__init__(self._whole._variant_tensor)
 
@@ -231,8 +243,13 @@ class _Dataset(tf.data.Dataset):  # type: ignore[misc]
 
     def cardinality(self) -> Any:
         """A full epoch, also before a resumed one: Keras takes a pass that ends early, but never a longer one."""
+        if self._progress.hides_length:  # a strategy spreads each batch over several steps, and Keras would stop early
+            return tf.constant(tf.data.UNKNOWN_CARDINALITY, tf.int64)
         length = self._progress.announced_length = len(self.loader)
         return tf.constant(length, tf.int64)
+
+    def __len__(self) -> int:
+        return len(self.loader) if self._progress.hides_length else int(self.cardinality())
 
     def map(self, *arguments: Any, **options: Any) -> "_Dataset":
         return _Dataset(self._pipeline.map(*arguments, **options), self._progress)

@@ -2,20 +2,21 @@
 
 import contextlib
 import functools
-import os
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from recordfmt.arguments import choice, flag, integer, parse_size, partition
+from recordfmt.arguments import choice, flag, integer, parse_size
 from recordfmt.dataset.dataset import Dataset
 from recordfmt.dataset.joined import Joined
 from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.loader import state
 from recordfmt.loader.fetch import Fetched, Fetcher
-from recordfmt.loader.schedule import REMAINDERS, Cursor, Schedule, Sharing, Step
+from recordfmt.loader.jobs import Job
+from recordfmt.loader.ranks import SharingRequest
+from recordfmt.loader.schedule import Cursor, Schedule, Step
 from recordfmt.loader.stats import Stats
 from recordfmt.runtime.ahead import map_ahead
 from recordfmt.samplers import Random, Sampler, Sequential
@@ -42,6 +43,8 @@ class Loader:
     `collate` makes a batch of a list of records. `workers` threads read up to `read_ahead` bytes ahead, and change
     no batch. `on_corrupt` is "raise" or "skip".
     """
+
+    _find_job: Callable[[], Job | None] | None = None  # set by an adapter
 
     def __init__(
         self,
@@ -71,7 +74,11 @@ class Loader:
         self._seed, self._num_samples = integer("seed", seed), optional_count("num_samples", num_samples)
         drop_last = flag("drop_last", drop_last)
         self.dataset, self._sampler = one_dataset(ds), chosen._for_loader(size, drop_last, self._num_samples)
-        self._sharing = share(self.dataset, chosen, size, num_shards, shard_id, remainder, drop_last)
+        members = [ds] if isinstance(ds, Dataset) else list(ds)
+        self._request = SharingRequest(members, chosen.shuffles, size, num_shards, shard_id, remainder, drop_last)
+        if self._find_job is None:  # an adapter's framework may yet form its group
+            self._request.check_no_duplicates(None)
+        self._sharing = self._request.resolve(self._framework_job())
         self._workers, self._read_ahead = integer("workers", workers, 0), parse_size("read_ahead", read_ahead)
         keeps_size = drop_last or remainder == "mask"
         self._fetch = Fetcher(self.dataset, collate, on_corrupt == "skip", keeps_size, self._seed)
@@ -79,7 +86,7 @@ class Loader:
         self._start, self._era, self._restarts, self._is_restored = Cursor(0), 0, 0, False
         self._pass: _Pass | None = None  # the last to begin or deliver
         self._cached_order: tuple[int, Rows | Batches] | None = None
-        first = self._schedule(self._start)  # so that a mistake shows now
+        first = Schedule(self._order(0), self._start, self._sharing)  # so that a mistake shows now
         self._identity = state.identify(self.dataset, self._sampler, self._seed, first.order)
         if not isinstance(chosen, BuiltIn):
             self._cached_order = None
@@ -124,6 +131,7 @@ class Loader:
         start = time.perf_counter()
         self._pass = _Pass(self._schedule(self._start), self._era)
         self.stats.waiting += time.perf_counter() - start
+        self._request.warn_of_duplicates(self._framework_job())
         if len(self.dataset) and not self._start.cursor and not self._pass.schedule.most_steps:
             why = "see drop_last, remainder, num_samples and the sampler"
             warnings.warn(
@@ -180,7 +188,16 @@ class Loader:
             self.stats.sampling += time.perf_counter() - start
         return cached[1]
 
+    def _framework_job(self) -> Job | None:
+        return None if self._find_job is None or self._request.num_shards is not None else self._find_job()
+
     def _schedule(self, place: Cursor) -> Schedule:
+        if (
+            self._request.num_shards is None
+        ):  # asked each time, as a trainer may form its group after the loader is made
+            job = self._framework_job()
+            self._request.check_no_duplicates(job)
+            self._sharing = self._request.resolve(job)
         return Schedule(self._order(place.epoch), place, self._sharing)
 
     def _steps(self, schedule: Schedule) -> Generator[Step, None, None]:
@@ -251,41 +268,3 @@ def one_dataset(given: Any) -> Dataset:
         if not isinstance(member, Dataset):
             raise ArgumentTypeError(f"a loader needs a dataset from rf.open, or a list of them, not {describe(member)}")
     return given if isinstance(given, Dataset) else Joined(members)
-
-
-def share(
-    dataset: Dataset,
-    sampler: Sampler,
-    batch_size: int | None,
-    num_shards: int | None,
-    shard_id: int | None,
-    remainder: str | None,
-    drop_last: bool,
-) -> Sharing:
-    ranks, rank = _ranks(dataset, num_shards, shard_id)
-    return Sharing(batch_size, ranks, rank, _remainder(remainder, ranks, sampler), drop_last)
-
-
-def _ranks(dataset: Dataset, num_shards: int | None, shard_id: int | None) -> tuple[int, int]:
-    world = os.environ.get("WORLD_SIZE", "")
-    if num_shards is None and world.isdecimal() and int(world) > 1:
-        raise ArgumentError(
-            f"WORLD_SIZE is {world}, so pass num_shards and shard_id, or every rank would read the same rows; "
-            "num_shards=1 says that this is meant, or that the dataset is sharded already"
-        )
-    if shard_id is None and num_shards not in (None, 1):
-        raise ArgumentError(f"num_shards={num_shards} needs a shard_id")
-    ranks, rank = partition(1 if num_shards is None else num_shards, shard_id or 0)
-    if ranks > 1 and dataset._partitions:
-        raise ArgumentError("the dataset is sharded already, and sharding it again would leave most rows unread")
-    return ranks, rank
-
-
-def _remainder(remainder: str | None, ranks: int, sampler: Sampler) -> str:
-    if remainder is None and ranks > 1 and not sampler.shuffles:
-        raise ArgumentError(
-            "an unshuffled loader on several shards must choose a remainder, as repeats would bias a metric: 'mask' "
-            "(equal steps, with a `_valid` column), 'uneven' (each row once), 'drop' or 'repeat'"
-        )
-    choice("remainder", remainder or "repeat", REMAINDERS)
-    return remainder or "repeat"

@@ -11,14 +11,15 @@ import torch.utils.data
 from recordfmt.arguments import choice, integer
 from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError
+from recordfmt.loader.adapter import AdaptedLoader
 from recordfmt.loader.fetch import Fetched, Fetcher
-from recordfmt.loader.loader import Loader, share
-from recordfmt.loader.schedule import Cursor, Schedule, Step
+from recordfmt.loader.jobs import torch_job
+from recordfmt.loader.schedule import Step
 from recordfmt.samplers import Sampler
 from recordfmt.torch import tensors
 
 
-class DataLoader(Loader):
+class DataLoader(AdaptedLoader):
     """An `rf.Loader` of tensors, with torch's worker processes, that takes its ranks from the process group.
 
     `ragged` is "pad" (with a column `<name>_mask`, and sizes and values from `pad`), "list" or "jagged". `num_workers`
@@ -59,12 +60,7 @@ class DataLoader(Loader):
             del options["collate"]  # the same batches, read whole
         if generator is not None:
             options.setdefault("seed", generator.initial_seed())
-        self._group_remainder, self._follows_group = options.get("remainder"), False
-        follows_group = options.get("num_shards") is None and options.get("shard_id") is None
-        if follows_group:
-            options["num_shards"] = 1  # until the group is asked
-        super().__init__(ds, batch_size, shuffle, sampler, **options)
-        self._follows_group = follows_group
+        super().__init__(torch_job, ds, batch_size, shuffle, sampler, **options)
         finish = functools.partial(tensors.batch_to_tensors, ragged=ragged, pad=pad)
         self._fetch = dataclasses.replace(self._fetch, finish=finish)
         self.batch_size, self.num_workers, self.pin_memory = batch_size, num_workers, pin_memory
@@ -79,8 +75,6 @@ class DataLoader(Loader):
             timeout=timeout,
             generator=generator,
         )
-        if _group():
-            self._schedule(self._start)  # so that a mistake shows now
 
     @property
     def sampler(self) -> "_EpochSetter":
@@ -90,12 +84,6 @@ class DataLoader(Loader):
     def __iter__(self) -> Iterator[Any]:
         """The pass begins with its first batch, as Lightning sets the epoch after it has made the iterator."""
         yield from super().__iter__()
-
-    def _schedule(self, place: Cursor) -> Schedule:
-        if self._follows_group:  # asked each time, since a trainer may form the group after the loader is made
-            size, drop_last, (ranks, rank) = self._sharing.batch_size, self._sharing.drop_last, _group() or (None, None)
-            self._sharing = share(self.dataset, self._sampler, size, ranks, rank, self._group_remainder, drop_last)
-        return super()._schedule(place)
 
     def _results(self, epoch: int, steps: Iterator[Step]) -> Generator[Fetched, None, None]:
         if self.num_workers:
@@ -107,12 +95,6 @@ class DataLoader(Loader):
 @dataclasses.dataclass(frozen=True)
 class _EpochSetter:
     set_epoch: Callable[[int], None]
-
-
-def _group() -> tuple[int, int] | None:
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        return torch.distributed.get_world_size(), torch.distributed.get_rank()
-    return None
 
 
 def _unchanged(item: Any) -> Any:

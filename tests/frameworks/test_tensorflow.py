@@ -280,6 +280,20 @@ def test_fit_under_a_strategy():
     assert (model.optimizer.iterations.numpy(), data.loader.epoch) == (4 + 5 + 5, 3)
 
 
+def test_the_ranks_of_tf_config(monkeypatch):
+    def configure(**cluster):
+        monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": cluster, "task": {"type": "worker", "index": 1}}))
+
+    early, nowhere = shuffled(), "127.0.0.1:9"
+    configure(chief=[nowhere], worker=[nowhere] * 2)
+    assert ids(shuffled()) == ids(shuffled(rf.Loader, num_shards=3, shard_id=2))
+    with pytest.raises(rf.Error, match="TF_CONFIG has 3 workers"):
+        list(early)
+    configure(worker=[nowhere] * 2, ps=[nowhere])
+    with pytest.raises(rf.Error, match="TF_CONFIG has 2 workers, so pass num_shards"):
+        shuffled()
+
+
 class Growing(Sampler):
     def order(self, dataset, seed, epoch):
         return [[row] for row in range(2 + epoch)]

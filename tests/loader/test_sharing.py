@@ -98,9 +98,9 @@ def test_ranks_and_batch_sizes_change_no_augmentation():
 
 
 def test_epochs_differ_and_ranks_draw_from_the_whole_dataset():
-    for loader in loaders(dataset(3000), 3, 64, shuffle=True):
+    for rank, loader in enumerate(loaders(dataset(3000), 3, 64, shuffle=True)):
         epochs = [ids(loader) for _ in range(3)]
-        assert epochs[2] == [record["id"] for record in dataset(3000).shuffle(0, 2).shard(3, loader._sharing.shard_id)]
+        assert epochs[2] == [record["id"] for record in dataset(3000).shuffle(0, 2).shard(3, rank)]
         assert 250 < len(set(epochs[0]) & set(epochs[1])) < 420  # a third by chance
         assert all(np.bincount(np.array(epoch) // 300).min() > 65 for epoch in epochs)
 
@@ -163,10 +163,3 @@ def test_partitions_made_beforehand_get_their_own_augmentations():
 def test_mistakes_show_at_once(view, options, cause):
     with pytest.raises(rf.Error, match=cause):
         rf.Loader(view(dataset(8)), **{"batch_size": 2} | options)
-
-
-def test_a_distributed_job_must_say_how_it_shards(monkeypatch):
-    monkeypatch.setenv("WORLD_SIZE", "4")
-    with pytest.raises(rf.Error, match="WORLD_SIZE is 4.*num_shards"):
-        rf.Loader(dataset(8), 2)
-    assert len(rf.Loader(dataset(8), 2, num_shards=1)) == 4

@@ -4,6 +4,8 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -11,8 +13,8 @@ import fashion_mnist
 import pytest
 import support
 import torch
-from support.epochs import augment, dataset, plain
-from support.ranks import launched, run_ranks
+from support.epochs import augment, dataset, plain, stored
+from support.ranks import launched, outputs_of, run_ranks, started
 
 import recordfmt as rf
 from recordfmt.samplers import Buckets
@@ -136,3 +138,40 @@ def test_fashion_mnist_is_killed_on_2_ranks_resumes_on_1_and_is_evaluated_on_3(t
     right, _, total, _ = run_ranks(3, script, "evaluate", tmp_path / "t10k", run)[0].splitlines()[-1].split()
     print(f"{right} of {total} right")
     assert int(total) == 10_000 and int(right) >= 8000
+
+
+SPAWNING = """
+    import json, os, sys, torch, torch.distributed as dist, recordfmt as rf
+    from support.epochs import ids
+    from support.ranks import outcome
+
+    def work(rank, path):
+        ds = rf.open(path).select("id")
+        early = {"torch": rf.torch.DataLoader(ds, 2, remainder="drop"), "plain": rf.Loader(ds, 2)}
+        dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/store", rank=rank, world_size=2)
+        seen = {name: outcome(lambda: ids(loader)) for name, loader in early.items()}
+        seen["plain, made later"] = outcome(lambda: rf.Loader(ds, 2))
+        seen["whole"] = ids(rf.torch.DataLoader(ds, 2, num_shards=1))
+        seen["own view"] = ids(rf.torch.DataLoader(ds.shard(2, rank), 2))
+        seen["other view"] = outcome(lambda: rf.torch.DataLoader(ds.shard(4, 0), 2, shuffle=True))
+        with open(f"{rank}.json", "w") as file:
+            json.dump(seen, file)
+        dist.barrier()
+        dist.destroy_process_group()
+
+    if __name__ == "__main__":
+        torch.multiprocessing.start_processes(work, (sys.argv[1],), nprocs=2, start_method="fork")
+"""
+
+
+def test_a_group_that_no_launcher_announced(tmp_path):
+    environment = {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": os.pathsep.join(sys.path)}
+    with started([environment], "-c", textwrap.dedent(SPAWNING), stored(8), cwd=tmp_path) as parent:
+        outputs_of(parent)
+    for rank in range(2):
+        seen = json.loads((tmp_path / f"{rank}.json").read_text())
+        assert seen["torch"] == seen["own view"] == list(range(rank, 8, 2))
+        assert seen["whole"] == list(range(8))
+        assert seen["plain"] == seen["plain, made later"]
+        assert seen["plain"].startswith("torch.distributed has 2 ranks, so pass num_shards")
+        assert "sharded already" in seen["other view"]

@@ -1,0 +1,73 @@
+"""The choice of which rank a loader reads for, such that ranks never read the same rows unnoticed."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from recordfmt.arguments import choice, partition
+from recordfmt.dataset.dataset import Dataset
+from recordfmt.errors import ArgumentError
+from recordfmt.loader.jobs import Job, scheduled_job, training_job
+from recordfmt.loader.schedule import REMAINDERS, Sharing
+
+_REMEDY = (
+    "so pass num_shards and shard_id, or every rank would read the same rows; num_shards=1 says that this is meant, "
+    "or that the dataset is sharded already"
+)
+
+
+@dataclass(frozen=True)
+class SharingRequest:
+    """A loader's arguments about ranks and batches. With the job that is running, they decide its `Sharing`."""
+
+    datasets: Sequence[Dataset]
+    shuffles: bool
+    batch_size: int | None
+    num_shards: int | None
+    shard_id: int | None
+    remainder: str | None
+    drop_last: bool
+
+    def resolve(self, framework_job: Job | None) -> Sharing:
+        """Return the sharing that the arguments ask for, or else the one for the job that an adapter found."""
+        if self.shard_id is None and self.num_shards not in (None, 1):
+            raise ArgumentError(f"num_shards={self.num_shards} needs a shard_id")
+        if framework_job is not None and self.follows(framework_job) and not self.is_sharded_for(framework_job):
+            num_shards, shard_id = partition(framework_job.size, framework_job.rank)
+        else:
+            num_shards, shard_id = partition(1 if self.num_shards is None else self.num_shards, self.shard_id or 0)
+        if num_shards > 1 and any(dataset._partitions for dataset in self.datasets):
+            raise ArgumentError("the dataset is sharded already, and sharding it again would leave most rows unread")
+        return Sharing(self.batch_size, num_shards, shard_id, self._remainder(num_shards), self.drop_last)
+
+    def follows(self, framework_job: Job | None) -> bool:
+        """Return whether the ranks are those of the job that an adapter found."""
+        is_unspecified = self.num_shards is None and self.shard_id is None
+        return is_unspecified and framework_job is not None and framework_job.is_data_parallel
+
+    def is_sharded_for(self, job: Job) -> bool:
+        """Return whether every dataset is a view `shard(job.size, job.rank)`, so that ranks have different rows."""
+        return all(f"/{job.rank} of {job.size}/" in dataset._partitions + "/" for dataset in self.datasets)
+
+    def check_no_duplicates(self, framework_job: Job | None) -> None:
+        """Raise if this process is one of several ranks, and nothing says which rows are its own."""
+        if self.num_shards is None and not self.follows(framework_job):
+            job = framework_job or training_job()
+            if job is not None and not self.is_sharded_for(job):
+                raise ArgumentError(f"{job.evidence}, {_REMEDY}")
+
+    def warn_of_duplicates(self, framework_job: Job | None) -> None:
+        """Warn if a scheduler started several tasks. They may be independent, so this cannot be an error."""
+        if self.num_shards is None and not self.follows(framework_job):
+            job = scheduled_job()
+            if job is not None and not self.is_sharded_for(job):
+                warnings.warn(f"{job.evidence}, {_REMEDY}", RuntimeWarning, stacklevel=3)
+
+    def _remainder(self, num_shards: int) -> str:
+        if self.remainder is None and num_shards > 1 and not self.shuffles:
+            raise ArgumentError(
+                "an unshuffled loader on several shards must choose a remainder, as repeats would bias a metric: "
+                "'mask' (equal steps, with a `_valid` column), 'uneven' (each row once), 'drop' or 'repeat'"
+            )
+        choice("remainder", self.remainder or "repeat", REMAINDERS)
+        return self.remainder or "repeat"
