@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks.parts import columns, compression, loading, peers, pytorch, remote, scale, threads
+from benchmarks.parts import columns, compression, loading, peers, pytorch, release1, remote, scale, threads
 from benchmarks.plan import Plan
 from benchmarks.results import Result
 
@@ -16,4 +16,5 @@ PARTS: dict[str, Callable[[Plan], Iterator[Result]]] = {
     "loading": loading.run,
     "torch": pytorch.run,
     "remote": remote.run,
+    "release1": release1.run,
 }
