@@ -4,35 +4,35 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from recordfmt.arguments import choice
-from recordfmt.convert.arrays import Arrays
-from recordfmt.convert.cifar import Cifar
-from recordfmt.convert.delimited import Csv
-from recordfmt.convert.idx import Idx
-from recordfmt.convert.image_folder import ImageFolder
-from recordfmt.convert.json_lines import JsonLines
-from recordfmt.convert.listed_folder import ListedFolder
-from recordfmt.convert.mindrecord import MindRecord
-from recordfmt.convert.parquet import Parquet
+from recordfmt.convert.formats.arrays import ArraysSource
+from recordfmt.convert.formats.cifar import CifarSource
+from recordfmt.convert.formats.csv.source import CsvSource
+from recordfmt.convert.formats.idx import IdxSource
+from recordfmt.convert.formats.image_folder.source import ImageFolderSource
+from recordfmt.convert.formats.json_lines import JsonLinesSource
+from recordfmt.convert.formats.listed_folder import ListedFolderSource
+from recordfmt.convert.formats.mindrecord.source import MindRecordSource
+from recordfmt.convert.formats.parquet.source import ParquetSource
+from recordfmt.convert.formats.tfrecord.source import TfRecordSource
+from recordfmt.convert.formats.webdataset import WebDatasetSource
 from recordfmt.convert.source import BadInput, Source
-from recordfmt.convert.tfrecord import TfRecord
-from recordfmt.convert.webdataset import WebDataset
 from recordfmt.format.manifest import MANIFEST
 
 # In the order tried. Nearly any folder could be one of images.
 KINDS: dict[str, type[Source]] = {
     kind.name: kind
     for kind in (
-        ListedFolder,
-        MindRecord,
-        Parquet,
-        JsonLines,
-        Csv,
-        Arrays,
-        WebDataset,
-        Idx,
-        Cifar,
-        TfRecord,
-        ImageFolder,
+        ListedFolderSource,
+        MindRecordSource,
+        ParquetSource,
+        JsonLinesSource,
+        CsvSource,
+        ArraysSource,
+        WebDatasetSource,
+        IdxSource,
+        CifarSource,
+        TfRecordSource,
+        ImageFolderSource,
     )
 }
 

@@ -8,9 +8,9 @@ from recordfmt.errors import ArgumentError
 def refuse_original(path: Path) -> None:
     if not path.is_file() or path.suffix == ".rec":
         return
-    from recordfmt.convert.mindrecord import MindRecord
+    from recordfmt.convert.formats.mindrecord.source import MindRecordSource
 
-    if MindRecord.recognises(path):
+    if MindRecordSource.recognises(path):
         raise ArgumentError(
             f"{path} is a file in MindRecord's own format, which these classes neither read nor replace; "
             "`recordfmt convert SOURCE DEST` makes a dataset of it, or else move it away"

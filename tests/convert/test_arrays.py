@@ -5,7 +5,7 @@ import pytest
 from support import assert_same, flip
 from support.sources import converted, refusals_of_damage, refused
 
-from recordfmt.convert import arrays
+from recordfmt.convert.formats import arrays
 from recordfmt.convert.source import SourceOptions
 
 pytestmark = pytest.mark.once
@@ -68,11 +68,11 @@ def test_files_that_differ_need_types(tmp_path, path):
 def test_damage(tmp_path, path):
     np.savez(tmp_path / "a.npz", x=X)
     size = (tmp_path / "a.npz").stat().st_size
-    assert refusals_of_damage(arrays.Arrays, tmp_path / "a.npz", range(size)) > size
+    assert refusals_of_damage(arrays.ArraysSource, tmp_path / "a.npz", range(size)) > size
     flip(tmp_path / "a.npz", X[4].tobytes())
     refused(tmp_path / "a.npz", path, "CRC")
     np.save(file := tmp_path / "x.npy", X)
-    assert refusals_of_damage(arrays.Arrays, file, range(128)) > 200
+    assert refusals_of_damage(arrays.ArraysSource, file, range(128)) > 200
     whole = file.read_bytes()
     for data, message in [(whole[:-1], "cut short"), (2 * whole, "more than one array")]:
         file.write_bytes(data)
@@ -84,7 +84,7 @@ def test_a_compressed_file_is_streamed(tmp_path, order):
     np.savez_compressed(tmp_path / "a.npz", x=np.zeros((640, 100_000), "u1", order))
     tracemalloc.start()
     try:
-        assert sum(1 for _ in arrays.Arrays([tmp_path / "a.npz"], SourceOptions({})).items()) == 640
+        assert sum(1 for _ in arrays.ArraysSource([tmp_path / "a.npz"], SourceOptions({})).items()) == 640
         assert tracemalloc.get_traced_memory()[1] < 32_000_000
     finally:
         tracemalloc.stop()

@@ -11,7 +11,7 @@ from support.sources import converted, refusals_of_damage, refused
 
 import recordfmt as rf
 from recordfmt.convert import convert
-from recordfmt.convert.idx import Idx
+from recordfmt.convert.formats.idx import IdxSource
 
 pytestmark = pytest.mark.once
 
@@ -73,7 +73,7 @@ def test_refusals(save, path):
     images = save("a-images", IMAGES)
     refused(images, path, "3 images but .* 2 labels")
     save("a-labels", LABELS)
-    assert refusals_of_damage(Idx, images, range(16)) >= 30
+    assert refusals_of_damage(IdxSource, images, range(16)) >= 30
     whole = images.read_bytes()
     for data, message in [
         (whole[:-1], "record 2: the file is cut short"),

@@ -12,7 +12,7 @@ from support import assert_same, command
 from support.sources import converted, refusals_of_damage, refused
 
 import recordfmt as rf
-from recordfmt.convert.mindrecord import MindRecord
+from recordfmt.convert.formats.mindrecord.source import MindRecordSource
 
 pytestmark = pytest.mark.once
 
@@ -132,4 +132,4 @@ def test_damage_is_never_a_crash(sample):
     data = file.read_bytes()
     header = range(0, 8 + int.from_bytes(data[:8], "little"), 3)
     offsets = [*header, *range(16384, 16384 + 200), *range(len(data) - 30, len(data))]
-    assert refusals_of_damage(MindRecord, file, offsets) > len(offsets)
+    assert refusals_of_damage(MindRecordSource, file, offsets) > len(offsets)

@@ -9,8 +9,9 @@ import pytest
 from support import assert_same, flip
 from support.sources import converted, refusals_of_damage, refused
 
-from recordfmt.convert import BadInput, tf_example
-from recordfmt.convert.tfrecord import TfRecord
+from recordfmt.convert import BadInput
+from recordfmt.convert.formats.tfrecord import example as tf_example
+from recordfmt.convert.formats.tfrecord.source import TfRecordSource
 
 pytestmark = pytest.mark.once
 
@@ -97,7 +98,7 @@ def test_a_length_that_looks_like_gzip(save, path):
 def test_both_checksums(save, path):
     file = save(example(a=blobs(b"one")), example(a=blobs(b"two")), name="x.tfrecord")
     size = file.stat().st_size
-    assert refusals_of_damage(TfRecord, file, range(size)) == 2 * size
+    assert refusals_of_damage(TfRecordSource, file, range(size)) == 2 * size
     flip(file, b"one")
     refused(file, path, "record 0: the record fails its checksum")
     assert converted(file, path, skip_bad=True)[0] == [{"a": b"two"}]

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, cast
 
-from recordfmt.convert.binary import first_bytes
+from recordfmt.convert.common.binary_files import first_bytes
 from recordfmt.convert.source import BadInput
 from recordfmt.errors import ArgumentError
 from recordfmt.extras import needs_extra

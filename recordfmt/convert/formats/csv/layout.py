@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from recordfmt.convert.common.table_files import suffix_of
+from recordfmt.convert.common.text_files import encoding_problem, open_text
 from recordfmt.convert.source import BadInput, TextOptions
-from recordfmt.convert.tables import suffix_of
-from recordfmt.convert.text_files import encoding_problem, open_text
 from recordfmt.errors import ArgumentError
 from recordfmt.extras import needs_extra
 

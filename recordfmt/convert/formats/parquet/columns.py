@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from recordfmt.convert.json_values import Values
+from recordfmt.convert.common.json_values import Values
 from recordfmt.convert.source import BadInput
 from recordfmt.schema import Field
 

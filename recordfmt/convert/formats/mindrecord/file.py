@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 import msgpack
 import numpy as np
 
-from recordfmt.convert.binary import first_bytes, opened, read_exactly, reading
+from recordfmt.convert.common.binary_files import first_bytes, opened, read_exactly, reading
 from recordfmt.convert.source import BadInput
 from recordfmt.schema import Field
 

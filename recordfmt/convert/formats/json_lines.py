@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from recordfmt import limits
-from recordfmt.convert.json_values import Values, parse_json, reader_for
+from recordfmt.convert.common.json_values import Values, parse_json, reader_for
+from recordfmt.convert.common.table_files import is_table, names_and_labels, table_files
+from recordfmt.convert.common.text_files import encoding_problem, open_text
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
-from recordfmt.convert.tables import is_table, names_and_labels, table_files
-from recordfmt.convert.text_files import encoding_problem, open_text
 from recordfmt.schema import Field
 
 _SUFFIXES = (".jsonl", ".ndjson")
 _DOCUMENT = re.compile(r"\s*(\[\s*\{|[\[{]\s*$)")
 
 
-class JsonLines(Source):
+class JsonLinesSource(Source):
     name = "jsonl"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:

@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.lib import format as npy
 
-from recordfmt.convert.binary import (
+from recordfmt.convert.common.binary_files import (
     CHUNK_BYTES,
     SPLITS,
     first_bytes,
@@ -158,7 +158,7 @@ class _Table(NamedTuple):
         return f"{self.path}, split {self.split}" if self.split else str(self.path)
 
 
-class Arrays(Source):
+class ArraysSource(Source):
     """An .npz is a table, as are the .npy files of one folder. Tables follow each other."""
 
     name = "npy"

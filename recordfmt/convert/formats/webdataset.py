@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from recordfmt.convert.arrays import read_header
-from recordfmt.convert.binary import LeftOut, gather, holds, read_exactly, reading, tar_members, with_types
-from recordfmt.convert.cifar import Cifar
+from recordfmt.convert.common.binary_files import LeftOut, gather, holds, read_exactly, reading, tar_members, with_types
+from recordfmt.convert.formats.arrays import read_header
+from recordfmt.convert.formats.cifar import CifarSource
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.fields import ITEM_SIZES
@@ -33,7 +33,7 @@ _TYPES = {
 _Files = list[tuple[str, bytes]]  # extension and content
 
 
-class WebDataset(Source):
+class WebDatasetSource(Source):
     name = "webdataset"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
@@ -71,7 +71,7 @@ class WebDataset(Source):
 
     @staticmethod
     def recognises(path: Path) -> bool:
-        return holds(path, _is_tar) and not Cifar.recognises(path)
+        return holds(path, _is_tar) and not CifarSource.recognises(path)
 
     def items(self) -> Iterator[Item]:
         for path, key, files in self._samples(LeftOut("")):

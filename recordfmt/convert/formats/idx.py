@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from recordfmt.convert.binary import files_in, gather, holds, opened, read_exactly, with_types
+from recordfmt.convert.common.binary_files import files_in, gather, holds, opened, read_exactly, with_types
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
 from recordfmt.schema import Field
 
@@ -44,7 +44,7 @@ class _Array:
                 raise BadInput(f"{self.path}: it holds more than the {self.rows:,} records that its header gives")
 
 
-class Idx(Source):
+class IdxSource(Source):
     name = "idx"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
-from recordfmt.convert.binary import first_bytes, reading, with_types
-from recordfmt.convert.delimited import Csv
-from recordfmt.convert.image_folder import ImageFolder, count_images
-from recordfmt.convert.json_lines import JsonLines
+from recordfmt.convert.common.binary_files import first_bytes, reading, with_types
+from recordfmt.convert.common.table_files import names_and_labels
+from recordfmt.convert.formats.csv.source import CsvSource
+from recordfmt.convert.formats.image_folder.source import ImageFolderSource, count_images
+from recordfmt.convert.formats.json_lines import JsonLinesSource
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions, TextOptions
-from recordfmt.convert.tables import names_and_labels
 from recordfmt.export.description import Description
 from recordfmt.export.folder import DESCRIPTION, FILE_TYPES, LISTING
 from recordfmt.schema import Schema
@@ -20,7 +20,7 @@ _PATH_COLUMN = "file_name"  # in a folder that was not exported
 _HEAD_BYTES = 1 << 16
 
 
-class ListedFolder(Source):
+class ListedFolderSource(Source):
     name = "folder"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
@@ -43,7 +43,7 @@ class ListedFolder(Source):
         files = [field for field in Schema.parse(self.schema) if field.type in FILE_TYPES]
         self._path_columns = {field.name: field.name for field in files}
         types = self.schema | {field.name: str(dataclasses.replace(field, type="string")) for field in files}
-        self._table: Source = JsonLines([self._folder / LISTING], SourceOptions(types))
+        self._table: Source = JsonLinesSource([self._folder / LISTING], SourceOptions(types))
         if self._table.schema.keys() != self.schema.keys():
             raise BadInput(
                 f"{self._folder / LISTING} has the fields {list(self._table.schema)}, but {DESCRIPTION} beside it "
@@ -54,7 +54,7 @@ class ListedFolder(Source):
         listing = _listing_of_images(self._folder)
         if listing is None:
             raise BadInput(f"{self._folder} has no {LISTING} or metadata.csv with a column {_PATH_COLUMN!r}")
-        kind = Csv if listing.suffix == ".csv" else JsonLines
+        kind = CsvSource if listing.suffix == ".csv" else JsonLinesSource
         types = {**options.types, _PATH_COLUMN: "string"}
         self._table = kind([listing], SourceOptions(types, text=TextOptions(header=True)))
         if _PATH_COLUMN not in self._table.schema or "image" in self._table.schema:
@@ -72,7 +72,7 @@ class ListedFolder(Source):
     def recognises(path: Path) -> bool:
         if (path / DESCRIPTION).is_file() and (path / LISTING).is_file():
             return True
-        return _listing_of_images(path) is not None and ImageFolder.recognises(path)
+        return _listing_of_images(path) is not None and ImageFolderSource.recognises(path)
 
     def items(self) -> Iterator[Item]:
         for item in self._table.items():

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from recordfmt.arguments import choice
-from recordfmt.convert.csv_cells import Column, cell_reader, kind_of
-from recordfmt.convert.csv_layout import Layout, Row, find_layouts
+from recordfmt.convert.common.table_files import is_table, listed, names_and_labels, refuse, table_files
+from recordfmt.convert.common.text_cells import Column, cell_reader, kind_of
+from recordfmt.convert.common.text_files import encoding_problem, open_text
+from recordfmt.convert.formats.csv.layout import Layout, Row, find_layouts
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
-from recordfmt.convert.tables import is_table, listed, names_and_labels, refuse, table_files
-from recordfmt.convert.text_files import encoding_problem, open_text
 from recordfmt.schema import Field
 
 _SUFFIXES = (".csv", ".tsv", ".tab")
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
-class Csv(Source):
+class CsvSource(Source):
     name = "csv"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:

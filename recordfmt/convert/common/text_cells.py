@@ -8,7 +8,7 @@ import reprlib
 from collections.abc import Callable
 from typing import Any
 
-from recordfmt.convert.json_values import parse_json, reader_for
+from recordfmt.convert.common.json_values import parse_json, reader_for
 from recordfmt.schema import Field
 
 _BOOLS = {"true": True, "false": False}

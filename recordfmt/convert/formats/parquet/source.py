@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from recordfmt.convert.csv_cells import cell_reader
+from recordfmt.convert.common.table_files import is_table, listed, names_and_labels, table_files
+from recordfmt.convert.common.text_cells import cell_reader
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
-from recordfmt.convert.tables import is_table, listed, names_and_labels, table_files
 from recordfmt.errors import SchemaError
 from recordfmt.export.description import Description
 from recordfmt.extras import needs_extra
@@ -19,15 +19,15 @@ from recordfmt.schema import Field
 from recordfmt.schema.classes import class_names
 
 if TYPE_CHECKING:
-    from recordfmt.convert.arrow_columns import ArrowColumn
-    from recordfmt.convert.parquet_extras import Extras
+    from recordfmt.convert.formats.parquet.columns import ArrowColumn
+    from recordfmt.convert.formats.parquet.extras import Extras
 
 _SUFFIXES = (".parquet", ".pq")
 _BATCH_BYTES = 4 << 20
 _BATCH_ROWS = 1024
 
 
-class Parquet(Source):
+class ParquetSource(Source):
     name = "parquet"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
@@ -100,7 +100,7 @@ class Parquet(Source):
             self._notes.append(f"the files' metadata differ; that of {self._files[0]} is kept")
 
     def _scan(self, given: Mapping[str, str]) -> None:
-        from recordfmt.convert.arrow_columns import ArrowColumn
+        from recordfmt.convert.formats.parquet.columns import ArrowColumn
 
         images: set[str] = set()
         periods: dict[str, str] = {}
@@ -136,7 +136,7 @@ class Parquet(Source):
 
 
 def _extras(parquet: Any) -> "Extras":
-    from recordfmt.convert.parquet_extras import Extras
+    from recordfmt.convert.formats.parquet.extras import Extras
 
     return Extras(parquet.schema_arrow, parquet.metadata.num_rows)
 

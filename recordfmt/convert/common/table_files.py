@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from recordfmt.convert.common.text_files import UNPACKERS
 from recordfmt.convert.source import BadInput
-from recordfmt.convert.text_files import UNPACKERS
 
 _COMPANION_SUFFIXES = ("", ".md", ".txt", ".json", ".yaml", ".yml", ".pdf")  # READMEs, licences, dataset cards
 _LISTED = 5

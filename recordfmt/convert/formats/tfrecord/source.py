@@ -8,11 +8,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from recordfmt.convert import tf_example
-from recordfmt.convert.binary import first_bytes, gather, holds, opened, read_exactly, with_types
+from recordfmt.convert.common.binary_files import first_bytes, gather, holds, opened, read_exactly, with_types
+from recordfmt.convert.common.table_files import names_and_labels
+from recordfmt.convert.formats.tfrecord import example as tf_example
+from recordfmt.convert.formats.tfrecord.example import Feature
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
-from recordfmt.convert.tables import names_and_labels
-from recordfmt.convert.tf_example import Feature
 from recordfmt.kernel import crc32c
 from recordfmt.schema import Field, Schema
 
@@ -38,7 +38,7 @@ class _Seen:
         return kind + shape + "?" * (self.records < records)
 
 
-class TfRecord(Source):
+class TfRecordSource(Source):
     name = "tfrecord"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:

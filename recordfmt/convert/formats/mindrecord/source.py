@@ -7,12 +7,12 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from recordfmt.convert.binary import LeftOut, files_in, gather, holds, with_types
-from recordfmt.convert.mindrecord_shard import Shard, has_header, is_encrypted
+from recordfmt.convert.common.binary_files import LeftOut, files_in, gather, holds, with_types
+from recordfmt.convert.formats.mindrecord.file import Shard, has_header, is_encrypted
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
 
 
-class MindRecord(Source):
+class MindRecordSource(Source):
     name = "mindrecord"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:

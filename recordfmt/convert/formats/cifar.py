@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from recordfmt.convert.binary import (
+from recordfmt.convert.common.binary_files import (
     files_in,
     first_bytes,
     gather,
@@ -74,7 +74,7 @@ class _File(NamedTuple):
             yield next(content for member, content in members if content and member.name == self.member)
 
 
-class Cifar(Source):
+class CifarSource(Source):
     name = "cifar"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from recordfmt.convert.binary import SPLITS, LeftOut, reading, with_types
+from recordfmt.convert.common.binary_files import SPLITS, LeftOut, reading, with_types
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
 
 _IMAGE_NAME = re.compile(r"[^.].*\.(jpe?g|jpe|jfif|png|webp|gif|bmp|tiff?|p[pgbn]m|jp2|j2k|avif)", re.I | re.S)
@@ -19,7 +19,7 @@ _HEADER = re.compile(r"[^.]+[\s,;][^.]+")  # no file's name
 _Parts = tuple[str, ...]
 
 
-class ImageFolder(Source):
+class ImageFolderSource(Source):
     name = "images"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:

@@ -1,0 +1,1 @@
+"""The formats that `convert` reads, with one module or package for each."""
