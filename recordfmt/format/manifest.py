@@ -89,20 +89,18 @@ class Manifest:
     metadata: dict[str, Any] = field(default_factory=dict)
     shards: tuple[ShardEntry, ...] = ()
     generation: int = 1
+    requires: tuple[str, ...] = ()
     digest: str | None = field(default=None, compare=False)  # of the file that it was read from
 
     @property
     def rows(self) -> int:
         return sum(shard.rows for shard in self.shards)
 
-    def files(self) -> dict[str, str]:
-        return {name: digest for shard in self.shards for name, digest in shard.files().items()}
-
     def stored(self) -> dict[str, Any]:
         return {
             "format": "recordfmt",
             "version": VERSION,
-            "requires": [],
+            "requires": list(self.requires),
             "generation": self.generation,
             "schema": self.schema.stored(),
             "index": list(self.index),
@@ -122,7 +120,8 @@ class Manifest:
             raise ValueError(f"metadata is nested more than {limits.NESTING} deep")
         schema, shards = Schema.from_stored(stored["schema"]), _entries(stored["shards"])
         index = check_index(schema, stored["index"])
-        return cls(schema, index, stored["compression"], stored["metadata"], shards, stored["generation"], digest)
+        generation, requires = stored["generation"], tuple(stored["requires"])
+        return cls(schema, index, stored["compression"], stored["metadata"], shards, generation, requires, digest)
 
     def pack(self) -> bytes:
         lines = ["{"]

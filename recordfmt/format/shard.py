@@ -22,10 +22,12 @@ from recordfmt.storage import Readable
 MAGIC = b"\x89REC\r\n\x1a\n"
 END_MAGIC = b"RFMT"
 TRAILER_SIZE = 64
+UNHASHED_SIZE = 40
+OFFSET_SIZE = 8
 _RUN_ROWS = 4096
 _RUN_BYTES = 4 << 20
 _PREFIX = struct.Struct("<8sII")
-COUNTS = struct.Struct("<QQII")
+_TRAILER_START = struct.Struct("<QQII")
 _TRAILER = struct.Struct("<QQII32sI4s")
 
 
@@ -39,8 +41,7 @@ class Header:
     index: tuple[str, ...]
     dictionaries: Mapping[str, bytes]
 
-    @functools.cached_property
-    def packed(self) -> bytes:
+    def pack(self) -> bytes:
         body: bytes = msgpack.packb(
             {"requires": [], "schema": self.schema.stored(), "index": self.index, "dictionaries": self.dictionaries}
         )
@@ -73,6 +74,21 @@ class Trailer(NamedTuple):
     @property
     def file_size(self) -> int:
         return self.header_copy + self.header_size + TRAILER_SIZE
+
+
+def pack_offsets(offsets: Integers) -> bytes:
+    """Return offsets as entries of the offset table."""
+    return offsets.astype("<u8").tobytes()
+
+
+def pack_trailer_start(rows: int, table_offset: int, header_size: int, table_crc: int) -> bytes:
+    """Return the part of a trailer before the id, which is the last that the id covers."""
+    return _TRAILER_START.pack(rows, table_offset, header_size, table_crc)
+
+
+def pack_trailer_end(trailer_start: bytes, shard_id: bytes) -> bytes:
+    """Return the rest of a trailer: the id, the trailer's checksum and the magic."""
+    return shard_id + kernel.crc32c(trailer_start + shard_id).to_bytes(4, "little") + END_MAGIC
 
 
 def read_header(file: Readable, offset: int = 0) -> tuple[Header, int]:

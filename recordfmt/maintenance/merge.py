@@ -1,22 +1,21 @@
-"""rf.merge."""
+"""`rf.merge`, which joins datasets without rewriting a record."""
 
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from recordfmt.arguments import choice
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.index import choose_index
 from recordfmt.format.manifest import Manifest
-from recordfmt.index.builder import IndexFile, build_index
-from recordfmt.maintenance import Progress, Tally
+from recordfmt.maintenance.progress import Progress, ProgressCounter
 from recordfmt.schema.classes import all_classes, class_difference
 from recordfmt.storage import Location, StorageOptions, folder_at
-from recordfmt.table.files import has_unpublished_rows
+from recordfmt.table.files import IndexFile, has_unpublished_rows
 from recordfmt.table.opening import open_snapshot
-from recordfmt.table.snapshot import Snapshot, check_same_schema
-from recordfmt.writer.job import MODES, Job, open_job
+from recordfmt.table.snapshot import Fragment, Snapshot, check_same_schema
+from recordfmt.table.transaction import MODES, Transaction, open_transaction
+from recordfmt.writer.fragment_writer import write_index
 from recordfmt.writer.options import check_metadata
 
 
@@ -25,70 +24,94 @@ def merge(
     path: Location,
     *,
     mode: str = "create",
-    metadata: Mapping[str, Any] | None = None,
+    metadata: Mapping[str, object] | None = None,
     progress: Progress | None = None,
     storage_options: StorageOptions = None,
 ) -> int:
-    """Join datasets of one schema into one at `path`, in the order given, and give the number of rows joined.
+    """Join datasets of one schema into one, and return the number of rows that they add.
 
-    No record is rewritten: shards are hard-linked where the file system allows, and else copied, within one
-    bucket by the store itself. The parts stay as they are, and may be deleted afterwards. `mode` is that of
-    `rf.Writer`. `metadata` overrides the parts' own. `storage_options` are for all the URLs.
+    No record is rewritten. Shards are hard-linked where the file system allows, and otherwise copied, within one
+    bucket by the store itself. The parts stay as they are, and may be deleted afterwards.
+
+    Args:
+        parts: The folders or URLs of the datasets, or the paths of lone shards, in the order that their rows get.
+        path: The folder or URL of the result.
+        mode: "create" refuses an existing dataset at `path`, "append" adds to it, and "overwrite" replaces it.
+        metadata: Values that override those in the parts' metadata.
+        progress: A function to call from time to time with the bytes done and the bytes in all.
+        storage_options: Credentials and settings of the store, for all the URLs.
+
+    Raises:
+        SchemaError: The schemas differ, or the parts give one label two names.
     """
     choice("mode", mode, MODES)
     overrides = check_metadata(metadata)
     if isinstance(parts, str | os.PathLike) or not isinstance(parts, Iterable):
         raise ArgumentTypeError(f"parts must be a list of paths, not {parts!r}")
-    found = [open_snapshot(folder_at(part, storage_options)) for part in parts]
-    if not found:
+    snapshots = [open_snapshot(folder_at(location, storage_options)) for location in parts]
+    if not snapshots:
         raise ArgumentError("there are no parts to merge")
-    check_same_schema(found)
+    check_same_schema(snapshots)
     folder = folder_at(path, storage_options)
-    for part in found:
-        if not part.is_lone and str(part.folder) == str(folder):
+    for snapshot in snapshots:
+        if not snapshot.is_lone and str(snapshot.folder) == str(folder):
             raise ArgumentError(
-                f"{part} is both a part and the result; to add to it, list only the others, with mode append"
+                f"{snapshot} is both a part and the result; to add to it, list only the others, with mode append"
             )
-        if not part.is_lone and has_unpublished_rows(part.folder):
-            warnings.warn(f"{part} has an unfinished job, whose rows are not merged", RuntimeWarning, stacklevel=2)
-    with open_job(folder) as job:
-        job.refuse_to_discard()
-        job.check_mode(mode)
-        base = [Snapshot(job.folder, job.base)] if mode == "append" and job.base else []
-        check_same_schema(base + found[:1])
-        job.begin("merge", _settings(base, found, overrides), keeps_base=bool(base))
-        tally = Tally(progress, sum(entry.bytes for part in found for entry in part.manifest.shards))
-        for part in found:
-            _adopt(job, part, tally)
-        job.publish()
-    return job.journal.rows
+        if not snapshot.is_lone and has_unpublished_rows(snapshot.folder):
+            warnings.warn(f"{snapshot} has an unfinished job, whose rows are not merged", RuntimeWarning, stacklevel=2)
+
+    with open_transaction(folder) as transaction:
+        transaction.refuse_to_discard()
+        transaction.check_mode(mode)
+        base = transaction.base if mode == "append" else None
+        if base is not None:
+            check_same_schema([base, snapshots[0]])
+        transaction.begin("merge", _merged_settings(base, snapshots, overrides), keeps_base=base is not None)
+        counter = ProgressCounter(progress, sum(snapshot.shard_bytes for snapshot in snapshots))
+        for snapshot in snapshots:
+            for fragment in snapshot.fragments():
+                _adopt_fragment(transaction, fragment)
+                counter.finish_file(fragment.entry.bytes)
+        transaction.commit()
+    return transaction.rows
 
 
-def _settings(base: list[Snapshot], parts: list[Snapshot], overrides: dict[str, Any]) -> Manifest:
-    manifests = [part.manifest for part in base + parts]
-    indexed = [name for part in base or parts for name in part.manifest.index]
-    own = [{key: value for key, value in one.metadata.items() if key not in overrides} for one in manifests]
-    if difference := class_difference(zip(map(str, base + parts), own, strict=True)):
+def _merged_settings(base: Snapshot | None, added: list[Snapshot], overrides: dict[str, object]) -> Manifest:
+    """Return the result's manifest, with no shards yet. `base` is the dataset that is appended to, if any."""
+    snapshots = added if base is None else [base, *added]
+    first = snapshots[0].manifest
+    indexed = [name for snapshot in added for name in snapshot.manifest.index] if base is None else first.index
+    metadata = _merged_metadata(snapshots, overrides)
+    requires = tuple(dict.fromkeys(feature for snapshot in snapshots for feature in snapshot.requires))
+    return Manifest(first.schema, choose_index(first.schema, indexed), first.compression, metadata, requires=requires)
+
+
+def _merged_metadata(snapshots: list[Snapshot], overrides: dict[str, object]) -> dict[str, object]:
+    """Return all the snapshots' metadata. Where they disagree, the first wins, with a warning."""
+    each = [{key: value for key, value in one.manifest.metadata.items() if key not in overrides} for one in snapshots]
+    if difference := class_difference(zip(map(str, snapshots), each, strict=True)):
         raise SchemaError(f"{difference}; if only the names differ, pass the right ones to rf.merge as `metadata`")
-    metadata: dict[str, Any] = {}
-    disputed = {key for one in own for key, value in one.items() if metadata.setdefault(key, value) != value}
-    classes = all_classes(own)
+    merged: dict[str, object] = {}
+    disputed = set()
+    for metadata in each:
+        for key, value in metadata.items():
+            if merged.setdefault(key, value) != value:
+                disputed.add(key)
+    classes = all_classes(each)  # a longer list of names is no dispute
     if keys := sorted(disputed - set(classes)):
-        warnings.warn(f"the parts' metadata differ in {keys}; the first value is kept", RuntimeWarning, stacklevel=3)
-    first, metadata = manifests[0], metadata | classes | overrides
-    return Manifest(first.schema, choose_index(first.schema, indexed), first.compression, metadata)
+        warnings.warn(f"the parts' metadata differ in {keys}; the first value is kept", RuntimeWarning, stacklevel=4)
+    return merged | classes | overrides
 
 
-def _adopt(job: Job, part: Snapshot, tally: Tally) -> None:
-    fields = job.journal.settings.index
-    for fragment in part.fragments():
-        entry = fragment.entry
-        file, _, trailer = fragment.open_shard()
-        file.close()
-        if part.manifest.index == fields and fragment.index_problem() is None:
-            adopted = job.folder.adopt_temporary(part.folder, entry.index_path)
-            index = IndexFile(adopted, entry.index_sha256, entry.index_bytes)
-        else:
-            index = build_index(fragment, fields).save(entry.id, job.folder)
-        job.seal(job.folder.adopt_temporary(part.folder, entry.path), trailer, index)
-        tally.finish(entry.bytes)
+def _adopt_fragment(transaction: Transaction, fragment: Fragment) -> None:
+    """Link or copy another dataset's fragment into a transaction, with a new index if its own does not suit."""
+    entry, fields = fragment.entry, transaction.settings.index
+    file, _, trailer = fragment.open_shard()
+    file.close()
+    if fragment.snapshot.manifest.index == fields and fragment.index_problem() is None:
+        index_file = transaction.folder.adopt_temporary(fragment.folder, entry.index_path)
+        index = IndexFile(index_file, entry.index_sha256, entry.index_bytes)
+    else:
+        index = write_index(transaction, fragment, fields)
+    transaction.add_fragment(transaction.folder.adopt_temporary(fragment.folder, entry.path), trailer, index)

@@ -5,38 +5,50 @@ from collections.abc import Iterable
 
 from recordfmt.errors import ArgumentError, NotFoundError
 from recordfmt.format.index import choose_index
-from recordfmt.index.builder import build_index
-from recordfmt.maintenance import Progress, Tally
+from recordfmt.maintenance.progress import Progress, ProgressCounter
 from recordfmt.storage import Location
 from recordfmt.table.opening import open_snapshot
-from recordfmt.table.snapshot import Snapshot
-from recordfmt.writer.job import open_job
+from recordfmt.table.transaction import open_transaction
+from recordfmt.writer.fragment_writer import write_index
 
 
 def reindex(path: Location, index: Iterable[str] | None = None, progress: Progress | None = None) -> dict[str, str]:
-    """Rebuild each index that is missing or wrong, or all if `index` names other fields. Gives why, for each."""
-    found = open_snapshot(path)
-    if found.is_lone:
-        raise ArgumentError(f"{found} is a lone shard; `recordfmt merge` makes a dataset of it, with an index")
-    with open_job(found.folder) as job:
-        if job.base is None:
-            raise NotFoundError(f"{found} was deleted meanwhile")
-        fragments, base = Snapshot(job.folder, job.base).fragments(), job.base
-        fields = base.index if index is None else choose_index(base.schema, index)
+    """Rebuild each index of a dataset that is missing or wrong, or all of them if other fields are to be indexed.
+
+    Args:
+        path: The dataset's folder or URL.
+        index: The names of the fields to index from now on. None keeps the present ones.
+        progress: A function to call from time to time with the bytes done and the bytes in all.
+
+    Returns:
+        The reason for each rebuild, by the name that the index file had. It is empty if nothing needed rebuilding.
+    """
+    opened = open_snapshot(path)
+    if opened.is_lone:
+        raise ArgumentError(f"{opened} is a lone shard; `recordfmt merge` makes a dataset of it, with an index")
+    with open_transaction(opened.folder) as transaction:
+        base = transaction.base  # read under the lock, so it may be later than `opened`
+        if base is None:
+            raise NotFoundError(f"{opened} was deleted meanwhile")
+        fields = base.manifest.index if index is None else choose_index(base.manifest.schema, index)
+        fields_changed = fields != base.manifest.index
+        fragments = base.fragments()
         problems = [fragment.index_problem() for fragment in fragments]
-        if fields == base.index and not any(problems) and not (job.earlier and job.earlier.kind == "reindex"):
+        was_interrupted = transaction.unfinished is not None and transaction.unfinished.kind == "reindex"
+        if not (fields_changed or any(problems) or was_interrupted):
             return {}
-        job.refuse_to_discard()
-        job.begin("reindex", dataclasses.replace(base, index=fields), keeps_base=False)
-        shards, rebuilt = [], {}
-        tally = Tally(progress, sum(entry.bytes for entry in base.shards))
+
+        transaction.refuse_to_discard()
+        transaction.begin("reindex", dataclasses.replace(base.manifest, index=fields), keeps_base=False)
+        entries, reasons = [], {}
+        counter = ProgressCounter(progress, base.shard_bytes)
         for fragment, problem in zip(fragments, problems, strict=True):
             entry = fragment.entry
-            if problem or fields != base.index:
-                rebuilt[entry.index_path] = problem or "the indexed fields changed"
-                built = build_index(fragment, fields).save(entry.id, job.folder)
-                entry = job.replace_index(entry, built, old_is_intact=not problem)
-            shards.append(entry)
-            tally.finish(entry.bytes)
-        job.publish(shards)
-    return rebuilt
+            if problem or fields_changed:
+                reasons[entry.index_path] = problem or "the indexed fields changed"
+                rebuilt = write_index(transaction, fragment, fields)
+                entry = transaction.replace_index(entry, rebuilt, old_is_intact=not problem)
+            entries.append(entry)
+            counter.finish_file(entry.bytes)
+        transaction.commit(entries)
+    return reasons

@@ -7,148 +7,184 @@ import functools
 from dataclasses import dataclass, field
 
 from recordfmt.errors import ArgumentError, CorruptError, ExistsError, NotFoundError, SchemaError, StorageError
-from recordfmt.format.manifest import MANIFEST, Manifest, ShardEntry
+from recordfmt.format.manifest import MANIFEST, Manifest
 from recordfmt.format.shard import Header, stated_trailer
-from recordfmt.maintenance import Progress, Tally
-from recordfmt.maintenance.examine import Damaged, Examination
-from recordfmt.maintenance.survey import Problem, Survey, survey
+from recordfmt.maintenance.examine import ShardExaminer
+from recordfmt.maintenance.inventory import ExpectedShard, Inventory, take_inventory
+from recordfmt.maintenance.problems import DamagedRows, Problem
+from recordfmt.maintenance.progress import Progress, ProgressCounter
 from recordfmt.storage import Location, folder_at, is_within
-from recordfmt.writer.job import Job, open_job
-from recordfmt.writer.shard_builder import ShardBuilder
+from recordfmt.table.transaction import Transaction, open_transaction
+from recordfmt.writer.fragment_writer import FragmentWriter
+
+_UNKNOWN_ID = ""  # of a file whose trailer is lost
 
 
 @dataclass
-class Outcome:
+class RepairReport:
+    """What `repair` saved and lost.
+
+    Attributes:
+        saved: The number of rows in the new dataset.
+        lost_rows: The number of lost rows that could be counted.
+        lost: The rows and shards that were left out. One whose `rows` is None stands for an unknown number.
+        notes: Damage that cost no row, and the guesses that the repair had to make.
+    """
+
     saved: int = 0
-    lost_rows: int = 0  # those that could be counted
+    lost_rows: int = 0
     lost: list[Problem] = field(default_factory=list)
     notes: list[Problem] = field(default_factory=list)
 
 
-def repair(source: Location, destination: Location, progress: Progress | None = None) -> Outcome:
-    """Records are checked and then copied as stored, with their values' checksums. Only row numbers change."""
-    found = survey(source)
-    if found.unsupported is not None:
-        raise found.unsupported  # it may mean rows other than those that the shards hold
+def repair(source: Location, destination: Location, progress: Progress | None = None) -> RepairReport:
+    """Copy every intact record of a damaged dataset into a new dataset, and return what was saved and lost.
+
+    Records are checked and then copied as they are stored, with their values' checksums. Only row numbers change.
+
+    Args:
+        source: A dataset, a folder of shards with no manifest, or a lone shard. It is not changed.
+        destination: The folder or URL of the new dataset, which must lie outside `source`.
+        progress: A function to call from time to time with the bytes done and the bytes in all.
+
+    Raises:
+        ExistsError: There is a dataset at `destination` already.
+        CorruptError: No manifest or header gives a schema, so nothing can be saved.
+    """
+    inventory = take_inventory(source)
+    if inventory.unsupported is not None:
+        raise inventory.unsupported  # the manifest may mean rows other than those that the shards hold
     folder = folder_at(destination)
-    if is_within(folder, folder_at(source)) or str(folder) == str(found.folder):
+    if is_within(folder, folder_at(source)) or str(folder) == str(inventory.folder):
         raise ArgumentError("repair leaves its source alone, so the destination must be a folder outside it")
-    salvage = _Salvage(found)
-    settings = salvage.settings()
-    with open_job(folder) as job:
-        job.refuse_to_discard()
-        if job.base is not None:
-            raise ExistsError(f"{job.folder} already holds a dataset; repair needs a new folder")
-        job.begin("repair", settings, keeps_base=False)
-        salvage.run(job, progress)
-        job.publish()
-    return salvage.outcome
+    settings = inventory.snapshot.manifest if inventory.snapshot else _settings_from_headers(inventory)
+    with open_transaction(folder) as transaction:
+        transaction.refuse_to_discard()
+        if transaction.base is not None:
+            raise ExistsError(f"{transaction.folder} already holds a dataset; repair needs a new folder")
+        transaction.begin("repair", settings, keeps_base=False)
+        report = _Salvager(inventory, transaction).run(progress)
+        transaction.commit()
+    return report
 
 
-class _Salvage:
-    def __init__(self, found: Survey) -> None:
-        self._found = found
-        self.outcome = Outcome(lost=list(found.missing), notes=list(found.problems))
-        if found.problems and found.manifest is None:
-            self._note(MANIFEST, "so the shards are taken in the order of their names, and any metadata is lost")
-            numbers = collections.Counter(name.partition("-")[0] for name, _ in found.shards)
-            for name, _ in found.shards:
-                if numbers[name.partition("-")[0]] > 1 and name[:5].isdigit():
-                    self._note(name, "another shard has its number; one may be of an older job, but both are saved")
+def _settings_from_headers(inventory: Inventory) -> Manifest:
+    """Return a manifest with the schema that the shards agree on, for a dataset that has lost its own."""
+    headers = {}
+    for shard in inventory.shards:
+        with contextlib.suppress(NotFoundError), inventory.folder.open_failing(shard.name) as file:
+            if header := ShardExaminer(file).header:
+                headers[shard.name] = header
+    if not headers:
+        raise CorruptError(f"nothing in {inventory.folder} can be saved: no manifest or header gives a schema")
+    (first_name, first), *others = headers.items()
+    for name, header in others:
+        if difference := first.schema.difference(header.schema, first_name, name):
+            raise SchemaError(f"the shards are not of one dataset, so repair them one by one: {difference}")
+    return Manifest(first.schema, first.index)
 
-    def _note(self, name: str, message: str) -> None:
-        self.outcome.notes.append(Problem(self._found.folder.describe(name), message))
 
-    def settings(self) -> Manifest:
-        if self._found.manifest is not None:
-            return self._found.manifest
-        headers = {}
-        for name, _ in self._found.shards:
-            with contextlib.suppress(NotFoundError), self._found.folder.open_failing(name) as file:
-                if header := Examination(file).header:
-                    headers[name] = header
-        if not headers:
-            raise CorruptError(f"nothing in {self._found.folder} can be saved: no manifest or header gives a schema")
-        (first_name, first), *others = headers.items()
-        for name, header in others:
-            if difference := first.schema.difference(header.schema, first_name, name):
-                raise SchemaError(f"the shards are not of one dataset, so repair them one by one: {difference}")
-        return Manifest(first.schema, first.index)
+class _Salvager:
+    """Copies the intact records of each shard in an inventory into a fragment of a transaction."""
 
-    def run(self, job: Job, progress: Progress | None) -> None:
-        found = self._found
-        sizes = [found.size_of(name) for name, _ in found.shards]
-        tally, used = Tally(progress, sum(sizes)), set()
-        first_row: int | None = None if found.missing else 0
-        for (name, entry), size in zip(found.shards, sizes, strict=True):
-            actual = self._locate(name, entry)
-            used.add(actual)
-            if actual is None:
-                rows = entry.rows if entry else None
-                self._lose(name, Damaged(0, rows, None, "the shard is missing, or another has its name"), first_row)
+    def __init__(self, inventory: Inventory, transaction: Transaction) -> None:
+        self._inventory, self._folder, self._transaction = inventory, inventory.folder, transaction
+        self._report = RepairReport(lost=list(inventory.missing_shards), notes=list(inventory.manifest_problems))
+        # The number that the current shard's first row had, or None once the rows before it cannot be counted.
+        self._shard_start: int | None = None if inventory.missing_shards else 0
+
+    def run(self, progress: Progress | None) -> RepairReport:
+        """Go through all shards, and return the report."""
+        inventory = self._inventory
+        if inventory.snapshot is None and inventory.manifest_problems:
+            self._note_guessed_order()
+        sizes = [inventory.size_of(shard.name) for shard in inventory.shards]
+        counter, used_names = ProgressCounter(progress, sum(sizes)), set()
+        for shard, size in zip(inventory.shards, sizes, strict=True):
+            rows = shard.fragment.entry.rows if shard.fragment else None
+            if name := self._find_file(shard):
+                used_names.add(name)
+                rows = self._save_shard(name, rows, counter)
             else:
-                rows = self._save(job, actual, entry, first_row, tally)
-            first_row = None if first_row is None or rows is None else first_row + rows
-            tally.finish(size)
-        if found.manifest is not None:
-            for name in found.folder.names():
-                if name.endswith(".rec") and name not in used:
+                self._lose(shard.name, DamagedRows(0, rows, None, "the shard is missing, or another has its name"))
+            self._shard_start = None if self._shard_start is None or rows is None else self._shard_start + rows
+            counter.finish_file(size)
+        if inventory.snapshot is not None:
+            for name in self._folder.names():
+                if name.endswith(".rec") and name not in used_names:
                     self._note(name, "it is no part of the dataset and was left out; it can be repaired by itself")
+        return self._report
+
+    def _save_shard(self, name: str, listed_rows: int | None, counter: ProgressCounter) -> int | None:
+        """Copy a shard's intact records, and return the number of rows that it had, if that is known."""
+        settings = self._transaction.settings
+        with self._folder.open_whole(name) as file:
+            examiner = ShardExaminer(file)
+            rows = examiner.stated_rows if listed_rows is None else listed_rows
+            if examiner.header is None:
+                self._note(name, "its header is lost, so it is read with the dataset's schema and no dictionary")
+            elif examiner.header.schema != settings.schema:
+                self._lose(name, DamagedRows(0, rows, None, "the shard has another schema"))
+                return rows
+            header = dataclasses.replace(examiner.header or Header(settings.schema, (), {}), index=settings.index)
+            with contextlib.closing(FragmentWriter(self._transaction, header)) as output:
+                for finding in examiner.records(header, rows):
+                    if isinstance(finding, DamagedRows):
+                        self._lose(name, finding)
+                    else:
+                        start, end = finding.bounds[[0, -1]]
+                        output.append(finding.buffer[start:end].copy(), finding.bounds - start)
+                        counter.reach(finding.file_offset)
+                self._report.saved += output.rows
+                if output.rows:
+                    output.seal()
+        return rows
+
+    def _find_file(self, shard: ExpectedShard) -> str | None:
+        """Return the name of the file that holds a shard, which may have been renamed or swapped with another."""
+        stated_id = self._stated_id(shard.name)
+        if shard.fragment is None:
+            return None if stated_id is None else shard.name
+        if stated_id == shard.fragment.entry.id:
+            return shard.name
+        if elsewhere := self._names_by_id.get(shard.fragment.entry.id):
+            self._note(shard.name, f"its content was found in {elsewhere}")
+            return elsewhere
+        return shard.name if stated_id == _UNKNOWN_ID else None
 
     def _stated_id(self, name: str) -> str | None:
-        """Empty if the trailer is lost, and None if the file is."""
-        with contextlib.suppress(NotFoundError), self._found.folder.open_failing(name) as file:
-            stated = stated_trailer(file)
-            return stated.id if stated else ""
+        """Return the id in a file's trailer, or None if there is no such file."""
+        with contextlib.suppress(NotFoundError), self._folder.open_failing(name) as file:
+            trailer = stated_trailer(file)
+            return trailer.id if trailer else _UNKNOWN_ID
         return None
 
     @functools.cached_property
     def _names_by_id(self) -> dict[str | None, str]:
+        """The name of each file in the folder, by the id that it states."""
         names = {}
-        for name in self._found.folder.names():
+        for name in self._folder.names():
             with contextlib.suppress(StorageError):  # a user's own file or folder
                 names[self._stated_id(name)] = name
         return names
 
-    def _locate(self, name: str, entry: ShardEntry | None) -> str | None:
-        """The file that holds a shard, which may have been renamed or swapped with another."""
-        stated = self._stated_id(name)
-        if entry is None or stated == entry.id:
-            return None if stated is None else name
-        if elsewhere := self._names_by_id.get(entry.id):
-            self._note(name, f"its content was found in {elsewhere}")
-        return elsewhere or (name if stated == "" else None)
+    def _note_guessed_order(self) -> None:
+        """Say that the shards' order comes from their names, and point out names that leave it in doubt."""
+        self._note(MANIFEST, "so the shards are taken in the order of their names, and any metadata is lost")
+        numbers = {shard.name: shard.name.partition("-")[0] for shard in self._inventory.shards}
+        counts = collections.Counter(numbers.values())
+        for name, number in numbers.items():
+            if counts[number] > 1 and name[:5].isdigit():
+                self._note(name, "another shard has its number; one may be of an older job, but both are saved")
 
-    def _lose(self, name: str, damaged: Damaged, first_row: int | None) -> None:
+    def _note(self, name: str, message: str) -> None:
+        self._report.notes.append(Problem(self._folder.describe(name), message))
+
+    def _lose(self, name: str, damaged: DamagedRows) -> None:
+        """Report rows of the current shard as lost. A row with several damaged fields is counted once."""
         if damaged.rows == 0:
             return
-        problem = Problem.of_rows(self._found.folder.describe(name), damaged, first_row)
-        before = self.outcome.lost[-1] if self.outcome.lost else None
-        if before is None or (before.file, before.row) != (problem.file, problem.row):  # not a second field of one row
-            self.outcome.lost_rows += damaged.rows or 0
-        self.outcome.lost.append(problem)
-
-    def _save(self, job: Job, name: str, entry: ShardEntry | None, first_row: int | None, tally: Tally) -> int | None:
-        """Gives the number of rows that the shard had, if it is known."""
-        settings = job.journal.settings
-        with self._found.folder.open_whole(name) as file:
-            shard = Examination(file)
-            rows = entry.rows if entry else shard.stated.rows if shard.stated else None
-            if shard.header is None:
-                self._note(name, "its header is lost, so it is read with the dataset's schema and no dictionary")
-            elif shard.header.schema != settings.schema:
-                self._lose(name, Damaged(0, rows, None, "the shard has another schema"), first_row)
-                return rows
-            header = dataclasses.replace(shard.header or Header(settings.schema, (), {}), index=settings.index)
-            with contextlib.closing(ShardBuilder(job, header)) as builder:
-                for finding in shard.records(header, rows):
-                    if isinstance(finding, Damaged):
-                        self._lose(name, finding, first_row)
-                    else:
-                        start, end = finding.bounds[[0, -1]]
-                        builder.append(finding.buffer[start:end].copy(), finding.bounds - start)
-                        tally.within(finding.reached)
-                self.outcome.saved += builder.rows
-                if builder.rows:
-                    builder.seal()
-        return rows
+        problem, lost = damaged.as_problem(self._folder.describe(name), self._shard_start), self._report.lost
+        if not lost or (lost[-1].file, lost[-1].row) != (problem.file, problem.row):
+            self._report.lost_rows += damaged.rows or 0
+        lost.append(problem)

@@ -61,12 +61,12 @@ class Catalog:
     @functools.cached_property
     def identity(self) -> str:
         """A digest of the content, which is the same wherever the files lie. Saved loader states depend on it."""
-        return hashlib.sha256("".join(entry.id for entry in self._entries).encode()).hexdigest()[:16]
+        return hashlib.sha256("".join(snapshot.identity for snapshot in self.snapshots).encode()).hexdigest()[:16]
 
     @functools.cached_property
     def bytes(self) -> int:
         """The size of all shards."""
-        return sum(entry.bytes for entry in self._entries)
+        return sum(snapshot.shard_bytes for snapshot in self.snapshots)
 
 
 def mean_row_bytes(catalogs: Sequence[Catalog]) -> int:

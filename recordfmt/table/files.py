@@ -1,6 +1,6 @@
-"""Reading the two files that say what a dataset's folder holds: the manifest and the journal."""
+"""The files of a dataset's folder that are not part of a fragment: the manifest, the journal and new indexes."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from recordfmt import limits
 from recordfmt.errors import CorruptError, NotFoundError, UnsupportedError
@@ -12,6 +12,14 @@ if TYPE_CHECKING:
 
 # A journal may list the shards of the old manifest, of the new one and of a discarded job.
 _MAX_JOURNAL_BYTES = 4 * limits.MANIFEST_BYTES
+
+
+class IndexFile(NamedTuple):
+    """A finished index that is synced under a temporary name, for a transaction to add to the dataset."""
+
+    name: str
+    sha256: str
+    size: int
 
 
 def read_manifest(folder: AnyFolder) -> Manifest | None:

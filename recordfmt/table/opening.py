@@ -4,8 +4,7 @@ from recordfmt.errors import NotFoundError, UnfinishedError
 from recordfmt.format.manifest import MANIFEST, Manifest, ShardEntry
 from recordfmt.format.shard import MAGIC, read_ends
 from recordfmt.storage import AnyFolder, Location, RemoteFolder, folder_at
-from recordfmt.table.files import read_manifest
-from recordfmt.table.snapshot import Snapshot
+from recordfmt.table.snapshot import Snapshot, published_snapshot
 
 
 def open_snapshot(location: Location) -> Snapshot:
@@ -13,9 +12,8 @@ def open_snapshot(location: Location) -> Snapshot:
     folder = folder_at(location)
     if folder.name == MANIFEST and folder.parent.has(MANIFEST) and not folder.has(MANIFEST):
         return open_snapshot(folder.parent)
-    manifest = read_manifest(folder)  # before all else, so that a URL opens with one request
-    if manifest is not None:
-        return Snapshot(folder, manifest)
+    if snapshot := published_snapshot(folder):  # before all else, so that a URL opens with one request
+        return snapshot
     if not folder.exists():
         return _lone_shard(folder.parent, folder.name)
     from recordfmt.format.journal import JOURNAL
@@ -26,10 +24,9 @@ def open_snapshot(location: Location) -> Snapshot:
             "to go on from its last checkpoint, write again with resume=True or convert with --resume; "
             "a merge or a repair is simply run again"
         )
-    if folder.has(MANIFEST):  # published a moment ago, unless it is a link to nothing
-        manifest = read_manifest(folder)
-        if manifest is not None:
-            return Snapshot(folder, manifest)
+    # A manifest that is there after all was published a moment ago, unless it is a link to nothing.
+    if folder.has(MANIFEST) and (snapshot := published_snapshot(folder)):
+        return snapshot
     raise NotFoundError(f"{folder} is not a dataset, as it has no {MANIFEST}{_advice(folder)}")
 
 
@@ -44,6 +41,7 @@ def _advice(folder: AnyFolder) -> str:
 
 
 def _lone_shard(folder: AnyFolder, name: str) -> Snapshot:
+    """Return a snapshot of a single shard, with a manifest made from its header and trailer."""
     if not name or not folder.has(name):
         raise NotFoundError(f"there is no dataset at {folder.describe(name)}: no such file or folder")
     with folder.open(name) as file:

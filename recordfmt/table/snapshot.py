@@ -1,6 +1,7 @@
 """One version of a dataset, and the fragments that it is made of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from recordfmt.errors import CorruptError, Error, NotFoundError, ReplacedError, SchemaError
 from recordfmt.format.manifest import MANIFEST, Manifest, ShardEntry
@@ -8,6 +9,9 @@ from recordfmt.format.record import Unreadable
 from recordfmt.format.shard import Header, Trailer, read_ends
 from recordfmt.storage import AnyFolder, Readable, RemoteFolder
 from recordfmt.table.files import read_manifest
+
+if TYPE_CHECKING:
+    from recordfmt.format.journal import Journal
 
 INDEX_MISSING = "it is missing"
 INDEX_WRONG = "it is damaged, stale or another shard's"
@@ -34,6 +38,21 @@ class Snapshot:
         """Whether the folder is a URL."""
         return isinstance(self.folder, RemoteFolder)
 
+    @property
+    def identity(self) -> str:
+        """Text that is equal for snapshots with the same shards, wherever they lie. Saved loader states hash it."""
+        return "".join(entry.id for entry in self.manifest.shards)
+
+    @property
+    def requires(self) -> tuple[str, ...]:
+        """The features beyond the format's first version that a reader of this snapshot must have."""
+        return self.manifest.requires
+
+    @property
+    def shard_bytes(self) -> int:
+        """The size of all shards, without their indexes."""
+        return sum(entry.bytes for entry in self.manifest.shards)
+
     def __str__(self) -> str:
         return self.folder.describe(self.manifest.shards[0].path) if self.is_lone else str(self.folder)
 
@@ -45,10 +64,21 @@ class Snapshot:
             first_row += entry.rows
         return fragments
 
+    def files(self) -> dict[str, str]:
+        """Return the name and digest of each file that holds this version's rows or indexes."""
+        return {name: digest for entry in self.manifest.shards for name, digest in entry.files().items()}
+
+    def files_to_keep(self) -> dict[str, str]:
+        """Return the name and digest of each file that no job may delete or change while this snapshot is live.
+
+        A dataset keeps no earlier versions, so these are the snapshot's own files.
+        """
+        return self.files()
+
     def was_replaced(self, name: str) -> bool:
-        """Return whether the manifest that is published now has dropped one of this version's files."""
-        now = read_manifest(self.folder) if self.manifest.digest else None
-        return now is not None and now.files().get(name) != self.manifest.files()[name]
+        """Return whether a later version has been published that does not keep this file of the snapshot."""
+        current = published_snapshot(self.folder) if self.manifest.digest else None
+        return current is not None and current.files_to_keep().get(name) != self.files()[name]
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,10 +120,16 @@ class Fragment:
 
     def check_shard(self, header: Header, trailer: Trailer) -> None:
         """Raise CorruptError unless these are the header and trailer of the shard that is listed."""
-        if (trailer.id, trailer.rows) != (self.entry.id, self.entry.rows):
-            raise self.damaged("it is another shard than the manifest lists under this name")
-        if difference := header.schema.difference(self.snapshot.manifest.schema, "the shard", "the manifest"):
-            raise self.damaged(difference)
+        if mismatch := self.mismatch(header, trailer):
+            raise self.damaged(mismatch)
+
+    def mismatch(self, header: Header | None, trailer: Trailer | None) -> str | None:
+        """Return how a header or trailer contradicts the manifest, or None. One that was lost contradicts nothing."""
+        if trailer is not None and (trailer.id, trailer.rows) != (self.entry.id, self.entry.rows):
+            return "it is another shard than the manifest lists under this name"
+        if header is not None:
+            return header.schema.difference(self.snapshot.manifest.schema, "the shard", "the manifest")
+        return None
 
     def index_problem(self) -> str | None:
         """Return why the index cannot be used, or None if it is the file that is listed."""
@@ -134,6 +170,20 @@ class Fragment:
         if snapshot.is_lone or (snapshot.is_published and not self.folder.has(MANIFEST)):
             return NotFoundError(f"{snapshot} was moved or deleted after it was opened")
         return self.damaged("the shard is missing")
+
+
+def published_snapshot(folder: AnyFolder) -> Snapshot | None:
+    """Return the version that a folder's manifest describes, or None if it has no manifest."""
+    manifest = read_manifest(folder)
+    return None if manifest is None else Snapshot(folder, manifest)
+
+
+def checkpointed_snapshot(folder: AnyFolder, journal: "Journal") -> Snapshot:
+    """Return the fragments that an unfinished job has made checkpoints of."""
+    entries = journal.shards
+    if entries and not folder.has(entries[-1].path):  # the job ended after recording the shard, before renaming it
+        entries = entries[:-1]
+    return Snapshot(folder, replace(journal.settings, shards=tuple(entries)), is_published=False)
 
 
 def check_same_schema(snapshots: list[Snapshot]) -> None:

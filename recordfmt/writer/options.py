@@ -1,8 +1,8 @@
-"""A writer's arguments, checked and combined with what the dataset already has."""
+"""Checking a writer's arguments, and combining them with what the dataset already has."""
 
 import dataclasses
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,11 @@ from recordfmt.schema import Schema, nested
 from recordfmt.schema.classes import all_classes, class_difference
 from recordfmt.schema.refusal import Refusal
 
+Compression = str | Mapping[str, str | None] | None  # a codec for all fields, or one for each field that is named
 
-def check_metadata(metadata: Any) -> dict[str, Any]:
+
+def check_metadata(metadata: object) -> dict[str, Any]:
+    """Return a copy of a user's metadata in plain JSON types, or raise if JSON cannot hold it."""
     if not isinstance(metadata, Mapping | None):
         raise ArgumentTypeError(f"metadata must be a dict, not {reprlib.repr(metadata)}")
     try:
@@ -25,36 +28,36 @@ def check_metadata(metadata: Any) -> dict[str, Any]:
         raise ArgumentError(f"metadata is stored as JSON, and has {refusal}") from None
 
 
-def _compressed_fields(schema: Schema, compression: Any) -> dict[str, str]:
-    """Scalars are stored in a record's head, where nothing is compressed."""
-    chosen = compression if isinstance(compression, Mapping) else dict.fromkeys(schema.positions, compression)
-    for codec in chosen.values():
-        choice("compression", codec, ("zstd", None))
-    return {field.name: "zstd" for field in schema.pick(chosen) if chosen[field.name] and not field.is_scalar}
-
-
 @dataclass(frozen=True)
-class Settings:
-    """As the user gave them, where None leaves the choice open."""
+class WriterOptions:
+    """The arguments of a writer that end up in the manifest. None means that the user did not choose."""
 
     schema: Schema | None
-    index: Any
-    compression: Any
+    index: str | Iterable[str] | None
+    compression: Compression
     metadata: dict[str, Any]
 
-    def fresh(self) -> Manifest:
+    def for_new_dataset(self) -> Manifest:
+        """Return the manifest, with no shards yet, of a dataset that is created or overwritten."""
         if self.schema is None:
             raise SchemaError("a new dataset needs a schema, as in {'label': 'int64'}; rf.write can infer one")
         for field in self.schema:
-            if field.nullable and 0 in (field.shape or ()) and -1 not in (field.shape or ()):
+            if field.nullable and 0 in (field.shape or ()) and not field.varies:
                 why = "has no items, so a batch's mask could not tell None from a value"
                 raise SchemaError(f"field {field.name!r} of type {field} {why}; use -1 for the size", field=field.name)
         index = choose_index(self.schema, self.index)
-        Header(self.schema, index, {}).packed  # noqa: B018 - refuses a schema that is too large
+        Header(self.schema, index, {}).pack()  # refuses a schema that is too large
         return Manifest(self.schema, index, _compressed_fields(self.schema, self.compression), self.metadata)
 
-    def continuing(self, existing: Manifest, whose: str) -> Manifest:
-        """For rows that join others. Records are mappings, so the order of the fields given does not matter."""
+    def for_existing(self, existing: Manifest, whose: str) -> Manifest:
+        """Return the manifest, with no shards yet, for rows that join others, or raise if the options contradict it.
+
+        Records are mappings, so the fields may be given in any order.
+
+        Args:
+            existing: The manifest of the dataset that is appended to, or the settings of the job that is resumed.
+            whose: What to call that dataset or job in messages.
+        """
         schema = existing.schema
         if self.schema is not None and self.schema.spelling() != schema.spelling():
             raise SchemaError(f"the schemas differ: {schema.difference(self.schema, whose, 'the one given')}")
@@ -68,3 +71,11 @@ class Settings:
             raise SchemaError(f"{difference}; give the rows the dataset's labels, and pass its classes as `metadata`")
         metadata = existing.metadata | self.metadata | all_classes([existing.metadata, self.metadata])
         return dataclasses.replace(existing, compression=compression, metadata=metadata, shards=())
+
+
+def _compressed_fields(schema: Schema, compression: Compression) -> dict[str, str]:
+    """Return the codec of each field to compress. Scalars are left out, as a record's head is never compressed."""
+    codecs = compression if isinstance(compression, Mapping) else dict.fromkeys(schema.positions, compression)
+    for codec in codecs.values():
+        choice("compression", codec, ("zstd", None))
+    return {field.name: "zstd" for field in schema.pick(codecs) if codecs[field.name] and not field.is_scalar}

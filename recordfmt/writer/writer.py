@@ -1,4 +1,4 @@
-"""rf.Writer."""
+"""The public `Writer`, which takes users' records and runs a job from its start to its commit."""
 
 import contextlib
 import os
@@ -6,8 +6,9 @@ import threading
 import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from types import TracebackType
-from typing import Any, NoReturn, Self
+from typing import NoReturn, Self
 
 from recordfmt import limits
 from recordfmt.arguments import choice, integer, parse_size
@@ -16,45 +17,68 @@ from recordfmt.runtime.forks import on_fork
 from recordfmt.schema import Schema
 from recordfmt.schema.conform import in_schema_order
 from recordfmt.storage import Location, StorageOptions, folder_at
-from recordfmt.writer.columns import Columns
-from recordfmt.writer.job import MODES, Job, open_job
-from recordfmt.writer.options import Settings, check_metadata
-from recordfmt.writer.packer import Packer
+from recordfmt.table.transaction import MODES, Transaction, open_transaction
+from recordfmt.writer.columns import InputBatch, Table
+from recordfmt.writer.fragment_writer import write_index
+from recordfmt.writer.options import Compression, WriterOptions, check_metadata
+from recordfmt.writer.rolling_writer import RollingWriter
 
-_HELD_BYTES = 16 << 20  # of a batch, while the rest of it is checked
+_MAX_HELD_BYTES = 16 << 20  # of a batch's encoded rows, while the rest of it is checked
 _CLOSED = "it is closed"
+_ONE_PROCESS = "a Writer belongs to one process; give each its own folder and join them with rf.merge"
 
-_process = os.getpid()  # asking the system can cost as much as writing a record
-
-
-def _note_fork() -> None:
-    global _process
-    _process = os.getpid()
+_pid = os.getpid()  # kept here because asking the system can cost as much as writing a record
 
 
-on_fork(in_child=_note_fork)
+def _update_pid() -> None:
+    global _pid
+    _pid = os.getpid()
+
+
+on_fork(in_child=_update_pid)
 
 
 class Writer:
-    """One job of writing records, which readers see whole or not at all: only `close` publishes.
+    """Writes records to a dataset as one job, which readers see whole or not at all.
 
-    `schema` maps names to types; None takes that of the dataset appended to or of the job resumed. `index` names the
-    fields to index, by default the numeric and bool scalars. `compression` is "zstd" or maps fields to that. A shard
-    is sealed at `shard_size` or `shard_rows`. `mode` is "create", "append" or "overwrite". If an earlier job left
-    checkpoints, `resume=True` goes on from them and `resume=False` discards them. `storage_options` are for a URL.
+    Only `close`, or leaving a `with` block without an exception, publishes the rows. Threads may share a writer, but
+    processes may not.
+
+    Args:
+        path: The dataset's folder or URL.
+        schema: The type of each field, as in `{"label": "int64", "boxes": "float32[-1,4]"}`. None takes the schema of
+            the dataset that is appended to, or of the job that is resumed.
+        index: The name or names of the fields that `Dataset.where` can search. By default they are the real and bool
+            scalars, or for an append the dataset's own.
+        compression: "zstd" for all fields, or a mapping from fields' names to "zstd" or None. By default nothing is
+            compressed, or for an append what the dataset compresses.
+        shard_size: A shard's greatest size, unless one record is larger: a number of bytes, or text such as "1GiB".
+        shard_rows: A shard's greatest number of rows. None sets no limit.
+        metadata: Values that JSON can hold, to be read back as `Dataset.metadata`. An append adds them to the
+            dataset's own.
+        mode: "create" refuses an existing dataset, "append" adds to it, and "overwrite" replaces it. Each creates a
+            dataset that is missing.
+        resume: What to do if an unfinished job left checkpoints. True goes on from them, False discards them, and
+            None raises `UnfinishedError`.
+        storage_options: Credentials and settings of the store, if `path` is a URL.
+
+    Raises:
+        SchemaError: The schema is malformed, or is not that of the rows already there.
+        ExistsError: The mode is "create", and the dataset exists.
+        LockedError: Another writer is at work on the dataset.
     """
 
-    _rounding = True
+    _rounding = True  # whether a float may be rounded to fit a narrower type
 
     def __init__(
         self,
         path: Location,
-        schema: Mapping[str, Any] | None = None,
+        schema: Mapping[str, str | Mapping[str, object]] | None = None,
         index: str | Iterable[str] | None = None,
-        compression: str | Mapping[str, str | None] | None = None,
+        compression: Compression = None,
         shard_size: int | str = "256MB",
         shard_rows: int | None = None,
-        metadata: Mapping[str, Any] | None = None,
+        metadata: Mapping[str, object] | None = None,
         mode: str = "create",
         resume: bool | None = None,
         *,
@@ -65,55 +89,70 @@ class Writer:
         size = parse_size("shard_size", shard_size)
         rows = limits.SHARD_ROWS if shard_rows is None else min(integer("shard_rows", shard_rows, 1), limits.SHARD_ROWS)
         index = list(index) if isinstance(index, Iterator) else index
-        settings = Settings(
-            None if schema is None else Schema.parse(schema), index, compression, check_metadata(metadata)
-        )
+        parsed = None if schema is None else Schema.parse(schema)
+        options = WriterOptions(parsed, index, compression, check_metadata(metadata))
         if schema is not None or not (mode == "append" or resume):
-            settings.fresh()  # a mistake in the arguments should leave nothing on disk
-        self._job = open_job(folder_at(path, storage_options))
+            options.for_new_dataset()  # a mistake in the arguments should leave nothing on disk
+        self._transaction = open_transaction(folder_at(path, storage_options))
         try:
-            _start(self._job, settings, mode, resume)
-            self._packer = Packer(self._job, size, rows, self._rounding)
+            _begin_or_resume(self._transaction, options, mode, resume)
+            self._output = RollingWriter(self._transaction, size, rows, self._rounding)
         except BaseException:
-            self._job.release()
+            self._transaction.close()
             raise
-        self._schema = self._packer.schema
-        self._encoder = self._packer.encoder
-        self._guard, self._process = threading.RLock(), os.getpid()
+        self._schema, self._encoder = self._output.schema, self._output.encoder
+        self._pid = os.getpid()
+        # The lock keeps other threads out. A signal handler runs in the thread that holds it, and finds `_busy` set.
+        self._lock = threading.RLock()
         self._busy = self._checkpoint_due = False
-        self._ended: str | None = None  # why no more can be written
-        self._forgotten = weakref.finalize(self, _warn_unclosed, self._job, self._packer, self._process)
+        self._end_reason: str | None = None  # why no more can be written
+        self._finalizer = weakref.finalize(self, _warn_unclosed, self._transaction, self._output, self._pid)
 
     @property
     def rows(self) -> int:
-        """The rows of this job so far, those that survived a crash included."""
-        return self._packer.rows
+        """The number of rows in this job so far. After a resume it starts at the number that survived."""
+        return self._output.rows
 
-    def write(self, record: Mapping[str, Any]) -> None:
-        """Add one record. One that is refused leaves no trace, and the writer usable."""
-        # This is `_alone` written out, as on a small record each call that is saved shows.
-        if self._process != _process:
+    def write(self, record: Mapping[str, object]) -> None:
+        """Add one record.
+
+        Args:
+            record: A value for each field of the schema, by its name.
+
+        Raises:
+            SchemaError: The record does not fit the schema. It leaves no trace, and the writer stays usable.
+        """
+        # This is `_run_exclusively` written out, as on a small record each call that is saved shows.
+        if self._pid != _pid:
             self._check_process()
-        with self._guard:
-            if self._ended or self._busy:
-                self._refuse()
+        with self._lock:
+            if self._end_reason or self._busy:
+                self._raise_unusable()
             try:
                 self._busy = True
                 try:
-                    if type(record) is not dict or (full := self._encoder.add_record(record)) is None:
-                        full = self._encoder.add(in_schema_order(self._schema, record))
+                    if type(record) is not dict or (is_full := self._encoder.add_record(record)) is None:
+                        is_full = self._encoder.add(in_schema_order(self._schema, record))
                 except SchemaError as error:
-                    raise _placed(error, self.rows) from None
-                if full:
+                    raise _at_row(error, self.rows) from None
+                if is_full:
                     self._flush()
             finally:
                 self._busy = False
-                if self._checkpoint_due and not self._ended:
+                if self._checkpoint_due and not self._end_reason:
                     self.checkpoint()
 
-    def write_batch(self, columns: Mapping[str, Any]) -> None:
-        """Add the rows of equally long columns: all of them or, if one is refused, none."""
-        self._alone(self._write_batch, columns)
+    def write_batch(self, columns: Mapping[str, object] | Table) -> None:
+        """Add many records at once, given as columns.
+
+        Args:
+            columns: A column for each field of the schema, all equally long, or a pandas, Polars or Arrow table. A
+                column may be a list, an array, a tensor, or a column of a batch from `Dataset.take`.
+
+        Raises:
+            SchemaError: A row does not fit the schema. No row of the batch is written, and the writer stays usable.
+        """
+        self._run_exclusively(partial(self._write_batch, columns))
 
     def checkpoint(self) -> None:
         """Seal the current shard, so that the rows so far survive a crash. Readers do not see them yet.
@@ -121,15 +160,15 @@ class Writer:
         If a signal handler calls this in the middle of a write, the shard is sealed when that write ends.
         """
         self._check_process()
-        with self._guard:
+        with self._lock:
             self._checkpoint_due = self._busy
             if not self._busy:
-                self._alone(self._seal, False)
+                self._run_exclusively(self._checkpoint)
 
     def close(self) -> None:
-        """Publish the job. A second call does nothing."""
-        if self._ended != _CLOSED:
-            self._alone(self._seal, True)
+        """Publish the job's rows and unlock the dataset. A second call does nothing."""
+        if self._end_reason != _CLOSED:
+            self._run_exclusively(self._commit)
 
     def __enter__(self) -> Self:
         return self
@@ -137,82 +176,95 @@ class Writer:
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         if kind is None:
             self.close()
-        elif os.getpid() == self._process:
-            with self._guard:
+        elif os.getpid() == self._pid:
+            with self._lock:
                 self._end(f"its `with` block ended with {kind.__name__}")
 
     def __reduce__(self) -> NoReturn:
-        raise ArgumentTypeError("a Writer belongs to one process; give each its own folder and join them with rf.merge")
+        raise ArgumentTypeError(_ONE_PROCESS)
 
-    def _alone(self, action: Callable[[Any], None], argument: Any) -> None:
+    def _run_exclusively(self, action: Callable[[], None]) -> None:
+        """Run an action with no other thread or signal handler in between, and then any checkpoint that one put off."""
         self._check_process()
-        with self._guard:
-            if self._ended or self._busy:
-                self._refuse()
+        with self._lock:
+            if self._end_reason or self._busy:
+                self._raise_unusable()
             try:
                 self._busy = True
-                action(argument)
+                action()
             finally:
                 self._busy = False
-                if self._checkpoint_due and not self._ended:
+                if self._checkpoint_due and not self._end_reason:
                     self.checkpoint()
 
-    def _refuse(self) -> NoReturn:
-        why = self._ended or "it is in the middle of a write; a signal handler may only call checkpoint()"
-        raise ArgumentError(f"the writer of {self._job.folder} can neither write nor publish, as {why}")
+    def _check_process(self) -> None:
+        if os.getpid() != self._pid:
+            raise ArgumentTypeError(_ONE_PROCESS)
+
+    def _raise_unusable(self) -> NoReturn:
+        why = self._end_reason or "it is in the middle of a write; a signal handler may only call checkpoint()"
+        raise ArgumentError(f"the writer of {self._transaction.folder} can neither write nor publish, as {why}")
 
     def _flush(self) -> None:
         self._check_process()  # a fork made in C may not have told Python
         with self._ending_on_failure():
-            self._packer.flush()
+            self._output.flush()
 
-    def _write_batch(self, columns: Any) -> None:
+    def _write_batch(self, columns: object) -> None:
+        """Check all of a batch, and only then let any of it reach a file."""
         try:
-            batch = Columns(self._schema, columns, self._rounding)
+            batch = InputBatch(self._schema, columns, self._rounding)
         except SchemaError as error:
-            raise _placed(error, self.rows, " (the batch's first)") from None
-        encoder, before, is_accepted = self._encoder, self._encoder.rows, False
+            raise _at_row(error, self.rows, " (the batch's first)") from None
+        rows_before, is_accepted = self._encoder.rows, False
         try:  # one block, so that no interrupt can leave a part of the batch in a writer that is still usable
-            held = self._hold(batch)
+            encoded = self._check_batch(batch)
             is_accepted = True
-            self._packer.flush_if_full()
-            for _, rows, columns in batch.pieces(held) if held < batch.rows else ():
-                done = 0
-                while done < rows:
-                    done = encoder.extend(columns, done, rows, encoder.size_limit)
-                    self._packer.flush_if_full()
+            self._output.flush_if_full()
+            if encoded < batch.rows:
+                self._write_rest(batch, encoded)
         except BaseException as error:
             if is_accepted:
                 self._fail(error)
             else:
-                encoder.truncate(before)
+                self._encoder.truncate(rows_before)
             raise
 
-    def _hold(self, batch: Columns) -> int:
-        """Encode as many rows as are worth holding, and say how many. The rest is checked, before any is written."""
-        encoder, first, held = self._encoder, self.rows, 0
-        room = encoder.size_limit if batch.is_quick_to_check else _HELD_BYTES
-        for start, rows, columns in batch.pieces():
+    def _check_batch(self, batch: InputBatch) -> int:
+        """Check every row of a batch, and return how many of the first ones are left encoded in the encoder.
+
+        The others have to be converted a second time, so more are held where converting is slow.
+        """
+        encoder, first_row, encoded = self._encoder, self.rows, 0
+        room = encoder.size_limit if batch.is_quick_to_check else _MAX_HELD_BYTES
+        for chunk in batch.chunks():
             try:
-                done = encoder.extend(columns, 0, rows, room)
-                encoder.check(columns, done, rows)
+                done = encoder.extend(chunk.columns, 0, chunk.rows, room)
+                encoder.check(chunk.columns, done, chunk.rows)
             except SchemaError as error:
-                at = start + encoder.reached
-                raise _placed(error, first + at, f" (row {at} of the batch, none of which was written)") from None
-            held += done
-        return held
+                row = chunk.first_row + encoder.reached
+                raise _at_row(error, first_row + row, f" (row {row} of the batch, none of which was written)") from None
+            encoded += done
+        return encoded
 
-    def _seal(self, publish: bool) -> None:
+    def _write_rest(self, batch: InputBatch, first_row: int) -> None:
+        """Encode and flush the rows of a checked batch, from `first_row` on."""
+        for chunk in batch.chunks(first_row):
+            done = 0
+            while done < chunk.rows:
+                done = self._encoder.extend(chunk.columns, done, chunk.rows, self._encoder.size_limit)
+                self._output.flush_if_full()
+
+    def _checkpoint(self) -> None:
         with self._ending_on_failure():
-            self._packer.checkpoint()
-            self._job.settle()
-            if publish:
-                self._job.publish()
-                self._end(_CLOSED)
+            self._output.checkpoint()
+            self._transaction.wait_for_checkpoints()
 
-    def _check_process(self) -> None:
-        if os.getpid() != self._process:
-            self.__reduce__()
+    def _commit(self) -> None:
+        with self._ending_on_failure():
+            self._checkpoint()
+            self._transaction.commit()
+            self._end(_CLOSED)
 
     @contextlib.contextmanager
     def _ending_on_failure(self) -> Iterator[None]:
@@ -223,46 +275,52 @@ class Writer:
             raise
 
     def _fail(self, error: BaseException) -> None:
-        """After an interrupted write, nobody knows what the files hold."""
+        """End the job, because after a write that failed or was interrupted nobody knows what the files hold."""
         self._end(f"it failed with {error!r}; a new one with resume=True goes on from the last checkpoint")
 
-    def _end(self, why: str) -> None:
-        if not self._ended:
-            self._ended = why
-            self._forgotten.detach()
-            _release(self._job, self._packer)
+    def _end(self, reason: str) -> None:
+        """Close the files and unlock the dataset. Later calls are refused with the first reason given."""
+        if not self._end_reason:
+            self._end_reason = reason
+            self._finalizer.detach()
+            _release(self._transaction, self._output)
 
 
-def _start(job: Job, settings: Settings, mode: str, resume: bool | None) -> None:
-    earlier = job.resumable if resume else None
-    if earlier is not None:
-        if earlier.kind != mode:
-            raise ArgumentError(f"the unfinished job in {job.folder} has mode={earlier.kind!r}, not {mode!r}")
-        job.resume(settings.continuing(earlier.settings, "the unfinished job"))
+def _begin_or_resume(transaction: Transaction, options: WriterOptions, mode: str, resume: bool | None) -> None:
+    """Go on with the folder's unfinished job if the user asked to and there is one, and otherwise begin a new job."""
+    folder, unfinished = transaction.folder, transaction.resumable
+    if resume and unfinished is not None:
+        if unfinished.kind != mode:
+            raise ArgumentError(f"the unfinished job in {folder} has mode={unfinished.kind!r}, not {mode!r}")
+        settings = options.for_existing(unfinished.settings, "the unfinished job")
+        transaction.resume(settings, partial(write_index, transaction, fields=settings.index))
         return
     if resume is None:
-        job.refuse_to_discard()
-    job.check_mode(mode)
-    if mode == "append" and job.base is not None:
-        job.begin(mode, settings.continuing(job.base, str(job.folder)), keeps_base=True)
+        transaction.refuse_to_discard()
+    transaction.check_mode(mode)
+    if mode == "append" and transaction.base is not None:
+        transaction.begin(mode, options.for_existing(transaction.base.manifest, str(folder)), keeps_base=True)
     else:
-        job.begin(mode, settings.fresh(), keeps_base=False)
+        transaction.begin(mode, options.for_new_dataset(), keeps_base=False)
 
 
-def _placed(error: SchemaError, row: int, note: str = "") -> SchemaError:
+def _at_row(error: SchemaError, row: int, note: str = "") -> SchemaError:
+    """Return an error about a value again, with the number of the row that holds it."""
     return SchemaError(f"row {row}{note}: {error}", row=row, field=error.field)
 
 
-def _release(job: Job, packer: Packer) -> None:
+def _release(transaction: Transaction, output: RollingWriter) -> None:
+    """Give up any rows that are not in a checkpoint, and unlock the dataset."""
     try:
         with contextlib.suppress(StorageError):
-            packer.discard()
+            output.close()
     finally:
-        job.release()
+        transaction.close()
 
 
-def _warn_unclosed(job: Job, packer: Packer, process: int) -> None:
-    if os.getpid() == process:
-        _release(job, packer)
-        message = f"the writer of {job.folder} was never closed, so its {packer.rows:,} rows are not published"
+def _warn_unclosed(transaction: Transaction, output: RollingWriter, pid: int) -> None:
+    """Clean up after a writer that was garbage-collected while open. A forked child leaves that to its parent."""
+    if os.getpid() == pid:
+        _release(transaction, output)
+        message = f"the writer of {transaction.folder} was never closed, so its {output.rows:,} rows are not published"
         warnings.warn(message, RuntimeWarning, stacklevel=1)

@@ -19,7 +19,7 @@ from recordfmt.ragged import join_rows
 from recordfmt.schema import Schema
 from recordfmt.schema.conform import in_schema_order
 from recordfmt.writer import columns as columns_module
-from recordfmt.writer.columns import Columns
+from recordfmt.writer.columns import InputBatch
 
 DTYPES = ["?", "u1", "i1", ">i2", "u4", "i8", "u8", "f2", ">f4", "f8", "c8"]
 NUMBERS = [0, 1, 1, 0, 1, 2, -1, 127, 300, 0.5, 2**31, 2**53 + 1, 1e39, np.nan]
@@ -37,7 +37,7 @@ def row_by_row(schema, rows, rounding):
 
 def at_once(schema, batch, rounding, keep):
     encoder = make_encoder(schema, rounding=rounding)
-    for first, rows, columns in Columns(schema, batch, rounding).pieces():
+    for first, rows, columns in InputBatch(schema, batch, rounding).chunks():
         try:
             done = 0
             while keep and done < rows:
@@ -51,7 +51,7 @@ def at_once(schema, batch, rounding, keep):
 def assert_as_rows(schema, batch, rows, rounding=True):
     expected = row_by_row(schema, rows, rounding)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(columns_module, "_PIECE_ROWS", 4)
+        patch.setattr(columns_module, "_CHUNK_ROWS", 4)
         assert at_once(schema, batch, rounding, keep=True) == expected
         assert at_once(schema, batch, rounding, keep=False) == (expected if isinstance(expected, tuple) else b"")
     return expected
