@@ -14,13 +14,13 @@ import atheris
 import numpy as np
 
 from recordfmt.format.codecs import Decompressor
-from recordfmt.format.compression import Compressor, Recipe
 from recordfmt.format.encoding import make_encoder
 from recordfmt.format.record import layout_of, slots_of
 from recordfmt.kernel import native, twin
 from recordfmt.kernel.contract import SYNC, Damage
 from recordfmt.schema import Schema
 from recordfmt.storage import InputFile
+from recordfmt.writer.compression import Compressor, ZstdSettings
 
 EXAMPLES: list[dict[str, tuple[str, Any]]] = [
     {"a": ("uint8[4,4]", np.ones((4, 4))), "n": ("int64", 7)},
@@ -108,11 +108,13 @@ def check(given: bytes) -> None:
 def seed(corpus: Path) -> None:
     for number, (schema, example) in enumerate(zip(SCHEMAS, EXAMPLES, strict=True)):
         for compress in (False, True):
-            recipes = {field.name: Recipe(field.dtype.itemsize) for field in schema if compress and not field.is_scalar}
+            settings = {
+                field.name: ZstdSettings(field.dtype.itemsize) for field in schema if compress and not field.is_scalar
+            }
             encoder = make_encoder(schema)
             for _ in range(3):
                 encoder.add(tuple(value for _, value in example.values()))
-            records, _ = Compressor(schema, recipes)(*encoder.drain())
+            records, _ = Compressor(schema, settings)(*encoder.drain())
             (corpus / f"seed-{number}-{compress}").write_bytes(bytes([2, number]) + records.tobytes())
 
 

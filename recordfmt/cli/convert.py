@@ -13,7 +13,7 @@ from recordfmt.cli.inspect import json_option, split_names
 from recordfmt.cli.places import place
 from recordfmt.cli.text import print_json, print_table
 from recordfmt.display import counted, printable
-from recordfmt.writer.job import MODES
+from recordfmt.table.transaction import MODES
 
 _SHOWN_FIELDS = 40
 

@@ -12,10 +12,10 @@ from recordfmt.cli.inspect import UNFINISHED, json_option, split_names
 from recordfmt.cli.places import place
 from recordfmt.cli.text import print_json
 from recordfmt.display import counted, printable, size_text
-from recordfmt.maintenance import Progress
+from recordfmt.maintenance.progress import Progress
 from recordfmt.maintenance.reindex import reindex as rebuild_indexes
 from recordfmt.maintenance.repair import repair as salvage
-from recordfmt.writer.job import MODES
+from recordfmt.table.transaction import MODES
 
 _ROWS_LOST = 3
 

@@ -23,7 +23,7 @@ from recordfmt.schema.classes import class_difference
 from recordfmt.schema.conform import in_schema_order
 from recordfmt.storage import AnyFolder, Folder, LocalPath, Location, StorageOptions, folder_at, is_within, locate
 from recordfmt.table.files import read_journal, read_manifest
-from recordfmt.writer.job import MODES
+from recordfmt.table.transaction import MODES
 from recordfmt.writer.writer import Writer
 
 _LISTED = 100

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from recordfmt.kernel.contract import Integers
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Field
 from recordfmt.storage import Folder
+from recordfmt.table.files import IndexFile
 from recordfmt.table.snapshot import Fragment
 
 if TYPE_CHECKING:
@@ -30,14 +31,6 @@ _VARIABLES = 1000  # for each statement: many rows at once, but still quick to c
 _SMALL_BYTES = 8 << 20  # an index up to this size goes to the dataset straight from memory
 _HELD_BYTES = 16 << 20
 _DECLARED = {int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
-
-
-class IndexFile(NamedTuple):
-    """A finished index under a temporary name."""
-
-    name: str
-    sha256: str
-    size: int
 
 
 @contextmanager

@@ -17,8 +17,8 @@ from recordfmt.ray.options import check_names
 from recordfmt.ray.staging import new_part, staging_in
 from recordfmt.schema import Schema
 from recordfmt.storage import AnyFolder, Location, StorageOptions, folder_at
-from recordfmt.writer.job import MODES, open_job
-from recordfmt.writer.options import Settings, check_metadata
+from recordfmt.table.transaction import MODES, open_transaction
+from recordfmt.writer.options import WriterOptions, check_metadata
 from recordfmt.writer.write import ExactWriter
 from recordfmt.writer.writer import Writer
 
@@ -51,17 +51,19 @@ def write(
     size = parse_size("shard_size", shard_size)
     rows = None if shard_rows is None else integer("shard_rows", shard_rows, 1)
     index = list(index) if isinstance(index, Iterable) and not isinstance(index, str) else index
-    settings = Settings(None if schema is None else Schema.parse(schema), index, compression, check_metadata(metadata))
+    parsed = None if schema is None else Schema.parse(schema)
+    settings = WriterOptions(parsed, index, compression, check_metadata(metadata))
     destination = folder_at(path, storage_options)
     with staging_in(destination) as staging:
-        with open_job(destination) as job:  # a lock turns other writers away now, rather than this one at the end
-            job.refuse_to_discard()
-            job.check_mode(mode)
-            base = job.base if mode == "append" else None
+        # The lock turns other writers away now, rather than this one at the end.
+        with open_transaction(destination) as transaction:
+            transaction.refuse_to_discard()
+            transaction.check_mode(mode)
+            base = transaction.base.manifest if mode == "append" and transaction.base else None
             is_derived = schema is None and base is None
             if is_derived:
                 settings = dataclasses.replace(settings, schema=derive_schema(ray_dataset))
-            manifest = settings.fresh() if base is None else settings.continuing(base, str(destination))
+            manifest = settings.for_new_dataset() if base is None else settings.for_existing(base, str(destination))
             check_columns(ray_dataset, manifest.schema)
             sink = RecordfmtDatasink(staging, manifest, size, rows, is_derived)
             ray_dataset.write_datasink(sink, **ray_options)

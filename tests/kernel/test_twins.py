@@ -12,13 +12,13 @@ from support.strategies import datasets
 from recordfmt import kernel
 from recordfmt.errors import SchemaError
 from recordfmt.format.codecs import Decompressor
-from recordfmt.format.compression import Compressor, Recipe
 from recordfmt.format.encoding import make_encoder
 from recordfmt.format.record import layout_of, slots_of
 from recordfmt.kernel import native, twin
 from recordfmt.kernel.contract import Damage, Fault
 from recordfmt.schema import Schema
 from recordfmt.schema.fields import ITEM_SIZES
+from recordfmt.writer.compression import Compressor, ZstdSettings
 
 pytestmark = pytest.mark.once
 both = pytest.mark.parametrize("module", [native, twin])
@@ -29,10 +29,10 @@ def integers(*values):
 
 
 def encode(module, schema, records, compress=False):
-    recipes = {f.name: Recipe(f.dtype.itemsize) for f in schema if compress and not f.is_scalar}
+    zstd = {f.name: ZstdSettings(f.dtype.itemsize) for f in schema if compress and not f.is_scalar}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(kernel, "Encoder", module.Encoder)
-        encoder, compressor = make_encoder(schema), Compressor(schema, recipes)
+        encoder, compressor = make_encoder(schema), Compressor(schema, zstd)
     for record in records:
         encoder.add(tuple(record.values()))
     buffer, bounds = compressor(*encoder.drain()) if compress else encoder.drain()
