@@ -1,7 +1,8 @@
-"""The per-record loops: checksum, encode, decode and permute.
+"""The kernel: the loops that run for every record, to checksum, encode, decode and shuffle.
 
-`native` is compiled and `twin` is its equal in Python, where each function is documented. The environment variable
-RECORDFMT_KERNEL, "compiled" or "python", insists on one of them.
+It exists twice, with the same names and results. `native` is compiled from Cython. `twin` is written in Python, and is
+where each name is documented. The compiled one is used if it was built, unless the environment variable
+RECORDFMT_KERNEL insists on "compiled" or "python". `contract` has the types that both take, return and raise.
 """
 
 import os

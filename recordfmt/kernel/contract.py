@@ -1,23 +1,30 @@
-"""What both kernels take and raise."""
+"""The types that both kernels take, return and raise. The terms are those of spec/record.md.
+
+A record is a head, which has the scalars and a descriptor of each other value, and then those values' bytes. A field's
+position is its number in the schema. An extent is a size in a descriptor, such as the length of a varying axis.
+"""
 
 import enum
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
+Buffer: TypeAlias = bytes | bytearray | memoryview | NDArray[np.generic]  # must be contiguous
 
-SYNC = b"\xf5\x52\x9c"
-ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-RAW, ZSTD, ZSTD_PLANES = range(3)
-EVERYTHING = 2**63 - 1  # as the bytes wanted of each record
+SYNC = b"\xf5\x52\x9c"  # the first bytes of every record
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # the first bytes of a zstd frame, which a record leaves out
+RAW, ZSTD, ZSTD_PLANES = range(3)  # the codecs
+EVERYTHING = 2**63 - 1  # as the `reach` of `Shards.locate`: all the bytes of each record
 
 
 class Kind(enum.IntEnum):
+    """How the kernel stores a field's values, and what it decodes them to."""
+
     SCALAR = 0
     ARRAY = 1
     BYTES = 2
@@ -25,27 +32,46 @@ class Kind(enum.IntEnum):
 
 
 class Slot(NamedTuple):
-    """A field as the kernel sees it. Bytes and text have the dtype uint8 and the shape (-1,)."""
+    """A field of the schema, reduced to what the kernel needs. Bytes and text have the dtype uint8 and the shape (-1,).
+
+    `extents` is how many each value has: one for each -1 of the shape, and then any that only describe the value, such
+    as an image's height.
+    """
 
     name: str
     kind: Kind
-    dtype: np.dtype[Any]
+    dtype: np.dtype[np.generic]
     shape: tuple[int, ...]
-    extents: int  # one for each -1 of the shape, then any that only describe the value
+    extents: int
     nullable: bool
 
 
-# A value as it goes into a record. A scalar is its bytes; any other is (codec, stored bytes, extents).
-Stored = tuple[int, Any, tuple[int, ...]]
-Converter = Callable[[Any], bytes | Stored | None]
+# A value that is not a scalar, as it goes into a record: its codec, its stored bytes and its extents.
+EncodedValue = tuple[int, Buffer, Sequence[int]]
 
-# expand(position, frames, bounds, sizes, shards) gives the content of each whole zstd frame
-# frames[bounds[i]:bounds[i + 1]], or None for one that cannot be decompressed.
-Expand = Callable[[int, Bytes, Integers, Integers, Integers], Sequence[Any]]
+# Checks a user's value for one field and encodes it: a scalar as its bytes, and a null as None.
+Converter = Callable[[object], bytes | EncodedValue | None]
 
 
-class File(Protocol):
-    """An open file."""
+class Decompress(Protocol):
+    """The decompressor that a `Decoder` calls, once for each field that has compressed values."""
+
+    def __call__(
+        self, position: int, frames: Bytes, bounds: Integers, sizes: Integers, shards: Integers, /
+    ) -> Sequence[Buffer | None]:
+        """Return the content of each frame, or None for one that cannot be decompressed.
+
+        Args:
+            position: The field's position.
+            frames: Whole zstd frames, end to end. Number `i` is `frames[bounds[i]:bounds[i + 1]]`.
+            bounds: The start of each frame, and then the end of the last.
+            sizes: The size that each frame's content must have.
+            shards: The shard that each frame comes from, which decides its dictionary.
+        """
+
+
+class OpenFile(Protocol):
+    """What the kernel needs of a file that it is lent: a descriptor to read, and a path by which to open it again."""
 
     path: Path
     size: int
@@ -54,22 +80,28 @@ class File(Protocol):
 
 
 class Fault(enum.IntEnum):
-    """Why a record was refused."""
+    """The reason why a record was refused."""
 
-    OUTSIDE = 1
-    NO_SYNC = 2
-    HEAD_CHECKSUM = 3
-    WRONG_ROW = 4
-    LENGTHS = 5
-    CODEC = 6
-    SIZE = 7
-    CHECKSUM = 8
-    FRAME = 9
-    CONTENT = 10
+    OUTSIDE = 1  # it runs past the bytes that it may take
+    NO_SYNC = 2  # it does not start as a record does
+    HEAD_CHECKSUM = 3  # its head fails its checksum
+    WRONG_ROW = 4  # it is intact, but has another row's number
+    LENGTHS = 5  # its values' lengths do not add up to its own
+    CODEC = 6  # a value has an unknown codec
+    SIZE = 7  # a value's extents do not fit its stored length, or exceed the limit
+    CHECKSUM = 8  # a value fails its checksum
+    FRAME = 9  # a value cannot be decompressed to its size
+    CONTENT = 10  # text is not UTF-8, or a boolean is neither 0 nor 1
 
 
 class Damage(Exception):
-    """Record number `at` of a call was refused. `position` is the field's, or -1 for the head."""
+    """A record was refused. The caller, which knows its row and file, turns this into a CorruptError.
+
+    Attributes:
+        at: The record's number among those of the call.
+        position: The position of the field at fault, or -1 for the head.
+        fault: The reason.
+    """
 
     def __init__(self, at: int, position: int, fault: int) -> None:
         super().__init__(at, position, fault)
@@ -79,7 +111,14 @@ class Damage(Exception):
 
 
 class Column(NamedTuple):
-    """A numeric column that takes more than one array. `shapes` and `offsets` are None if its shape is fixed."""
+    """One numeric column of a batch that takes more than one array, because its shape varies or it is nullable.
+
+    Attributes:
+        values: For a fixed shape, the rows stacked. Otherwise the numbers of all rows, flat.
+        offsets: Where each row starts in `values`, and then where the last ends. None for a fixed shape.
+        shapes: The shape of each row. None for a fixed shape.
+        nulls: True for each row that is null. None unless the field is nullable.
+    """
 
     values: NDArray[Any]
     offsets: Integers | None
@@ -87,8 +126,8 @@ class Column(NamedTuple):
     nulls: NDArray[np.bool_] | None
 
 
-def value_at(column: tuple[Any, ...], row: int) -> Any:
-    """One value of a `Column`, or of a plain tuple of values."""
+def value_at(column: Column | tuple[object, ...], row: int) -> object:
+    """Return one row's value from a `Column`, or from a plain tuple of values."""
     if not isinstance(column, Column):
         return column[row]
     if column.nulls is not None and column.nulls[row]:
@@ -99,25 +138,36 @@ def value_at(column: tuple[Any, ...], row: int) -> Any:
 
 
 class Layout:
-    """Where the parts of a head lie, counted from the end of its length. The sizes depend on its width."""
+    """Where each field lies in a record's head.
+
+    A head stores all its lengths and extents with the same width, of 2, 4 or 8 bytes. So an offset is kept as two
+    counts, of fixed bytes and of lengths, from the end of the record's own length.
+
+    Attributes:
+        null_bits: For the position of each nullable field, the number of its bit in the null bitmap.
+        places: For each position, the fixed bytes and the lengths that come before the field.
+        fixed: The fixed bytes of all fields, and of the null bitmap.
+        lengths: The lengths and extents of all fields.
+    """
 
     def __init__(self, slots: Sequence[Slot]) -> None:
         nullable = [position for position, slot in enumerate(slots) if slot.nullable]
         self.null_bits = {position: bit for bit, position in enumerate(nullable)}
-        self.places: dict[int, tuple[int, int]] = {}  # position: (bytes before it, lengths before it)
+        self.places: dict[int, tuple[int, int]] = {}
         self.fixed, self.lengths = (len(nullable) + 7) // 8, 0
         for position, slot in sorted(enumerate(slots), key=lambda pair: pair[1].kind != Kind.SCALAR):
             self.places[position] = (self.fixed, self.lengths)
             if slot.kind == Kind.SCALAR:
                 self.fixed += slot.dtype.itemsize
             else:
-                self.fixed += 5
+                self.fixed += 5  # the codec and the checksum
                 self.lengths += 1 + slot.extents
 
     def place(self, position: int, width: int) -> int:
-        """The offset in the head of a field's scalar or descriptor."""
+        """Return the offset of a field's scalar or descriptor in a head of this width."""
         fixed, lengths = self.places[position]
         return 8 + width + fixed + lengths * width
 
     def head_size(self, width: int) -> int:
+        """Return the size of a head of this width, with its checksum."""
         return 8 + width + self.fixed + self.lengths * width + 4

@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True, auto_pickle=False
-"""The compiled kernel. Each name is documented in the package `twin`, which it must match.
+"""The compiled kernel. It must give the same results as the package `twin`, where each public name is documented.
 
 Stored bytes are never trusted: a length is checked against its buffer before use, and read from the buffer only once.
 """
@@ -54,7 +54,7 @@ cdef extern from "compiled/crc32c.h" nogil:
 cdef extern from "compiled/system.h" nogil:
     uint64_t rf_nanoseconds()
     void rf_touch(const uint8_t *address)
-    void rf_announce(int descriptor, uint64_t start, uint64_t size)
+    void rf_readahead(int descriptor, uint64_t start, uint64_t size)
     int rf_open(const char *path)
     void rf_close(int descriptor)
     size_t rf_take_turn(size_t *counter)

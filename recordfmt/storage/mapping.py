@@ -1,17 +1,21 @@
-"""Read-only memory maps that hold no descriptor, as each of Python's own does."""
+"""Read-only memory maps of files, within limits on their number and total size.
+
+They are made with the C library's `mmap`. Python's own keeps a file descriptor open for each map, and a dataset may
+have more shards than the process may have descriptors.
+"""
 
 import ctypes
 import functools
 import mmap
 import os
 import weakref
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 
 def _allowed_mappings() -> int:
+    """Return how many memory maps the system allows one process."""
     try:
         with open("/proc/sys/vm/max_map_count", "rb") as file:
             return int(file.read())
@@ -20,7 +24,8 @@ def _allowed_mappings() -> int:
 
 
 MOST_MAPPINGS = _allowed_mappings() // 2  # the process's allocators and libraries need some too
-# Random reads fill a process's page tables, up to 1/512 of what is mapped. More than memory cannot be warm anyway.
+# Random reads fill the page tables, which take up to 1/512 of a map's size. The page cache cannot hold more than the
+# machine's memory, so maps beyond that size would cost memory and gain nothing.
 MOST_BYTES = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE if hasattr(os, "sysconf") else 1 << 62
 _FAILED = ctypes.c_void_p(-1).value
 _alive: set[int] = set()
@@ -28,16 +33,17 @@ _alive_bytes = 0
 
 
 @functools.cache
-def _libc() -> Any:
+def _libc() -> ctypes.CDLL:
     libc = ctypes.CDLL(None)
     libc.mmap.restype = ctypes.c_void_p
     libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_ssize_t]
     libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-    libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
     return libc
 
 
 class _Mapping:
+    """The owner of one memory map, which NumPy can wrap. It unmaps the memory when the last array over it goes."""
+
     def __init__(self, address: int, size: int) -> None:
         global _alive_bytes
         self.__array_interface__ = {"version": 3, "data": (address, True), "shape": (size,), "typestr": "|u1"}
@@ -54,19 +60,13 @@ def _unmap(address: int, size: int) -> None:
 
 
 def map_file(descriptor: int, size: int) -> NDArray[np.uint8] | None:
+    """Return a memory map of an open file, or None if a limit is reached or the system refuses."""
     if len(_alive) >= MOST_MAPPINGS or _alive_bytes >= MOST_BYTES:
         return None
-    if not hasattr(mmap, "MAP_SHARED"):  # Windows, where Python's own holds a handle, and those are plenty
+    if not hasattr(mmap, "MAP_SHARED"):  # Windows, where Python's map holds a handle, of which there are plenty
         try:
             return np.frombuffer(mmap.mmap(descriptor, size, access=mmap.ACCESS_READ), np.uint8)
         except (OSError, ValueError):
             return None
     address = _libc().mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
     return None if address == _FAILED else np.asarray(_Mapping(address, size))
-
-
-def announce(address: int, size: int) -> None:
-    """Have the system start reading part of a mapping."""
-    if size > 0 and hasattr(mmap, "MADV_WILLNEED"):
-        lead = address % mmap.PAGESIZE
-        _libc().madvise(address - lead, size + lead, mmap.MADV_WILLNEED)

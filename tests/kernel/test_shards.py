@@ -1,4 +1,4 @@
-"""From row numbers to records, mapped and plain, in the compiled kernel and its twin."""
+"""Reading rows from shards that are attached as memory or as files, in the compiled kernel and its twin."""
 
 import os
 
@@ -21,7 +21,7 @@ ROWS = SHARDS * SHARD_ROWS
 
 
 class Opened:
-    """Shard `i` is attached in the way `ways[i % len(ways)]`."""
+    """A kernel's table of shards, in which shard `i` is attached in the way `ways[i % len(ways)]`."""
 
     def __init__(self, module, folder, *ways):
         self.module, self.files = module, []
@@ -29,7 +29,7 @@ class Opened:
         for number, path in enumerate(support.shards(folder)):
             file, way = InputFile(path), ways[number % len(ways)]
             table = read_trailer(file).table
-            if way == "mapped":
+            if way == "memory":
                 self.shards.attach(number, file.map(), table)
             elif way != "absent":
                 self.shards.attach_file(number, file, table, path.read_bytes()[-TRAILER_SIZE:])
@@ -54,7 +54,7 @@ def descriptors():
 
 
 @pytest.mark.parametrize(
-    "ways", [["mapped"], ["open"], ["closed"], ["mapped", "closed", "open", "closed"]], ids="+".join
+    "ways", [["memory"], ["open"], ["closed"], ["memory", "closed", "open", "closed"]], ids="+".join
 )
 def test_any_rows_in_any_order(module, stored, ways):
     opened, rng = Opened(module, stored, *ways), np.random.default_rng(0)
@@ -74,13 +74,13 @@ def test_only_as_much_is_read_as_was_asked(module, stored):
 
 
 def test_a_shard_that_is_not_attached(module, stored):
-    opened = Opened(module, stored, "mapped", "open", "absent")
+    opened = Opened(module, stored, "memory", "open", "absent")
     assert opened.read([0, 5, 10]) is None
     assert_same(opened.read([0, 5]), [record(0), record(5)])
 
 
 def test_rows_that_need_a_file_opened_are_counted(module, stored):
-    opened = Opened(module, stored, "mapped", "open", "closed")
+    opened = Opened(module, stored, "memory", "open", "closed")
     opened.read([0, 5, 10, 11, 25])
     assert opened.shards.reopened_rows == 3
 
@@ -110,7 +110,7 @@ def test_an_open_file_cut_at_every_length(module, stored):
         assert_same(opened.read([4, 0, 2]), [record(4), record(0), record(2)] if size >= needed else None)
 
 
-@pytest.mark.parametrize("way", ["mapped", "open"])
+@pytest.mark.parametrize("way", ["memory", "open"])
 def test_a_wrong_offset_spoils_only_the_rows_beside_it(module, stored, way):
     path = support.shards(stored)[0]
     original, table = path.read_bytes(), read_trailer(InputFile(path)).table

@@ -1,4 +1,4 @@
-"""The compiled kernel against its twin."""
+"""The compiled kernel and its Python twin give the same bytes, values and errors."""
 
 import math
 

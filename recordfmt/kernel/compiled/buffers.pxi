@@ -1,7 +1,7 @@
-# Arrays in and out, and the GIL.
+# Making NumPy arrays and reading them through pointers, and releasing the GIL.
 
 cdef enum:
-    ROW_WORK = 8  # what a step for each row counts as, for `release_gil`
+    ROW_WORK = 8  # the bytes of work that one step for one row counts as, in `release_gil`
 
 cdef cnp.dtype UINT8 = np.dtype(np.uint8)
 cdef cnp.dtype INT64 = np.dtype(np.int64)
@@ -31,7 +31,7 @@ cdef inline int64_t *integers_of(cnp.ndarray array) noexcept:
 
 
 cdef Py_ssize_t vector_size(cnp.ndarray array, cnp.dtype dtype) except -1:
-    """The length of an argument, once it is known to be safe to read through a pointer."""
+    """Return the length of an array argument, after checking that it is safe to read through a pointer."""
     if (
         array is None
         or cnp.PyArray_NDIM(array) != 1
@@ -50,7 +50,7 @@ cdef void *allocate(size_t count, size_t size) except NULL:
 
 
 cdef inline PyThreadState *release_gil(uint64_t work) noexcept:
-    """Let other threads run, if `work` bytes take long enough to repay the wait for the GIL afterwards."""
+    """Release the GIL if `work` bytes take long enough to be worth the wait to regain it. Pair with `regain_gil`."""
     return PyEval_SaveThread() if work >= 16384 else NULL
 
 

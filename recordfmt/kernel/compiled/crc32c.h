@@ -97,7 +97,7 @@ RF_TARGET static uint32_t rf_crc_x86(uint32_t state, uint8_t *to, const uint8_t 
 enum { RF_NO_COPY, RF_COPY, RF_STREAM };
 static const rf_upcoming RF_NOTHING = {NULL, 0};
 
-/* A value with the same remainder as `sum`, moved on by `words` words, plus the data that lies there. */
+/* Return a value with the same remainder as `sum`, moved on by `words` words, plus the data that lies there. */
 RF_WIDE static RF_INLINE __m256i rf_fold(__m256i sum, size_t words, __m256i data) {
     __m256i powers = _mm256_set_epi64x(rf_skips[words], rf_skips[words + 1], rf_skips[words], rf_skips[words + 1]);
     __m256i low = _mm256_clmulepi64_epi128(sum, powers, 0), high = _mm256_clmulepi64_epi128(sum, powers, 0x11);
@@ -112,7 +112,7 @@ RF_WIDE static RF_INLINE __m256i rf_vector(uint8_t *to, const uint8_t *from, siz
     return data;
 }
 
-/* Goes through at least 128 bytes in order and in wide moves, so that memory is as quick as for a bare copy.
+/* Go through at least 128 bytes in order and in wide moves, so that memory is as quick as for a bare copy.
    It prefetches `next` in step, as a burst of prefetches would stall the processor until most had arrived. */
 RF_WIDE static RF_INLINE uint32_t rf_folds(
     uint32_t state, uint8_t *to, const uint8_t *from, size_t size, int how, rf_upcoming next
@@ -162,7 +162,7 @@ RF_LINES static RF_INLINE __m512i rf_line(uint8_t *to, const uint8_t *from, size
     return data;
 }
 
-/* Copies a multiple of 256 bytes to the start of a cache line. */
+/* Copy a multiple of 256 bytes to the start of a cache line. */
 RF_LINES static uint32_t rf_lines(uint32_t state, uint8_t *to, const uint8_t *from, size_t size, int how) {
     __m512i a = _mm512_xor_si512(rf_line(to, from, 0, how), _mm512_set_epi64(0, 0, 0, 0, 0, 0, 0, state));
     __m512i b = rf_line(to, from, 64, how), c = rf_line(to, from, 128, how), d = rf_line(to, from, 192, how);
@@ -285,7 +285,7 @@ static void rf_crc_init(void) {
 
 static inline uint32_t rf_crc(const uint8_t *data, size_t size) { return ~rf_crc_best(~0u, NULL, data, size); }
 
-/* The checksum is that of the copy, so it vouches for what the caller gets even if the source changes meanwhile. */
+/* Copy bytes and return the copy's checksum, which vouches for the result even if the source changes meanwhile. */
 static inline uint32_t rf_copy_crc(uint8_t *to, const uint8_t *from, size_t size) {
     return ~rf_crc_best(~0u, to, from, size);
 }

@@ -1,4 +1,4 @@
-# Records and batches as Python objects.
+# Decoding records and batches to Python values and NumPy arrays.
 
 cdef enum:
     STACK_WORDS = 256
@@ -7,12 +7,12 @@ cdef enum:
 
 @cython.final
 cdef class Decoder(HeadReader):
-    cdef object expand
+    cdef object decompress
     cdef dict blank  # has the wanted names, and is quicker to copy than a dict is to grow
     cdef list examples  # for each position, an empty array whose dtype turns an item into a Python scalar
 
-    def __cinit__(self, slots, wanted, expand):
-        self.expand = expand
+    def __cinit__(self, slots, wanted, decompress):
+        self.decompress = decompress
         self.blank = dict.fromkeys([self.names[position] for position in wanted])
         examples = {dtype: np.empty(0, dtype) for dtype in set(self.dtypes)}
         self.examples = [examples[dtype] for dtype in self.dtypes]
@@ -49,7 +49,7 @@ cdef class Decoder(HeadReader):
         cdef cnp.ndarray scratch = new_vector(UINT8, work_size(self) * work.count)
         read_heads(self, &work, bytes_of(scratch), True)
         cdef list contents = [
-            expand_values(&work, work.values + column * work.count, self.wanted[column], self.expand)
+            decompress_values(&work, work.values + column * work.count, self.wanted[column], self.decompress)
             for column in range(self.column_count)
             if self.fields[self.wanted[column]].kind != SCALAR
         ]
@@ -114,7 +114,7 @@ cdef class Decoder(HeadReader):
             return None
         if field.kind == SCALAR:
             return self.read_scalar(field, value, position)
-        contents = expand_values(work, value, position, self.expand) if value.codec > RAW else None
+        contents = decompress_values(work, value, position, self.decompress) if value.codec > RAW else None
         if field.kind == ARRAY:
             shape_of(field, value, shape)
             result = new_array(<cnp.dtype>self.dtypes[position], field.ndim, shape, False)
@@ -142,7 +142,7 @@ cdef class Decoder(HeadReader):
         return PyArray_GETITEM(<cnp.ndarray>self.examples[position], <const char *>item)
 
     cdef object place_column(self, Work *work, Py_ssize_t column):
-        """Set each value's `to`, and give what owns that memory: the column itself, unless it is of text."""
+        """Allocate a column and set each value's `to`. Return the column or, for text, a buffer to decode it from."""
         cdef Py_ssize_t at, position = self.wanted[column], count = work.count
         cdef const Field *field = &self.fields[position]
         cdef Value *values = work.values + column * count
@@ -159,7 +159,7 @@ cdef class Decoder(HeadReader):
         return texts
 
     cdef int move_columns(self, const Work *work) except -1:
-        """All in one go, as letting the GIL go costs a wait for it."""
+        """Copy the values of all columns with one release of the GIL, since each release costs a wait."""
         cdef Py_ssize_t column, at = 0
         cdef uint64_t size = total_size(work.values, self.column_count * work.count)
         cdef int fault = INTACT
@@ -178,7 +178,7 @@ cdef class Decoder(HeadReader):
 
 
 cdef object place_numbers(const Field *field, cnp.dtype dtype, Value *values, Py_ssize_t count):
-    """A numeric column with all but its numbers filled in, and each value's `to` set."""
+    """Return a numeric column with all but its numbers filled in, and set each value's `to`."""
     cdef cnp.npy_intp shape[DIMENSIONS + 1]
     cdef cnp.ndarray numbers, nulls = None, offsets = None, shapes = None
     cdef Py_ssize_t at

@@ -1,4 +1,4 @@
-# Writing records.
+# Encoding values as records.
 
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.object cimport PyObject
@@ -63,10 +63,10 @@ cdef class Encoder(Layout):
         return self.rows >= self.row_limit or self.size >= self.size_limit
 
     def extend(self, tuple columns not None, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t size):
-        return self.go_through(columns, start, stop, size, True)
+        return self.encode_rows(columns, start, stop, size, True)
 
     def check(self, tuple columns not None, Py_ssize_t start, Py_ssize_t stop):
-        self.go_through(columns, start, stop, 0, False)
+        self.encode_rows(columns, start, stop, 0, False)
 
     def contents(self, cnp.ndarray buffer, cnp.ndarray starts, Py_ssize_t position, size_t planes):
         cdef Py_ssize_t at, rows = vector_size(starts, INT64)
@@ -139,9 +139,10 @@ cdef class Encoder(Layout):
         if self.busy:
             raise RuntimeError("the encoder is in the middle of a record")
 
-    cdef Py_ssize_t go_through(
+    cdef Py_ssize_t encode_rows(
         self, tuple columns, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t size, bint keep
     ) except -1:
+        """Do the work of `extend` or, without `keep`, of `check`."""
         cdef list held
         cdef Py_ssize_t position, row
         if len(columns) != self.count:
@@ -174,13 +175,14 @@ cdef class Encoder(Layout):
             self.busy = False
 
     cdef list convert(self, Py_ssize_t position, value, list held):
-        """The result keeps alive what the converters made for one record."""
+        """Take a value through its converter. Return `held`, which keeps one record's converted values alive."""
         if held is None:
             held = []
         held.append(self.take_converted(position, self.converters[position](value)))
         return held
 
     cdef bint take_directly(self, Py_ssize_t position, value) except -1:
+        """Take a value that has the field's type already. Return False if it needs the converter."""
         cdef const Field *field = &self.fields[position]
         cdef Given *given = &self.given[position]
         if value is None:
@@ -205,6 +207,7 @@ cdef class Encoder(Layout):
         return given.stored <= VALUE_BYTES
 
     cdef object take_converted(self, Py_ssize_t position, value):
+        """Take a converter's result, and return the object that owns its bytes."""
         cdef const Field *field = &self.fields[position]
         cdef Given *given = &self.given[position]
         cdef int number
@@ -230,6 +233,7 @@ cdef class Encoder(Layout):
         return value
 
     cdef int append(self) except -1:
+        """Append the values that were taken as a record, with the narrowest head that holds its lengths."""
         cdef uint64_t body = 0, widest = 0
         cdef Py_ssize_t position
         cdef int number

@@ -1,4 +1,5 @@
-# Values on their way into a record. A `take_` function gives False for one that it leaves to the converter.
+# Taking users' values for a record without calling Python. A `take_` function fills in a `Given`, or returns False
+# if the value needs its converter.
 
 cdef struct Given:
     int codec
@@ -8,7 +9,7 @@ cdef struct Given:
     uint64_t extents[DIMENSIONS]
 
 cdef struct Block:
-    # A column that is a `Column`. With no offsets, every row has the first shape.
+    # The arrays of a `Column`, as pointers. With no offsets, every row has the first shape.
     const uint8_t *data
     const int64_t *offsets
     const int64_t *shapes
@@ -120,7 +121,7 @@ cdef int open_block(Block *block, column, cnp.dtype dtype, Py_ssize_t rows) exce
 
 
 cdef int take_record(Layout layout, cnp.ndarray buffer, int64_t start, Given *values) except -1:
-    """All values of a record that an encoder made."""
+    """Fill in all the values of a record that an encoder made."""
     cdef size_t width = width_at(layout, buffer, start)
     cdef const uint8_t *record = bytes_of(buffer) + start
     cdef const uint8_t *at

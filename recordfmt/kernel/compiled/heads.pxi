@@ -1,7 +1,7 @@
 # Checking a record's head, and finding its values.
 
 cdef enum:
-    HEADS_AHEAD = 16
+    HEADS_AHEAD = 16  # how many records ahead the processor is told to prefetch
     RECORD_LEAD = 1024  # bytes of values that are prefetched with a head, when a record is read by itself
     BATCH_LEAD = 160  # and in a batch, where the rest is prefetched while other values are copied
 
@@ -14,7 +14,7 @@ cdef struct Value:
     uint32_t crc
     short codec
     uint8_t width
-    uint8_t expanded  # `data` now points to what was decompressed
+    uint8_t decompressed  # whether `data` points to the decompressed content
 
 
 cdef struct Work:
@@ -28,6 +28,8 @@ cdef struct Work:
 
 @cython.internal
 cdef class HeadReader(Layout):
+    """The part of a `Decoder` that knows which fields are wanted. A column is a field's number among those."""
+
     cdef Py_ssize_t *wanted  # the position of each column
     cdef Py_ssize_t *columns  # the column of each position, or -1
     cdef Py_ssize_t *described  # the positions that are not scalars
@@ -57,17 +59,18 @@ cdef class HeadReader(Layout):
 
 
 cdef inline size_t work_size(HeadReader reader) noexcept:
-    """The scratch memory that one record needs."""
+    """Return the bytes of scratch memory that one record needs."""
     return reader.column_count * sizeof(Value) + head_size(reader, 8)
 
 
 cdef inline void prefetch_record(HeadReader reader, const Span *span, uint64_t most) noexcept nogil:
-    """The start of the values comes cheaply with the head, while its page's address is at hand."""
+    """Prefetch a head and up to `most` bytes of values, which cost little once the page's address is translated."""
     cdef uint64_t head = head_size(reader, 2)
     rf_prefetch_from(rf_upcoming(span.data, min(span.wanted, head + most) if reader.reads_values else head), 0)
 
 
-cdef int read_heads(HeadReader reader, Work *work, void *scratch, bint reach) except -1:
+cdef int read_heads(HeadReader reader, Work *work, void *scratch, bint needs_values) except -1:
+    """Check every head and fill in `work.values`, or raise `Damage`. `needs_values` checks that those are in reach."""
     cdef Py_ssize_t at
     cdef int fault = INTACT
     cdef uint64_t lead = RECORD_LEAD if work.count == 1 else BATCH_LEAD
@@ -79,7 +82,7 @@ cdef int read_heads(HeadReader reader, Work *work, void *scratch, bint reach) ex
     for at in range(work.count):
         if at + HEADS_AHEAD < work.count:
             prefetch_record(reader, &work.spans[at + HEADS_AHEAD], lead)
-        fault = read_head(reader, work, at, reach)
+        fault = read_head(reader, work, at, needs_values)
         if fault:
             break
     regain_gil(thread)
@@ -87,7 +90,8 @@ cdef int read_heads(HeadReader reader, Work *work, void *scratch, bint reach) ex
         raise Damage(at, work.position, fault)
 
 
-cdef inline int read_head(HeadReader reader, Work *work, Py_ssize_t at, bint reach) noexcept nogil:
+cdef inline int read_head(HeadReader reader, Work *work, Py_ssize_t at, bint needs_values) noexcept nogil:
+    """Copy and check the head of record number `at`, and fill in its values. Return a fault, or INTACT."""
     cdef const Span *span = &work.spans[at]
     work.position = -1
     if span.size < head_size(reader, 2):
@@ -127,15 +131,15 @@ cdef inline int read_head(HeadReader reader, Work *work, Py_ssize_t at, bint rea
     for number in range(reader.column_count):
         work.position = reader.wanted[number]
         field, value = &reader.fields[work.position], &work.values[number * work.count + at]
-        value.expanded = False
+        value.decompressed = False
         if is_null(field, head, width):
             value.codec, value.size, value.stored = NULL_VALUE, 0, 0
         elif field.kind == SCALAR:
             value.codec, value.data, value.size = RAW, head + place(field, width), field.itemsize
         else:
-            if reach and value.size + value.stored > span.size:
+            if needs_values and value.size + value.stored > span.size:
                 return OUTSIDE
-            value.data = span.data + value.size if reach else NULL
+            value.data = span.data + value.size if needs_values else NULL
             fault = read_descriptor(field, head + place(field, width), width, value)
             if fault:
                 return fault
@@ -147,6 +151,7 @@ cdef inline bint is_null(const Field *field, const uint8_t *head, size_t width) 
 
 
 cdef inline int read_descriptor(const Field *field, const uint8_t *at, size_t width, Value *value) noexcept nogil:
+    """Fill in a value's codec, checksum and size from its descriptor. Return a fault, or INTACT."""
     cdef uint64_t extent, size = field.unit, room = field.room
     cdef int number
     value.codec, value.width, value.extents = at[0], width, at + 1 + width

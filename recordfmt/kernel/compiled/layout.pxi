@@ -1,4 +1,4 @@
-# The schema as C structs. The constants mirror contract.py.
+# The schema and the layout of a head, as C structs. The constants mirror those of contract.py.
 
 cdef enum:
     SCALAR, ARRAY, BYTES, TEXT
@@ -22,18 +22,20 @@ cdef struct Field:
     char letter  # NumPy's kind of dtype
     int ndim
     int extents
-    int varying  # the extents that are dimensions
-    Py_ssize_t null_bit  # or -1
+    int varying  # how many of the extents are sizes of varying axes
+    Py_ssize_t null_bit  # -1 unless the field is nullable
     size_t itemsize
     size_t fixed_before
     size_t lengths_before
     uint64_t unit  # the item size times the fixed dimensions
-    uint64_t room  # the same with each 0 counted as 1
+    uint64_t room  # the same with each 0 counted as 1, for checking the limit on a value's size
     cnp.npy_intp shape[DIMENSIONS]
 
 
 @cython.internal
 cdef class Layout:
+    """The fields of a schema, which encoders and decoders share. See `Layout` in contract.py."""
+
     cdef Field *fields
     cdef Py_ssize_t count
     cdef size_t fixed, lengths

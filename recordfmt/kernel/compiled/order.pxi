@@ -1,4 +1,4 @@
-# Row numbers: range checks and the shuffle.
+# Row numbers: checking their range, and shuffling them.
 
 def wrap(cnp.ndarray rows, int64_t length):
     cdef Py_ssize_t at, count = vector_size(rows, INT64)
@@ -16,7 +16,7 @@ cdef extern from "compiled/round.h" nogil:
     void rf_round(uint64_t *targets, const uint64_t *values, size_t count, uint64_t key, uint64_t size)
 
 cdef enum:
-    ABREAST = 64
+    ABREAST = 64  # the rows that go through the rounds together
 
 
 @cython.final
@@ -60,7 +60,7 @@ cdef class Permutation:
                 self.rounds(rows + at, 1)
 
     cdef void rounds(self, uint64_t *rows, Py_ssize_t count) noexcept nogil:
-        # Each round goes over many rows, since one row's rounds can only wait for each other.
+        # Each round goes over many rows, since the rounds of one row depend on each other and cannot overlap.
         cdef uint64_t high[ABREAST]
         cdef uint64_t low[ABREAST]
         cdef uint64_t a = self.a, b = self.b

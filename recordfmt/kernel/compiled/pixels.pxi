@@ -1,4 +1,4 @@
-# Images as decoders leave them, to images as users get them.
+# Repacking the pixels of decoded images, from four bytes each to three.
 
 
 def pack_pixels(cnp.ndarray to, cnp.ndarray padded):

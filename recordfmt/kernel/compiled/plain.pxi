@@ -1,14 +1,14 @@
-# Reading records from shards that are not mapped.
+# Reading records with `pread`, from shards that are attached as files and not as memory.
 
 cdef enum:
     MARK_BYTES = 64
-    MOST_REOPENED = 16  # by one call at a time
+    MAX_REOPENED = 16  # the closed files that one call has open again at a time
 
 cdef struct Request:
     Span *span
     int descriptor
     uint64_t table
-    uint8_t *offsets  # the record's own and the next
+    uint8_t *offsets  # where the record's offset and the next record's are read to
 
 
 cdef int compare_requests(const void *first, const void *second) noexcept nogil:
@@ -21,7 +21,9 @@ cdef int compare_requests(const void *first, const void *second) noexcept nogil:
 
 @cython.final
 @cython.internal
-cdef class PlainShard:
+cdef class FileShard:
+    """A shard that is attached as a file. Its last bytes, `mark`, identify the file if it has to be opened again."""
+
     cdef object file  # a weak reference
     cdef int descriptor
     cdef bytes path
@@ -39,7 +41,7 @@ cdef class PlainShard:
         memcpy(self.mark, <const char *>mark, self.mark_size)
 
     cdef int reopen(self) noexcept nogil:
-        """A new descriptor, or -1 unless the file is there and is still the same."""
+        """Open the file again and return the descriptor, or -1 if the file is gone or is not the same."""
         cdef uint8_t found[MARK_BYTES]
         cdef int descriptor = rf_open(self.path_text)
         if descriptor < 0:
@@ -50,20 +52,20 @@ cdef class PlainShard:
         return -1
 
 
-cdef Py_ssize_t read_plainly(Spans found, Py_ssize_t count, list shards, uint64_t reach) except -2:
-    """Fill in the `count` spans that are not mapped. Gives how many needed a file opened again, or -1 for a failure."""
+cdef Py_ssize_t read_from_files(Spans found, Py_ssize_t count, list shards, uint64_t reach) except -2:
+    """Read the `count` spans that are not in memory. Return how many needed a file reopened, or -1 on failure."""
     cdef cnp.ndarray scratch = new_vector(UINT8, count * (sizeof(Request) + sizeof(Range) + 16))
     cdef Request *requests = <Request *>bytes_of(scratch)
     cdef Range *ranges = <Range *>(requests + count)
     cdef Py_ssize_t at, first = 0, end = 0, closed_count, reopened_rows = 0
     for at in range(found.count):
-        if not found.spans[at].is_mapped:
+        if not found.spans[at].in_memory:
             requests[end].span = &found.spans[at]
             end += 1
     qsort(requests, count, sizeof(Request), compare_requests)
 
-    cdef PlainShard shard = None
-    cdef PyObject *closed[MOST_REOPENED]
+    cdef FileShard shard = None
+    cdef PyObject *closed[MAX_REOPENED]
     cdef list held = [], buffers = []  # `held` keeps files from being closed, and the shards in `closed` alive
     cdef int descriptor = -1
     found.owner = found.owner, buffers
@@ -71,9 +73,9 @@ cdef Py_ssize_t read_plainly(Spans found, Py_ssize_t count, list shards, uint64_
         end, closed_count = first, 0
         while end < count:
             if end == first or requests[end].span.shard != requests[end - 1].span.shard:
-                if closed_count == MOST_REOPENED:
+                if closed_count == MAX_REOPENED:
                     break
-                shard = <PlainShard>shards[requests[end].span.shard]
+                shard = <FileShard>shards[requests[end].span.shard]
                 file = shard.file()
                 held.append(shard if file is None else file)
                 descriptor = shard.descriptor
@@ -95,8 +97,11 @@ cdef object read_group(
     Request *requests, Py_ssize_t count, PyObject **closed, Py_ssize_t closed_count, Range *ranges, uint8_t *offsets,
     uint64_t reach,
 ):
-    """The buffer that the spans now point into, or None. A request with the descriptor ~i is for `closed[i]`."""
-    cdef int reopened[MOST_REOPENED]
+    """Read these requests into a new buffer, point their spans into it and return it. Return None on failure.
+
+    A request with the descriptor ~i is for the shard `closed[i]`, whose file is open only during this call.
+    """
+    cdef int reopened[MAX_REOPENED]
     cdef Py_ssize_t at, opened = 0
     cdef int64_t size = -1
     cdef uint8_t *to
@@ -104,7 +109,7 @@ cdef object read_group(
     try:
         with nogil:
             while opened < closed_count:
-                reopened[opened] = (<PlainShard>closed[opened]).reopen()
+                reopened[opened] = (<FileShard>closed[opened]).reopen()
                 if reopened[opened] < 0:
                     break
                 opened += 1
@@ -128,14 +133,17 @@ cdef object read_group(
 cdef int64_t read_offsets(
     Request *requests, Py_ssize_t count, Range *ranges, uint8_t *offsets, uint64_t reach
 ) noexcept nogil:
-    """Sets each span's size, and gives their sum or -1. `offsets` has room for 16 bytes a request."""
+    """Read each record's offsets and set its span's size. Return the sum of the sizes, or -1 on failure.
+
+    `offsets` has room for 16 bytes a request.
+    """
     cdef Py_ssize_t at, range_count = 0
     cdef Request *request
     cdef uint64_t start, end, total = 0
     for at in range(count):
         request = &requests[at]
         if at and request.span.shard == requests[at - 1].span.shard and request.span.row == requests[at - 1].span.row + 1:
-            offsets -= 8  # neighbours share one
+            offsets -= 8  # a record ends at the offset at which the next starts
         request.offsets = offsets
         start = request.table + 8 * request.span.row
         range_count = add_range(ranges, range_count, Range(request.descriptor, start, 16, offsets))
@@ -153,6 +161,7 @@ cdef int64_t read_offsets(
 
 
 cdef bint read_records(const Request *requests, Py_ssize_t count, Range *ranges, uint8_t *to) noexcept nogil:
+    """Read the records end to end into `to`, and return whether all could be read."""
     cdef Py_ssize_t at, range_count = 0
     cdef Range record
     for at in range(count):

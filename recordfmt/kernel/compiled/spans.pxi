@@ -1,4 +1,4 @@
-# The places of records in memory.
+# Where records lie in memory, which is what a `Decoder` reads from.
 
 cdef struct Span:
     const uint8_t *data
@@ -6,14 +6,14 @@ cdef struct Span:
     int64_t row
     int64_t shard
     uint64_t wanted  # how much of it will probably be read: at most `size`, and good only for hints
-    bint is_mapped
+    bint in_memory
 
 
 @cython.final
 cdef class Spans:
     cdef Span *spans
     cdef Py_ssize_t count
-    cdef object owner  # of the memory that the spans point into
+    cdef object owner  # keeps alive the memory that the spans point into
 
     def __init__(self, cnp.ndarray buffer, cnp.ndarray starts, cnp.ndarray ends, cnp.ndarray rows, cnp.ndarray shards):
         cdef Py_ssize_t at, size = vector_size(buffer, UINT8), count = vector_size(starts, INT64)

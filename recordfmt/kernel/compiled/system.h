@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-/* Waits until a page is in memory. */
+/* Wait until a page is in memory. */
 static inline void rf_touch(const uint8_t *address) { (void)*(const volatile uint8_t *)address; }
 
 /* glibc gives a batch's many values back to the system when they are freed, and the next batch pays a page fault for
@@ -26,7 +26,7 @@ static void rf_expect_allocations(size_t total) {
 #ifdef _WIN32
 
 static uint64_t rf_nanoseconds(void) { return 0; }
-static void rf_announce(int descriptor, uint64_t start, uint64_t size) {}
+static void rf_readahead(int descriptor, uint64_t start, uint64_t size) {}
 static int rf_open(const char *path) { return -1; }
 static void rf_close(int descriptor) {}
 static int rf_read(int descriptor, uint8_t *to, uint64_t start, uint64_t size) { return 0; }
@@ -48,8 +48,8 @@ static inline uint64_t rf_nanoseconds(void) {
     return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* Starts reading part of a file, or with the descriptor -1 the mapped memory at the address `start`. */
-static void rf_announce(int descriptor, uint64_t start, uint64_t size) {
+/* Request readahead for part of a file or, with the descriptor -1, of the memory map at the address `start`. */
+static void rf_readahead(int descriptor, uint64_t start, uint64_t size) {
     if (descriptor < 0) {
         uint64_t lead = start % (uint64_t)sysconf(_SC_PAGESIZE);
         madvise((void *)(uintptr_t)(start - lead), size + lead, MADV_WILLNEED);
@@ -67,7 +67,7 @@ static int rf_open(const char *path) { return open(path, O_RDONLY | O_CLOEXEC | 
 
 static void rf_close(int descriptor) { close(descriptor); }
 
-/* Whether all the bytes were read. */
+/* Read `size` bytes at `start`, and return whether all were read. */
 static int rf_read(int descriptor, uint8_t *to, uint64_t start, uint64_t size) {
     while (size) {
         ssize_t count = pread(descriptor, to, size < 1 << 30 ? size : 1 << 30, start); /* macOS refuses 2 GiB */
@@ -79,7 +79,8 @@ static int rf_read(int descriptor, uint8_t *to, uint64_t start, uint64_t size) {
 
 static size_t rf_take_turn(size_t *counter) { return __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED); }
 
-/* Here and, if the process has a second core, in a thread beside. That ends with the call, so a fork meets none. */
+/* Run `work` in this thread and, if the process has a second core, in another at the same time. That thread ends with
+   the call, so none is left behind for a fork. */
 static void rf_run_twice(void *(*work)(void *), void *argument) {
     pthread_t other;
     int has_company = 1;

@@ -1,4 +1,4 @@
-# Moving one column's values from their records to where they are wanted, through checksum and codec.
+# Copying one column's values from their records to the result, while checking and decompressing them.
 
 cdef enum:
     AHEAD = 3  # records to prefetch: enough to hide memory's delay behind the checksums
@@ -19,7 +19,7 @@ cdef uint64_t total_size(const Value *values, Py_ssize_t count) except? 0:
 @cython.final
 @cython.internal
 cdef class Views:
-    """Holds other objects' memory in place."""
+    """Buffer views of other objects, which keep their memory in place for as long as this lives."""
 
     cdef Py_buffer *views
     cdef Py_ssize_t count
@@ -39,8 +39,8 @@ cdef class Views:
         PyMem_Free(self.views)
 
 
-cdef object expand_values(const Work *work, Value *values, Py_ssize_t position, expand):
-    """Point compressed values at their content, which lasts as long as the result."""
+cdef object decompress_values(const Work *work, Value *values, Py_ssize_t position, decompress):
+    """Decompress a column's compressed values and point them at their content, which the returned object owns."""
     cdef Py_ssize_t at, number = 0, count = 0
     cdef uint64_t stored = 0
     for at in range(work.count):
@@ -56,7 +56,7 @@ cdef object expand_values(const Work *work, Value *values, Py_ssize_t position, 
     cdef int64_t *size = integers_of(sizes)
     cdef int64_t *shard = integers_of(shards)
     bound[0] = 0
-    cdef PyThreadState *thread = release_gil(stored // 64)  # it is let go twice more, and each costs a wait
+    cdef PyThreadState *thread = release_gil(stored // 64)  # the GIL is released twice more, and each time costs a wait
     for at in range(work.count):
         rf_prefetch_from(upcoming(values, at + AHEAD, work.count), 0)
         if values[at].codec > RAW:
@@ -70,7 +70,7 @@ cdef object expand_values(const Work *work, Value *values, Py_ssize_t position, 
     if number < count:
         raise Damage(at, position, CHECKSUM)
 
-    contents = expand(position, frames, bounds, sizes, shards)
+    contents = decompress(position, frames, bounds, sizes, shards)
     if len(contents) != count:
         raise ValueError("every frame needs a result")
     cdef Views views = Views(count)
@@ -85,18 +85,18 @@ cdef object expand_values(const Work *work, Value *values, Py_ssize_t position, 
             view = views.add(content)
             if <uint64_t>view.len != values[at].size:
                 raise Damage(at, position, FRAME)
-            values[at].data, values[at].expanded = <const uint8_t *>view.buf, True
+            values[at].data, values[at].decompressed = <const uint8_t *>view.buf, True
     return contents, views
 
 
 cdef inline rf_upcoming upcoming(const Value *values, Py_ssize_t at, Py_ssize_t count) noexcept nogil:
-    if at < count and values[at].stored and not values[at].expanded:
+    if at < count and values[at].stored and not values[at].decompressed:
         return rf_upcoming(values[at].data, min(values[at].stored, <uint64_t>AHEAD_BYTES))
     return rf_upcoming(NULL, 0)
 
 
 cdef int move_values(const Field *field, const Value *values, Py_ssize_t count, bint streams, Py_ssize_t *at) noexcept nogil:
-    """Copy each value that is not null to its `to`. With a fault, `at` says whose it is."""
+    """Copy each value that is not null to its `to`. Return INTACT, or a fault with that value's number in `at`."""
     cdef Py_ssize_t number
     cdef int fault
     cdef rf_upcoming next = rf_upcoming(NULL, 0)
@@ -111,28 +111,31 @@ cdef int move_values(const Field *field, const Value *values, Py_ssize_t count, 
     return INTACT
 
 
-cdef struct Sharing:
+cdef struct SharedCopy:
     const Field *field
     const Value *values
     size_t count, step, turns, faults
 
 
 cdef bint move_on_two_cores(const Field *field, const Value *values, Py_ssize_t count) noexcept nogil:
-    """One core cannot use all of memory's speed. False if there is too little to share, or a value has a fault."""
+    """Copy a large column with two threads, as one core cannot use all of memory's bandwidth.
+
+    Return False if the column is too small or a value has a fault. The caller then copies it with one thread.
+    """
     cdef uint64_t size = 0
     cdef Py_ssize_t at
     for at in range(count):
         size += values[at].size
     if size < STREAMED_BYTES or count < 2:
         return False
-    cdef Sharing sharing = Sharing(field, values, count, (count + 63) // 64, 0, 0)
+    cdef SharedCopy sharing = SharedCopy(field, values, count, (count + 63) // 64, 0, 0)
     rf_run_twice(move_in_turns, &sharing)
     return sharing.faults == 0
 
 
 cdef void *move_in_turns(void *argument) noexcept nogil:
-    """In small turns, so that a thread which gets no core leaves the work to the other."""
-    cdef Sharing *sharing = <Sharing *>argument
+    """Copy a few values at a time until none is left, so that a thread with no core leaves the work to the other."""
+    cdef SharedCopy *sharing = <SharedCopy *>argument
     cdef size_t first
     cdef Py_ssize_t at
     while True:
@@ -144,12 +147,13 @@ cdef void *move_in_turns(void *argument) noexcept nogil:
 
 
 cdef inline int move_value(const Field *field, const Value *value, bint streams, rf_upcoming next) noexcept nogil:
+    """Copy one value to its `to` and check it, while prefetching `next`. `streams` writes past the caches."""
     cdef uint64_t at
     cdef uint32_t crc
     cdef uint8_t bits = 0
     if field.kind == SCALAR:
         rf_copy_item(value.to, value.data, field.itemsize)
-    elif not value.expanded:
+    elif not value.decompressed:
         if streams:
             rf_prefetch_from(next, 0)
             crc = rf_stream_crc(value.to, value.data, value.size)
@@ -174,7 +178,7 @@ cdef object new_bytes(Value *value):
 
 
 cdef object as_text(const Value *value, Py_ssize_t at, Py_ssize_t position):
-    """Of a value that has been moved."""
+    """Decode a value that has been copied to its `to` as UTF-8."""
     try:
         return PyUnicode_DecodeUTF8(<const char *>value.to, value.size, NULL)
     except UnicodeDecodeError:

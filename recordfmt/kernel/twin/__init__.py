@@ -1,4 +1,4 @@
-"""The kernel in Python: used where there is no compiler, and as the compiled one's oracle in tests."""
+"""The kernel in Python. It is used where there is no compiler, and tests compare the compiled kernel with it."""
 
 from recordfmt.kernel.twin.checksum import crc32c
 from recordfmt.kernel.twin.decode import Decoder

@@ -1,8 +1,10 @@
-from typing import Any
+"""The checksum of heads, values and tables."""
 
 import google_crc32c
 
+from recordfmt.kernel.contract import Buffer
 
-def crc32c(data: Any, crc: int = 0) -> int:
-    """The CRC-32C of a contiguous buffer, continued from `crc`."""
+
+def crc32c(data: Buffer, crc: int = 0) -> int:
+    """Return the CRC-32C of a contiguous buffer. To continue a checksum, give that of the earlier bytes as `crc`."""
     return int(google_crc32c.extend(crc, bytes(data)))

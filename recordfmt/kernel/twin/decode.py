@@ -1,9 +1,12 @@
+"""Checking records, and decoding them to Python values and NumPy arrays."""
+
 import math
 import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt import limits
 from recordfmt.kernel.contract import (
@@ -13,7 +16,7 @@ from recordfmt.kernel.contract import (
     ZSTD_PLANES,
     Column,
     Damage,
-    Expand,
+    Decompress,
     Fault,
     Integers,
     Kind,
@@ -24,11 +27,14 @@ from recordfmt.kernel.twin.checksum import crc32c
 from recordfmt.kernel.twin.shards import Shards
 from recordfmt.kernel.twin.spans import Span, Spans
 
-_CODES = {2: "H", 4: "I", 8: "Q"}
+_CODES = {2: "H", 4: "I", 8: "Q"}  # struct's code for each width of a head
 
 
 class _Value(NamedTuple):
-    """A wanted value that is not null. A scalar has only `stored`."""
+    """A value that is wanted and is not null, as its head describes it. A scalar has only `stored`.
+
+    `extents` starts with the stored length, and `size` is the length after decompression.
+    """
 
     stored: bytes | memoryview
     codec: int = RAW
@@ -39,22 +45,28 @@ class _Value(NamedTuple):
 
 
 class Decoder:
-    """Reads the fields at the positions `wanted`, in that order. Whatever it refuses, it raises as `Damage`."""
+    """A reader of some fields of records. It checks every byte that it returns, and raises `Damage` if one is wrong.
 
-    def __init__(self, slots: Sequence[Slot], wanted: Sequence[int], expand: Expand) -> None:
-        self._slots, self._wanted, self._expand, self._layout = slots, wanted, expand, Layout(slots)
+    Args:
+        slots: All the fields of the schema.
+        wanted: The positions of the fields to read, in the order that the results have them.
+        decompress: What decompresses the values that are stored as zstd frames.
+    """
+
+    def __init__(self, slots: Sequence[Slot], wanted: Sequence[int], decompress: Decompress) -> None:
+        self._slots, self._wanted, self._decompress, self._layout = slots, wanted, decompress, Layout(slots)
 
     def get(self, shards: Shards, row: int) -> dict[str, Any] | None:
-        """One row as a record, or None if its shard is not in memory."""
+        """Return one row as a record, or None unless its shard is attached as memory. `ds[i]` makes this call."""
         span = shards.span(row)
         return None if span is None else self._record(span)
 
     def record(self, spans: Spans) -> dict[str, Any]:
-        """The first span as a record of Python scalars, arrays, bytes, str and None."""
+        """Return the first span as a record: a dict of Python scalars, arrays, bytes, str and None."""
         return self._record(spans.spans[0])
 
     def records(self, spans: Spans) -> list[dict[str, Any]]:
-        """Each span as a record."""
+        """Return each span as a record."""
         records = []
         for at, span in enumerate(spans.spans):
             try:
@@ -64,7 +76,10 @@ class Decoder:
         return records
 
     def batch(self, spans: Spans) -> dict[str, Any]:
-        """A list for bytes and text; an array for numbers of fixed shape that cannot be null; else a `Column`."""
+        """Return the spans as a batch, with one column for each field.
+
+        Bytes and text come as a list, numbers of fixed shape that cannot be null as an array, and others as a `Column`.
+        """
         heads = [self._head(span, at) for at, span in enumerate(spans.spans)]
         batch: dict[str, Any] = {}
         for position in self._wanted:
@@ -77,8 +92,11 @@ class Decoder:
         return batch
 
     def describe(self, spans: Spans) -> dict[str, Integers]:
-        """From heads alone, a row for each value that is not a scalar: codec (-1 if null), stored length, extents."""
-        heads = [self._head(span, at, reach=False) for at, span in enumerate(spans.spans)]
+        """Return what the heads say about each field that is not a scalar, without reading any value.
+
+        Each field gets a table with a row for each record: the codec (-1 for a null), the stored length, the extents.
+        """
+        heads = [self._head(span, at, needs_values=False) for at, span in enumerate(spans.spans)]
         tables = {}
         for position in self._wanted:
             slot = self._slots[position]
@@ -104,7 +122,11 @@ class Decoder:
             record[slot.name] = content
         return record
 
-    def _head(self, span: Span, at: int, reach: bool = True) -> dict[int, _Value | None]:
+    def _head(self, span: Span, at: int, needs_values: bool = True) -> dict[int, _Value | None]:
+        """Check the head of record number `at`, and return the wanted values by position, with None for a null.
+
+        With `needs_values`, those values must lie within the span. Without, the span may hold the head alone.
+        """
         layout, data = self._layout, span.data
         if len(data) < layout.head_size(2):
             raise Damage(at, -1, Fault.OUTSIDE)
@@ -144,27 +166,28 @@ class Decoder:
             elif slot.kind == Kind.SCALAR:
                 values[position] = _Value(head[where[0] : where[0] + slot.dtype.itemsize])
             else:
-                values[position] = _described(slot, data, *where, reach, at, position)
+                values[position] = _checked_value(slot, data, *where, needs_values, at, position)
         return values
 
     def _contents(self, position: int, values: list[_Value | None], spans: list[Span]) -> list[Any]:
+        """Return one field's values, checked and decompressed: str for text, bytes for the rest, None for a null."""
         slot = self._slots[position]
         contents: list[Any] = [None if value is None else bytes(value.stored) for value in values]
         present = {at: value for at, value in enumerate(values) if value is not None}
         for at, value in present.items():
             if slot.kind != Kind.SCALAR and crc32c(contents[at]) != value.crc:
                 raise Damage(at, position, Fault.CHECKSUM)
-        packed = [at for at, value in present.items() if value.codec != RAW]
-        if packed:
-            frames = [ZSTD_MAGIC + contents[at] for at in packed]
-            expanded = self._expand(
+        compressed = [at for at, value in present.items() if value.codec != RAW]
+        if compressed:
+            frames = [ZSTD_MAGIC + contents[at] for at in compressed]
+            decompressed = self._decompress(
                 position,
                 np.frombuffer(b"".join(frames), np.uint8),
                 np.cumsum([0, *map(len, frames)], dtype=np.int64),
-                np.array([present[at].size for at in packed], np.int64),
-                np.array([spans[at].shard for at in packed], np.int64),
+                np.array([present[at].size for at in compressed], np.int64),
+                np.array([spans[at].shard for at in compressed], np.int64),
             )
-            for at, content in zip(packed, expanded, strict=True):
+            for at, content in zip(compressed, decompressed, strict=True):
                 if content is None or len(content) != present[at].size:
                     raise Damage(at, position, Fault.FRAME)
                 planes = slot.dtype.itemsize if present[at].codec == ZSTD_PLANES else 1
@@ -180,11 +203,12 @@ class Decoder:
         return contents
 
 
-def _described(
-    slot: Slot, data: memoryview, start: int, descriptor: tuple[int, ...], reach: bool, at: int, position: int
+def _checked_value(
+    slot: Slot, data: memoryview, start: int, descriptor: tuple[int, ...], needs_values: bool, at: int, position: int
 ) -> _Value:
+    """Return the value that a descriptor describes, once its codec and sizes are known to be possible."""
     codec, stored, *extents, crc = descriptor
-    if reach and start + stored > len(data):
+    if needs_values and start + stored > len(data):
         raise Damage(at, position, Fault.OUTSIDE)
     if codec > ZSTD_PLANES:
         raise Damage(at, position, Fault.CODEC)
@@ -198,7 +222,8 @@ def _described(
     return _Value(data[start : start + stored], codec, crc, (stored, *extents), shape, size)
 
 
-def _numeric_column(slot: Slot, values: list[_Value | None], contents: list[bytes | None]) -> Any:
+def _numeric_column(slot: Slot, values: list[_Value | None], contents: list[bytes | None]) -> NDArray[Any] | Column:
+    """Join one field's numbers into a column. A null is zeros, and has the size 0 along each varying axis."""
     nulls = np.array([value is None for value in values], bool) if slot.nullable else None
     blank = tuple(max(size, 0) for size in slot.shape)
     zeros = bytes(slot.dtype.itemsize * math.prod(blank)) if None in contents else b""

@@ -1,49 +1,74 @@
+"""Encoding values as records."""
+
 import struct
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from recordfmt.kernel.contract import SYNC, ZSTD_MAGIC, Bytes, Converter, Integers, Kind, Layout, Slot, value_at
+from recordfmt.kernel.contract import (
+    SYNC,
+    ZSTD_MAGIC,
+    Buffer,
+    Bytes,
+    Column,
+    Converter,
+    Integers,
+    Kind,
+    Layout,
+    Slot,
+    value_at,
+)
 from recordfmt.kernel.twin.checksum import crc32c
 
-_CODES = {2: "H", 4: "I", 8: "Q"}
+_Columns = tuple[Column | tuple[object, ...], ...]
+
+_CODES = {2: "H", 4: "I", 8: "Q"}  # struct's code for each width of a head
 
 
 class Encoder:
-    """Gathers records in a buffer. They get their row numbers, and so their heads' checksums, from `stamp`.
+    """A buffer to which records are appended. They lack their row numbers and head checksums until `stamp`.
 
-    `converters` turn users' values into stored ones. For the fields that `direct` marks, a kernel may do without the
-    converter when a value already has the right type.
+    Args:
+        slots: All the fields of the schema.
+        converters: For each field, what checks a user's value and encodes it.
+        direct: For each field, whether the kernel may skip the converter for a value that has the right type already.
+
+    Attributes:
+        row_limit: The number of records at which `add` reports that the buffer is full.
+        size_limit: The number of bytes at which it does.
+        reached: The row that `extend` or `check` began last, which is the one at fault if it raised an error.
     """
 
     def __init__(self, slots: Sequence[Slot], converters: Sequence[Converter], direct: Sequence[bool]) -> None:
         self._slots, self._converters, self._layout = slots, converters, Layout(slots)
         self._buffer, self._bounds = bytearray(), [0]
         self.row_limit = self.size_limit = 1 << 62
-        self.reached = 0  # the row that `extend` or `check` began last, and so the one at fault if it raised
+        self.reached = 0
 
     @property
     def rows(self) -> int:
+        """The number of records in the buffer."""
         return len(self._bounds) - 1
 
     @property
     def size(self) -> int:
+        """The number of bytes in the buffer."""
         return len(self._buffer)
 
-    def add(self, values: tuple[Any, ...]) -> bool:
-        """Append a record, whole or not at all, from its values in schema order. True once a limit is reached."""
+    def add(self, values: tuple[object, ...]) -> bool:
+        """Append a record, whole or not at all, from its values in schema order. Return whether the buffer is full."""
         self._append(self._convert(values))
         return self.rows >= self.row_limit or self.size >= self.size_limit
 
-    def add_record(self, record: dict[Any, Any]) -> bool | None:
-        """The same for a dict. None, with nothing added, unless its keys are just the fields' names."""
+    def add_record(self, record: dict[str, object]) -> bool | None:
+        """Append a record from a dict, as `add` does. If its keys are not the fields' names, only return None."""
         if record.keys() != {slot.name for slot in self._slots}:
             return None
         return self.add(tuple(record[slot.name] for slot in self._slots))
 
-    def extend(self, columns: tuple[Any, ...], start: int, stop: int, size: int) -> int:
-        """Append rows from `start` until `stop`, or until `size` bytes are held, and give the first row left.
+    def extend(self, columns: _Columns, start: int, stop: int, size: int) -> int:
+        """Append rows from `start` until `stop` or until the buffer has `size` bytes, and return the first row left.
 
         A column is a tuple of users' values, or a `Column` of contiguous values that have the field's dtype already.
         """
@@ -53,24 +78,36 @@ class Encoder:
             self._append(self._convert_row(columns, row))
         return stop
 
-    def check(self, columns: tuple[Any, ...], start: int, stop: int) -> None:
-        """Raise what `extend` would, and keep nothing."""
+    def check(self, columns: _Columns, start: int, stop: int) -> None:
+        """Raise the error that `extend` would raise for these rows, without appending any."""
         for row in range(start, stop):
             self._convert_row(columns, row)
 
     def contents(self, buffer: Bytes, starts: Integers, position: int, planes: int) -> tuple[Bytes, Integers]:
-        """One field of uncompressed records: all contents, each split into `planes` byte planes, and their bounds."""
-        values = [self._stored_at(buffer, start)[position] for start in starts.tolist()]
+        """Return one field's values from uncompressed records, end to end, and the bounds between them.
+
+        Args:
+            buffer: Records, as `drain` returns them.
+            starts: The offset of each record.
+            position: The field's position.
+            planes: The number of byte planes into which each value is split: its item size, or 1 to leave it as it is.
+        """
+        values = [self._values_at(buffer, start)[position] for start in starts.tolist()]
         contents = [b"" if value is None else value[1].reshape(-1, planes).T.tobytes() for value in values]
         return np.frombuffer(b"".join(contents), np.uint8), np.cumsum([0, *map(len, contents)], dtype=np.int64)
 
-    def add_compressed(self, buffer: Bytes, starts: Integers, compressed: Sequence[tuple[int, int, Any]]) -> None:
-        """Append uncompressed records again, with zstd frames in place of the values that are larger.
+    def add_compressed(
+        self, buffer: Bytes, starts: Integers, compressed: Sequence[tuple[int, int, Sequence[Buffer]]]
+    ) -> None:
+        """Append uncompressed records again, with a zstd frame in place of each value that its frame is smaller than.
 
-        `compressed` has a field's position, its codec, and a whole frame for each record.
+        Args:
+            buffer: Records, as `drain` returns them.
+            starts: The offset of each record.
+            compressed: For each compressed field, its position, its codec, and a whole frame for each record.
         """
         for at, start in enumerate(starts.tolist()):
-            stored = self._stored_at(buffer, start)
+            stored = self._values_at(buffer, start)
             for position, codec, frames in compressed:
                 frame, value = bytes(frames[at])[len(ZSTD_MAGIC) :], stored[position]
                 if value is not None and len(frame) < len(value[1]):
@@ -85,7 +122,7 @@ class Encoder:
         del self._buffer[self._bounds[-1] :]
 
     def drain(self) -> tuple[Bytes, Integers]:
-        """Give up the buffer, with each record's start and then the last one's end."""
+        """Empty the buffer. Return its bytes, and the start of each record followed by the end of the last."""
         drained = np.frombuffer(self._buffer, np.uint8), np.array(self._bounds, np.int64)
         self._buffer, self._bounds = bytearray(), [0]
         return drained
@@ -98,15 +135,15 @@ class Encoder:
             struct.pack_into("<I", data, start + 4, row)
             struct.pack_into("<I", data, end - 4, crc32c(data[start : end - 4]))
 
-    def _convert_row(self, columns: tuple[Any, ...], row: int) -> list[Any]:
+    def _convert_row(self, columns: _Columns, row: int) -> list[Any]:
         self.reached = row
         return self._convert([value_at(column, row) for column in columns])
 
-    def _convert(self, values: Sequence[Any]) -> list[Any]:
+    def _convert(self, values: Sequence[object]) -> list[Any]:
         return [convert(value) for convert, value in zip(self._converters, values, strict=True)]
 
-    def _stored_at(self, buffer: Bytes, start: int) -> list[Any]:
-        """A record's values, as converters give them."""
+    def _values_at(self, buffer: Bytes, start: int) -> list[Any]:
+        """Return the values of the record at `start`, in the form that converters give them."""
         record, width = buffer[start:], self._width_at(buffer, start)
         stored: list[Any] = []
         used = self._layout.head_size(width)
@@ -125,12 +162,14 @@ class Encoder:
         return stored
 
     def _width_at(self, buffer: Bytes, start: int) -> int:
+        """Return the width of the head at `start`, once that is known to lie within the buffer."""
         width: int = buffer.item(start + 3) if 0 <= start <= len(buffer) - 4 else 0
         if width not in _CODES or start + self._layout.head_size(width) > len(buffer):
             raise ValueError("no head there")
         return width
 
     def _append(self, stored: list[Any]) -> None:
+        """Lay converted values out as a record, with the narrowest head that holds its lengths."""
         bodies = {
             position: bytes(value[1])
             for position, value in enumerate(stored)

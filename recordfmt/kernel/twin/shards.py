@@ -1,29 +1,35 @@
+"""The table of open shards, which turns row numbers into the bytes of their records."""
+
 import bisect
 import itertools
 import os
 import weakref
 from typing import NamedTuple
 
-from recordfmt.kernel.contract import EVERYTHING, Bytes, File, Integers
+from recordfmt.kernel.contract import EVERYTHING, Bytes, Integers, OpenFile
+from recordfmt.kernel.twin.readahead import readahead_file, readahead_memory
 from recordfmt.kernel.twin.spans import Span, Spans
-from recordfmt.storage import mapping
 
-_ANNOUNCED_BYTES = 1 << 20
 _MARK_BYTES = 64
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)  # a FIFO would block
 
 
-class _Mapped(NamedTuple):
+class _MemoryShard(NamedTuple):
+    """A shard whose bytes are at `address`, usually in a memory map. `table` is the offset of its offset table."""
+
     data: memoryview
     address: int
     table: int
 
     def offset(self, row: int) -> int:
+        """Return where a row's record starts, clamped so that a damaged offset cannot point past the records."""
         return min(int.from_bytes(self.data[self.table + 8 * row :][:8], "little"), self.table)
 
 
-class _Plain(NamedTuple):
-    file: "weakref.ref[File]"
+class _FileShard(NamedTuple):
+    """A shard that is read with `pread`. The bytes `mark`, at `mark_at`, identify its file if that is reopened."""
+
+    file: "weakref.ref[OpenFile]"
     path: str
     table: int
     mark_at: int
@@ -31,30 +37,51 @@ class _Plain(NamedTuple):
 
 
 class Shards:
-    """The shards of a dataset that have been opened. `starts` holds each one's first row, and last the total."""
+    """The table of a dataset's shards. Each can be read once it is attached, as memory or as an open file.
+
+    Args:
+        starts: The first row of each shard, and then the total number of rows.
+
+    Attributes:
+        reopened_rows: How many rows were read from a file that had to be opened again. The caller can tell from it
+            which files are worth keeping open.
+    """
 
     def __init__(self, starts: Integers) -> None:
         self._starts: list[int] = starts.tolist()
-        self._mapped: dict[int, _Mapped] = {}
-        self._plain: dict[int, _Plain] = {}
-        self.reopened_rows = 0  # counts those for which a file had to be opened again
+        self._in_memory: dict[int, _MemoryShard] = {}
+        self._in_files: dict[int, _FileShard] = {}
+        self.reopened_rows = 0
 
     def attach(self, shard: int, buffer: Bytes, table: int) -> None:
-        """Hand over a shard's bytes, whose offset table is at `table`. The first buffer given stays."""
+        """Attach a shard as memory. A second call for it changes nothing, as a thread may be reading the first buffer.
+
+        Args:
+            shard: The shard's number.
+            buffer: All its bytes, usually a memory map.
+            table: The offset of its offset table.
+        """
         self._check(shard, len(buffer), table)
-        self._mapped.setdefault(shard, _Mapped(buffer.data, buffer.ctypes.data, table))
+        self._in_memory.setdefault(shard, _MemoryShard(buffer.data, buffer.ctypes.data, table))
 
-    def attach_file(self, shard: int, file: File, table: int, mark: bytes) -> None:
-        """Lend a shard's file, which must stay open for as long as its object lives, for plain reads.
+    def attach_file(self, shard: int, file: OpenFile, table: int, mark: bytes) -> None:
+        """Attach a shard as an open file, to be read with `pread`.
 
-        Once it is gone, each call that needs it opens its path, and accepts a file that still ends with `mark`.
+        Only a weak reference is kept, so the caller decides how many files stay open. Once the object is gone, each
+        call that needs the shard opens its path again.
+
+        Args:
+            shard: The shard's number.
+            file: Its file, which must stay open for as long as the object lives.
+            table: The offset of its offset table.
+            mark: The file's last bytes, at most 64. A reopened file is accepted only if it still has them.
         """
         self._check(shard, file.size, table)
         if len(mark) > min(_MARK_BYTES, file.size):
             raise ValueError("the mark is too long")
         if file.fileno() < 0:
             raise ValueError("the file is closed")
-        self._plain[shard] = _Plain(weakref.ref(file), str(file.path), table, file.size - len(mark), mark)
+        self._in_files[shard] = _FileShard(weakref.ref(file), str(file.path), table, file.size - len(mark), mark)
 
     def _check(self, shard: int, size: int, table: int) -> None:
         if not 0 <= shard < len(self._starts) - 1:
@@ -63,61 +90,73 @@ class Shards:
             raise ValueError("the offset table lies outside the buffer")
 
     def locate(self, rows: Integers, reach: int = EVERYTHING) -> Spans | None:
-        """The spans of these rows, of which at most the first `reach` bytes are wanted.
+        """Return the spans of these rows' records, reading those whose shards are attached as files.
 
-        None if one is in a shard that is not attached, or if a plain read fails in any way. Scattered records are
-        announced to the system before they are read: here always, and in the compiled kernel only while reads are slow.
+        It requests readahead for scattered rows. The compiled kernel does so only after a slow read, which shows that
+        the data is probably not in the page cache.
+
+        Args:
+            rows: Row numbers within the whole dataset, in any order.
+            reach: How many bytes from the start of each record will be decoded. No more is read from a file.
+
+        Returns:
+            None if a row's shard is not attached, or if a file cannot be read. The caller then finds out why.
         """
-        places = list(map(self._find, rows.tolist()))
-        if not all(shard in self._mapped or shard in self._plain for shard, _ in places):
+        addresses = list(map(self._find, rows.tolist()))
+        if not all(shard in self._in_memory or shard in self._in_files for shard, _ in addresses):
             return None
         is_scattered = len(rows) > 1 and rows[-1] - rows[0] != len(rows) - 1
         spans: dict[tuple[int, int], Span] = {}
-        for shard, group in itertools.groupby(sorted(places), lambda place: place[0]):
+        for shard, group in itertools.groupby(sorted(addresses), lambda address: address[0]):
             own = [row for _, row in group]
             try:
-                read = self._view if shard in self._mapped else self._read
+                read = self._view if shard in self._in_memory else self._read
                 pieces = read(shard, own, reach, is_scattered)
             except (OSError, EOFError):
                 return None
             spans |= {(shard, row): Span(piece, row, shard) for row, piece in zip(own, pieces, strict=True)}
         found = Spans.__new__(Spans)
-        found.spans = [spans[place] for place in places]
+        found.spans = [spans[address] for address in addresses]
         return found
 
     def span(self, row: int) -> Span | None:
+        """Return one row's span, or None unless its shard is attached as memory."""
         shard, row = self._find(row)
-        return Span(self._view(shard, [row], 0, False)[0], row, shard) if shard in self._mapped else None
+        return Span(self._view(shard, [row], 0, False)[0], row, shard) if shard in self._in_memory else None
 
     def _find(self, row: int) -> tuple[int, int]:
+        """Return the shard that has a row, and the row's number within it."""
         if not 0 <= row < self._starts[-1]:
             raise IndexError(row)
         shard = bisect.bisect_right(self._starts, row) - 1
         return shard, row - self._starts[shard]
 
-    def _view(self, shard: int, rows: list[int], reach: int, announces: bool) -> list[memoryview]:
-        mapped = self._mapped[shard]
-        starts = list(map(mapped.offset, rows))
-        for row, start in zip(rows, starts, strict=True) if announces else ():
-            mapping.announce(mapped.address + start, min(mapped.offset(row + 1) - start, reach, _ANNOUNCED_BYTES))
-        return [mapped.data[start : mapped.table] for start in starts]
+    def _view(self, shard: int, rows: list[int], reach: int, readahead: bool) -> list[memoryview]:
+        """Return views of a shard in memory, each from a record's start to the end of all records."""
+        memory = self._in_memory[shard]
+        starts = list(map(memory.offset, rows))
+        if readahead:
+            for row, start in zip(rows, starts, strict=True):
+                readahead_memory(memory.address + start, min(memory.offset(row + 1) - start, reach))
+        return [memory.data[start : memory.table] for start in starts]
 
-    def _read(self, shard: int, rows: list[int], reach: int, announces: bool) -> list[memoryview]:
-        plain = self._plain[shard]
-        file = plain.file()
-        descriptor = os.open(plain.path, _OPEN_FLAGS) if file is None else file.fileno()
+    def _read(self, shard: int, rows: list[int], reach: int, readahead: bool) -> list[memoryview]:
+        """Read records from a shard's file, opening that for the length of the call if it has been closed."""
+        lent = self._in_files[shard]
+        file = lent.file()
+        descriptor = os.open(lent.path, _OPEN_FLAGS) if file is None else file.fileno()
         try:
             if file is None:
                 self.reopened_rows += len(rows)
-                if _read_fully(descriptor, plain.mark_at, len(plain.mark)) != plain.mark:
+                if _read_fully(descriptor, lent.mark_at, len(lent.mark)) != lent.mark:
                     raise EOFError
             ranges = []
             for row in rows:
-                offsets = _read_fully(descriptor, plain.table + 8 * row, 16)
-                start, end = (min(int.from_bytes(half, "little"), plain.table) for half in (offsets[:8], offsets[8:]))
+                offsets = _read_fully(descriptor, lent.table + 8 * row, 16)
+                start, end = (min(int.from_bytes(half, "little"), lent.table) for half in (offsets[:8], offsets[8:]))
                 ranges.append((start, size := min(max(end - start, 0), reach)))
-                if announces and size and hasattr(os, "posix_fadvise"):
-                    os.posix_fadvise(descriptor, start, min(size, _ANNOUNCED_BYTES), os.POSIX_FADV_WILLNEED)
+                if readahead:
+                    readahead_file(descriptor, start, size)
             return [_read_fully(descriptor, start, size) for start, size in ranges]
         finally:
             if file is None:
@@ -125,6 +164,7 @@ class Shards:
 
 
 def _read_fully(descriptor: int, start: int, size: int) -> memoryview:
+    """Return exactly `size` bytes, or raise EOFError. Without `pread`, as on Windows, the caller has to read them."""
     data = os.pread(descriptor, size, start) if hasattr(os, "pread") else b""
     if len(data) < size:
         raise EOFError

@@ -1,19 +1,30 @@
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+"""Where records lie in memory, which is what a `Decoder` reads from."""
 
-from recordfmt.kernel.contract import Bytes, Integers
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from recordfmt.kernel.contract import Buffer, Bytes, Integers
 
 
 class Span(NamedTuple):
-    data: memoryview  # from the record's start to as far as it may reach
+    """One record's bytes, from its start to as far as it may reach, with its shard and its row within that."""
+
+    data: memoryview
     row: int
     shard: int
 
 
 class Spans:
-    """Where some records lie: number `i` starts at `starts[i]` of `buffer` and may not pass `ends[i]`.
+    """The byte ranges of some records in one buffer. A range outside the buffer counts as empty, and so as damaged.
 
-    It must be row `rows[i]` of its shard. `shards[i]` is only handed on, to choose a dictionary.
+    Args:
+        buffer: The bytes that hold the records.
+        starts: The offset at which each record starts.
+        ends: The offset that each may not pass.
+        rows: The row number within its shard that each must have.
+        shards: The shard of each, which is only passed on to the decompressor.
     """
 
     def __init__(self, buffer: Bytes, starts: Integers, ends: Integers, rows: Integers, shards: Integers) -> None:
@@ -26,8 +37,9 @@ class Spans:
         ]
 
     @staticmethod
-    def of_pieces(pieces: Sequence[Any], rows: Integers, shards: Integers) -> "Spans":
-        """Of records that each have a buffer of their own."""
-        made, views = Spans.__new__(Spans), [memoryview(piece) for piece in pieces]
+    def of_pieces(pieces: Sequence[Buffer], rows: Integers, shards: Integers) -> "Spans":
+        """Return the spans of records that each have a buffer of their own."""
+        made = Spans.__new__(Spans)
+        views = [piece.data if isinstance(piece, np.ndarray) else memoryview(piece) for piece in pieces]
         made.spans = list(map(Span._make, zip(views, rows.tolist(), shards.tolist(), strict=True)))
         return made
