@@ -152,7 +152,7 @@ class IndexBuilder:
             target.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
             self._connection.backup(target)
 
-    def _chunks(self) -> Generator[bytes, None, None]:
+    def _chunks(self) -> Generator[bytes | memoryview, None, None]:
         if self._held:
             yield from self._lay_out(self._held)
             return

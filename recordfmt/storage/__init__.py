@@ -1,8 +1,12 @@
-"""All access to a dataset's files. Tests inject faults here."""
+"""All access to a dataset's files, on a local disk or at a URL. It knows nothing of what the files hold.
+
+`folder_at` turns a user's path or URL into a `Folder` or a `RemoteFolder`, which have the same methods for reading.
+Every failure of the system or the store is raised as one of recordfmt's errors, with the file named.
+"""
 
 from recordfmt.storage.files import InputFile, OutputFile
 from recordfmt.storage.folder import Folder
-from recordfmt.storage.places import (
+from recordfmt.storage.locations import (
     AnyFolder,
     LocalPath,
     Location,

@@ -1,4 +1,4 @@
-"""The system's errors as recordfmt's, with the file named."""
+"""Translation of the operating system's errors into recordfmt's, which name the file."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +10,7 @@ _KINDS: dict[type[OSError], type[StorageError]] = {FileNotFoundError: NotFoundEr
 
 @contextmanager
 def attempt(action: str, path: object) -> Iterator[None]:
+    """Raise an OSError of the block as a StorageError that says "cannot <action> <path>", with the same errno."""
     try:
         yield
     except StorageError:

@@ -1,4 +1,4 @@
-"""Open files."""
+"""Local files that are open for reading or for writing."""
 
 import errno
 import os
@@ -6,7 +6,7 @@ import stat
 import sys
 import weakref
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +16,15 @@ from recordfmt.storage import mapping, windows
 from recordfmt.storage.failures import attempt
 from recordfmt.storage.readable import Readable
 
-BLOCK = 4096
+BLOCK = 4096  # the unit in which a disk loses data
 _LARGEST_CALL = 1 << 30  # macOS refuses 2 GiB at once
 
 
 class _File:
-    """Closed with its last reference, so that a cache may drop it while another thread still reads."""
+    """An open file descriptor, which is closed by `close` or when the last reference to the object goes.
+
+    A cache can therefore drop a file while another thread is still reading it.
+    """
 
     def __init__(self, path: Path, flags: int) -> None:
         self.path = path
@@ -46,7 +49,7 @@ class _File:
 
 
 class InputFile(_File, Readable):
-    """Has no position, so threads and forked processes may share it."""
+    """A file opened for positional reads (`pread`), which threads and forked processes can share."""
 
     path: Path
 
@@ -69,17 +72,20 @@ class InputFile(_File, Readable):
                 pieces.append(piece)
                 offset += len(piece)
         except OSError:
-            with attempt("read", self.path):  # entered only now, as it costs as much as the read
+            with attempt("read", self.path):  # entered only on failure, since entering costs as much as the read
                 raise
         return b"".join(pieces)
 
     def map(self) -> NDArray[np.uint8] | None:
-        """The whole file in memory, for as long as the array lives; None if it cannot be mapped."""
+        """Return the file as a read-only memory map that lasts as long as the array, or None if it cannot have one."""
         return mapping.map_file(self._descriptor, self.size)
 
 
 class FailingFile(InputFile):
-    """For a disk that fails. Blocks that cannot be read come back as zeros, for checksums to judge."""
+    """An input file that reads on past a disk's I/O errors, so that repair can salvage the rest.
+
+    A block that cannot be read comes back as zeros, which then fail their checksums. `bad_blocks` has its number.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -93,9 +99,9 @@ class FailingFile(InputFile):
                 raise
         end = min(offset + size, self.size)
         blocks = range(offset // BLOCK, -(-end // BLOCK))
-        return b"".join(map(self._block, blocks))[offset % BLOCK :][: end - offset]
+        return b"".join(map(self._read_block, blocks))[offset % BLOCK :][: end - offset]
 
-    def _block(self, number: int) -> bytes:
+    def _read_block(self, number: int) -> bytes:
         if number not in self.bad_blocks:
             try:
                 return super().read(number * BLOCK, BLOCK)
@@ -105,14 +111,18 @@ class FailingFile(InputFile):
 
 
 class OutputFile(_File):
-    """Has no buffer, so a forked child has nothing to write a second time."""
+    """A new file that is written from start to end. Creating it fails if the path exists.
+
+    It has no buffer, so a forked child has nothing to write a second time when it exits.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
         self.size = 0
 
-    def write(self, data: Any) -> None:
-        left = memoryview(data).cast("B")
+    def write(self, data: bytes | bytearray | memoryview | NDArray[np.uint8]) -> None:
+        """Append all of a contiguous buffer."""
+        left = (data.data if isinstance(data, np.ndarray) else memoryview(data)).cast("B")
         with attempt("write", self.path):
             while left:
                 count = os.write(self._descriptor, left[:_LARGEST_CALL])
@@ -120,11 +130,13 @@ class OutputFile(_File):
                 left = left[count:]
 
     def sync(self) -> None:
+        """Wait until what has been written would survive a power loss."""
         with attempt("sync", self.path):
             sync_descriptor(self._descriptor)
 
 
 def sync_descriptor(descriptor: int) -> None:
+    """Flush an open file or folder to the disk, with the strongest call that the system has."""
     if sys.platform == "darwin":  # where fsync stops at the drive's cache
         import fcntl
 

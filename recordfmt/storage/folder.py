@@ -18,11 +18,17 @@ if TYPE_CHECKING:
     from recordfmt.storage.remote.folder import RemoteFolder
 
 _TEMPORARY = re.compile(r"\.recordfmt-[0-9a-f]{16}\.tmp")
+# The errors by which a file system says that it cannot make a hard link here.
 _NO_LINKS = (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS, errno.EACCES, errno.EINVAL)
 
 
 @dataclass(frozen=True)
 class Folder:
+    """A local folder, which need not exist yet. Its methods take the names of files within it.
+
+    A file is written under a temporary name, synced and then renamed, so that a crash never leaves half of one.
+    """
+
     path: Path
 
     def __str__(self) -> str:
@@ -40,9 +46,11 @@ class Folder:
         return Folder(self.path / name)
 
     def describe(self, name: str) -> str:
+        """Return a file's full path, for messages."""
         return str(self.path / name)
 
     def exists(self) -> bool:
+        """Return whether the path exists and is a folder."""
         with attempt("look for", self.path):
             try:
                 return stat.S_ISDIR(os.stat(self.path).st_mode)
@@ -50,6 +58,7 @@ class Folder:
                 return False
 
     def has(self, name: str) -> bool:
+        """Return whether the folder has an entry of this name, even if that is a broken link."""
         with attempt("look for", self.path / name):
             try:
                 os.lstat(self.path / name)
@@ -58,28 +67,36 @@ class Folder:
         return True
 
     def names(self) -> list[str]:
+        """Return the names of the folder's entries, sorted."""
         with attempt("list", self.path):
             return sorted(os.listdir(self.path))
 
-    def read(self, name: str, most: int) -> bytes | None:
-        """The whole file, or None if it has more than `most` bytes."""
+    def read(self, name: str, max_bytes: int) -> bytes | None:
+        """Return a whole file, or None if it has more than `max_bytes`."""
         try:
             file = self.open(name)
         except StorageError as error:
             raise NotFoundError(str(error)) if error.errno == errno.ENOTDIR else error from None
         with file:
-            return file.read(0, file.size) if file.size <= most else None
+            return file.read(0, file.size) if file.size <= max_bytes else None
 
     def open(self, name: str) -> InputFile:
+        """Open a file for positional reads."""
         return InputFile(self.path / name)
 
     def open_failing(self, name: str) -> FailingFile:
+        """Open a file in such a way that blocks which the disk cannot read come back as zeros."""
         return FailingFile(self.path / name)
 
-    open_whole = open_failing
+    def open_whole(self, name: str) -> FailingFile:
+        """Open a file of which every byte will be checked. Unreadable blocks come back as zeros."""
+        return self.open_failing(name)
 
     def readahead(self, name: str, *ranges: tuple[int, int]) -> None:
-        """Have the system start reading at these offsets and sizes. Only a hint: the read reports any failure."""
+        """Request readahead for ranges of a file, each given as an offset and a size.
+
+        This is only a hint, so it ignores failures: the read that follows reports them.
+        """
         if hasattr(os, "posix_fadvise"):
             with contextlib.suppress(OSError, OverflowError):
                 descriptor = os.open(os.path.join(self.path, name), os.O_RDONLY | os.O_NONBLOCK)
@@ -98,33 +115,40 @@ class Folder:
             self.parent.sync()
 
     def lock(self) -> Lock:
+        """Take the folder's writer lock, or raise LockedError if another writer has it."""
         return Lock(self.path / ".lock")
 
     def create_temporary(self) -> OutputFile:
+        """Create an empty file with a random name that `remove_temporaries` recognises."""
         return OutputFile(self.path / _temporary_name())
 
     def write_temporary(self, data: bytes) -> str:
-        """The name of a new, synced file."""
+        """Write and sync a temporary file, and return its name."""
         with self.create_temporary() as file:
             file.write(data)
             file.sync()
         return file.path.name
 
     def write(self, name: str, data: bytes) -> None:
+        """Create or replace a file, atomically and durably."""
         self.rename(self.write_temporary(data), name)
         self.sync()
 
-    def adopt_temporary(self, source: "Folder | RemoteFolder", name: str) -> str:
-        """The name of a new, synced file with another folder's content: a hard link if possible, else a copy."""
-        if isinstance(source, Folder) and (linked := self._link(source.path / name)):
+    def adopt_temporary(self, origin: "Folder | RemoteFolder", name: str) -> str:
+        """Bring another folder's file here as a synced temporary file, and return its name.
+
+        It is a hard link where that is possible, and otherwise a copy.
+        """
+        if isinstance(origin, Folder) and (linked := self._link(origin.path / name)):
             return linked
-        with source.open(name) as original, self.create_temporary() as copy:
+        with origin.open(name) as original, self.create_temporary() as copy:
             for chunk in original.chunks():
                 copy.write(chunk)
             copy.sync()
         return copy.path.name
 
     def _link(self, original: Path) -> str | None:
+        """Hard-link a file under a temporary name. Return that name, or None if the file system cannot link it."""
         temporary = _temporary_name()
         with attempt("link", original):
             try:
@@ -137,14 +161,17 @@ class Folder:
         return temporary
 
     def remove_temporaries(self) -> None:
+        """Delete every temporary file. Only the holder of the folder's lock may do so."""
         for name in filter(_TEMPORARY.fullmatch, self.names()):
             self.remove(name)
 
     def rename(self, old: str, new: str) -> None:
+        """Rename a file atomically, replacing any that has the new name. It is durable only after `sync`."""
         with attempt("rename a file to", self.path / new):
             os.replace(self.path / old, self.path / new)
 
     def remove(self, name: str) -> None:
+        """Delete a file, if it exists."""
         with attempt("delete", self.path / name):
             if self.has(name):
                 os.unlink(self.path / name)

@@ -1,4 +1,4 @@
-"""A lock that dies with its process."""
+"""File locks between processes. The system releases them when their process dies, so none is ever stale."""
 
 import contextlib
 import os
@@ -16,6 +16,11 @@ from recordfmt.storage.failures import attempt
 
 
 class Lock:
+    """A writer's exclusive lock on a folder, taken on a lock file within it and held until `release`.
+
+    Creating one never waits: it raises LockedError if another writer has the lock.
+    """
+
     def __init__(self, path: Path) -> None:
         self._path = path
         with attempt("lock", path.parent):
@@ -23,7 +28,7 @@ class Lock:
                 pass
 
     def _acquire(self) -> bool:
-        """False if the last holder deleted the file between our opening and our locking it."""
+        """Open and lock the file. Return False if its last holder deleted it between those two steps."""
         descriptor, held = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666), False
         self._close = weakref.finalize(self, os.close, descriptor)
         try:
@@ -42,6 +47,7 @@ class Lock:
         return held
 
     def release(self) -> None:
+        """Delete the lock file and give the lock up. A second call does nothing."""
         if self._close.alive:
             try:
                 with contextlib.suppress(OSError):  # a file left behind blocks nobody
@@ -54,6 +60,7 @@ class Lock:
 
 
 def _try_lock(descriptor: int) -> None:
+    """Lock an open file, or raise BlockingIOError if it is locked already."""
     try:
         import fcntl
     except ImportError:
@@ -63,9 +70,12 @@ def _try_lock(descriptor: int) -> None:
 
 
 @contextlib.contextmanager
-def exclusive(path: Path) -> Iterator[BinaryIO]:
-    """Wait for a file that many processes update. Its lock is the kind that a forked child does not share."""
-    with _one_thread, open(path, "r+b", buffering=0, opener=creating) as file:
+def open_locked(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that many processes update, and wait for exclusive use of it until the block ends.
+
+    It uses `lockf`, which a forked child does not inherit. That does not keep threads apart, so a mutex does.
+    """
+    with _mutex, open(path, "r+b", buffering=0, opener=no_follow_opener) as file:
         try:
             import fcntl
         except ImportError:
@@ -75,19 +85,19 @@ def exclusive(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
-def creating(path: str, flags: int) -> int:
-    """An opener, for a folder in which others may have left a link."""
+def no_follow_opener(path: str, flags: int) -> int:
+    """Open or create a file for `open(opener=...)`, refusing a link, which another user may have put there."""
     return os.open(path, flags | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), 0o666)
 
 
-_one_thread = threading.Lock()
+_mutex = threading.Lock()
 _held: weakref.WeakSet[Lock] = weakref.WeakSet()
 
 
 def _leave_to_parent() -> None:
-    """A forked child shares the lock, and would hold it on after the writer's death."""
-    global _one_thread
-    _one_thread = threading.Lock()
+    """Close a forked child's copies of the lock files, or it would keep them locked after the writer's death."""
+    global _mutex
+    _mutex = threading.Lock()
     for lock in list(_held):
         lock._close()
 

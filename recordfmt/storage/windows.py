@@ -1,4 +1,4 @@
-"""What stands in for POSIX calls on Windows."""
+"""Windows replacements for the POSIX calls that storage needs."""
 
 import errno
 import os
@@ -28,7 +28,10 @@ if sys.platform == "win32":
     ]
 
     def open_shared(path: Path, flags: int) -> int:
-        """To read, or to write a new file. Unlike after os.open, it can be renamed or deleted while it is open."""
+        """Open a file to read, or create one to write, and return its descriptor.
+
+        Unlike a file from `os.open`, it can be renamed or deleted while it is open.
+        """
         access, creation = (_WRITE, _CREATE_NEW) if flags & os.O_CREAT else (_READ, _OPEN_EXISTING)
         handle = _create_file(str(path), access, _SHARE_ALL, None, creation, 0, None)
         if handle == wintypes.HANDLE(-1).value:
@@ -37,22 +40,24 @@ if sys.platform == "win32":
 
 
 def pread(descriptor: int, size: int, offset: int) -> bytes:
+    """Read at an offset, as `os.pread` does. It has to seek first, so only one thread reads at a time."""
     with _seeking:
         os.lseek(descriptor, offset, os.SEEK_SET)
         return os.read(descriptor, size)
 
 
 def try_lock(descriptor: int) -> None:
-    """Lock the first byte of a file just opened, until it is closed. Raises BlockingIOError as flock does."""
+    """Lock the first byte of a newly opened file until it is closed, or raise BlockingIOError as `flock` does."""
     import msvcrt
 
     try:
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)  # type: ignore[attr-defined, unused-ignore]
-    except OSError:  # with such a descriptor, it has no other cause
+    except OSError:  # for a valid descriptor, the only cause is another holder
         raise BlockingIOError(errno.EAGAIN, "the file is locked") from None
 
 
 def wait_for_lock(descriptor: int) -> None:
+    """Lock a newly opened file, waiting for as long as another process has it."""
     while True:
         try:
             return try_lock(descriptor)

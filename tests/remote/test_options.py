@@ -14,7 +14,7 @@ from support import command, ids, script, write
 
 import recordfmt as rf
 from recordfmt.errors import ArgumentError
-from recordfmt.storage.remote.options import settled
+from recordfmt.storage.remote.options import normalize_options
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_numbers_booleans_and_none(bucket, options):
 
 @pytest.mark.parametrize(("time", "seconds"), [(2, 2), ("2.5", 2.5), ("500ms", 0.5), ("15min", 900), ("1h", 3600)])
 def test_times(time, seconds):
-    assert settled("s3://bucket", {"timeout": time}) == {"timeout": timedelta(seconds=seconds)}
+    assert normalize_options("s3://bucket", {"timeout": time}) == {"timeout": timedelta(seconds=seconds)}
 
 
 def test_headers_on_the_command_line(bucket, proxy):

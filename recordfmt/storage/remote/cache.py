@@ -1,22 +1,24 @@
-"""A disk cache of parts of remote files, which any number of processes share.
+"""A disk cache of parts of remote files, which any number of processes can share.
 
 An entry is a sparse file for one segment of a remote file: a table of checksums, and then pages. A page counts only if
-it has its checksum, so a hole, a torn write and damage are all just a miss, and reading takes no lock.
+it matches its checksum, so a hole, a torn write and damage are all just a miss, and reading takes no lock. Writing
+locks the ledger, a small file that holds the number of bytes in use.
 """
 
 import contextlib
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
 import numpy as np
 
 from recordfmt import kernel
-from recordfmt.storage.lock import creating, exclusive
+from recordfmt.storage.lock import no_follow_opener, open_locked
+from recordfmt.storage.remote.folder import FetchRange
 
 PAGE = 8 << 10
 _SEGMENT = PAGE // 8 * PAGE  # so that its table is one page
@@ -27,22 +29,31 @@ _BOOKKEEPING = 2 * PAGE  # the most that a write takes beside its pages: the tab
 
 @dataclass(frozen=True)
 class Cache:
+    """A cache in a local folder, which holds at most `limit` bytes and evicts the least recently used entries."""
+
     folder: Path
     limit: int
 
-    def read(
-        self, digest: str, size: int, start: int, end: int, fetch: Callable[[int, int], Any], fresh: bool = False
-    ) -> memoryview:
-        """Bytes of the file with this digest and size. What is not here, or all if `fresh`, is fetched and kept."""
+    def read(self, digest: str, size: int, start: int, end: int, fetch: FetchRange, fresh: bool = False) -> memoryview:
+        """Return a range of a remote file, fetching and keeping the pages that the cache lacks.
+
+        Args:
+            digest: The file's SHA-256 in hexadecimal, which identifies it whatever its URL.
+            size: The size of the whole file.
+            start: The offset of the first byte wanted.
+            end: The offset after the last.
+            fetch: What fetches a range from the store. It is called at most once.
+            fresh: Whether to fetch all the pages again, because what the cache gave was found to be damaged.
+        """
         first, last = start - start % PAGE, min(end + -end % PAGE, size)
-        data, lacking = np.empty(last - first, np.uint8).data, list[int]()
+        data, missing = np.empty(last - first, np.uint8).data, list[int]()
         for low, high in _segments(first, last):
-            lacking += (low, high - 1) if fresh else self._load(digest, low, data[low - first : high - first])
-        if lacking:
-            begin, stop = lacking[0], min((lacking[-1] // PAGE + 1) * PAGE, last)
+            missing += (low, high - 1) if fresh else self._load(digest, low, data[low - first : high - first])
+        if missing:
+            begin, stop = missing[0], min((missing[-1] // PAGE + 1) * PAGE, last)
             fetched = memoryview(fetch(begin, stop))
             for low, high in _segments(begin, stop):
-                self._keep(digest, low, fetched[low - begin : high - begin])
+                self._store(digest, low, fetched[low - begin : high - begin])
             if (begin, stop) == (first, last):
                 data = fetched
             else:
@@ -53,7 +64,7 @@ class Cache:
         return self.folder / f"{digest}-{offset // _SEGMENT}{_SUFFIX}"
 
     def _load(self, digest: str, offset: int, into: memoryview) -> list[int]:
-        """Gives the offsets of the pages that are not intact."""
+        """Read pages of one segment into a buffer, and return the offsets of those that are missing or damaged."""
         offsets, path = range(offset, offset + len(into), PAGE), self._entry(digest, offset)
         try:
             with open(path, "rb") as file:
@@ -64,20 +75,21 @@ class Cache:
         except OSError:
             return list(offsets)
         with contextlib.suppress(OSError):
-            os.utime(path)  # the least recently used go first
-        actual = _table(digest, offset, into[:filled])
+            os.utime(path)  # eviction goes by the time of modification
+        actual = _checksum_table(digest, offset, into[:filled])
         if filled == len(into) and actual == table:
             return []
         checks = [(actual[at : at + 8], table[at : at + 8]) for at in range(0, 8 * len(offsets), 8)]
         return [page for page, (found, stored) in zip(offsets, checks, strict=True) if not found or found != stored]
 
-    def _keep(self, digest: str, offset: int, data: memoryview) -> None:
-        table = _table(digest, offset, data)
+    def _store(self, digest: str, offset: int, data: memoryview) -> None:
+        """Write pages of one segment, if there is room. A failure is only a warning, as reading can go on."""
+        table = _checksum_table(digest, offset, data)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            with exclusive(self.folder / f"ledger{_SUFFIX}") as ledger:
+            with open_locked(self.folder / f"ledger{_SUFFIX}") as ledger:
                 if self._reserve(ledger, len(data) + _BOOKKEEPING):
-                    with open(self._entry(digest, offset), "r+b", opener=creating) as file:
+                    with open(self._entry(digest, offset), "r+b", opener=no_follow_opener) as file:
                         file.seek(PAGE + offset % _SEGMENT)
                         file.write(data)
                         file.seek(offset % _SEGMENT // PAGE * 8)
@@ -86,8 +98,11 @@ class Cache:
             message = f"cannot write to the cache in {self.folder} ({error.strerror}), so reading goes on without"
             warnings.warn(message, RuntimeWarning, stacklevel=1)
 
-    def _reserve(self, ledger: Any, size: int) -> bool:
-        """The ledger is written first, so it may overstate what is used and never understates it."""
+    def _reserve(self, ledger: BinaryIO, size: int) -> bool:
+        """Make room for `size` bytes and add them to the ledger. Return False if they would take over half the cache.
+
+        The ledger is written before the data, so after a crash it may overstate what is used but never understates it.
+        """
         if size > self.limit // 2:
             return False
         noted = ledger.read(64)
@@ -100,7 +115,10 @@ class Cache:
         return True
 
     def _evict(self, size: int) -> int:
-        """Makes room for more than is needed, as counting takes long. Gives what is used then."""
+        """Count what the entries really take, evict the oldest if `size` more would not fit, and return what is left.
+
+        Counting takes long, so it frees a tenth of the cache beyond what is needed.
+        """
         entries = []
         for name in filter(_ENTRY.fullmatch, os.listdir(self.folder)):
             with contextlib.suppress(FileNotFoundError):
@@ -116,12 +134,13 @@ class Cache:
 
 
 def _segments(start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Split a range of a file at the boundaries between segments."""
     for low in range(start - start % _SEGMENT, end, _SEGMENT):
         yield max(low, start), min(low + _SEGMENT, end)
 
 
-def _table(digest: str, offset: int, data: memoryview) -> bytes:
-    """For each page its checksum, and its number counted from 1, which no hole has."""
+def _checksum_table(digest: str, offset: int, data: memoryview) -> bytes:
+    """Return the table for these pages: each one's checksum, and its number counted from 1 to tell it from a hole."""
     seed, starts = int(digest[:8], 16), range(0, len(data), PAGE)
     pairs = [(kernel.crc32c(data[at : at + PAGE], seed), (offset + at) // PAGE % 0xFFFFFFFF + 1) for at in starts]
     return np.array(pairs, "<u4").tobytes()

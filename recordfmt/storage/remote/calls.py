@@ -1,6 +1,7 @@
-"""Every call of obstore. As a script, it makes them for another process: see relay.py.
+"""Every call of obstore, the library that talks to stores.
 
-It imports nothing of recordfmt, so that the script starts quickly and stays small.
+Run as a script, this module makes those calls for a forked process: see relay.py. It imports nothing from recordfmt,
+so that the script starts quickly and stays small.
 """
 
 import os
@@ -12,8 +13,8 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 _PART_BYTES = 8 << 20
-_MOST_PARTS = 9000  # S3 takes 10,000
-# obstore's 30 s for a whole request would fail on a slow link, where only a stall should.
+_MAX_PARTS = 9000  # S3 takes 10,000
+# obstore's default of 30 s for a whole request would fail on a slow link. Only a stall should time out.
 _CLIENT = {"timeout": "15min", "read_timeout": "60s"}
 _CLIENT_OPTION = re.compile(
     r"(allow|default|http[12]|pool|proxy)_.*|.*timeout|randomize_addresses|root_certificate|user_agent"
@@ -21,15 +22,23 @@ _CLIENT_OPTION = re.compile(
 _RETRY = {"max_retries": 10, "retry_timeout": timedelta(minutes=3)}
 _TRUE = ("true", "1", "yes", "y", "on")
 
-clients: dict[str, Any] = {}
+clients: dict[str, Any] = {}  # obstore's clients, by `Call.identity`
 
 
-class Failed(Exception):
-    """Its arguments are the name of obstore's exception, and its text."""
+class CallFailed(Exception):
+    """A call failed. The arguments are the name of obstore's exception and its text, which may hold credentials."""
 
 
 class Call(NamedTuple):
-    """Only of built-in types, which both processes can unpickle."""
+    """One request to a store, made of plain values so that it can be sent to the relay's process.
+
+    Attributes:
+        identity: A hash of the root, options and environment. Calls with the same one share a client.
+        root: The scheme and the bucket or host, such as "s3://bucket".
+        options: The normalized storage options.
+        operation: A key of `_OPERATIONS`.
+        arguments: That operation's arguments, after the client.
+    """
 
     identity: str
     root: str
@@ -39,17 +48,19 @@ class Call(NamedTuple):
 
 
 def perform(call: Call) -> Any:
+    """Make a call in this thread and return its result. Any failure, even a Rust panic, is raised as CallFailed."""
     try:
         client = clients.get(call.identity) or clients.setdefault(call.identity, _connect(call.root, call.options))
         return _OPERATIONS[call.operation](client, *call.arguments)
     except BaseException as error:
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
-        failure = Failed(type(error).__name__, str(error))
-    raise failure  # with no context, which may quote credentials
+        failure = CallFailed(type(error).__name__, str(error))
+    raise failure  # outside the handler, since a chained exception would print credentials
 
 
 def _connect(root: str, given: dict[str, Any]) -> Any:
+    """Return a new client, with each option given to the part of obstore that takes it."""
     from obstore import store
 
     options: Any = _CLIENT | _RETRY | {"allow_http": not root.startswith("https:")} | given
@@ -66,7 +77,10 @@ def _connect(root: str, given: dict[str, Any]) -> Any:
 
 
 def _for_s3(options: dict[str, Any]) -> dict[str, Any]:
-    """obstore mixes options with variables, so that a variable meant for one store would reach another."""
+    """Return the options with S3's endpoint and credentials made explicit.
+
+    obstore mixes options with AWS_ environment variables, so a variable meant for one store could reach another.
+    """
     variables = {name[4:].lower(): value for name, value in os.environ.items() if name.startswith("AWS_") and value}
     settings = variables | options
     if "endpoint" in options:
@@ -84,7 +98,7 @@ def _for_s3(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_boto(has_endpoint: bool) -> dict[str, Any]:
-    """obstore knows no profiles, single sign-on or credential processes."""
+    """Return options with boto3's credentials, since obstore knows no profiles, single sign-on or credential tools."""
     import boto3
     import botocore.session
     from obstore.auth.boto3 import Boto3CredentialProvider
@@ -100,17 +114,19 @@ def _from_boto(has_endpoint: bool) -> dict[str, Any]:
 
 
 def _version(described: Any) -> dict[str, str]:
+    """Return what a conditional write needs to name an object's version: its ETag and its version id, if any."""
     return {key: described[key] for key in ("e_tag", "version") if described[key]}
 
 
 def _read_version(meta: Any) -> dict[str, str]:
+    """Return something that changes when an object is replaced."""
     return _version(meta) or {"modified": str(meta["last_modified"])}  # a web server need not have ETags
 
 
-def _get(client: Any, key: str, span: tuple[int, int] | None, most: int | None) -> tuple[Any, int, dict[str, str]]:
+def _get(client: Any, key: str, span: tuple[int, int] | None, max_bytes: int | None) -> tuple[Any, int, dict[str, str]]:
     answer = client.get(key, options={"range": span} if span else {})
     meta = answer.meta
-    data = b"" if most is not None and meta["size"] > most else memoryview(answer.bytes())
+    data = b"" if max_bytes is not None and meta["size"] > max_bytes else memoryview(answer.bytes())
     return data, meta["size"], _read_version(meta)
 
 
@@ -124,7 +140,7 @@ def _put(client: Any, key: str, data: bytes, mode: Any) -> dict[str, str]:
 
 
 def _upload(client: Any, key: str, path: str, parts_at_once: int) -> None:
-    part = max(_PART_BYTES, os.path.getsize(path) // _MOST_PARTS)
+    part = max(_PART_BYTES, os.path.getsize(path) // _MAX_PARTS)
     with open(path, "rb") as file:
         client.put(key, file, chunk_size=part, max_concurrency=parts_at_once)
 
@@ -146,11 +162,12 @@ _OPERATIONS: dict[str, Any] = {
 
 
 def _serve(descriptor: int, threads: int) -> None:
+    """Answer the calls that come through a socket, until the process at its other end closes it."""
     import pickle
     from concurrent.futures import ThreadPoolExecutor
     from multiprocessing.connection import Connection
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the other process decides
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the process that we serve decides what Ctrl-C means
     pipe, sending, pool = Connection(descriptor), threading.Lock(), ThreadPoolExecutor(threads)
     sys.path[:] = pipe.recv()
 
@@ -161,7 +178,7 @@ def _serve(descriptor: int, threads: int) -> None:
             if isinstance(result, tuple) and isinstance(result[0], memoryview):
                 result = (bytes(result[0]), *result[1:])
         except Exception as error:
-            failure = error.args if isinstance(error, Failed) else (type(error).__name__, str(error))
+            failure = error.args if isinstance(error, CallFailed) else (type(error).__name__, str(error))
         with sending:
             pipe.send((number, result, failure))
 

@@ -1,4 +1,7 @@
-"""From `storage_options` as people write them to what obstore takes. A complaint names the option, never its value."""
+"""Checking a user's `storage_options`, and converting them to what obstore takes.
+
+An error names the option and never shows its value, which may be a secret.
+"""
 
 import json
 import os
@@ -10,13 +13,14 @@ from typing import Any
 
 from recordfmt.errors import ArgumentError
 
+# Other spellings of S3's options, as boto3 and obstore have them.
 _S3_NAMES = {
     **dict.fromkeys(("endpoint_url", "aws_endpoint", "aws_endpoint_url", "aws_endpoint_url_s3"), "endpoint"),
     **dict.fromkeys(("token", "aws_token", "aws_session_token"), "session_token"),
     **{f"aws_{name}": name for name in ("access_key_id", "secret_access_key", "skip_signature")},
     "region_name": "region",
 }
-# Of s3fs, whose options pandas and Dask users know.
+# The options of s3fs, which pandas and Dask users know, and what to use in their place.
 _INSTEAD = {
     "anon": "skip_signature",
     "key": "access_key_id",
@@ -32,8 +36,12 @@ _S3_VARIABLES = {
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 
 
-def settled(root: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """An option that is None is left out, as `os.environ.get` gives that."""
+def normalize_options(root: str, given: Mapping[str, object]) -> dict[str, Any]:
+    """Return the options for the store at `root`, each under one name and with the type that obstore expects.
+
+    An option whose value is None is left out, so that `os.environ.get(...)` can be passed as it is. For S3, the
+    environment variables that stand in for missing options are checked too.
+    """
     is_s3, options = root.startswith("s3:"), {}
     for spelling, value in given.items():
         if not re.fullmatch(r"\w+", spelling):  # as with KEY:VALUE, where a secret ends with =
@@ -50,7 +58,10 @@ def settled(root: str, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def service(root: str, options: Mapping[str, Any]) -> str:
-    """What tells two stores with one URL apart: an endpoint, or Azure's account. Empty if none is set."""
+    """Return what tells two stores with the same URL apart: the endpoint, or Azure's account, or else "".
+
+    Credentials and queries are cut out, so that the result can be shown in a message.
+    """
     if root.startswith("s3:"):
         found = options.get("endpoint") or os.environ.get(_variable_for("endpoint"))
     elif root.startswith("az:"):
@@ -61,16 +72,18 @@ def service(root: str, options: Mapping[str, Any]) -> str:
 
 
 def _variable_for(name: str) -> str:
+    """Return the name of the first environment variable that sets this S3 option, if any does."""
     return next(filter(os.environ.get, _S3_VARIABLES[name]), "")
 
 
-def _converted(name: str, value: Any, subject: str) -> Any:
+def _converted(name: str, value: object, subject: str) -> object:
+    """Return one option's value as obstore takes it. An error message begins with `subject`."""
     if name.endswith("timeout"):
         return _duration(value, subject)
     if name == "max_retries":
         if not re.fullmatch("[0-9]{1,9}", str(value)):
             raise ArgumentError(f"{subject} must be a whole number, 0 or more")
-        return int(value)
+        return int(str(value))
     if name == "default_headers":
         return _headers(value, subject)
     if name == "root_certificate":
@@ -80,7 +93,7 @@ def _converted(name: str, value: Any, subject: str) -> Any:
     if not isinstance(value, str | int | timedelta | os.PathLike):
         raise ArgumentError(f"{subject} must be text, a whole number or a boolean, not a {type(value).__name__}")
     text = str(value).lower() if isinstance(value, bool) else str(value)
-    # obstore panics at these two.
+    # obstore would panic at these two mistakes, where it should raise an error.
     if name == "endpoint" and not re.fullmatch(r"https?://[!-~]+", text):
         raise ArgumentError(f"{subject} must be a URL such as https://host:9000")
     if name in ("access_key_id", "session_token", "region") and not re.fullmatch("[ -~]*", text):
@@ -88,7 +101,7 @@ def _converted(name: str, value: Any, subject: str) -> Any:
     return value if isinstance(value, timedelta) else text
 
 
-def _duration(value: Any, subject: str) -> timedelta:
+def _duration(value: object, subject: str) -> timedelta:
     if isinstance(value, timedelta):
         return value
     match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([a-z]*)", str(value))
@@ -97,7 +110,7 @@ def _duration(value: Any, subject: str) -> timedelta:
     return timedelta(seconds=float(match[1]) * _SECONDS[match[2]])
 
 
-def _headers(value: Any, subject: str) -> dict[str, Any]:
+def _headers(value: object, subject: str) -> dict[str, Any]:
     try:
         headers = json.loads(value) if isinstance(value, str) else value
     except ValueError:
@@ -108,6 +121,7 @@ def _headers(value: Any, subject: str) -> dict[str, Any]:
 
 
 def _certificate(value: Any, subject: str) -> str | bytes:
+    """Return a certificate in PEM form, given that text or the path of a file with it."""
     if isinstance(value, bytes) or (isinstance(value, str) and "-----BEGIN" in value):
         return value
     try:

@@ -1,11 +1,13 @@
-"""Calls of obstore from a forked process.
+"""Making obstore's calls from any process, including a forked one.
 
 obstore's threads do not survive a fork. In the child a request hangs, even on a new client, and can hang the parent's
-too, as they share an event queue. So such a child starts a small process of its own, and has that make its calls.
+too, as they share an event queue. So a child of a process that has used obstore starts a relay: a small
+new process that makes its calls.
 """
 
 import ctypes
 import itertools
+import queue
 import sys
 import threading
 from typing import Any
@@ -14,16 +16,17 @@ from recordfmt.runtime import budget
 from recordfmt.runtime.executor import Executor, interruptibly
 from recordfmt.runtime.forks import on_fork
 from recordfmt.storage.remote import calls
-from recordfmt.storage.remote.calls import Call, Failed
+from recordfmt.storage.remote.calls import Call, CallFailed
 
-_is_forked = False
+_needs_relay = False
 _relay: "_Relay | None" = None
 _starting = threading.Lock()
 
 
 def perform(call: Call) -> Any:
+    """Make a call, directly or through this process's relay, and return its result."""
     global _relay
-    if not _is_forked:
+    if not _needs_relay:
         return interruptibly(calls.perform, call)
     with _starting:
         if _relay is None or _relay.has_ended:
@@ -33,6 +36,8 @@ def perform(call: Call) -> Any:
 
 
 class _Relay:
+    """The connection to a relay process. Calls are numbered, so that many threads can wait for answers at once."""
+
     def __init__(self) -> None:
         import subprocess
         from multiprocessing import Pipe
@@ -43,15 +48,15 @@ class _Relay:
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
         self._pipe.send(sys.path)
         self._numbers, self._sending, self.has_ended = itertools.count(), threading.Lock(), False
-        self._waiting: dict[int, Any] = {}
+        self._waiting: dict[int, queue.SimpleQueue[Any]] = {}
         if not Executor("relay", 1).hand_over(self._listen):
             self._pipe.close()  # which ends the other process
             self._process.wait()
-            raise Failed("RelayError", "a forked process needs a thread for its requests, and cannot start one")
+            raise CallFailed("RelayError", "a forked process needs a thread for its requests, and cannot start one")
 
     def perform(self, call: Call) -> Any:
+        """Send a call and wait for its answer."""
         import pickle
-        import queue
 
         number, answers = next(self._numbers), queue.SimpleQueue[Any]()
         self._waiting[number] = answers
@@ -60,13 +65,14 @@ class _Relay:
                 self._pipe.send((number, pickle.dumps(tuple(call))))
         except (OSError, pickle.PicklingError, AttributeError, TypeError) as error:
             del self._waiting[number]
-            raise Failed("RelayError", f"a forked process cannot pass its request on: {error}") from None
+            raise CallFailed("RelayError", f"a forked process cannot pass its request on: {error}") from None
         result, failure = answers.get()
         if failure:
-            raise Failed(*failure)
+            raise CallFailed(*failure)
         return result
 
     def _listen(self) -> None:
+        """Pass each answer to the thread that waits for it. If the relay ends, fail the calls that are left."""
         try:
             while True:
                 number, *answer = self._pipe.recv()
@@ -81,11 +87,14 @@ class _Relay:
 
 
 def _after_fork() -> None:
-    """Dropping an inherited client would take its connections out of the parent's event queue."""
-    global _is_forked, _relay, _starting
+    """Set a forked child up to start a relay of its own, and leak the clients that it inherited.
+
+    Dropping such a client would take its connections out of the event queue that the parent still uses.
+    """
+    global _needs_relay, _relay, _starting
     for inherited in (calls.clients, _relay):
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
-    _is_forked, _relay, _starting = _is_forked or "obstore" in sys.modules, None, threading.Lock()
+    _needs_relay, _relay, _starting = _needs_relay or "obstore" in sys.modules, None, threading.Lock()
 
 
 on_fork(in_child=_after_fork)

@@ -1,4 +1,4 @@
-"""A dataset's folder at a URL, for writing: temporary files are local, and renaming one uploads it."""
+"""Writing a dataset to a URL, by way of a local staging folder."""
 
 import contextlib
 import hashlib
@@ -13,17 +13,22 @@ from recordfmt.storage.folder import Folder
 from recordfmt.storage.remote.folder import RemoteFolder
 from recordfmt.storage.remote.store import Conflict, Version
 
-_LARGEST_COPY = 5 << 30  # that S3 makes in one request
+_MAX_COPY_BYTES = 5 << 30  # the largest object that S3 copies in one request
 
 
 class StagedFolder(RemoteFolder):
-    """Holds a lock on its local stage until `release`, so that the next job here can clear what a dead one left."""
+    """A remote folder with the writing methods of `Folder`: temporary files are local, and renaming one uploads it.
+
+    A store has no locks, so this remembers the version of each file that it reads, and `swap` writes only over that
+    version. It locks its local staging folder until `release`, so that the next job can clear what a dead one left.
+    """
 
     def __init__(self, folder: RemoteFolder) -> None:
         super().__init__(folder.store, folder.prefix)
         if self.store.is_read_only:
             raise DeniedError(f"cannot write to {self}, as a web server is only read; use s3://, gs:// or az://")
-        self._versions: dict[str, Version | None] = {}  # of each file, when this job first read or last wrote it
+        # Each file's version when this job first read it or last wrote it, or None if it did not exist.
+        self._versions: dict[str, Version | None] = {}
         self._adopted: dict[str, tuple[Folder | RemoteFolder, str]] = {}
         self._stage = _stage_for(folder)
         try:
@@ -32,22 +37,23 @@ class StagedFolder(RemoteFolder):
             raise LockedError(f"another writer on this machine is at work on {self}; wait for it to end") from None
         self._stage.remove_temporaries()
 
-    def read(self, name: str, most: int) -> bytes | None:
+    def read(self, name: str, max_bytes: int) -> bytes | None:
+        """Return a whole file, or None if it has more than `max_bytes`, and remember its version for `swap`."""
         try:
-            reply = self.store.get(self.key(name), most=most)
+            reply = self.store.get(self.key(name), max_bytes=max_bytes)
         except NotFoundError:
             self._versions.setdefault(name, None)
             raise
         self._versions.setdefault(name, reply.version)
-        return bytes(reply.data) if reply.size <= most else None
+        return bytes(reply.data) if reply.size <= max_bytes else None
 
     def swap(self, name: str, data: bytes) -> None:
-        """Replace a file that this job has read. Raises `Conflict` if another has written or deleted it since."""
+        """Replace a file that this job has read, or raise Conflict if another job has written or deleted it since."""
         key = self.key(name)
         try:
             self._versions[name] = self.store.swap(key, data, self._versions[name])
         except Conflict:
-            # If only the answer was lost, the retry met the write of the first try.
+            # If the write succeeded and only its answer was lost, the retry conflicts with our own data.
             with contextlib.suppress(NotFoundError):
                 reply = self.store.get(key)
                 if reply.data == data:
@@ -56,55 +62,65 @@ class StagedFolder(RemoteFolder):
             raise
 
     def check_conditions(self, name: str, data: bytes) -> None:
-        """Write a file's own content over it on false conditions. Some stores ignore them, and answer all is well."""
-        for false in (None, {"e_tag": f'"{"0" * 32}"', "version": "1"}):
+        """Raise UnsupportedError unless the store honours conditional writes. Some ignore them and report success.
+
+        The test is to write a file's own content, `data`, over it on conditions that are false.
+        """
+        for wrong_version in (None, {"e_tag": f'"{"0" * 32}"', "version": "1"}):
             try:
-                self._versions[name] = self.store.swap(self.key(name), data, false)
+                self._versions[name] = self.store.swap(self.key(name), data, wrong_version)
             except Conflict:
                 continue
             raise UnsupportedError("it ignores the conditions If-None-Match or If-Match")
 
     def is_unchanged(self, name: str) -> bool:
-        """Whether the file is as this job last saw it."""
+        """Return whether a file is as this job last saw it."""
         try:
             return self.store.head(self.key(name)).version == self._versions[name]
         except NotFoundError:
             return self._versions[name] is None
 
     def create_temporary(self) -> OutputFile:
+        """Create an empty file in the staging folder."""
         return self._stage.create_temporary()
 
-    def adopt_temporary(self, source: Folder | RemoteFolder, name: str) -> str:
-        """Stands for another folder's file, which passes through the stage only if it comes from another store."""
-        if isinstance(source, RemoteFolder) and (
-            source.store.identity != self.store.identity or source.open(name).size > _LARGEST_COPY
+    def adopt_temporary(self, origin: Folder | RemoteFolder, name: str) -> str:
+        """Return a temporary name that stands for another folder's file, until `rename` copies or uploads that.
+
+        The file is downloaded to the staging folder only if the store cannot copy it by itself.
+        """
+        if isinstance(origin, RemoteFolder) and (
+            origin.store.identity != self.store.identity or origin.open(name).size > _MAX_COPY_BYTES
         ):
-            return self._stage.adopt_temporary(source, name)
+            return self._stage.adopt_temporary(origin, name)
         temporary = os.urandom(8).hex()
-        self._adopted[temporary] = source, name
+        self._adopted[temporary] = origin, name
         return temporary
 
     def rename(self, old: str, new: str) -> None:
-        source, name = self._adopted.pop(old, (self._stage, old))
-        if isinstance(source, RemoteFolder):
-            self.store.copy(source.key(name), self.key(new))
+        """Put a temporary file into the store under its final name."""
+        origin, name = self._adopted.pop(old, (self._stage, old))
+        if isinstance(origin, RemoteFolder):
+            self.store.copy(origin.key(name), self.key(new))
         else:
-            self.store.upload(self.key(new), source.path / name)
+            self.store.upload(self.key(new), origin.path / name)
             self._stage.remove(old)
 
     def release(self) -> None:
+        """Delete the staging folder and give up its lock."""
         try:
             with contextlib.suppress(StorageError):
                 self._stage.remove_temporaries()
         finally:
             self._lock.release()
-        with contextlib.suppress(OSError):  # the next job is there already
+        with contextlib.suppress(OSError):  # the next job is already using it
             os.rmdir(self._stage.path)
 
 
 def _stage_for(folder: RemoteFolder) -> Folder:
+    """Return this user's private staging folder for a URL, creating it if need be."""
     user = os.getuid() if hasattr(os, "getuid") else 0
-    # Not by credentials, which may be other ones by the time that a killed job is resumed.
+    # The name leaves out the credentials, which may have changed by the time that a killed job is resumed.
     name = hashlib.sha256(f"{user} {folder.store.service} {folder}".encode()).hexdigest()[:16]
     path = Path(tempfile.gettempdir(), f"recordfmt-upload-{name}")
     with attempt("create the folder (see TMPDIR)", path):

@@ -1,11 +1,10 @@
-"""From a user's path or URL to a folder."""
+"""Checking a user's path or URL, and turning it into a folder."""
 
 import os
 import re
 import reprlib
 from collections.abc import Mapping
 from pathlib import Path, PurePath
-from typing import Any
 from urllib.parse import unquote
 
 from recordfmt.errors import ArgumentError, ArgumentTypeError
@@ -15,19 +14,23 @@ from recordfmt.storage.remote.folder import RemoteFolder
 AnyFolder = Folder | RemoteFolder
 LocalPath = str | os.PathLike[str]
 Location = LocalPath | AnyFolder
-StorageOptions = Mapping[str, Any] | None
+StorageOptions = Mapping[str, object] | None
 
 _SCHEMES = ("s3", "gs", "az", "https", "http")
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://([^/]*)(.*)", re.DOTALL)
 _HOST = re.compile(r"(\[.*\]|[^:]*)(:[0-9]+)?")
 
 
-def is_url(location: Any) -> bool:
+def is_url(location: object) -> bool:
+    """Return whether a location is a URL of any scheme, or a folder at one."""
     return isinstance(location, RemoteFolder) or (isinstance(location, str) and bool(_URL.match(location)))
 
 
 def locate(location: Location) -> Path:
-    """Of a local path. Absolute and with links resolved, so that it names the same place whatever changes later."""
+    """Return a local path as an absolute one with its links resolved. A URL is refused.
+
+    The result names the same folder even if the working directory or a link changes later.
+    """
     if isinstance(location, Folder):
         return location.path
     if is_url(location):
@@ -43,7 +46,12 @@ def locate(location: Location) -> Path:
 
 
 def folder_at(location: Location, options: StorageOptions = None) -> AnyFolder:
-    """It need not exist, nor be a folder. A local one has no use for `options`."""
+    """Return the folder at a path or URL, without checking that it exists or that it is a folder.
+
+    Args:
+        location: A local path, a URL, or a folder, which is returned as it is.
+        options: The user's `storage_options`. A local folder ignores them.
+    """
     if not isinstance(options, Mapping | None) or not all(isinstance(name, str) for name in options or ()):
         raise ArgumentTypeError(f"storage_options must be a dict with names as keys, not a {type(options).__name__}")
     if isinstance(location, AnyFolder):
@@ -71,4 +79,5 @@ def folder_at(location: Location, options: StorageOptions = None) -> AnyFolder:
 
 
 def is_within(inner: AnyFolder, outer: AnyFolder) -> bool:
+    """Return whether one folder is the other, or lies below it."""
     return PurePath(str(inner)).is_relative_to(str(outer))
