@@ -1,4 +1,13 @@
-"""A checksummed record format for ML training data."""
+"""A checksummed record format for ML training data.
+
+`write` and `Writer` create a dataset, `open` reads one, and `Loader` turns one into shuffled, resumable batches:
+
+    import recordfmt as rf
+
+    rf.write("train", [{"text": "good", "label": 1}, {"text": "bad", "label": 0}])
+    for batch in rf.Loader(rf.open("train"), 2, shuffle=True):
+        print(batch["label"])
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -53,9 +62,9 @@ __all__ = [
     "write",
 ]
 
-# All but reading is imported when it is first used, and an adapter's framework with it.
-_MODULES = ("jax", "mindspore", "ray", "samplers", "tensorflow", "torch")
-_HOMES = {
+# Only reading is imported with the package, to keep that quick. The rest is imported when it is first used.
+_LAZY_MODULES = ("jax", "mindspore", "ray", "samplers", "tensorflow", "torch")
+_LAZY_NAMES = {
     "Loader": "loader.loader",
     "Writer": "writer.writer",
     "merge": "maintenance.merge",
@@ -65,11 +74,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES:
+    """Import a submodule or a public name at its first use."""
+    if name in _LAZY_MODULES:
         return importlib.import_module(f"recordfmt.{name}")
-    if name not in _HOMES:
+    if name not in _LAZY_NAMES:
         raise AttributeError(f"module 'recordfmt' has no attribute {name!r}")
-    globals()[name] = found = getattr(importlib.import_module(f"recordfmt.{_HOMES[name]}"), name)
+    globals()[name] = found = getattr(importlib.import_module(f"recordfmt.{_LAZY_NAMES[name]}"), name)
     return found
 
 

@@ -1,12 +1,21 @@
-"""Every error that recordfmt raises on purpose. Each also derives from the built-in that callers would try first."""
+"""Every error that recordfmt raises on purpose.
+
+Where a built-in exception has the same meaning, the error derives from that too, so `except FileNotFoundError` works.
+"""
 
 
 class Error(Exception):
-    """The base of all recordfmt's errors."""
+    """The base class of all recordfmt's errors."""
 
 
 class SchemaError(Error, ValueError):
-    """A schema is malformed, or a record does not fit it. `row` and `field` are None where they do not apply."""
+    """A schema is malformed, or a record does not fit it.
+
+    Args:
+        message: What is wrong, and where.
+        row: The number of the record that does not fit, or None if no record is at fault. Kept as an attribute.
+        field: The name of the field at fault, or None if no single field is. Kept as an attribute.
+    """
 
     def __init__(self, message: str, *, row: int | None = None, field: str | None = None) -> None:
         super().__init__(message)
@@ -15,7 +24,15 @@ class SchemaError(Error, ValueError):
 
 
 class CorruptError(Error):
-    """Stored bytes are damaged. `shard` is the file, and `row` counts from the start of the dataset as opened."""
+    """Stored bytes are damaged: they fail a checksum, or do not follow the format.
+
+    Args:
+        message: What is damaged, and where.
+        shard: The path or URL of the damaged file, or None if that is not known. Kept as an attribute.
+        row: The damaged row, counted from the start of the dataset as it was opened and not of a view of it. None if
+            the damage is not in one row. Kept as an attribute.
+        field: The name of the damaged field, or None if the damage is not in one value. Kept as an attribute.
+    """
 
     def __init__(
         self, message: str, *, shard: str | None = None, row: int | None = None, field: str | None = None
@@ -31,7 +48,7 @@ class UnsupportedError(Error):
 
 
 class UnfinishedError(Error):
-    """A job was started here and never published."""
+    """The folder has a writing job that was started and never finished, so it has no dataset to read yet."""
 
 
 class LockedError(Error):
@@ -55,15 +72,15 @@ class DeniedError(StorageError, PermissionError):
 
 
 class ExistsError(StorageError, FileExistsError):
-    """A dataset is already there."""
+    """A dataset already exists where a new one was to be created."""
 
 
 class ArgumentError(Error, ValueError):
-    """An argument's value makes no sense."""
+    """An argument has the right type, but a value that is not allowed."""
 
 
 class ArgumentTypeError(Error, TypeError):
-    """An argument is the wrong kind of thing."""
+    """An argument has the wrong type."""
 
 
 class RowError(Error, IndexError):

@@ -1,4 +1,4 @@
-"""Frameworks and heavy libraries are optional, and imported only where they are used."""
+"""The error for an optional package that is not installed, which says how to install it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,12 +7,12 @@ from recordfmt.errors import Error
 
 
 class MissingExtra(Error, ModuleNotFoundError):
-    pass
+    """A feature needs a package from one of recordfmt's extras, and it is not installed."""
 
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Around the imports of an extra's packages."""
+    """Turn a failed import within the block into a MissingExtra, which names the extra that has the package."""
     try:
         yield
     except MissingExtra:

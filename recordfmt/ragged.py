@@ -1,12 +1,12 @@
-"""A batch's column of arrays that differ in shape."""
+"""`Ragged`, the column of a batch whose rows differ in shape."""
 
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, overload
+from typing import Any, Literal, NoReturn, overload
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from recordfmt.arguments import choice, integer
 from recordfmt.errors import ArgumentError, ArgumentTypeError, RowError
@@ -18,10 +18,19 @@ Shape = int | Sequence[int | None] | None
 
 
 class Ragged:
-    """Row `i` is `values[offsets[i]:offsets[i + 1]].reshape(shapes[i])`.
+    """A column of arrays that differ in shape, such as token sequences or decoded images, held as one flat array.
 
-    `nulls` marks the rows that are None, which hold no values; it is None itself unless the field is nullable.
-    `declared` is the field's shape, with -1 where a size varies.
+    A batch has one for each field with a -1 in its shape. Index it or loop over it for the rows, or call `pad` and
+    `mask` for rectangular arrays. Row `i` is `values[offsets[i]:offsets[i + 1]].reshape(shapes[i])`.
+
+    Each argument is kept, without a copy, as an attribute of the same name.
+
+    Args:
+        values: The numbers of all rows, flattened and end to end.
+        offsets: Where each row starts in `values`, and then where the last one ends.
+        shapes: A table with the shape of each row.
+        nulls: True for each row that is None, and so has no values. None unless the field is nullable.
+        declared: The field's shape, with -1 for each axis whose size varies. By default, every axis varies.
     """
 
     def __init__(
@@ -41,21 +50,31 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.shapes)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[NDArray[Any] | None]:
+        """Yield each row as a view of `values`, or None for a null."""
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
         return f"<Ragged of {len(self)} rows of {self.values.dtype}[{','.join(map(str, self.declared))}]>"
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NoReturn:
+        """Refuse `np.asarray`, which would otherwise fail or succeed depending on the batch."""
         raise ArgumentError("the rows of a Ragged may differ in shape; pad() makes one array of them")
 
     @overload
-    def __getitem__(self, key: int) -> Any: ...
+    def __getitem__(self, key: int | np.integer[Any]) -> NDArray[Any] | None: ...
     @overload
-    def __getitem__(self, key: slice | Sequence[int] | NDArray[Any]) -> "Ragged": ...
-    def __getitem__(self, key: Any) -> Any:
-        """One row, as a view of `values` or None; or a Ragged of those that a slice, row numbers or a mask pick."""
+    def __getitem__(self, key: slice | Sequence[int] | NDArray[np.integer[Any] | np.bool_]) -> "Ragged": ...
+    def __getitem__(self, key: Any) -> "NDArray[Any] | Ragged | None":
+        """Return one row, or a new Ragged with several.
+
+        Args:
+            key: A row number, which gives a view of `values`, or None for a null. A slice, a sequence of row numbers
+                or a boolean mask gives a Ragged with a copy of those rows. Negative numbers count from the end.
+
+        Raises:
+            IndexError: A row is out of range.
+        """
         if isinstance(key, tuple | str | float):
             raise ArgumentTypeError(f"a Ragged is indexed by its rows alone, not by {key!r}; pad() gives an array")
         if isinstance(key, slice) or np.ndim(key):
@@ -73,19 +92,27 @@ class Ragged:
         return self.values[self.offsets[row] : self.offsets[row + 1]].reshape(self.shapes[row])
 
     def pad(
-        self, value: Any = 0, shape: Shape = None, multiple_of: int | None = None, side: Side = "right"
+        self, value: ArrayLike = 0, shape: Shape = None, multiple_of: int | None = None, side: Side = "right"
     ) -> NDArray[Any]:
-        """One array of all rows, filled up with `value`. Nothing is ever cut off.
+        """Return all rows as one array, with the smaller ones padded. A null row is all padding.
 
-        `shape` is that of a padded row, where -1 or None stands for the largest in the batch; one number is the size
-        of every varying axis. `multiple_of` rounds the sizes of the varying axes up.
+        Args:
+            value: The single number to pad with, which the column's dtype must be able to hold.
+            shape: The shape of a padded row, in which -1 or None stands for the largest size in the batch. One number
+                is the size of every varying axis. By default, each axis has the largest size in the batch.
+            multiple_of: A number to a multiple of which each varying axis is rounded up, so that a compiled model
+                sees few distinct shapes.
+            side: Whether the padding goes after the data ("right") or before it ("left"), on every axis.
+
+        Raises:
+            ValueError: A row is larger than `shape`, since nothing is ever cut off, or the dtype cannot hold `value`.
         """
         try:
             filler = to_shape(to_numbers(value, self.values.dtype), (), value)
         except Refusal as refusal:
             raise ArgumentError(f"cannot pad {self.values.dtype} with {refusal}") from None
         padded = np.full((len(self), *self._padded_shape(shape, multiple_of, side)), filler, self.values.dtype)
-        if padded.ndim == 2 and padded.shape[1] < 256:
+        if padded.ndim == 2 and padded.shape[1] < 256:  # for short sequences, one masked copy beats a loop
             padded[self.mask(shape, multiple_of, side)] = self.values
             return padded
         for row, (start, own) in enumerate(zip(self.offsets.tolist(), self.shapes.tolist(), strict=False)):
@@ -97,7 +124,13 @@ class Ragged:
         return padded
 
     def mask(self, shape: Shape = None, multiple_of: int | None = None, side: Side = "right") -> NDArray[np.bool_]:
-        """An array of the shape that `pad` gives for the same arguments: True for data and False for padding."""
+        """Return an array that is True where `pad`, with the same arguments, has data and False where it has padding.
+
+        Args:
+            shape: The shape of a padded row, as for `pad`.
+            multiple_of: A number to a multiple of which each varying axis is rounded up.
+            side: Whether the padding goes after the data ("right") or before it ("left").
+        """
         padded = self._padded_shape(shape, multiple_of, side)
         mask = np.ones((len(self), *padded), bool)
         for axis, full in enumerate(padded):
@@ -107,6 +140,7 @@ class Ragged:
         return mask
 
     def _padded_shape(self, shape: Any, multiple_of: int | None, side: Side) -> list[int]:
+        """Check the arguments of `pad` or `mask`, and return the shape of a padded row."""
         choice("side", side, ("right", "left"))
         step = 1 if multiple_of is None else integer("multiple_of", multiple_of, 1)
         asked = list(shape) if np.ndim(shape) else [shape if size < 0 else None for size in self.declared]

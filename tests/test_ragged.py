@@ -1,3 +1,5 @@
+"""Indexing and padding a column whose rows differ in shape."""
+
 import pickle
 
 import numpy as np

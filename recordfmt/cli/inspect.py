@@ -13,10 +13,11 @@ import numpy as np
 import recordfmt as rf
 from recordfmt.cli.places import place
 from recordfmt.cli.text import print_json, print_table, terminal_width
-from recordfmt.display import counted, printable, size_text, summary
+from recordfmt.display import counted, printable, size_text
 from recordfmt.export.destination import refuse_datasets_file
 from recordfmt.format.versions import VERSION
 from recordfmt.schema import Schema
+from recordfmt.schema.summary import summary
 from recordfmt.table.files import has_unpublished_rows
 from recordfmt.table.opening import open_snapshot
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recordfmt.dataset.dataset import Dataset
-from recordfmt.display import printable, size_text, summary
+from recordfmt.display import printable, size_text
 from recordfmt.errors import CorruptError, Error
 from recordfmt.schema import Field
+from recordfmt.schema.summary import summary
 from recordfmt.viewer.pictures import Picture, pictures_in
 
 _FULL_CHARACTERS = 100_000
