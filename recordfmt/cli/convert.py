@@ -1,9 +1,9 @@
-"""The command that brings data in."""
+"""The command `recordfmt convert`, which makes a dataset from files in another format."""
 
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich import progress as bars
@@ -15,17 +15,21 @@ from recordfmt.cli.text import print_json, print_table
 from recordfmt.display import counted, printable
 from recordfmt.table.transaction import MODES
 
+if TYPE_CHECKING:
+    from recordfmt.convert import Conversion
+
 _SHOWN_FIELDS = 40
 
 
-def _read_schema(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, Any]:
-    types: dict[str, Any] = {}
+def _read_schema(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, object]:
+    """Merge the values of `--schema`. Each is a JSON object, name=type pairs, or the path of a JSON file."""
+    types: dict[str, object] = {}
     for text in given:
         try:
             if text.lstrip().startswith("{"):
                 types |= json.loads(text)
             elif "=" in text and not text.endswith(".json"):
-                types |= _pairs(text)
+                types |= _parse_pairs(text)
             else:
                 types |= json.loads(Path(text).read_bytes()).items()
         except (OSError, ValueError, AttributeError) as error:
@@ -34,15 +38,15 @@ def _read_schema(context: click.Context, option: click.Parameter, given: Sequenc
     return types
 
 
-def _pairs(text: str) -> dict[str, str]:
-    """A shape holds commas too."""
+def _parse_pairs(text: str) -> dict[str, str]:
+    """Parse "a=int8,b=float32[-1,4]". A part with no "=" continues the one before it, as shapes hold commas too."""
     pairs: list[str] = []
     for part in text.split(","):
         if "=" in part or not pairs:
             pairs.append(part)
         else:
             pairs[-1] += f",{part}"
-    return {name.strip(): kind for name, kind in (pair.rsplit("=", 1) for pair in pairs)}
+    return {name.strip(): spelling for name, spelling in (pair.rsplit("=", 1) for pair in pairs)}
 
 
 @click.command()
@@ -86,7 +90,7 @@ def convert(paths: tuple[str, ...], index: tuple[str, ...], as_json: bool, **opt
 
     Example: recordfmt convert reviews.csv train --schema stars=int8
     """
-    from recordfmt.convert import convert as run
+    from recordfmt.convert import convert as run  # here, so that other commands do not import every format
 
     if len(paths) < 2:  # click would take a lone path as DEST
         missing = "argument 'DEST', the folder of the new dataset" if paths else "arguments 'SOURCES...' and 'DEST'"
@@ -106,13 +110,21 @@ def convert(paths: tuple[str, ...], index: tuple[str, ...], as_json: bool, **opt
         )
     if as_json:
         print_json({"path": dest, **vars(outcome), "skipped": [bad._asdict() for bad in outcome.skipped]}, indent=2)
-        return
+    else:
+        _print_outcome(outcome, dest, options["skip_bad"])
+
+
+def _print_outcome(outcome: "Conversion", dest: str, skip_bad: bool) -> None:
+    """Print the schema, the notes, and a sentence that sums the conversion up."""
     print_table(["field", "type"], list(outcome.schema.items())[:_SHOWN_FIELDS])
     if len(outcome.schema) > _SHOWN_FIELDS:
         click.echo(f"and {len(outcome.schema) - _SHOWN_FIELDS:,} more")
     click.echo()
     for note in outcome.notes:
         click.echo(f"note: {printable(note)}")
-    resumed = f", {outcome.resumed_rows:,} of them in an earlier run" * bool(outcome.resumed_rows)
-    skipped = f"; skipped {counted(outcome.skipped_rows, 'bad row')}" * options["skip_bad"]
-    click.echo(f"Converted {counted(outcome.rows, 'row')} from {outcome.kind} to {printable(dest)}{resumed}{skipped}.")
+    sentence = f"Converted {counted(outcome.rows, 'row')} from {outcome.kind} to {printable(dest)}"
+    if outcome.resumed_rows:
+        sentence += f", {outcome.resumed_rows:,} of them in an earlier run"
+    if skip_bad:
+        sentence += f"; skipped {counted(outcome.skipped_rows, 'bad row')}"
+    click.echo(f"{sentence}.")

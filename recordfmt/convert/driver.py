@@ -1,58 +1,25 @@
-"""Running a conversion."""
+"""Run a conversion: open the source, settle the schema and the index, and write the rows."""
 
 import contextlib
 import itertools
-import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from recordfmt import limits
 from recordfmt.arguments import choice, integer, parse_size, suggestion
 from recordfmt.convert import resuming
-from recordfmt.convert.kinds import choose_kind
+from recordfmt.convert.kinds import open_source
+from recordfmt.convert.loading import BadRowPolicy, dry_run_writer, items_with_progress, load_items, write_records
+from recordfmt.convert.locations import inspect_destination, local_path, source_paths
+from recordfmt.convert.outcome import Conversion, Skipped
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions, TextOptions
-from recordfmt.errors import ArgumentError, ExistsError, NotFoundError, SchemaError, UnfinishedError
-from recordfmt.format.encoding import make_encoder
+from recordfmt.errors import SchemaError, UnfinishedError
 from recordfmt.format.index import can_index, choose_index
 from recordfmt.format.manifest import Manifest
-from recordfmt.runtime.ahead import map_ahead
 from recordfmt.schema import Schema
 from recordfmt.schema.classes import class_difference
-from recordfmt.schema.conform import in_schema_order
-from recordfmt.storage import AnyFolder, Folder, LocalPath, Location, StorageOptions, folder_at, is_within, locate
-from recordfmt.table.files import read_journal, read_manifest
+from recordfmt.storage import LocalPath, Location, StorageOptions, folder_at
 from recordfmt.table.transaction import MODES
 from recordfmt.writer.writer import Writer
-
-_LISTED = 100
-_AHEAD_BYTES = 64 << 20
-_PROGRESS_STEP = 64
-_TABLE_ENDINGS = (".parquet", ".pq", ".jsonl", ".ndjson", ".json", ".csv", ".tsv")
-
-_Loaded = tuple[str, Mapping[str, Any] | BadInput]
-
-
-class Skipped(NamedTuple):
-    place: str
-    reason: str
-
-    def __str__(self) -> str:
-        return f"{self.place}: {self.reason}"
-
-
-@dataclass
-class Conversion:
-    """What `convert` did. The counts include the runs that it resumed."""
-
-    kind: str
-    schema: dict[str, str]
-    rows: int = 0
-    resumed_rows: int = 0
-    skipped_rows: int = 0
-    skipped: list[Skipped] = field(default_factory=list)  # the first 100
-    notes: list[str] = field(default_factory=list)
 
 
 def convert(
@@ -60,7 +27,7 @@ def convert(
     path: Location,
     *,
     kind: str | None = None,
-    schema: Mapping[str, Any] | None = None,
+    schema: Mapping[str, str | Mapping[str, object]] | None = None,
     index: str | Iterable[str] | None = None,
     compression: str | Mapping[str, str | None] | None = None,
     shard_size: int | str = "256MB",
@@ -79,177 +46,106 @@ def convert(
     progress: Callable[[int, int | None], None] | None = None,
     storage_options: StorageOptions = None,
 ) -> Conversion:
-    """Write and publish at `path` the records of files or folders of one kind, which is recognised if not given.
+    """Make a dataset from files or folders in another format, as the command `recordfmt convert` does.
 
-    `schema` overrides the types of some or all fields. A bad row raises BadInput, or with `skip_bad` is left out and
-    passed to `on_skip`. `progress` gets the items done and their total, if known. The rest are the options of
-    `recordfmt convert`.
+    Args:
+        sources: A local file or folder, or several of one kind.
+        path: The folder or URL of the dataset to write.
+        kind: The sources' format, such as "csv", "parquet" or "images"; docs/converting.md lists them all. By default
+            it is recognised from the files.
+        schema: Types for some or all fields, as in `{"stars": "int8"}`, in place of those found in the sources.
+        index: The fields to index. By default these are the scalars, the file names and the labels.
+        compression: "zstd" to compress the values that are not scalars, or a mapping from fields to "zstd" or None.
+        shard_size: The size at which a shard is sealed, in bytes or as text such as "256MB". Each sealed shard is a
+            checkpoint to resume from.
+        mode: "create" refuses a dataset that exists, "append" adds to it, and "overwrite" replaces it. An append reads
+            the sources with the dataset's types.
+        resume: What to do if `path` holds an unfinished conversion: True goes on from its last checkpoint, False
+            discards it, and None raises `UnfinishedError`.
+        workers: The number of threads that load records. The records are the same for any number.
+        skip_bad: Whether to leave bad rows out. Otherwise the first one raises `BadInput`.
+        label_map: For images, a file of `name label` lines that gives the labels in place of the folders' names.
+        encoding: For CSV and JSON Lines, the text encoding.
+        delimiter: For CSV, the character between cells. By default it is sniffed.
+        quote: For CSV, the character that encloses a cell, or "" if quotes are plain text. By default it is sniffed.
+        header: For CSV, whether the first row names the columns. By default it does, and a number in it is an error.
+        decimal: For CSV, the decimal mark, "." or ",". The other mark then groups thousands.
+        null: For CSV, one or more cells that mean None, such as "NA", besides the empty cell.
+        on_skip: A function that is called with each row that `skip_bad` leaves out.
+        progress: A function that is called at intervals with the number of rows read and their total, or None if the
+            total is unknown.
+        storage_options: Settings for the object store, such as its endpoint and keys, if `path` is a URL.
+
+    Returns:
+        The schema, the numbers of rows written and skipped, and notes on anything that was left out.
+
+    Raises:
+        BadInput: The sources cannot be read, or hold a bad row that is not to be skipped.
+        ExistsError: `path` holds a dataset, and `mode` is "create".
+        UnfinishedError: `path` holds an unfinished job that is not to be resumed, or cannot be.
     """
     choice("mode", mode, MODES)
     choice("resume", resume, (None, True, False))
     integer("workers", workers, 1)
     parse_size("shard_size", shard_size)
     folder = folder_at(path, storage_options)
-    paths = _source_paths(sources, folder)
-    base, resumes = _look_at_destination(folder, mode, resume)
-    given = Schema.parse(schema).spelling() if schema else {}
+    paths = source_paths(sources, folder)
+    appends_to, resumes = inspect_destination(folder, mode, resume)
+
+    given_types = Schema.parse(schema).spelling() if schema else {}
+    dataset_types = appends_to.schema.spelling() if appends_to else {}
     nulls = (null,) if isinstance(null, str) else tuple(null)
     text = TextOptions(encoding, "\t" if delimiter == r"\t" else delimiter, quote, header, decimal, nulls)
-    types = (base.schema.spelling() if base else {}) | given
-    options = SourceOptions(types, None if label_map is None else _as_named(label_map), text)
-    source = _open_source(paths, kind, options)
-    fields = _settle_schema(source, given, base)
-    fingerprint = resuming.fingerprint(paths, source, options)
-    skipped_before = resumes and resuming.check_note(folder, fingerprint)
-    if index is None and base is None and not resumes:
+    options = SourceOptions(dataset_types | given_types, None if label_map is None else local_path(label_map), text)
+    source = open_source(paths, kind, options)
+    fields = _output_schema(source, given_types, appends_to)
+    identity = resuming.input_identity(paths, source, options)
+    may_have_skipped = resumes and resuming.check_marker(folder, identity)
+    if index is None and appends_to is None and not resumes:
         index = _default_index(fields, source)
+
     outcome = Conversion(source.name, fields.spelling())
-
-    def reject(place: str, reason: str) -> None:
-        bad = Skipped(place, reason.removeprefix(f"{place}: "))
-        if not skip_bad:
-            raise BadInput(f"{bad} (--skip-bad leaves such rows out)") from None
-        outcome.skipped_rows += 1
-        if len(outcome.skipped) < _LISTED:
-            outcome.skipped.append(bad)
-        if on_skip is not None:
-            on_skip(bad)
-
+    bad_rows = BadRowPolicy(skip_bad, on_skip, outcome)
     with Writer(folder, outcome.schema, index, compression, shard_size, None, source.metadata, mode, resume) as writer:
-        resuming.leave_note(folder, fingerprint, skip_bad or skipped_before)
+        resuming.write_marker(folder, identity, skip_bad or may_have_skipped)
         outcome.resumed_rows = writer.rows
-        items = _reporting(source, progress)
-        # Where rows were left out, only trying the items again tells how far the checkpoints reach.
-        to_retry = writer.rows if skipped_before else 0
-        passed = sum(1 for _ in itertools.islice(items, writer.rows - to_retry))
-        with contextlib.closing(_load_all(items, workers)) as loaded:
-            passed += _feed(loaded, _rehearsal(fields), reject, to_retry)
+        items = items_with_progress(source, progress)
+        # A resumed run first passes the items that the checkpoints cover. If no row was skipped, there is one item for
+        # each row written. Otherwise only loading and checking the items again tells which of them became rows.
+        rows_to_replay = writer.rows if may_have_skipped else 0
+        passed = _discard(items, writer.rows - rows_to_replay)
+        with contextlib.closing(load_items(items, workers)) as loaded:
+            passed += write_records(loaded, dry_run_writer(fields), bad_rows, rows_to_replay)
             if passed < writer.rows:
                 raise UnfinishedError(f"{folder} has {writer.rows:,} rows already, but its sources only {passed:,}")
-            _feed(loaded, writer.write, reject, None)
+            write_records(loaded, writer.write, bad_rows)
         if outcome.skipped and not writer.rows:
             raise BadInput(f"every row is bad, so nothing was published; the first is {outcome.skipped[0]}")
-    resuming.remove_note(folder)
+    resuming.remove_marker(folder)
     outcome.rows, outcome.notes = writer.rows, list(source.notes)
     return outcome
 
 
-def _as_named(location: LocalPath) -> Path:
-    """Links stay as they are: in a download cache, only the link has the name that tells a file's kind."""
-    locate(location)
-    return Path(os.path.expanduser(location))
-
-
-def _source_paths(sources: LocalPath | Iterable[LocalPath], destination: AnyFolder) -> list[Path]:
-    paths = [_as_named(one) for one in ([sources] if isinstance(sources, str | bytes | os.PathLike) else sources)]
-    if not paths:
-        raise ArgumentError("there are no sources to convert")
-    for path in paths:
-        if not path.exists():
-            raise NotFoundError(f"there is no file or folder {path}")
-        if not (path.is_file() or path.is_dir()):
-            raise ArgumentError(f"{path} is a pipe or a device, and a source is read more than once; save it first")
-        if is_within(destination, Folder(path.resolve())):
-            raise ArgumentError(f"the destination {destination} is within the source {path}; put it elsewhere")
-    if isinstance(destination, Folder) and destination.path.is_file():
-        raise ExistsError(f"{destination} is a file; the last argument is the folder of the new dataset")
-    if PurePath(destination.name).suffix.lower() in _TABLE_ENDINGS and not destination.exists():
-        raise ArgumentError(
-            f"the destination {destination} is named like a table, but convert makes a dataset's folder; "
-            "give that another name, and `recordfmt export` can then write it as Parquet, JSON Lines or CSV"
-        )
-    return paths
-
-
-def _look_at_destination(folder: AnyFolder, mode: str, resume: bool | None) -> tuple[Manifest | None, bool]:
-    """The dataset appended to, and whether there are checkpoints to go on from. Refuses before a long scan would."""
-    manifest, journal = read_manifest(folder), read_journal(folder)
-    rows = journal.rows if journal is not None and journal.kind in MODES else 0
-    if manifest is not None and mode == "create" and not (rows and resume):
-        raise ExistsError(
-            f"{folder} already holds a dataset of {manifest.rows:,} rows; "
-            "--mode append adds to it and --mode overwrite replaces it"
-        )
-    if rows and resume is None:
-        raise UnfinishedError(
-            f"{folder} holds an unfinished job with {rows:,} rows checkpointed; "
-            "--resume goes on from them, and --restart (resume=False) discards them"
-        )
-    return manifest if mode == "append" else None, bool(rows and resume)
-
-
-def _open_source(paths: Sequence[Path], name: str | None, options: SourceOptions) -> Source:
-    kind = choose_kind(paths, name)
-    if options.label_map is not None and kind.name != "images":
-        raise ArgumentError(f"--label-map is for images, and {paths[0]} is read as {kind.name}; see --from")
-    if kind.name != "csv" and options.text != TextOptions(options.text.encoding if kind.name == "jsonl" else "utf-8"):
-        raise ArgumentError(f"the options for CSV do not apply to {paths[0]}, which is read as {kind.name}")
-    return kind(paths, options)
-
-
-def _settle_schema(source: Source, given: Mapping[str, str], base: Manifest | None) -> Schema:
-    for name in given:
+def _output_schema(source: Source, given_types: Mapping[str, str], appends_to: Manifest | None) -> Schema:
+    """Return the schema to write. A field's type is the user's, or else the dataset's, or else the source's."""
+    for name in given_types:
         if name not in source.schema:
             raise SchemaError(f"the source has no field {name!r}; {suggestion(name, source.schema)}", field=name)
-    if base is None:
-        return Schema.parse({**source.schema, **given})
-    if difference := class_difference([("the dataset", base.metadata), ("the source", source.metadata)]):
+    if appends_to is None:
+        return Schema.parse({**source.schema, **given_types})
+    if difference := class_difference([("the dataset", appends_to.metadata), ("the source", source.metadata)]):
         raise SchemaError(f"cannot append, as {difference}; for images, --label-map gives both the same labels")
-    kept = base.schema.spelling()
-    return Schema.parse({name: given.get(name, kept.get(name, own)) for name, own in source.schema.items()})
+    required = {**appends_to.schema.spelling(), **given_types}
+    return Schema.parse({name: required.get(name, own) for name, own in source.schema.items()})
 
 
 def _default_index(schema: Schema, source: Source) -> list[str]:
-    named = [name for name in source.index if can_index(schema[name])]
+    """Return the fields to index when the user names none: those that the source suggests, then the scalars."""
+    suggested = [name for name in source.index if can_index(schema[name])]
     scalars = choose_index(schema, None) if source.indexes_scalars else ()
-    return list(dict.fromkeys([*named, *scalars]))[: limits.INDEXED_FIELDS]
+    return list(dict.fromkeys([*suggested, *scalars]))[: limits.INDEXED_FIELDS]
 
 
-def _reporting(source: Source, progress: Callable[[int, int | None], None] | None) -> Iterator[Item]:
-    done = 0
-    for done, item in enumerate(source.items(), 1):
-        yield item
-        if progress is not None and done % _PROGRESS_STEP == 0:
-            progress(done, source.total)
-    if progress is not None:
-        progress(done, done)
-
-
-def _load(item: Item) -> _Loaded:
-    try:
-        return item.place, item.load()
-    except BadInput as error:
-        return item.place, error
-
-
-def _load_all(items: Iterator[Item], workers: int) -> Generator[_Loaded, None, None]:
-    yield from map(_load, items) if workers == 1 else map_ahead(_load, items, workers, _AHEAD_BYTES)
-
-
-def _feed(
-    loaded: Iterator[_Loaded], write: Callable[[Any], None], reject: Callable[[str, str], None], most: int | None
-) -> int:
-    """Write records until `most` are accepted, and say how many were."""
-    accepted = 0
-    while accepted != most and (found := next(loaded, None)):
-        place, record = found
-        if isinstance(record, BadInput):
-            reject(place, str(record))
-            continue
-        try:
-            write(record)
-            accepted += 1
-        except SchemaError as error:
-            reject(place, str(error).removeprefix(f"row {error.row}: "))
-    return accepted
-
-
-def _rehearsal(schema: Schema) -> Callable[[Any], None]:
-    """Refuses what a writer would, and keeps nothing."""
-    encoder = make_encoder(schema)
-
-    def rehearse(record: Any) -> None:
-        encoder.add(in_schema_order(schema, record))
-        encoder.truncate(0)
-
-    return rehearse
+def _discard(items: Iterator[Item], count: int) -> int:
+    """Advance past up to `count` items without loading them, and return how many there were."""
+    return sum(1 for _ in itertools.islice(items, count))

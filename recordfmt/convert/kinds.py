@@ -1,43 +1,20 @@
-"""The kinds of source, and telling which one some files are."""
+"""Choose the format that reads the user's files, and open them with it. Users call a format a "kind" of source."""
 
+import pkgutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from recordfmt.arguments import choice
-from recordfmt.convert.formats.arrays import ArraysSource
-from recordfmt.convert.formats.cifar import CifarSource
-from recordfmt.convert.formats.csv.source import CsvSource
-from recordfmt.convert.formats.idx import IdxSource
-from recordfmt.convert.formats.image_folder.source import ImageFolderSource
-from recordfmt.convert.formats.json_lines import JsonLinesSource
-from recordfmt.convert.formats.listed_folder import ListedFolderSource
-from recordfmt.convert.formats.mindrecord.source import MindRecordSource
-from recordfmt.convert.formats.parquet.source import ParquetSource
-from recordfmt.convert.formats.tfrecord.source import TfRecordSource
-from recordfmt.convert.formats.webdataset import WebDatasetSource
-from recordfmt.convert.source import BadInput, Source
+from recordfmt.convert import formats
+from recordfmt.convert.source import BadInput, Source, SourceOptions, TextOptions
+from recordfmt.errors import ArgumentError
 from recordfmt.format.manifest import MANIFEST
 
-# In the order tried. Nearly any folder could be one of images.
-KINDS: dict[str, type[Source]] = {
-    kind.name: kind
-    for kind in (
-        ListedFolderSource,
-        MindRecordSource,
-        ParquetSource,
-        JsonLinesSource,
-        CsvSource,
-        ArraysSource,
-        WebDatasetSource,
-        IdxSource,
-        CifarSource,
-        TfRecordSource,
-        ImageFolderSource,
-    )
-}
+_CLASSES: list[type[Source]] = [pkgutil.resolve_name(f"{formats.__name__}.{entry}") for entry in formats.REGISTERED]
+KINDS = {kind.name: kind for kind in _CLASSES}
 
-# What to do about files that no kind reads.
-_WAYS_IN = {
+# What to tell a user whose file has a well-known suffix that no format reads.
+_ADVICE_BY_SUFFIX = {
     **dict.fromkeys((".zip", ".7z", ".rar", ".bz2", ".xz", ".zst"), "unpack it first"),
     **dict.fromkeys((".xlsx", ".xls", ".ods"), "save its sheet as CSV"),
     **dict.fromkeys((".arrow", ".feather", ".orc", ".avro"), "save it as Parquet"),
@@ -49,11 +26,27 @@ _WAYS_IN = {
 }
 
 
-def choose_kind(paths: Sequence[Path], name: str | None) -> type[Source]:
-    if name is not None:
-        name = "csv" if name == "tsv" else name
-        choice("--from (kind)", name, KINDS)
-        return KINDS[name]
+def open_source(paths: Sequence[Path], kind_name: str | None, options: SourceOptions) -> Source:
+    """Open the paths as the kind named, or as the kind that recognises them. Refuse options that do not apply to it."""
+    kind = _recognise_all(paths) if kind_name is None else _kind_named(kind_name)
+    if options.label_map is not None and not kind.takes_label_map:
+        raise ArgumentError(f"--label-map is for images, and {paths[0]} is read as {kind.name}; see --from")
+    allowed = TextOptions(options.text.encoding) if kind.takes_encoding else TextOptions()
+    if not kind.takes_csv_options and options.text != allowed:
+        raise ArgumentError(f"the options for CSV do not apply to {paths[0]}, which is read as {kind.name}")
+    return kind(paths, options)
+
+
+def _kind_named(name: str) -> type[Source]:
+    for kind in KINDS.values():
+        if name in kind.aliases:
+            return kind
+    choice("--from (kind)", name, KINDS)
+    return KINDS[name]
+
+
+def _recognise_all(paths: Sequence[Path]) -> type[Source]:
+    """Return the one kind that all the paths are."""
     first = _recognise(paths[0])
     for path in paths[1:]:
         if (other := _recognise(path)) is not first:
@@ -65,11 +58,12 @@ def choose_kind(paths: Sequence[Path], name: str | None) -> type[Source]:
 
 
 def _recognise(path: Path) -> type[Source]:
+    """Return the first kind that recognises the path, or raise an error that says what the user can do."""
     for kind in KINDS.values():
         if kind.recognises(path):
             return kind
     if path.suffix == ".rec" or (path / MANIFEST).exists():
         raise BadInput(f"{path} is a recordfmt dataset already; `recordfmt merge` copies and joins those")
-    if path.is_file() and (way := _WAYS_IN.get(path.suffix.lower())):
-        raise BadInput(f"{path}: {path.suffix} files cannot be converted; {way}")
+    if path.is_file() and (advice := _ADVICE_BY_SUFFIX.get(path.suffix.lower())):
+        raise BadInput(f"{path}: {path.suffix} files cannot be converted; {advice}")
     raise BadInput(f"cannot tell what kind of source {path} is; if it is one of {', '.join(KINDS)}, say so with --from")

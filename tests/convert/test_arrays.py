@@ -5,7 +5,7 @@ import pytest
 from support import assert_same, flip
 from support.sources import converted, refusals_of_damage, refused
 
-from recordfmt.convert.formats import arrays
+from recordfmt.convert.formats.arrays import source as arrays
 from recordfmt.convert.source import SourceOptions
 
 pytestmark = pytest.mark.once

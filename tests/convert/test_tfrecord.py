@@ -10,7 +10,7 @@ from support import assert_same, flip
 from support.sources import converted, refusals_of_damage, refused
 
 from recordfmt.convert import BadInput
-from recordfmt.convert.formats.tfrecord import example as tf_example
+from recordfmt.convert.formats.tfrecord.example import parse_example
 from recordfmt.convert.formats.tfrecord.source import TfRecordSource
 
 pytestmark = pytest.mark.once
@@ -113,4 +113,4 @@ def test_what_is_no_example(save, path):
     whole = example(a=ints(1, 300), b=floats(1), c=blobs(b"x"))
     for size in range(1, len(whole)):
         with pytest.raises(BadInput):
-            tf_example.parse(whole[:size])
+            parse_example(whole[:size])

@@ -1,4 +1,4 @@
-"""CIFAR-10 and CIFAR-100 in binary form: each record is its labels, then three planes of 32 by 32 bytes."""
+"""CIFAR-10 and CIFAR-100 in binary form. A record is a byte for each label, then three planes of 32 by 32 bytes."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,33 +6,48 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from recordfmt.convert.common.binary_files import (
-    files_in,
-    first_bytes,
-    gather,
-    holds,
-    opened,
-    read_exactly,
-    reading,
-    tar_members,
-    with_types,
-)
-from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
+from recordfmt.convert.common.binary_files import first_bytes, open_binary, read_exactly, reading
+from recordfmt.convert.common.discovery import files_in, find_files, has_matching_file
+from recordfmt.convert.common.splits import splits_note
+from recordfmt.convert.common.tar_files import TAR_SUFFIXES, tar_members
+from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions
 
-_PIXELS = 3 * 32 * 32
-_TEN = {"label": 10}
-_HUNDRED = {"coarse_label": 20, "label": 100}
-_TEN_NAME = re.compile(r"(data_batch_[0-9]+|test_batch)\.bin")
-_HUNDRED_NAMES = ("train.bin", "test.bin")
+_IMAGE_BYTES = 3 * 32 * 32
+
+
+class _Variant(NamedTuple):
+    """CIFAR-10 or CIFAR-100.
+
+    Attributes:
+        class_counts: The number of classes of each label, in the order of a record's bytes.
+        class_files: The metadata key for each text file of class names.
+    """
+
+    class_counts: dict[str, int]
+    class_files: dict[str, str]
+
+    @property
+    def record_bytes(self) -> int:
+        return len(self.class_counts) + _IMAGE_BYTES
+
+
+_CIFAR_10 = _Variant({"label": 10}, {"batches.meta.txt": "classes"})
+_CIFAR_100 = _Variant(
+    {"coarse_label": 20, "label": 100}, {"fine_label_names.txt": "classes", "coarse_label_names.txt": "coarse_classes"}
+)
+_CLASS_FILES = {*_CIFAR_10.class_files, *_CIFAR_100.class_files}
+_CIFAR_10_BATCH_NAME = re.compile(r"(data_batch_[0-9]+|test_batch)\.bin")
+_CIFAR_100_BATCH_NAMES = ("train.bin", "test.bin")
+_TAR_MEMBERS_TO_RECOGNISE_BY = 4
+
 _PICKLE_NAME = re.compile(r"data_batch_[0-9]+|test_batch|batches\.meta|train|test|meta")
-_CLASS_FILES = {"batches.meta.txt": "classes", "fine_label_names.txt": "classes"}
-_CLASS_FILES["coarse_label_names.txt"] = "coarse_classes"
-_TAR_ENDINGS = (".tar", ".tar.gz", ".tgz")
-_PICKLED = """{}: this is CIFAR's pickled form, and loading a pickle runs what it holds.
+_PICKLE_MAGIC = b"\x80"  # no binary batch starts so, as it is too large for a label
+_PICKLE_HEAD_BYTES = 64
+_PICKLE_MESSAGE = """{}: this is CIFAR's pickled form, and loading a pickle runs what it holds.
 Convert the binary form instead, or, if you trust the files, unpack them and run:
 
     import pickle, recordfmt as rf
@@ -42,9 +57,11 @@ Convert the binary form instead, or, if you trust the files, unpack them and run
     rf.write("cifar", zip(images, batch["labels"]), {{"image": "uint8[32,32,3]", "label": "int64"}}, mode="append")"""
 
 
-class _File(NamedTuple):
+class _CifarFile(NamedTuple):
+    """A batch of records or a list of class names: the file at `path`, or a `member` of the tar at `path`."""
+
     path: Path
-    member: str | None  # if the path is a tar
+    member: str | None
     size: int
 
     def __str__(self) -> str:
@@ -59,112 +76,142 @@ class _File(NamedTuple):
         return "test" if "test" in self.name else "train"
 
     @property
-    def labels(self) -> dict[str, int]:
-        is_ten = _TEN_NAME.fullmatch(self.name) or (self.name not in _HUNDRED_NAMES and self.size % (_PIXELS + 2))
-        return _TEN if is_ten else _HUNDRED
+    def variant(self) -> _Variant:
+        """The dataset that this batch belongs to, by its name or, if it has been renamed, by its size."""
+        if _CIFAR_10_BATCH_NAME.fullmatch(self.name):
+            return _CIFAR_10
+        if self.name in _CIFAR_100_BATCH_NAMES or self.size % _CIFAR_100.record_bytes == 0:
+            return _CIFAR_100
+        return _CIFAR_10
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
+        """Open the file or member for reading."""
         if self.member is None:
-            with opened(self.path, may_be_gzip=False) as file:
+            with open_binary(self.path, may_be_gzip=False) as file:
                 yield file
             return
-        members = tar_members(self.path)
+        members = tar_members(self.path)  # the tar stays open for as long as this name holds the generator
         with reading(self):
             yield next(content for member, content in members if content and member.name == self.member)
 
 
 class CifarSource(Source):
+    """The batches of CIFAR-10 or CIFAR-100, as files or in a tar, with the training split first."""
+
     name = "cifar"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
-        found, notes = gather(paths, lambda path: path.name in _CLASS_FILES or _is_cifar(path), "CIFAR")
-        files = [file for path in found for file in _files_of(path)]
+        found, notes = find_files(paths, lambda path: path.name in _CLASS_FILES or _is_cifar(path), "CIFAR")
+        files = [file for path in found for file in _cifar_files(path)]
         batches = [file for file in files if file.name not in _CLASS_FILES]
-        self._batches = sorted(batches, key=lambda file: (file.split == "test", file.member or ""))
         if not batches:
             raise BadInput(f"{found[0]}: no CIFAR batches are there")
-        self._labels = batches[0].labels
-        self._size = len(self._labels) + _PIXELS
-        for batch in batches:
-            if batch.labels != self._labels:
-                raise BadInput(f"{batches[0]} and {batch} are not both CIFAR-10 or both CIFAR-100")
-            if batch.size % self._size or not batch.size:
-                raise BadInput(f"{batch}: cut short, or not CIFAR: {batch.size:,} bytes in records of {self._size:,}")
-        if twice := next((a for a in batches for b in batches if a.name == b.name and a != b), None):
-            raise BadInput(f"{twice}: there is another {twice.name}; name the tar or its files, not both")
+        _check_batches(batches)
+        self._batches = sorted(batches, key=lambda batch: (batch.split == "test", batch.member or ""))
+        self._variant = batches[0].variant
 
-        schema = {"image": "uint8[32,32,3]", **dict.fromkeys(reversed(self._labels), "int64")}
+        schema = {"image": "uint8[32,32,3]", **dict.fromkeys(reversed(self._variant.class_counts), "int64")}
         if len({batch.split for batch in batches}) > 1:
-            schema["split"], self.index = "string", ["split"]
-            notes.append("converted the splits train, test: the field 'split' tells them apart")
-        self.schema, self.notes = with_types(schema, options), notes
-        self.total = sum(batch.size for batch in batches) // self._size
-        if batches[0].member is None:
+            schema["split"] = "string"
+            self.index = ["split"]
+            notes.append(splits_note(["train", "test"]))
+        self.schema = options.override(schema)
+        self.notes = notes
+        self.total = sum(batch.size for batch in batches) // self._variant.record_bytes
+        if batches[0].member is None:  # the class names are found beside the batches even if the user did not name them
             beside = (path for path in files_in(batches[0].path.parent) if path.name in _CLASS_FILES)
-            files += [file for path in beside for file in _files_of(path)]
-        wanted = list(_CLASS_FILES)[:1] if self._labels is _TEN else list(_CLASS_FILES)[1:]
-        self.metadata = {_CLASS_FILES[file.name]: _class_names(file) for file in files if file.name in wanted}
+            files += [file for path in beside for file in _cifar_files(path)]
+        keys = self._variant.class_files
+        self.metadata = {keys[file.name]: _read_class_names(file) for file in files if file.name in keys}
 
     @staticmethod
     def recognises(path: Path) -> bool:
-        return holds(path, _is_cifar)
+        return has_matching_file(path, _is_cifar)
 
     def items(self) -> Iterator[Item]:
+        record_bytes = self._variant.record_bytes
         for batch in self._batches:
             with batch.open() as file:
-                for row in range(batch.size // self._size):
+                for row in range(batch.size // record_bytes):
                     place = f"{batch}, record {row}"
-                    yield Item(place, partial(self._load, read_exactly(file, self._size, place), batch.split))
+                    yield Item(place, partial(self._load, read_exactly(file, record_bytes, place), batch.split))
 
-    def _load(self, data: bytes, split: str) -> dict[str, Any]:
-        planes = np.frombuffer(data, np.uint8, offset=len(self._labels)).reshape(3, 32, 32)
-        row: dict[str, Any] = {"image": np.ascontiguousarray(planes.transpose(1, 2, 0))}
-        for (name, classes), label in zip(self._labels.items(), data, strict=False):
+    def _load(self, data: bytes, split: str) -> Record:
+        """Decode one record, with its image as [height, width, channel]."""
+        class_counts = self._variant.class_counts
+        planes = np.frombuffer(data, np.uint8, offset=len(class_counts)).reshape(3, 32, 32)
+        record: dict[str, object] = {"image": np.ascontiguousarray(planes.transpose(1, 2, 0))}
+        for (name, classes), label in zip(class_counts.items(), data, strict=False):
             if label >= classes:
                 raise BadInput(f"field {name!r} is {label}, but there are {classes} classes")
-            row[name] = label
-        return row | {"split": split} if "split" in self.schema else row
+            record[name] = label
+        if "split" in self.schema:
+            record["split"] = split
+        return record
 
 
-def _is_pickled(name: str, start: bytes) -> bool:
-    is_pickle = start.startswith(b"\x80") and any(word in start for word in (b"label", b"filenames", b"data", b"num_"))
-    return is_pickle and bool(_PICKLE_NAME.fullmatch(name))
+def _check_batches(batches: list[_CifarFile]) -> None:
+    """Refuse batches that are of different variants, are cut short, or are given twice."""
+    variant = batches[0].variant
+    for batch in batches:
+        if batch.variant != variant:
+            raise BadInput(f"{batches[0]} and {batch} are not both CIFAR-10 or both CIFAR-100")
+        if batch.size % variant.record_bytes or not batch.size:
+            raise BadInput(
+                f"{batch}: cut short, or not CIFAR: {batch.size:,} bytes in records of {variant.record_bytes:,}"
+            )
+    for batch in batches:
+        if any(other.name == batch.name and other != batch for other in batches):
+            raise BadInput(f"{batch}: there is another {batch.name}; name the tar or its files, not both")
+
+
+def _is_pickled(name: str, head: bytes) -> bool:
+    """Return whether a file's name and first bytes are those of CIFAR's pickled form."""
+    has_cifar_key = any(word in head for word in (b"label", b"filenames", b"data", b"num_"))
+    return head.startswith(_PICKLE_MAGIC) and has_cifar_key and bool(_PICKLE_NAME.fullmatch(name))
 
 
 def _is_batch(name: str, size: int) -> bool:
-    return bool(_TEN_NAME.fullmatch(name)) or (name in _HUNDRED_NAMES and size > 0 and size % (_PIXELS + 2) == 0)
+    """Return whether a file is named like a batch. CIFAR-100's names are common ones, so its size must fit too."""
+    if _CIFAR_10_BATCH_NAME.fullmatch(name):
+        return True
+    return name in _CIFAR_100_BATCH_NAMES and size > 0 and size % _CIFAR_100.record_bytes == 0
 
 
 def _is_cifar(path: Path) -> bool:
-    if path.name.endswith(_TAR_ENDINGS):
+    """Return whether a file is a batch or a tar of them. The pickled form counts, so that its user gets advice."""
+    if path.name.endswith(TAR_SUFFIXES):
         with reading(path):
-            for member, content in islice(tar_members(path), 4):
+            for member, content in islice(tar_members(path), _TAR_MEMBERS_TO_RECOGNISE_BY):
                 name = PurePosixPath(member.name).name
-                if content and (_is_batch(name, member.size) or _is_pickled(name, content.read(64))):
+                if content and (_is_batch(name, member.size) or _is_pickled(name, content.read(_PICKLE_HEAD_BYTES))):
                     return True
         return False
-    if path.name in _HUNDRED_NAMES and path.with_name("fine_label_names.txt").exists():
+    if path.name in _CIFAR_100_BATCH_NAMES and path.with_name("fine_label_names.txt").exists():
         return True
-    return _is_pickled(path.name, first_bytes(path, 64)) or _is_batch(path.name, path.stat().st_size)
+    return _is_pickled(path.name, first_bytes(path, _PICKLE_HEAD_BYTES)) or _is_batch(path.name, path.stat().st_size)
 
 
-def _files_of(path: Path) -> Iterator[_File]:
+def _cifar_files(path: Path) -> Iterator[_CifarFile]:
+    """Yield a file itself, or the batches and lists of class names in a tar. Refuse the pickled form."""
     with reading(path):
-        if not path.name.endswith(_TAR_ENDINGS):
-            if first_bytes(path, 1) == b"\x80":  # too large for a label
-                raise BadInput(_PICKLED.format(path))
-            yield _File(path, None, path.stat().st_size)
+        if not path.name.endswith(TAR_SUFFIXES):
+            if first_bytes(path, 1) == _PICKLE_MAGIC:
+                raise BadInput(_PICKLE_MESSAGE.format(path))
+            yield _CifarFile(path, None, path.stat().st_size)
             return
         for member, content in tar_members(path):
-            file = _File(path, member.name, member.size)
-            if content and _is_pickled(file.name, content.read(64)):
-                raise BadInput(_PICKLED.format(path))
-            if content and file.name[0] != "." and (file.name.endswith(".bin") or file.name in _CLASS_FILES):
+            if content is None:
+                continue
+            file = _CifarFile(path, member.name, member.size)
+            if _is_pickled(file.name, content.read(_PICKLE_HEAD_BYTES)):
+                raise BadInput(_PICKLE_MESSAGE.format(path))
+            if file.name[0] != "." and (file.name.endswith(".bin") or file.name in _CLASS_FILES):
                 yield file
 
 
-def _class_names(file: _File) -> list[str]:
+def _read_class_names(file: _CifarFile) -> list[str]:
     with file.open() as content:
         text = content.read()
     try:

@@ -1,112 +1,144 @@
-"""IDX files, as MNIST has them: one array of images and one of labels for each split."""
+"""IDX files, as MNIST has them: a file of images and a file of labels for each split.
+
+A file is two zero bytes, a byte for the dtype, a byte for the number of dimensions, a big-endian 32-bit size for each
+dimension, and then the array.
+"""
 
 import math
 import re
 import struct
 from collections.abc import Iterator, Sequence
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from recordfmt.convert.common.binary_files import files_in, gather, holds, opened, read_exactly, with_types
+from recordfmt.convert.common.binary_files import open_binary, read_exactly
+from recordfmt.convert.common.discovery import files_in, find_files, has_matching_file
+from recordfmt.convert.common.splits import splits_note
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
 from recordfmt.schema import Field
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_NAME = re.compile(r"(.*?)[-_.]?(image|label)s?(.*?)(?:[-_.]?idx[0-9].*)?(?:\.gz)?", re.I | re.S)
+# A name such as train-images-idx3-ubyte.gz. The text before and after "images" or "labels" names the split.
+_FILE_NAME = re.compile(r"(.*?)[-_.]?(image|label)s?(.*?)(?:[-_.]?idx[0-9].*)?(?:\.gz)?", re.IGNORECASE | re.DOTALL)
 
 
-class _Array:
+class _IdxFile:
+    """One IDX file, gzipped or not, which holds one field ("image" or "label") of one split."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        with opened(path) as file:
+        with open_binary(path) as file:
             if not _is_magic(magic := file.read(4)):
                 raise BadInput(f"{path}: not an IDX file")
-            self.rows, *shape = struct.unpack(f">{magic[3]}I", read_exactly(file, 4 * magic[3], path))
+            dtype_code, dimensions = magic[2:]
+            self.rows, *shape = struct.unpack(f">{dimensions}I", read_exactly(file, 4 * dimensions, path))
         if 0 in shape:
             raise BadInput(f"{path}: the header is damaged: it gives each record the shape {shape}")
-        self._shape, self._dtype = tuple(shape), np.dtype(_DTYPES[magic[2]])
+        self._header_bytes = 4 + 4 * dimensions
+        self._shape, self._dtype = tuple(shape), np.dtype(_DTYPES[dtype_code])
         self.split, self.field = _split_and_field(path) or ("", "image" if shape else "label")
-        kind = "int64" if self.field == "label" and self._dtype.kind != "f" else self._dtype.name
-        self.type = str(Field(str(path), kind, self._shape or None))
+        item_type = "int64" if self.field == "label" and self._dtype.kind != "f" else self._dtype.name
+        self.type = str(Field(str(path), item_type, self._shape or None))
 
-    def values(self) -> Iterator[Any]:
-        size = self._dtype.itemsize * math.prod(self._shape)
-        with opened(self.path) as file:
-            file.seek(8 + 4 * len(self._shape))
+    def values(self) -> Iterator[object]:
+        """Yield each row's array or number."""
+        row_bytes = self._dtype.itemsize * math.prod(self._shape)
+        with open_binary(self.path) as file:
+            file.seek(self._header_bytes)
             for row in range(self.rows):
-                data = read_exactly(file, size, f"{self.path}, record {row}")
+                data = read_exactly(file, row_bytes, f"{self.path}, record {row}")
                 value = np.frombuffer(data, self._dtype).reshape(self._shape)
                 yield value if self._shape else value.item()
-            if file.read(1):  # this also reaches gzip's checksum
+            if file.read(1):  # reading to the end also makes gzip verify its checksum
                 raise BadInput(f"{self.path}: it holds more than the {self.rows:,} records that its header gives")
 
 
+_Split = dict[str, _IdxFile]  # the file of each field
+
+
 class IdxSource(Source):
+    """IDX files, paired by their names into splits, with the training split first."""
+
     name = "idx"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
-        files, notes = gather(paths, _is_idx, "IDX")
-        self._splits: dict[str, dict[str, _Array]] = {}
-        for array in sorted(map(_Array, files), key=lambda array: "train" not in array.split):
-            other = self._splits.setdefault(array.split, {}).setdefault(array.field, array)
-            # torchvision keeps each file both gzipped and not.
-            if str(other.path).removesuffix(".gz") != str(array.path).removesuffix(".gz"):
-                raise BadInput(f"{other.path} and {array.path} both hold {array.field}s; convert them one by one")
-        schemas = [_complete(arrays) for arrays in self._splits.values()]
-        if any(schema != schemas[0] for schema in schemas):
-            raise BadInput(f"the splits differ, so convert them apart: {dict(zip(self._splits, schemas, strict=True))}")
-        schema = schemas[0]
+        found, notes = find_files(paths, _is_idx, "IDX")
+        self._splits = _group_by_split(found)
+        schemas = {}
+        for name, split in self._splits.items():
+            _add_missing_partner(split)
+            schemas[name] = _schema_of(split)
+        schema = next(iter(schemas.values()))
+        if any(other != schema for other in schemas.values()):
+            raise BadInput(f"the splits differ, so convert them apart: {schemas}")
         if "label" not in schema:
-            notes.append(f"found no labels file beside {files[0]}, so there is no field 'label'")
+            notes.append(f"found no labels file beside {found[0]}, so there is no field 'label'")
         if len(self._splits) > 1:
-            schema["split"], self.index = "string", ["split"]
-            notes.append(f"converted the splits {', '.join(self._splits)}: the field 'split' tells them apart")
-        self.schema, self.notes = with_types(schema, options), notes
-        self.companions = [array.path for arrays in self._splits.values() for array in arrays.values()]
-        self.total = sum(arrays["image"].rows for arrays in self._splits.values())
+            schema["split"] = "string"
+            self.index = ["split"]
+            notes.append(splits_note(self._splits))
+        self.schema = options.override(schema)
+        self.notes = notes
+        self.companions = [file.path for split in self._splits.values() for file in split.values()]
+        self.total = sum(split["image"].rows for split in self._splits.values())
 
     @staticmethod
     def recognises(path: Path) -> bool:
-        return holds(path, _is_idx)
+        return has_matching_file(path, _is_idx)
 
     def items(self) -> Iterator[Item]:
-        for split, arrays in self._splits.items():
-            shared = {"split": split} if "split" in self.schema else {}
-            for row, values in enumerate(zip(*(array.values() for array in arrays.values()), strict=True)):
-                record = dict(zip(arrays, values, strict=True), **shared)
-                yield Item(f"{arrays['image'].path}, record {row}", partial(dict, record))
+        for name, split in self._splits.items():
+            for row, values in enumerate(zip(*(file.values() for file in split.values()), strict=True)):
+                record = dict(zip(split, values, strict=True))
+                if "split" in self.schema:
+                    record["split"] = name
+                yield Item.ready(f"{split['image'].path}, record {row}", record)
 
 
-def _is_magic(start: bytes) -> bool:
-    return len(start) == 4 and start[:2] == b"\0\0" and start[2] in _DTYPES and 1 <= start[3] <= 4
+def _is_magic(head: bytes) -> bool:
+    return len(head) == 4 and head[:2] == b"\0\0" and head[2] in _DTYPES and 1 <= head[3] <= 4
 
 
 def _is_idx(path: Path) -> bool:
     if re.search(r"idx[0-9]-ubyte(\.gz)?$", path.name):
         return True
-    with opened(path) as file:
+    with open_binary(path) as file:
         return _is_magic(file.read(4))
 
 
 def _split_and_field(path: Path) -> tuple[str, str] | None:
-    if not (found := _NAME.fullmatch(path.name)):
+    """Return the split and the field that a file's name tells, if it tells them. MNIST's "t10k" is "test"."""
+    if not (match := _FILE_NAME.fullmatch(path.name)):
         return None
-    split = found[1] + found[3]
-    return "test" if split == "t10k" else split, found[2].lower()
+    split = match[1] + match[3]
+    return "test" if split == "t10k" else split, match[2].lower()
 
 
-def _complete(arrays: dict[str, _Array]) -> dict[str, str]:
-    """Adds the partner of a lone file, and gives the schema."""
-    lone = next(iter(arrays.values()))
-    for field in {"image", "label"} - arrays.keys():
-        beside = (file for file in files_in(lone.path.parent) if _split_and_field(file) == (lone.split, field))
+def _group_by_split(paths: list[Path]) -> dict[str, _Split]:
+    """Open the files and group them by the name of their split, with the training splits first."""
+    splits: dict[str, _Split] = {}
+    for file in sorted(map(_IdxFile, paths), key=lambda file: "train" not in file.split):
+        other = splits.setdefault(file.split, {}).setdefault(file.field, file)
+        # torchvision keeps each file both gzipped and not, which is no conflict.
+        if str(other.path).removesuffix(".gz") != str(file.path).removesuffix(".gz"):
+            raise BadInput(f"{other.path} and {file.path} both hold {file.field}s; convert them one by one")
+    return splits
+
+
+def _add_missing_partner(split: _Split) -> None:
+    """If a split has only its images or only its labels, look for the other file in the same folder and add it."""
+    lone = next(iter(split.values()))
+    for field in {"image", "label"} - split.keys():
+        beside = (path for path in files_in(lone.path.parent) if _split_and_field(path) == (lone.split, field))
         if partner := next(filter(_is_idx, beside), None):
-            arrays[field] = _Array(partner)
-    if "image" not in arrays:
-        raise BadInput(f"{lone.path}: found no images file for these labels; name both")
-    if len({array.rows for array in arrays.values()}) > 1:
-        raise BadInput(" but ".join(f"{array.path} has {array.rows:,} {array.field}s" for array in arrays.values()))
-    return {field: arrays[field].type for field in sorted(arrays)}
+            split[field] = _IdxFile(partner)
+
+
+def _schema_of(split: _Split) -> dict[str, str]:
+    """Return the type of each field of a split, having checked that it has images, and as many as it has labels."""
+    if "image" not in split:
+        raise BadInput(f"{split['label'].path}: found no images file for these labels; name both")
+    if len({file.rows for file in split.values()}) > 1:
+        raise BadInput(" but ".join(f"{file.path} has {file.rows:,} {file.field}s" for file in split.values()))
+    return {field: split[field].type for field in sorted(split)}

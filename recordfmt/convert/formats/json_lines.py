@@ -1,40 +1,48 @@
-"""JSON Lines. Files are read twice, since any line may add a field or change its type."""
+"""JSON Lines files, which hold one JSON object on each line."""
 
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from recordfmt import limits
-from recordfmt.convert.common.json_values import Values, parse_json, reader_for
-from recordfmt.convert.common.table_files import is_table, names_and_labels, table_files
+from recordfmt.convert.common.indexing import file_name_and_label_fields
+from recordfmt.convert.common.json_values import json_value_reader, parse_json
+from recordfmt.convert.common.table_files import find_table_files, is_table
 from recordfmt.convert.common.text_files import encoding_problem, open_text
-from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
+from recordfmt.convert.common.value_profile import ValueProfile
+from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions
 from recordfmt.schema import Field
 
 _SUFFIXES = (".jsonl", ".ndjson")
-_DOCUMENT = re.compile(r"\s*(\[\s*\{|[\[{]\s*$)")
+# How a file starts that is one JSON document: with an array of objects, or with a bracket alone on its line.
+_DOCUMENT_START = re.compile(r"\s*(\[\s*\{|[\[{]\s*$)")
 
 
 class JsonLinesSource(Source):
+    """JSON Lines files, with a field for each key. They are read twice, as any line may add a field or widen a type."""
+
     name = "jsonl"
+    takes_encoding = True
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
-        notes: list[str] = []
-        self._files, self._encoding = table_files(paths, _SUFFIXES, notes), options.text.encoding
-        seen, rows = self._scan()
-        self.schema = {
-            name: options.types.get(name) or values.spelling() + "?" * (values.filled < rows)
-            for name, values in seen.items()
-        }
-        self._readers = {name: reader_for(Field.parse(name, kind)) for name, kind in self.schema.items()}
-        for name, values in seen.items():
-            if name not in options.types and values.is_mixed:
+        self._files, notes = find_table_files(paths, _SUFFIXES)
+        self._encoding = options.text.encoding
+        profiles, good_rows, bad_rows = self._scan()
+        self.total = good_rows + bad_rows
+        self.schema = {}
+        for name, profile in profiles.items():
+            if name in options.types:
+                self.schema[name] = options.types[name]
+                continue
+            self.schema[name] = f"{profile.spelling()}?" if profile.non_nulls < good_rows else profile.spelling()
+            if profile.is_mixed:
                 notes.append(f"field {name!r} has values of several types, so it is msgpack, which keeps each as it is")
-        if rows == 1 and set(self.schema.values()) <= {"msgpack"}:
+        self._readers = {name: json_value_reader(Field.parse(name, spelling)) for name, spelling in self.schema.items()}
+        if good_rows == 1 and set(self.schema.values()) <= {"msgpack"}:
             notes.append("there is one record; if this is a table, pandas needs to_json(orient='records', lines=True)")
-        self.notes, self.index = notes, names_and_labels(self.schema)
+        self.notes = notes
+        self.index = file_name_and_label_fields(self.schema)
 
     @staticmethod
     def recognises(path: Path) -> bool:
@@ -45,10 +53,11 @@ class JsonLinesSource(Source):
             yield Item(place, partial(self._load, line))
 
     def _lines(self) -> Iterator[tuple[str, str]]:
+        """Yield the place and the text of each line that is not blank."""
         for file in self._files:
             with open_text(file, self._encoding, None) as lines:
                 for number, line in enumerate(lines, 1):
-                    if number == 1 and (start := _DOCUMENT.match(line)):
+                    if number == 1 and (start := _DOCUMENT_START.match(line)):
                         command = "jq -c '.[]'" if "[" in start[0] else "jq -c ."
                         raise BadInput(
                             f"{file} is one JSON document, not an object on each line; `{command}` makes those"
@@ -56,41 +65,46 @@ class JsonLinesSource(Source):
                     if not line.isspace():
                         yield f"{file}, line {number}", line
 
-    def _parse(self, line: str) -> dict[str, Any]:
+    def _parse(self, line: str) -> dict[str, object]:
+        """Return the object on a line, or raise `BadInput`."""
         if problem := encoding_problem(line, self._encoding):
             raise BadInput(problem)
         try:
-            record = parse_json(line)
+            parsed = parse_json(line)
         except ValueError as error:
             raise BadInput(f"not valid JSON: {error}") from None
-        if type(record) is not dict:
+        if type(parsed) is not dict:
             raise BadInput(f"expected one JSON object on each line, not {line.strip()[:30]}")
-        return record
+        return parsed
 
-    def _scan(self) -> tuple[dict[str, Values], int]:
-        seen: dict[str, Values] = {}
-        rows, bad_rows, first_problem = 0, 0, None
+    def _scan(self) -> tuple[dict[str, ValueProfile], int, int]:
+        """Read every line, and return a profile of each key's values and the numbers of good and of bad rows."""
+        profiles: dict[str, ValueProfile] = {}
+        good_rows, bad_rows, first_problem = 0, 0, None
         for place, line in self._lines():
             try:
-                record = self._parse(line)
-            except BadInput as error:
-                bad_rows, first_problem = bad_rows + 1, first_problem or f"{place}: {error}"
+                parsed = self._parse(line)
+            except BadInput as error:  # it is raised again when the row is loaded
+                bad_rows += 1
+                first_problem = first_problem or f"{place}: {error}"
                 continue
-            rows += 1
-            for name, value in record.items():
-                (seen.get(name) or seen.setdefault(name, Values())).see(value)
-            if len(seen) > limits.FIELDS:
+            good_rows += 1
+            for name, value in parsed.items():
+                if name not in profiles:
+                    profiles[name] = ValueProfile()
+                profiles[name].add(value)
+            if len(profiles) > limits.FIELDS:
                 raise BadInput(f"{place}: the lines so far have more than {limits.FIELDS:,} different keys")
-        if not seen:
+        if not profiles:
             raise BadInput(first_problem or f"{self._files[0]} has no fields")
-        self.total = rows + bad_rows
-        return seen, rows
+        return profiles, good_rows, bad_rows
 
-    def _load(self, line: str) -> dict[str, Any]:
-        given, record = self._parse(line), {}
+    def _load(self, line: str) -> Record:
+        """Return a line's record, with None for each key that it lacks."""
+        parsed, record = self._parse(line), {}
         for name, read in self._readers.items():
             try:
-                record[name] = read(given.get(name))
+                record[name] = read(parsed.get(name))
             except (ValueError, RecursionError) as error:
                 raise BadInput(f"field {name!r}: {error}") from None
         return record

@@ -4,24 +4,29 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path, PurePath
-from typing import Any
 
-from recordfmt.convert.common.binary_files import first_bytes, reading, with_types
-from recordfmt.convert.common.table_files import names_and_labels
+from recordfmt.convert.common.binary_files import first_bytes, reading
+from recordfmt.convert.common.indexing import file_name_and_label_fields
 from recordfmt.convert.formats.csv.source import CsvSource
-from recordfmt.convert.formats.image_folder.source import ImageFolderSource, count_images
+from recordfmt.convert.formats.image_folder.source import ImageFolderSource
+from recordfmt.convert.formats.image_folder.walking import count_images
 from recordfmt.convert.formats.json_lines import JsonLinesSource
-from recordfmt.convert.source import BadInput, Item, Source, SourceOptions, TextOptions
+from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions, TextOptions
 from recordfmt.export.description import Description
 from recordfmt.export.folder import DESCRIPTION, FILE_TYPES, LISTING
 from recordfmt.schema import Schema
 
-_PATH_COLUMN = "file_name"  # in a folder that was not exported
-_HEAD_BYTES = 1 << 16
+_IMAGE_PATH_COLUMN = "file_name"  # as Hugging Face calls it
+_FIRST_LINE_BYTES = 1 << 16
 
 
 class ListedFolderSource(Source):
+    """A table whose rows name files in the same folder. Another source reads the table, and this one adds the files."""
+
     name = "folder"
+
+    _table: Source
+    _path_columns: dict[str, str]  # for each field that holds a file, the table's column with that file's path
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
         if len(paths) > 1:
@@ -36,14 +41,26 @@ class ListedFolderSource(Source):
             self._open_images(options)
         self.total = self._table.total
 
+    @staticmethod
+    def recognises(path: Path) -> bool:
+        if (path / DESCRIPTION).is_file() and (path / LISTING).is_file():
+            return True
+        return _find_image_listing(path) is not None and ImageFolderSource.recognises(path)
+
+    def items(self) -> Iterator[Item]:
+        for item in self._table.items():
+            yield Item(item.place, partial(self._load, item))
+
     def _open_export(self, options: SourceOptions) -> None:
-        export = _export_description(self._folder / DESCRIPTION)
-        self.schema = with_types(export.schema, options)
-        self.index, self.indexes_scalars, self.metadata = export.indexed, False, export.metadata
-        files = [field for field in Schema.parse(self.schema) if field.type in FILE_TYPES]
-        self._path_columns = {field.name: field.name for field in files}
-        types = self.schema | {field.name: str(dataclasses.replace(field, type="string")) for field in files}
-        self._table: Source = JsonLinesSource([self._folder / LISTING], SourceOptions(types))
+        """Open a folder from `recordfmt export`, whose description gives the schema, the index and the metadata."""
+        description = _read_description(self._folder / DESCRIPTION)
+        self.schema = options.override(description.schema)
+        self.index, self.indexes_scalars = description.indexed, False
+        self.metadata = description.metadata
+        file_fields = [field for field in Schema.parse(self.schema) if field.type in FILE_TYPES]
+        self._path_columns = {field.name: field.name for field in file_fields}
+        path_types = {field.name: str(dataclasses.replace(field, type="string")) for field in file_fields}
+        self._table = JsonLinesSource([self._folder / LISTING], SourceOptions(self.schema | path_types))
         if self._table.schema.keys() != self.schema.keys():
             raise BadInput(
                 f"{self._folder / LISTING} has the fields {list(self._table.schema)}, but {DESCRIPTION} beside it "
@@ -51,42 +68,35 @@ class ListedFolderSource(Source):
             )
 
     def _open_images(self, options: SourceOptions) -> None:
-        listing = _listing_of_images(self._folder)
+        """Open a folder of images with a metadata.jsonl or metadata.csv, whose columns become fields."""
+        listing = _find_image_listing(self._folder)
         if listing is None:
-            raise BadInput(f"{self._folder} has no {LISTING} or metadata.csv with a column {_PATH_COLUMN!r}")
-        kind = CsvSource if listing.suffix == ".csv" else JsonLinesSource
-        types = {**options.types, _PATH_COLUMN: "string"}
-        self._table = kind([listing], SourceOptions(types, text=TextOptions(header=True)))
-        if _PATH_COLUMN not in self._table.schema or "image" in self._table.schema:
+            raise BadInput(f"{self._folder} has no {LISTING} or metadata.csv with a column {_IMAGE_PATH_COLUMN!r}")
+        table_kind = CsvSource if listing.suffix == ".csv" else JsonLinesSource
+        types = {**options.types, _IMAGE_PATH_COLUMN: "string"}
+        self._table = table_kind([listing], SourceOptions(types, text=TextOptions(header=True)))
+        if _IMAGE_PATH_COLUMN not in self._table.schema or "image" in self._table.schema:
             raise BadInput(
-                f"{listing} needs a column {_PATH_COLUMN!r} and none named 'image'; --from images leaves it out"
+                f"{listing} needs a column {_IMAGE_PATH_COLUMN!r} and none named 'image'; --from images leaves it out"
             )
-        self.schema = with_types({"image": "image", **self._table.schema}, options)
-        self.index = names_and_labels(self.schema)
-        self._path_columns = {"image": _PATH_COLUMN}
+        self.schema = options.override({"image": "image", **self._table.schema})
+        self.index = file_name_and_label_fields(self.schema)
+        self._path_columns = {"image": _IMAGE_PATH_COLUMN}
         self.notes = list(self._table.notes)
         if (images := count_images(self._folder)) > (rows := self._table.total or 0):
             self.notes.append(f"left out the images that {listing} does not list: it has {rows:,} rows for {images:,}")
 
-    @staticmethod
-    def recognises(path: Path) -> bool:
-        if (path / DESCRIPTION).is_file() and (path / LISTING).is_file():
-            return True
-        return _listing_of_images(path) is not None and ImageFolderSource.recognises(path)
+    def _load(self, table_item: Item) -> Record:
+        """Return a row of the table together with the content of the files that it names."""
+        row = table_item.load()
+        return {**row, **{name: self._read_listed(row[column]) for name, column in self._path_columns.items()}}
 
-    def items(self) -> Iterator[Item]:
-        for item in self._table.items():
-            yield Item(item.place, partial(self._load, item))
-
-    def _load(self, item: Item) -> dict[str, Any]:
-        row = item.load()
-        return {**row, **{name: self._read(row[column]) for name, column in self._path_columns.items()}}
-
-    def _read(self, name: Any) -> Any:
+    def _read_listed(self, name: object) -> object:
+        """Return the bytes of the file that a cell names, a list of them for a list of names, or None for None."""
         if name is None:
             return None
         if isinstance(name, list):
-            return list(map(self._read, name))
+            return list(map(self._read_listed, name))
         # A table from elsewhere must not draw the user's other files into the dataset.
         if not isinstance(name, str) or PurePath(name).anchor or ".." in PurePath(name).parts or "\0" in name:
             raise BadInput(f"expected the path of a file within {self._folder}, got {name!r:.80}")
@@ -98,14 +108,15 @@ class ListedFolderSource(Source):
         raise BadInput(f"there is no file {file}")
 
 
-def _listing_of_images(folder: Path) -> Path | None:
+def _find_image_listing(folder: Path) -> Path | None:
+    """Return the folder's metadata table, if it has one whose first line mentions the column of image paths."""
     for file in (folder / LISTING, folder / "metadata.csv"):
-        if file.is_file() and _PATH_COLUMN.encode() in first_bytes(file, _HEAD_BYTES).partition(b"\n")[0]:
+        if file.is_file() and _IMAGE_PATH_COLUMN.encode() in first_bytes(file, _FIRST_LINE_BYTES).partition(b"\n")[0]:
             return file
     return None
 
 
-def _export_description(file: Path) -> Description:
+def _read_description(file: Path) -> Description:
     with reading(file):
         text = file.read_bytes()
     try:

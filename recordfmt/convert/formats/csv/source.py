@@ -1,44 +1,57 @@
-"""CSV and TSV. Files are read twice, since any row may change a column's type."""
+"""Read CSV and TSV files as records."""
 
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from recordfmt.arguments import choice
-from recordfmt.convert.common.table_files import is_table, listed, names_and_labels, refuse, table_files
-from recordfmt.convert.common.text_cells import Column, cell_reader, kind_of
+from recordfmt.convert.common.indexing import file_name_and_label_fields
+from recordfmt.convert.common.notes import short_list
+from recordfmt.convert.common.table_files import find_table_files, is_table
+from recordfmt.convert.common.text_cells import cell_reader
 from recordfmt.convert.common.text_files import encoding_problem, open_text
-from recordfmt.convert.formats.csv.layout import Layout, Row, find_layouts
-from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
+from recordfmt.convert.formats.csv.column_types import FINITE_NUMBER_KINDS, CsvColumnProfile, cell_kind
+from recordfmt.convert.formats.csv.dialect import CsvRow
+from recordfmt.convert.formats.csv.layout import Layout, find_layouts
+from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions
 from recordfmt.schema import Field
 
 _SUFFIXES = (".csv", ".tsv", ".tab")
-_TOTALS = ("total", "totals", "grand total", "sum")
+_WORDS_FOR_TOTALS = ("total", "totals", "grand total", "sum")
+_EXAMPLE_CHARACTERS = 100
+
+# A column's position in its file, the name of its field, and the function that parses its cells.
+_CellReader = tuple[int, str, Callable[[str], object]]
 
 
 class CsvSource(Source):
+    """CSV or TSV files, joined by column name. They are read twice, as any row may change a column's type."""
+
     name = "csv"
+    aliases = ("tsv",)
+    takes_encoding = takes_csv_options = True
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
         choice("decimal", options.text.decimal, (None, ".", ","))
-        self._text, self._nulls = options.text, {"", *options.text.null}
-        self._notes: list[str] = []
-        self._layouts = find_layouts(table_files(paths, _SUFFIXES, self._notes), self._text)
-        self._columns: dict[str, Column] = {}
-        self._rows = self._bad_rows = 0
+        self._options = options.text
+        self._null_cells = {"", *options.text.null}
+        files, self._notes = find_table_files(paths, _SUFFIXES)
+        self._layouts = find_layouts(files, self._options)
+        self._profiles: dict[str, CsvColumnProfile] = {}
+        self._good_rows = self._bad_rows = 0
         for layout in self._layouts:
             self._scan(layout)
-        if not self._columns:
+            self._refuse_numeric_header(layout)
+        if not self._profiles:
             raise BadInput(f"{self._layouts[0].path} is empty")
-        self.schema = {name: options.types.get(name) or self._settle(name) for name in self._columns}
-        self.total, self.notes = self._rows + self._bad_rows, self._notes
-        self._fields = {name: Field.parse(name, kind) for name, kind in self.schema.items()}
-        self.index = names_and_labels(self.schema)
-        # An empty cell is all that CSV has for empty text.
-        self._texts = {name for name, kind in self.schema.items() if kind == "string"}
-        self._note_layouts()
+        self.schema = {name: options.types.get(name) or self._infer_type(name) for name in self._profiles}
+        self.total = self._good_rows + self._bad_rows
+        self.index = file_name_and_label_fields(self.schema)
+        self.notes = [*self._notes, *self._title_notes(), *self._header_notes()]
+        self._fields = {name: Field.parse(name, spelling) for name, spelling in self.schema.items()}
+        # CSV writes None and empty text alike, so an empty cell is empty text in a field that cannot be None.
+        self._non_null_text_fields = {name for name, spelling in self.schema.items() if spelling == "string"}
 
     @staticmethod
     def recognises(path: Path) -> bool:
@@ -46,112 +59,128 @@ class CsvSource(Source):
 
     def items(self) -> Iterator[Item]:
         for layout in self._layouts:
-            names = enumerate(_field_names(layout))
-            readers = [(at, n, cell_reader(self._fields[n], self._text.decimal)) for at, n in names if n in self.schema]
-            for row in self._data(layout):
-                load = partial(refuse, row.problem) if row.problem else partial(self._load, readers, row.cells)
-                yield Item(row.place(layout.path), load)
+            readers = [
+                (position, name, cell_reader(self._fields[name], self._options.decimal))
+                for position, name in enumerate(layout.field_names())
+                if name in self.schema
+            ]
+            for row in self._data_rows(layout):
+                if row.problem:
+                    yield Item.bad(row.place(layout.path), row.problem)
+                else:
+                    yield Item(row.place(layout.path), partial(self._load, readers, row.cells))
 
-    def _load(self, readers: list[tuple[int, str, Callable[[str], Any]]], cells: list[str]) -> dict[str, Any]:
-        record, nulls = dict.fromkeys(self.schema), self._nulls
-        for at, name, read in readers:
-            if (cell := cells[at]) not in nulls or (not cell and name in self._texts):
+    def _load(self, readers: list[_CellReader], cells: list[str]) -> Record:
+        """Return a row's record, with None for each column that its file lacks."""
+        record, null_cells = dict.fromkeys(self.schema), self._null_cells
+        for position, name, read in readers:
+            cell = cells[position]
+            if cell not in null_cells or (not cell and name in self._non_null_text_fields):
                 try:
                     record[name] = read(cell)
                 except ValueError:
                     raise BadInput(f"field {name!r}: expected {self.schema[name]}, got {reprlib.repr(cell)}") from None
         return record
 
-    def _data(self, layout: Layout) -> Iterator[Row]:
-        width, encoding = len(layout.names), self._text.encoding
-        cells = f"{width} cell{'s' * (width != 1)}"
+    def _data_rows(self, layout: Layout) -> Iterator[CsvRow]:
+        """Yield the rows below a file's header. One with the wrong width or encoding comes with a `problem`."""
+        width, encoding = len(layout.headings), self._options.encoding
+        expected = "expected 1 cell" if width == 1 else f"expected {width} cells"
         with open_text(layout.path, encoding, "") as lines:
             for row in layout.dialect.rows(lines):
-                if row.line < layout.first_line:
+                if row.line < layout.first_data_line:
                     continue
                 text = "".join(row.cells)
-                # A line with nothing on it is no row, but one of empty cells is.
+                # A line with nothing on it is no row, but a full line of empty cells is one.
                 if not (row.problem or text.strip() or len(row.cells) == width > 0):
                     continue
                 problem = row.problem or encoding_problem(text, encoding)
                 if not problem and (len(row.cells) < width or any(row.cells[width:])):
-                    problem = (
-                        f"expected {cells}, found {len(row.cells)} with the --delimiter {layout.dialect.delimiter!r}"
-                    )
+                    problem = f"{expected}, found {len(row.cells)} with the --delimiter {layout.dialect.delimiter!r}"
                 yield row._replace(problem=problem) if problem else row
 
     def _scan(self, layout: Layout) -> None:
-        names, mark, nulls = _field_names(layout), self._text.decimal, self._nulls
-        columns = [self._columns.get(name) or Column() for name in names]
-        empty_rows, blank_lines, last = 0, 0, Row(0, layout.first_line - 1, [])
-        for row in self._data(layout):
-            blank_lines, last = blank_lines + row.line - last.last_line - 1, row
+        """Read one file, to add its cells to the columns' profiles, count its rows and note any odd ones."""
+        names, decimal_mark, null_cells = layout.field_names(), self._options.decimal, self._null_cells
+        profiles = [self._profiles.get(name) or CsvColumnProfile() for name in names]
+        empty_rows = blank_lines = 0
+        previous = CsvRow(0, layout.first_data_line - 1, [])
+        for row in self._data_rows(layout):
+            blank_lines += row.line - previous.last_line - 1
+            previous = row
             if row.problem:
                 self._bad_rows += 1
                 continue
-            self._rows += 1
-            empty_rows += not any(row.cells)
-            for column, cell in zip(columns, row.cells, strict=False):
-                if cell not in nulls:
-                    column.filled += 1
-                    if (kind := kind_of(cell, mark)) not in column.kinds:
-                        column.kinds[kind] = cell[:100], row.place(layout.path)
-        if empty_rows and len(names) > 1:
-            self._notes.append(f"{layout.path}: rows of empty cells are kept, as all None: {empty_rows:,}")
-        if blank_lines and len(names) == 1:
-            self._notes.append(f"{layout.path}: blank lines are left out, and not read as None: {blank_lines:,}")
-        if last.cells and last.cells[0].strip(" :").lower() in _TOTALS and not last.problem:
-            self._notes.append(f"{last.place(layout.path)} may be a row of totals, and is kept as a record")
-        for name, title, column in zip(names, layout.names, columns, strict=True):
-            if title or column.filled or self._text.header is False:  # spreadsheets save empty columns too
-                self._columns[name] = column
-        numbers = [title for title in layout.names if kind_of(title, mark) in ("int", "float", "either")]
-        if numbers and self._text.header is None:
-            raise BadInput(
-                f"{layout.path}, line {layout.first_line - 1}: this row has the number {numbers[0]}, so it may be data "
-                "rather than the columns' names; say which with --no-header or --header"
-            )
+            self._good_rows += 1
+            if not any(row.cells):
+                empty_rows += 1
+            for profile, cell in zip(profiles, row.cells, strict=False):
+                if cell not in null_cells:
+                    profile.non_nulls += 1
+                    if (kind := cell_kind(cell, decimal_mark)) not in profile.examples:
+                        profile.examples[kind] = cell[:_EXAMPLE_CHARACTERS], row.place(layout.path)
+        self._notes += _row_notes(layout, empty_rows, blank_lines, previous)
+        for name, heading, profile in zip(names, layout.headings, profiles, strict=True):
+            # Spreadsheets also save columns that have neither a heading nor a cell, and those are no fields.
+            if heading or profile.non_nulls or self._options.header is False:
+                self._profiles[name] = profile
 
-    def _settle(self, name: str) -> str:
-        column = self._columns[name]
-        has_commas = any("comma" in other.kinds and "text" not in other.kinds for other in self._columns.values())
+    def _refuse_numeric_header(self, layout: Layout) -> None:
+        """Refuse a header with a number in it, unless the user has said whether the file has a header."""
+        if self._options.header is not None:
+            return
+        for heading in layout.headings:
+            if cell_kind(heading, self._options.decimal) in FINITE_NUMBER_KINDS:
+                raise BadInput(
+                    f"{layout.path}, line {layout.first_data_line - 1}: this row has the number {heading}, so it may "
+                    "be data rather than the columns' names; say which with --no-header or --header"
+                )
+
+    def _infer_type(self, name: str) -> str:
+        """Return a column's type, and note it if that may be a surprise."""
+        profile = self._profiles[name]
+        has_commas = any(other.has_numbers_with_commas for other in self._profiles.values())
         has_semicolons = any(layout.dialect.delimiter == ";" for layout in self._layouts)
-        kind, note = column.settle(name, self._text.decimal is None and (has_commas or has_semicolons))
-        self._notes += [note] if note else []
-        has_none = column.filled < self._rows or ("blank" in column.kinds and kind != "string")
-        return kind + "?" * has_none
+        points_may_group = self._options.decimal is None and (has_commas or has_semicolons)
+        spelling, note = profile.infer_type(name, points_may_group)
+        if note:
+            self._notes.append(note)
+        has_none = profile.non_nulls < self._good_rows or ("blank" in profile.examples and spelling != "string")
+        return f"{spelling}?" if has_none else spelling
 
-    def _note_layouts(self) -> None:
+    def _title_notes(self) -> Iterator[str]:
+        """Yield a note on the title rows that were left out, if there are any."""
         titles = [
             f"{reprlib.repr(' '.join(row.cells).strip())} at {row.place(layout.path)}"
             for layout in self._layouts
             for row in layout.titles
         ]
         if titles:
-            self._notes.append(f"left out, as titles above the header: {listed(titles)}")
+            yield f"left out, as titles above the header: {short_list(titles)}"
+
+    def _header_notes(self) -> Iterator[str]:
+        """Yield notes on the columns that each file lacks, leaves unnamed or names twice."""
         for layout in self._layouts:
-            names = _field_names(layout)
-            if layout.names and (missing := [repr(name) for name in self.schema if name not in names]):
-                self._notes.append(f"{layout.path} has no column {listed(missing)}, so its rows have None there")
-            pairs = list(zip(layout.names, names, strict=True))
-            unnamed = [new for old, new in pairs[1:] if not old and new in self.schema]  # pandas's index has none
-            if unnamed and self._text.header is not False:
-                self._notes.append(
-                    f"{layout.path}, line {layout.first_line - 1} is read as the header, but has no name for "
-                    f"{listed(unnamed)}; if the names are on the next line, delete this one"
+            names = layout.field_names()
+            if layout.headings and (missing := [repr(name) for name in self.schema if name not in names]):
+                yield f"{layout.path} has no column {short_list(missing)}, so its rows have None there"
+            columns = list(zip(layout.headings, names, strict=True))
+            # A first column with no heading is no surprise: pandas writes its index so.
+            unnamed = [name for heading, name in columns[1:] if not heading and name in self.schema]
+            if unnamed and self._options.header is not False:
+                yield (
+                    f"{layout.path}, line {layout.first_data_line - 1} is read as the header, but has no name for "
+                    f"{short_list(unnamed)}; if the names are on the next line, delete this one"
                 )
-            if renamed := [repr(new) for old, new in pairs if old and old != new]:
-                self._notes.append(f"{layout.path} repeats names, so the later columns are {listed(renamed)}")
+            if renamed := [repr(name) for heading, name in columns if heading and heading != name]:
+                yield f"{layout.path} repeats names, so the later columns are {short_list(renamed)}"
 
 
-def _field_names(layout: Layout) -> list[str]:
-    names: dict[str, None] = {}
-    taken = set(layout.names)
-    for at, title in enumerate(layout.names):
-        name = stem = title or f"column{at}"
-        count = 1
-        while name in names or (name != title and name in taken):
-            count += 1
-            name = f"{stem}_{count}"
-        names[name] = None
-    return list(names)
+def _row_notes(layout: Layout, empty_rows: int, blank_lines: int, last_row: CsvRow) -> Iterator[str]:
+    """Yield notes on the rows of a file that the user may have meant otherwise."""
+    if empty_rows and len(layout.headings) > 1:
+        yield f"{layout.path}: rows of empty cells are kept, as all None: {empty_rows:,}"
+    if blank_lines and len(layout.headings) == 1:
+        yield f"{layout.path}: blank lines are left out, and not read as None: {blank_lines:,}"
+    if last_row.cells and last_row.cells[0].strip(" :").lower() in _WORDS_FOR_TOTALS and not last_row.problem:
+        yield f"{last_row.place(layout.path)} may be a row of totals, and is kept as a record"

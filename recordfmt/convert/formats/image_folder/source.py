@@ -1,104 +1,141 @@
-"""Folders of image files, labelled by their folders, by a label map, or not at all."""
+"""Read folders of image files as records, labelled by their folders, by a label map, or not at all."""
 
-import os
-import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
-from pathlib import Path, PurePosixPath
-from typing import Any
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
 
-from recordfmt.convert.common.binary_files import SPLITS, LeftOut, reading, with_types
-from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
+from recordfmt.convert.common.notes import Tally
+from recordfmt.convert.common.splits import SPLIT_NAMES
+from recordfmt.convert.formats.image_folder.labels import names_for_label_map, number_classes, read_label_map
+from recordfmt.convert.formats.image_folder.walking import (
+    Parts,
+    folders_in,
+    is_image_name,
+    is_visible_folder,
+    names_in,
+    walk,
+)
+from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions
 
-_IMAGE_NAME = re.compile(r"[^.].*\.(jpe?g|jpe|jfif|png|webp|gif|bmp|tiff?|p[pgbn]m|jp2|j2k|avif)", re.I | re.S)
-_MAP_LINE = re.compile(r'("?)(.+?)\1(?:\s*[,;]\s*|\s+)("?)(-?[0-9]{1,18})(?:\.0)?\3')
-_HEADER = re.compile(r"[^.]+[\s,;][^.]+")  # no file's name
+_FILES_TO_RECOGNISE_BY = 1000
 
-_Parts = tuple[str, ...]
+
+class _Tree(NamedTuple):
+    """The arrangement of a source's folders.
+
+    Attributes:
+        top_level: The files and folders at the top: the contents of the one folder named, or else the paths named.
+        is_flat: Whether there is no folder among them.
+        has_splits: Whether the top folders are splits, with the class folders inside them.
+        classes: The names of the class folders, sorted.
+    """
+
+    top_level: list[Path]
+    is_flat: bool
+    has_splits: bool
+    classes: list[str]
+
+    def files(self) -> Iterator[tuple[Path, Parts]]:
+        """Yield every file, whether it is an image or not, with its parts."""
+        for top in self.top_level:
+            if is_visible_folder(top):
+                yield from walk(top, (top.name,))
+            else:
+                yield top, (top.name,)
+
+    def class_of(self, parts: Parts) -> str | None:
+        """Return the name of the class folder that holds a file, or None if it is in none."""
+        depth = 1 if self.has_splits else 0
+        return parts[depth] if len(parts) > depth + 1 else None
+
+
+class _Survey(NamedTuple):
+    """What a pass over the file names has found."""
+
+    images: int
+    has_unlabelled: bool
+    has_top_level_images: bool
+    notes: list[str]
 
 
 class ImageFolderSource(Source):
+    """Image files in folders. Each is stored byte for byte, with its relative path and any label and split."""
+
     name = "images"
+    takes_label_map = True
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
-        # "." and ".." have no name to give a class.
-        named = list({path.resolve(): path.resolve() if path.name in ("", "..") else path for path in paths}.values())
-        is_root = len(named) == 1 and named[0].is_dir()
-        self._tops = [named[0] / name for name in _names_in(named[0])] if is_root else named
-        folders = list(filter(_is_folder, self._tops))
-        self._is_flat = not folders
-        are_splits = bool(folders) and all(folder.name.lower() in SPLITS for folder in folders)
-        self._has_splits = are_splits or (not is_root and any(map(_holds_classes, folders)))
-        if self._has_splits:
-            folders = [inner for folder in folders for inner in _folders_in(folder)]
+        self._tree = _find_tree(paths)
         self._label_map = options.label_map
-        classes = sorted({folder.name for folder in folders})
-        notes: list[str] = []
-        self._labels = _read_map(options.label_map, notes) if options.label_map else _numbered(classes, notes)
-
-        strays = LeftOut("left out files that are hidden or not named as images")
-        unlabelled = LeftOut("images outside the class folders have no label")
-        unused = dict(self._labels if self._label_map else {})
-        self.total, is_any_outside = 0, False
-        for path, parts in self._files():
-            if not _IMAGE_NAME.fullmatch(parts[-1]):
-                strays.add(path)
-                continue
-            self.total += 1
-            is_any_outside |= len(parts) == 1
-            if (key := self._label_key(parts)) is not None:
-                unused.pop(key, None)
-            elif self._labels and not self._label_map:
-                unlabelled.add(path)
-        if not self.total:
+        self._labels, notes = read_label_map(self._label_map) if self._label_map else number_classes(self._tree.classes)
+        survey = self._survey()
+        if not survey.images:
             raise BadInput(f"{', '.join(map(str, paths))}: no image files are there")
+        notes += survey.notes
 
-        schema = {"image": "image", "label": "int64?" if unlabelled.notes() else "int64", "file": "string"}
-        if not self._labels:
-            del schema["label"]
-        self.notes = [
-            *notes,
-            *strays.notes(),
-            *unlabelled.notes(),
-            *LeftOut("labels that no image took", unused).notes(),
-        ]
-        if self._has_splits:
-            schema["split"] = "string?" if is_any_outside else "string"
-            self.notes.append("the top folders are taken for splits, not classes: the field 'split' tells them apart")
-        self.schema = with_types(schema, options)
+        schema = {"image": "image"}
+        if self._labels:
+            schema["label"] = "int64?" if survey.has_unlabelled else "int64"
+        schema["file"] = "string"
+        if self._tree.has_splits:
+            schema["split"] = "string?" if survey.has_top_level_images else "string"
+            notes.append("the top folders are taken for splits, not classes: the field 'split' tells them apart")
+        self.schema = options.override(schema)
         self.index = [name for name in schema if name != "image"]
-        names = sorted(self._labels, key=self._labels.__getitem__)
-        if names and [self._labels[n] for n in names] == list(range(len(names))) and not set(names).isdisjoint(classes):
-            self.metadata = {"classes": names}
+        self.total = survey.images
+        self.notes = notes
+        if class_names := self._class_names():
+            self.metadata = {"classes": class_names}
 
     @staticmethod
     def recognises(path: Path) -> bool:
         try:
-            return any(_IMAGE_NAME.fullmatch(parts[-1]) for _, parts in islice(_walk(path, (path.name,)), 1000))
+            first_files = islice(walk(path, (path.name,)), _FILES_TO_RECOGNISE_BY)
+            return any(is_image_name(parts[-1]) for _, parts in first_files)
         except BadInput:
             return False
 
     def items(self) -> Iterator[Item]:
-        for path, parts in self._files():
-            if _IMAGE_NAME.fullmatch(parts[-1]):
+        for path, parts in self._tree.files():
+            if is_image_name(parts[-1]):
                 yield Item(str(path), partial(self._load, path, parts))
 
-    def _files(self) -> Iterator[tuple[Path, _Parts]]:
-        for top in self._tops:
-            yield from _walk(top, (top.name,)) if _is_folder(top) else [(top, (top.name,))]
+    def _survey(self) -> _Survey:
+        """Count the images, and note the other files, the images with no label and the labels with no image."""
+        left_out = Tally("left out files that are hidden or not named as images")
+        unlabelled = Tally("images outside the class folders have no label")
+        unused_labels = dict(self._labels) if self._label_map else {}
+        images, has_top_level_images = 0, False
+        for path, parts in self._tree.files():
+            if not is_image_name(parts[-1]):
+                left_out.add(path)
+                continue
+            images += 1
+            if len(parts) == 1:
+                has_top_level_images = True
+            if (key := self._label_key(parts)) is not None:
+                unused_labels.pop(key, None)
+            elif self._labels and not self._label_map:
+                unlabelled.add(path)
+        notes = [*left_out.notes(), *unlabelled.notes(), *Tally("labels that no image took", unused_labels).notes()]
+        return _Survey(images, unlabelled.count > 0, has_top_level_images, notes)
 
-    def _label_key(self, parts: _Parts) -> str | None:
+    def _class_names(self) -> list[str]:
+        """Return the name of each label, or an empty list unless the labels count from 0 and belong to folders."""
+        names = sorted(self._labels, key=lambda name: self._labels[name])
+        count_from_zero = [self._labels[name] for name in names] == list(range(len(names)))
+        return names if count_from_zero and not set(names).isdisjoint(self._tree.classes) else []
+
+    def _label_key(self, parts: Parts) -> str | None:
+        """Return the name under which an image's label is found, or None if it has no label."""
         if not self._label_map:
-            return parts[self._has_splits] if len(parts) > self._has_splits + 1 else None
-        # The file, then each folder from the nearest; each by its longest path first.
-        names = (_composed("/".join(parts[start:end])) for end in range(len(parts), 0, -1) for start in range(end))
-        # Tables often leave a file's ending out. Where there are folders, that could be one's name.
-        stems = [_composed(os.path.splitext(parts[-1])[0])] if self._is_flat else []
-        return next((name for name in chain(names, stems) if name in self._labels), None)
+            return self._tree.class_of(parts)
+        return next((name for name in names_for_label_map(parts, self._tree.is_flat) if name in self._labels), None)
 
-    def _load(self, path: Path, parts: _Parts) -> dict[str, Any]:
+    def _load(self, path: Path, parts: Parts) -> Record:
+        """Read one image's file, and return its record."""
         key = self._label_key(parts)
         if key is None and self._label_map:
             raise BadInput(f"{self._label_map} names neither this file nor its folder")
@@ -108,85 +145,28 @@ class ImageFolderSource(Source):
             image = path.read_bytes()
         except OSError as error:
             raise BadInput(f"cannot be read: {error.strerror}") from error
-        row = {
+        values = {
             "image": image,
             "label": None if key is None else self._labels[key],
             "file": "/".join(parts),
             "split": parts[0] if len(parts) > 1 else None,
         }
-        return {name: row[name] for name in self.schema}
+        return {name: values[name] for name in self.schema}
 
 
-def count_images(folder: Path) -> int:
-    return sum(1 for _, parts in _walk(folder, ()) if _IMAGE_NAME.fullmatch(parts[-1]))
-
-
-def _numbered(classes: list[str], notes: list[str]) -> dict[str, int]:
-    labels = {name: number for number, name in enumerate(classes)}
-    if len(classes) == 1:
-        notes.append(f"the only class folder is {classes[0]!r}, so it has the label 0; --label-map gives others")
-    elif all(map(str.isdecimal, classes)) and (odd := [name for name in classes if int(name) != labels[name]]):
-        notes.append(
-            f"labels number the folders in their order as text, so the folder {odd[0]!r} has the label "
-            f"{labels[odd[0]]}; --label-map gives others"
-        )
-    return labels
-
-
-def _composed(name: str) -> str:
-    """macOS may store an accent apart from its letter."""
-    return unicodedata.normalize("NFC", name)
-
-
-def _names_in(folder: Path) -> list[str]:
-    with reading(folder):
-        return sorted(os.listdir(folder))
-
-
-def _is_folder(path: Path) -> bool:
-    return os.path.isdir(path) and not path.name.startswith(".") and path.name != "__MACOSX"
-
-
-def _folders_in(folder: Path) -> list[Path]:
-    return [folder / name for name in _names_in(folder) if _is_folder(folder / name)]
+def _find_tree(paths: Sequence[Path]) -> _Tree:
+    """Work out which of the folders at or under these paths are splits, and which are classes."""
+    # Each path counts once. "." and ".." are resolved, since they have no name to give a class.
+    named = list({path.resolve(): path.resolve() if path.name in ("", "..") else path for path in paths}.values())
+    is_one_folder = len(named) == 1 and named[0].is_dir()
+    top_level = [named[0] / name for name in names_in(named[0])] if is_one_folder else named
+    folders = list(filter(is_visible_folder, top_level))
+    are_named_as_splits = bool(folders) and all(folder.name.lower() in SPLIT_NAMES for folder in folders)
+    has_splits = are_named_as_splits or (not is_one_folder and any(map(_holds_classes, folders)))
+    class_folders = [inner for folder in folders for inner in folders_in(folder)] if has_splits else folders
+    return _Tree(top_level, not folders, has_splits, sorted({folder.name for folder in class_folders}))
 
 
 def _holds_classes(folder: Path) -> bool:
-    """One with images of its own is a class, whatever folders it has too."""
-    return bool(_folders_in(folder)) and not any(map(_IMAGE_NAME.fullmatch, _names_in(folder)))
-
-
-def _walk(path: Path, parts: _Parts, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, _Parts]]:
-    """Files in order of name. A hidden folder counts as one file."""
-    if not path.is_dir():
-        yield path, parts
-        return
-    if (real := path.resolve()) in above:
-        raise BadInput(f"{path}: this link leads back to a folder that holds it")
-    for name in _names_in(path):
-        if _is_folder(inner := path / name):
-            yield from _walk(inner, (*parts, name), (*above, real))
-        else:
-            yield inner, (*parts, name)
-
-
-def _read_map(path: Path, notes: list[str]) -> dict[str, int]:
-    labels: dict[str, int] = {}
-    try:
-        with reading(path), path.open(encoding="utf-8-sig") as lines:
-            for number, line in enumerate(lines, 1):
-                if not (line := line.strip().rstrip(",;")):
-                    continue
-                if not (found := _MAP_LINE.fullmatch(line)):
-                    if number == 1 and _HEADER.fullmatch(line):
-                        notes.append(f"left out, as the header of {path}: {line[:80]!r}")
-                        continue
-                    raise BadInput(f"{path}, line {number}: expected a name and a whole number, not {line[:80]!r}")
-                name, label = _composed(str(PurePosixPath(found[2].replace("\\", "/")))), int(found[4])
-                if labels.setdefault(name, label) != label:
-                    raise BadInput(f"{path}, line {number}: {name!r} has the label {labels[name]} already")
-    except UnicodeDecodeError as error:
-        raise BadInput(f"{path}: a label map must be saved as UTF-8 ({error})") from error
-    if not labels:
-        raise BadInput(f"{path}: the label map is empty")
-    return labels
+    """Return whether a folder holds class folders. One with images of its own is a class, whatever else it holds."""
+    return bool(folders_in(folder)) and not any(map(is_image_name, names_in(folder)))

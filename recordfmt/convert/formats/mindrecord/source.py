@@ -1,4 +1,4 @@
-"""Sets of MindRecord files. Their `.db` files are not needed, as they hold nothing of their own."""
+"""Read sets of MindRecord files as records. Their `.db` index files are not needed, as they hold no data."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,100 +7,123 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from recordfmt.convert.common.binary_files import LeftOut, files_in, gather, holds, with_types
-from recordfmt.convert.formats.mindrecord.file import Shard, has_header, is_encrypted
+from recordfmt.convert.common.discovery import files_in, find_files, has_matching_file
+from recordfmt.convert.common.notes import Tally
+from recordfmt.convert.formats.mindrecord.file import MindRecordFile, has_header, is_encrypted
 from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
 
 
 class MindRecordSource(Source):
+    """MindRecord sets with one schema. MindSpore writes a dataset as a set of files, and any one names the set."""
+
     name = "mindrecord"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
-        files, strays = gather(paths, _is_shard, "MindRecord")
-        shard_at = cache(Shard)
-        named = [shard_at(file) for file in dict.fromkeys(map(_without_db, files))]
-        shards_in = cache(partial(_shards_in, shard_at))
-        members: dict[Path, Shard] = {}
-        for shard in named:
-            if shard.path.resolve() not in members:
-                members |= {member.path.resolve(): member for member in _set_of(shard, named, shards_in)}
-        self._shards = list(members.values())
-        self.companions = [shard.path for shard in self._shards]
-        first = self._shards[0]
-        for shard in self._shards:
-            shard.check_size()
-            if shard.fields != first.fields:
-                raise BadInput(f"{first.path} and {shard.path} have different schemas; convert them one by one")
+        found, notes = find_files(paths, _is_mindrecord, "MindRecord")
+        members = _open_whole_sets(found)
+        self._files = list(members.values())
+        first = self._files[0]
+        for file in self._files:
+            file.check_size()
+            if file.fields != first.fields:
+                raise BadInput(f"{first.path} and {file.path} have different schemas; convert them one by one")
 
         # MindSpore reads an array with no dimensions as a scalar.
         schema = {name: str(replace(field, shape=field.shape or None)) for name, field in first.fields.items()}
-        self.schema = with_types(schema, options)
+        self.schema = options.override(schema)
         self.index = first.index
         self.metadata = {"description": first.description} if first.description else {}
-        self.total = sum(shard.rows for shard in self._shards)
-        sets = [shard.path for shard in self._shards if shard.position == 0]
-        joined = LeftOut("joined separate MindRecord sets", sets if len(sets) > 1 else ())
-        self.notes = [*strays, *joined.notes(), *_written_in_parallel(first, members).notes()]
+        self.total = sum(file.rows for file in self._files)
+        self.companions = [file.path for file in self._files]
+        first_of_each_set = [file.path for file in self._files if file.position == 0]
+        if len(first_of_each_set) > 1:
+            notes += Tally("joined separate MindRecord sets", first_of_each_set).notes()
+        self.notes = notes + _parallel_writer_notes(first, members)
 
     @staticmethod
     def recognises(path: Path) -> bool:
-        return holds(path, _is_shard)
+        return has_matching_file(path, _is_mindrecord)
 
     def items(self) -> Iterator[Item]:
-        for shard in self._shards:
-            for place, raw, blobs in shard.records():
-                yield Item(place, partial(shard.decode, raw, blobs))
+        for file in self._files:
+            for place, raw, blobs in file.encoded_rows():
+                yield Item(place, partial(file.decode, raw, blobs))
 
 
-def _without_db(path: Path) -> Path:
-    """A pattern such as data.mindrecord* names the indexes too."""
+def _data_file(path: Path) -> Path:
+    """Return the data file that a `.db` file indexes, since a pattern such as data.mindrecord* names both."""
     return path.with_suffix("") if path.suffix == ".db" else path
 
 
-def _is_shard(path: Path) -> bool:
-    path = _without_db(path)
+def _is_mindrecord(path: Path) -> bool:
+    path = _data_file(path)
     if re.search(r"\.mindrecord[0-9]*$", path.name):
         return True
     return path.is_file() and (has_header(path) or is_encrypted(path))
 
 
-def _shards_in(shard_at: Callable[[Path], Shard], folder: Path) -> list[Shard]:
-    shards = []
-    for file in files_in(folder):
-        with suppress(BadInput):  # it may be no part of this set, and if it is, it will be missed
-            shards.append(shard_at(file))
-    return shards
+def _open_whole_sets(paths: list[Path]) -> dict[Path, MindRecordFile]:
+    """Open these files and the rest of their sets, and return them in reading order, by their resolved paths."""
+    open_file = cache(MindRecordFile)  # so that each path has one object, and files can be compared by identity
+
+    @cache
+    def open_folder(folder: Path) -> list[MindRecordFile]:
+        files = []
+        for path in files_in(folder):
+            with suppress(BadInput):  # it may be no part of any set, and if it is, it will be reported as missing
+                files.append(open_file(path))
+        return files
+
+    named = [open_file(path) for path in dict.fromkeys(map(_data_file, paths))]
+    members: dict[Path, MindRecordFile] = {}
+    for file in named:
+        if file.path.resolve() not in members:
+            members |= {member.path.resolve(): member for member in _find_set(file, named, open_folder)}
+    return members
 
 
-def _around_number(shard: Shard) -> set[tuple[str, str]]:
-    """What may stand before and after the shard's number in its name."""
-    name = shard.path.name
-    return {(name[: found.start()], name[found.end() :]) for found in re.finditer(f"0*{shard.position}", name)}
+def _find_set(
+    file: MindRecordFile, named: list[MindRecordFile], open_folder: Callable[[Path], list[MindRecordFile]]
+) -> list[MindRecordFile]:
+    """Return all the files of a file's set, in order.
 
-
-def _set_of(shard: Shard, named: list[Shard], shards_in: Callable[[Path], list[Shard]]) -> list[Shard]:
-    """Members are known by their headers, as they may have been renamed. Names only tell two like sets apart."""
-    if shard.set_size == 1:
-        return [shard]
-    beside = [other for other in shards_in(shard.path.parent) if other.set_mark == shard.set_mark]
-    alike = [other for other in beside if _around_number(other) & _around_number(shard)]
-    given = [other for other in named if other.set_mark == shard.set_mark]
-    for members in (beside, alike, given):
-        if shard in members and sorted(member.position for member in members) == list(range(shard.set_size)):
+    Members are known by their headers, because they may have been renamed. If the folder holds several sets with equal
+    headers, the pattern of their names tells them apart, or else the choice of files that the user has `named`.
+    """
+    if file.set_size == 1:
+        return [file]
+    beside = [other for other in open_folder(file.path.parent) if other.set_key == file.set_key]
+    named_alike = [other for other in beside if _name_patterns(other) & _name_patterns(file)]
+    named_by_user = [other for other in named if other.set_key == file.set_key]
+    for members in (beside, named_alike, named_by_user):
+        if file in members and sorted(member.position for member in members) == list(range(file.set_size)):
             return sorted(members, key=lambda member: member.position)
-    is_crowded = len({member.position for member in beside}) < len(beside)
-    missing = sorted(set(range(shard.set_size)) - {member.position for member in (alike if is_crowded else beside)})
+    has_several_sets = len({member.position for member in beside}) < len(beside)
+    present = {member.position for member in (named_alike if has_several_sets else beside)}
+    missing = sorted(set(range(file.set_size)) - present)
+    advice = "; several sets here look alike, so name all the files of one" if has_several_sets else ""
     raise BadInput(
-        f"{shard.path}: its set has {shard.set_size} files, and those numbered {', '.join(map(str, missing))} are "
-        f"missing or damaged (this one is number {shard.position}, written as {shard.written_as})"
-        + "; several sets here look alike, so name all the files of one"
-        * is_crowded
+        f"{file.path}: its set has {file.set_size} files, and those numbered {', '.join(map(str, missing))} are "
+        f"missing or damaged (this one is number {file.position}, written as {file.original_name}){advice}"
     )
 
 
-def _written_in_parallel(shard: Shard, members: dict[Path, Shard]) -> LeftOut:
-    """parallel_writer=True names its files like a set, but makes each a set by itself."""
-    stem = shard.path.name.rstrip("0123456789")
-    beside = files_in(shard.path.parent) if shard.set_size == 1 and stem != shard.path.name else []
-    others = [file for file in beside if file.name.rstrip("0123456789") == stem and file.resolve() not in members]
-    return LeftOut("left out files that are named alike but are separate sets; name them to convert them", others)
+def _name_patterns(file: MindRecordFile) -> set[tuple[str, str]]:
+    """Return the text before and after each spot in a file's name that could be its number in the set."""
+    name = file.path.name
+    return {(name[: match.start()], name[match.end() :]) for match in re.finditer(f"0*{file.position}", name)}
+
+
+def _parallel_writer_notes(file: MindRecordFile, members: dict[Path, MindRecordFile]) -> list[str]:
+    """Return a note on the files that are numbered like this one but are not among the `members` being converted.
+
+    MindSpore's `parallel_writer=True` names its files like one set, but makes each a set by itself.
+    """
+    stem = file.path.name.rstrip("0123456789")
+    if file.set_size != 1 or stem == file.path.name:
+        return []
+    numbered_alike = [path for path in files_in(file.path.parent) if path.name.rstrip("0123456789") == stem]
+    left_out = [path for path in numbered_alike if path.resolve() not in members]
+    return Tally(
+        "left out files that are named alike but are separate sets; name them to convert them", left_out
+    ).notes()

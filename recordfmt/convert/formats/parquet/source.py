@@ -1,4 +1,4 @@
-"""Parquet. Files are read twice, since only the values tell whether there are nulls, and which lists make arrays."""
+"""Read Parquet files as records."""
 
 import contextlib
 import dataclasses
@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from recordfmt.convert.common.table_files import is_table, listed, names_and_labels, table_files
+from recordfmt.convert.common.indexing import file_name_and_label_fields
+from recordfmt.convert.common.notes import short_list
+from recordfmt.convert.common.table_files import find_table_files, is_table
 from recordfmt.convert.common.text_cells import cell_reader
-from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
+from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions
 from recordfmt.errors import SchemaError
 from recordfmt.export.description import Description
 from recordfmt.extras import needs_extra
@@ -19,46 +21,53 @@ from recordfmt.schema import Field
 from recordfmt.schema.classes import class_names
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetFile
+
     from recordfmt.convert.formats.parquet.columns import ArrowColumn
-    from recordfmt.convert.formats.parquet.extras import Extras
+    from recordfmt.convert.formats.parquet.conventions import Conventions
 
 _SUFFIXES = (".parquet", ".pq")
 _BATCH_BYTES = 4 << 20
-_BATCH_ROWS = 1024
+_MAX_BATCH_ROWS = 1024
 
 
 class ParquetSource(Source):
+    """Parquet files, joined by column name.
+
+    Files from `recordfmt export` carry their schema. Others are read twice, because only the values tell whether there
+    are nulls, and which lists make arrays.
+    """
+
     name = "parquet"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
         self._notes: list[str] = []
-        self._partitions = {
-            file: _partition(file, path) for path in paths for file in table_files([path], _SUFFIXES, self._notes)
-        }
-        self._files = table_files(paths, _SUFFIXES, [])
+        self._partitions: dict[Path, dict[str, str | None]] = {}
+        for path in paths:
+            files, notes = find_table_files([path], _SUFFIXES)
+            self._partitions |= {file: _partition_values(file, path) for file in files}
+            self._notes += notes
+        self._files, _ = find_table_files(paths, _SUFFIXES)
         self._columns: dict[str, ArrowColumn] = {}
-        self._exported: dict[str, str] | None = None
-        self.total, self.notes = 0, self._notes
-        exports = []
+        self._is_export = False
+        rows, descriptions = 0, []
         for file in self._files:
-            with _opened(file) as parquet:
-                self.total += parquet.metadata.num_rows
-                exports.append(_export_description(file, parquet.schema_arrow))
-        first = exports[0]
-        if first and all(one and one.schema == first.schema for one in exports):
-            self._adopt(first, [one.metadata for one in exports if one])
-        elif any(exports):
-            odd = next(file for file, one in zip(self._files, exports, strict=True) if one != first)
-            raise BadInput(f"{self._files[0]} and {odd} were not exported with the same schema")
+            with _open_parquet(file) as parquet:
+                rows += parquet.metadata.num_rows
+                descriptions.append(_export_description(file, parquet.schema_arrow))
+        if any(descriptions):
+            self._use_descriptions(descriptions)
         else:
-            self._scan(options.types)
-        # Decimals and the values in folders' names come as text.
-        given = {name: Field.parse(name, kind) for name, kind in options.types.items()}
-        self._numbers = {
-            name: (field, cell_reader(field, None))
-            for name, field in given.items()
-            if field.is_scalar and self.schema.get(name) in ("string", "string?")
-        }
+            self._infer_schema(rows, options.types)
+        self.total, self.notes = rows, self._notes
+        # Decimals and partition values come as text, which is parsed if the user has asked for a number.
+        required = [Field.parse(name, spelling) for name, spelling in options.types.items()]
+        self._number_readers = [
+            (field, cell_reader(field, None))
+            for field in required
+            if field.is_scalar and self.schema.get(field.name) in ("string", "string?")
+        ]
 
     @staticmethod
     def recognises(path: Path) -> bool:
@@ -69,120 +78,156 @@ class ParquetSource(Source):
 
     def items(self) -> Iterator[Item]:
         for file in self._files:
-            with _opened(file) as parquet:
-                for row, record in enumerate(self._records(parquet, file)):
-                    yield Item(f"{file}, row {row}", partial(self._load, record))
+            with _open_parquet(file) as parquet:
+                records = self._exported_records(parquet) if self._is_export else self._plain_records(parquet, file)
+                for row, record in enumerate(records):
+                    yield Item(f"{file}, row {row}", partial(self._parse_numbers, record))
 
-    def _load(self, record: dict[str, Any]) -> dict[str, Any]:
-        for name, (field, read) in self._numbers.items():
+    def _parse_numbers(self, record: dict[str, Any]) -> Record:
+        """Return the record, with its text parsed in the fields that the user has given a numeric type."""
+        for field, read in self._number_readers:
+            text = record[field.name]
             try:
-                record[name] = None if record[name] is None else read(record[name])
+                record[field.name] = None if text is None else read(text)
             except ValueError:
-                raise BadInput(f"field {name!r}: expected {field}, got {reprlib.repr(record[name])}") from None
+                raise BadInput(f"field {field.name!r}: expected {field}, got {reprlib.repr(text)}") from None
         return record
 
-    def _records(self, parquet: Any, file: Path) -> Iterator[dict[str, Any]]:
-        if self._exported is not None:
-            from recordfmt.export.arrow import from_arrow
+    def _exported_records(self, parquet: "ParquetFile") -> Iterator[dict[str, Any]]:
+        """Yield the records of a file that `recordfmt export` wrote."""
+        from recordfmt.export.arrow import from_arrow
 
-            for batch in _batches(parquet):
-                yield from from_arrow(batch, self._exported)
-            return
-        rest = dict.fromkeys(self.schema) | self._partitions[file]
-        for batch in _extras(parquet).columns(_batches(parquet)):
-            columns = [self._columns[name].values(column) for name, column in batch.items()]
-            yield from (rest | dict(zip(batch, values, strict=True)) for values in zip(*columns, strict=True))
+        for batch in _batches(parquet):
+            yield from from_arrow(batch, self.schema)
 
-    def _adopt(self, export: Description, metadata: list[dict[str, Any]]) -> None:
-        self.schema = self._exported = export.schema
-        self.index, self.indexes_scalars, self.metadata = export.indexed, False, export.metadata
-        if any(one != self.metadata for one in metadata):
+    def _plain_records(self, parquet: "ParquetFile", file: Path) -> Iterator[dict[str, Any]]:
+        """Yield the records of any other file, with its partition values, and None for each column that it lacks."""
+        defaults = dict.fromkeys(self.schema) | self._partitions[file]
+        for columns in _conventions(parquet).plain_columns(_batches(parquet)):
+            values = [self._columns[name].values(column) for name, column in columns.items()]
+            for row in zip(*values, strict=True):
+                yield defaults | dict(zip(columns, row, strict=True))
+
+    def _use_descriptions(self, descriptions: list[Description | None]) -> None:
+        """Take the schema, the index and the metadata from an export. Every file must have the same schema."""
+        first = descriptions[0]
+        if first is None or not all(one and one.schema == first.schema for one in descriptions):
+            odd = next(file for file, one in zip(self._files, descriptions, strict=True) if one != first)
+            raise BadInput(f"{self._files[0]} and {odd} were not exported with the same schema")
+        self._is_export = True
+        self.schema, self.metadata = first.schema, first.metadata
+        self.index, self.indexes_scalars = first.indexed, False
+        if any(one and one.metadata != first.metadata for one in descriptions):
             self._notes.append(f"the files' metadata differ; that of {self._files[0]} is kept")
 
-    def _scan(self, given: Mapping[str, str]) -> None:
-        from recordfmt.convert.formats.parquet.columns import ArrowColumn
-
+    def _infer_schema(self, rows: int, required_types: Mapping[str, str]) -> None:
+        """Read every file, and set the schema, the index and the metadata from what they hold."""
         images: set[str] = set()
         periods: dict[str, str] = {}
         classes: dict[str, list[str]] = {}
         for file in self._files:
-            with _opened(file) as parquet:
-                names = parquet.schema_arrow.names
-                if len(set(names)) < len(names):
-                    raise BadInput(f"{file} has two columns named {max(names, key=names.count)!r}")
-                extras = _extras(parquet)
-                for name, kind in extras.types().items():
-                    self._columns.setdefault(name, ArrowColumn(name)).meet(kind, file)
-                for batch in extras.columns(_batches(parquet)):
-                    for name, column in batch.items():
-                        self._columns[name].see(column)
-            images.update(extras.images)
-            periods |= extras.periods
-            for name, own in extras.classes.items():
+            conventions = self._scan(file)
+            images.update(conventions.images)
+            periods |= conventions.periods
+            for name, own in conventions.classes.items():
                 if classes.setdefault(name, own) != own:
                     raise BadInput(f"{file}: field {name!r} has other classes than in the files before it")
-        self.schema = {name: column.spelling(self.total or 0) for name, column in self._columns.items()}
+        self.schema = {name: column.spelling(rows) for name, column in self._columns.items()}
         for name in images:
             self.schema[name] = str(dataclasses.replace(Field.parse(name, self.schema[name]), type="image"))
-        self.metadata = _as_metadata(classes, self.schema)
+        self.metadata = _classes_metadata(classes, self.schema)
+        partition_types = self._partition_types()
+        self.schema |= partition_types
+        self.index = [*partition_types, *file_name_and_label_fields(self.schema)]
+
+        changes = {name: column.type_change for name, column in self._columns.items() if column.type_change}
+        changes |= {name: f"{dtype} as a count from 1970" for name, dtype in periods.items()}
+        if unasked := [f"{name!r} ({change})" for name, change in changes.items() if name not in required_types]:
+            self._notes.append(f"kept in full, under other types: {short_list(unasked)}")
+
+    def _scan(self, file: Path) -> "Conventions":
+        """Add one file's types and values to what is known of the columns, and return its conventions."""
+        from recordfmt.convert.formats.parquet.columns import ArrowColumn
+
+        with _open_parquet(file) as parquet:
+            names = parquet.schema_arrow.names
+            if len(set(names)) < len(names):
+                raise BadInput(f"{file} has two columns named {max(names, key=names.count)!r}")
+            conventions = _conventions(parquet)
+            for name, arrow_type in conventions.plain_types().items():
+                self._columns.setdefault(name, ArrowColumn(name)).add_type(arrow_type, file)
+            for columns in conventions.plain_columns(_batches(parquet)):
+                for name, column in columns.items():
+                    self._columns[name].add_values(column)
+        return conventions
+
+    def _partition_types(self) -> dict[str, str]:
+        """Return the type of each field that only folders' names hold. It is nullable if some file has no value."""
         partitions = self._partitions.values()
-        for name in dict.fromkeys(name for one in partitions for name in one if name not in self._columns):
-            self.schema[name] = "string" + "?" * any(one.get(name) is None for one in partitions)
-        self.index = [name for name in self.schema if name not in self._columns] + names_and_labels(self.schema)
-        kept = {name: column.change for name, column in self._columns.items() if column.change}
-        kept |= {name: f"{kind} as a count from 1970" for name, kind in periods.items()}
-        if changes := [f"{name!r} ({change})" for name, change in kept.items() if name not in given]:
-            self._notes.append(f"kept in full, under other types: {listed(changes)}")
-
-
-def _extras(parquet: Any) -> "Extras":
-    from recordfmt.convert.formats.parquet.extras import Extras
-
-    return Extras(parquet.schema_arrow, parquet.metadata.num_rows)
-
-
-def _as_metadata(classes: dict[str, list[str]], schema: dict[str, str]) -> dict[str, Any]:
-    """A field's class names, under the key that would be shown for that field."""
-    fields = [Field.parse(name, kind) for name, kind in schema.items()]
-    pairs = ((key, name) for key in ("classes", "coarse_classes") for name in classes)
-    return {key: classes[name] for key, name in pairs if name in class_names(fields, {key: classes[name]})}
-
-
-def _partition(file: Path, source: Path) -> dict[str, str | None]:
-    """Spark and others keep a column's value only in the name of a folder, such as year=2024."""
-    pairs = (part.split("=", 1) for part in file.relative_to(source).parts[:-1] if "=" in part)
-    return {unquote(key): None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for key, text in pairs}
+        names = dict.fromkeys(name for values in partitions for name in values if name not in self._columns)
+        return {
+            name: "string?" if any(values.get(name) is None for values in partitions) else "string" for name in names
+        }
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _open_parquet(path: Path) -> Iterator["ParquetFile"]:
+    """Open a Parquet file, and turn what pyarrow raises inside the `with` block into a `BadInput`."""
     with needs_extra("tables"):
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-    with path.open("rb") as file:  # pyarrow would take some names as URLs
+    with path.open("rb") as file:  # given a name, pyarrow would take some for URLs
         try:
             yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
         except (pa.ArrowException, OSError, UnicodeError, KeyError, SchemaError) as error:
             raise BadInput(f"cannot read {path} as Parquet: {error}") from None
 
 
-def _batches(parquet: Any) -> Iterator[Any]:
+def _batches(parquet: "ParquetFile") -> Iterator["pa.RecordBatch"]:
+    """Yield a file's rows in batches of a few megabytes, however large its row groups are."""
     for number in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(number)
-        rows = min(max(_BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1), _BATCH_ROWS)
-        yield from parquet.iter_batches(rows, [number], use_threads=False)
+        rows_that_fit = _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1)
+        yield from parquet.iter_batches(min(max(rows_that_fit, 1), _MAX_BATCH_ROWS), [number], use_threads=False)
 
 
-def _export_description(file: Path, schema: Any) -> Description | None:
-    """What `recordfmt export` noted, unless the columns have changed since: Arrow keeps a note through any edit."""
+def _conventions(parquet: "ParquetFile") -> "Conventions":
+    from recordfmt.convert.formats.parquet.conventions import Conventions
+
+    return Conventions(parquet.schema_arrow, parquet.metadata.num_rows)
+
+
+def _classes_metadata(classes: dict[str, list[str]], schema: dict[str, str]) -> dict[str, list[str]]:
+    """Return metadata with the class names of these fields, each under the key by which readers find that field's."""
+    fields = [Field.parse(name, spelling) for name, spelling in schema.items()]
+    metadata = {}
+    for key in ("classes", "coarse_classes"):
+        for field_name, names in classes.items():
+            if field_name in class_names(fields, {key: names}):
+                metadata[key] = names
+    return metadata
+
+
+def _partition_values(file: Path, root: Path) -> dict[str, str | None]:
+    """Return the values that Spark and others keep only in the names of a file's folders, such as year=2024."""
+    pairs = (part.split("=", 1) for part in file.relative_to(root).parts[:-1] if "=" in part)
+    return {unquote(key): None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for key, text in pairs}
+
+
+def _export_description(file: Path, schema: "pa.Schema") -> Description | None:
+    """Return the description that `recordfmt export` left in a file, or None if there is none or it is stale.
+
+    Arrow keeps a table's metadata through any edit, so the description counts only while the columns are the same.
+    """
     from recordfmt.export.arrow import METADATA_KEY
 
     if METADATA_KEY not in (schema.metadata or {}):
         return None
     try:
-        export = Description.parse(schema.metadata[METADATA_KEY])
+        description = Description.parse(schema.metadata[METADATA_KEY])
     except ValueError as error:
         raise BadInput(f"{file}: the description that `recordfmt export` left in it is damaged: {error}") from None
-    names = [name for name in schema.names if name in export.schema or not name.lstrip("_").startswith("shape_")]
-    return export if sorted(names) == sorted(export.schema) else None
+    # An export adds columns for the shapes of its arrays, which are not fields.
+    names = [name for name in schema.names if name in description.schema or not name.lstrip("_").startswith("shape_")]
+    return description if sorted(names) == sorted(description.schema) else None

@@ -1,109 +1,143 @@
-"""The protocol buffer `tf.train.Example`: a map from names to lists of bytes, floats or integers."""
+"""Parse the protocol buffer `tf.train.Example`, without TensorFlow or protobuf.
+
+These are its messages, with their field numbers:
+
+    Example   1: Features     (a SequenceExample also has 2: its feature lists)
+    Features  1: any number of entries, each with 1: a name, and 2: a Feature
+    Feature   one of 1: a list of bytes, 2: a list of floats, 3: a list of integers
+    a list    1: its values, one by one or packed
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.convert.source import BadInput
 
-_KINDS = {1: "bytes", 2: "float32", 3: "int64"}
-_VARINT, _SIZED, _FIXED32 = 0, 2, 5
-_WIRES = {"bytes": (_SIZED,), "float32": (_SIZED, _FIXED32), "int64": (_SIZED, _VARINT)}
-_CONTINUED = bytes(range(128, 256))
-_NOT_EXAMPLE = "the record is not a tf.train.Example"
+_TYPES_BY_FIELD_NUMBER = {1: "bytes", 2: "float32", 3: "int64"}
+_VARINT, _LENGTH_DELIMITED, _FIXED32 = 0, 2, 5  # protobuf's wire types
+_ALLOWED_WIRE_TYPES = {
+    "bytes": (_LENGTH_DELIMITED,),
+    "float32": (_LENGTH_DELIMITED, _FIXED32),
+    "int64": (_LENGTH_DELIMITED, _VARINT),
+}
+_MAX_VARINT_BYTES = 10
+_CONTINUATION_BYTES = bytes(range(128, 256))  # every byte of a varint but its last is one of these
+_NOT_AN_EXAMPLE = "the record is not a tf.train.Example"
 
 
-class HasSequences(BadInput):
-    pass
+class SequenceExampleError(BadInput):
+    """The record is a `SequenceExample` with feature lists, which cannot be converted."""
 
 
 class Feature(NamedTuple):
-    kind: str
-    pieces: list[bytes]  # a value each for bytes; else any number of values, still encoded
+    """One feature of an example: a list of values that have not been decoded yet.
+
+    Attributes:
+        type: "bytes", "float32" or "int64".
+        pieces: For bytes, the values. For numbers, pieces that each hold any number of encoded values.
+    """
+
+    type: str
+    pieces: list[bytes]
 
     def length(self) -> int:
-        if self.kind == "bytes":
+        """Return the number of values, without decoding them."""
+        if self.type == "bytes":
             return len(self.pieces)
         data = b"".join(self.pieces)
-        return len(data) // 4 if self.kind == "float32" else len(data.translate(None, _CONTINUED))
+        return len(data) // 4 if self.type == "float32" else len(data.translate(None, _CONTINUATION_BYTES))
 
-    def values(self) -> Any:
-        if self.kind == "bytes":
+    def values(self) -> list[bytes] | NDArray[Any]:
+        """Return the values: a list of bytes, or an array of numbers."""
+        if self.type == "bytes":
             return self.pieces
         data = b"".join(self.pieces)
-        if self.kind == "int64":
-            return _integers(data)
+        if self.type == "int64":
+            return _decode_varints(data)
         if len(data) % 4:
-            raise BadInput(_NOT_EXAMPLE)
+            raise BadInput(_NOT_AN_EXAMPLE)
         return np.frombuffer(data, "<f4")
 
 
-def parse(record: bytes) -> dict[str, Feature | None]:
-    """None is a feature of no kind, which TensorFlow too reads as absent."""
+def parse_example(record: bytes) -> dict[str, Feature | None]:
+    """Return an example's features by name. A feature with no list is None: TensorFlow too reads it as absent."""
     features: dict[str, Feature | None] = {}
-    for number, content in _messages(record, (1, 2)):
+    for number, content in _submessages(record, (1, 2)):
         if number == 2 and content:
-            raise HasSequences("the record is a SequenceExample, whose feature lists cannot be converted")
-        for _, entry in _messages(content, (1,)):
-            parts = dict(_messages(entry, (1, 2)))
+            raise SequenceExampleError("the record is a SequenceExample, whose feature lists cannot be converted")
+        for _, entry in _submessages(content, (1,)):
+            parts = dict(_submessages(entry, (1, 2)))
+            name, feature = parts.get(1, b""), parts.get(2, b"")
             try:
-                features[parts.get(1, b"").decode()] = _feature(parts.get(2, b""))
+                features[name.decode()] = _parse_feature(feature)
             except UnicodeDecodeError:
-                raise BadInput(_NOT_EXAMPLE) from None
+                raise BadInput(_NOT_AN_EXAMPLE) from None
     return features
 
 
-def _feature(data: bytes) -> Feature | None:
+def _parse_feature(data: bytes) -> Feature | None:
+    """Parse a Feature message. As in protobuf, lists of one type are joined, and one of another type replaces them."""
     feature = None
-    for kind, content in _messages(data, (1, 2, 3)):
-        if feature is None or feature.kind != _KINDS[kind]:
-            feature = Feature(_KINDS[kind], [])
-        for number, wire, piece in _fields(content):
-            if number != 1 or wire not in _WIRES[feature.kind]:
-                raise BadInput(_NOT_EXAMPLE)
+    for list_number, content in _submessages(data, (1, 2, 3)):
+        list_type = _TYPES_BY_FIELD_NUMBER[list_number]
+        if feature is None or feature.type != list_type:
+            feature = Feature(list_type, [])
+        for number, wire_type, piece in _wire_fields(content):
+            if number != 1 or wire_type not in _ALLOWED_WIRE_TYPES[list_type]:
+                raise BadInput(_NOT_AN_EXAMPLE)
             feature.pieces.append(piece)
     return feature
 
 
-def _messages(data: bytes, numbers: tuple[int, ...]) -> Iterator[tuple[int, bytes]]:
-    for number, wire, content in _fields(data):
-        if wire != _SIZED or number not in numbers:
-            raise BadInput(_NOT_EXAMPLE)
+def _submessages(data: bytes, allowed_numbers: tuple[int, ...]) -> Iterator[tuple[int, bytes]]:
+    """Yield the number and content of each field of a message that may hold only messages and text."""
+    for number, wire_type, content in _wire_fields(data):
+        if wire_type != _LENGTH_DELIMITED or number not in allowed_numbers:
+            raise BadInput(_NOT_AN_EXAMPLE)
         yield number, content
 
 
-def _fields(data: bytes) -> Iterator[tuple[int, int, bytes]]:
+def _wire_fields(data: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """Yield the number, the wire type and the encoded content of each field of a message."""
     end = 0
     while end < len(data):
-        tag, start = _varint(data, end)
-        wire = tag & 7
-        if wire == _SIZED:
-            size, start = _varint(data, start)
+        tag, start = _read_varint(data, end)
+        wire_type = tag & 7
+        if wire_type == _LENGTH_DELIMITED:
+            size, start = _read_varint(data, start)
             end = start + size
+        elif wire_type == _VARINT:
+            _, end = _read_varint(data, start)
         else:
-            end = _varint(data, start)[1] if wire == _VARINT else start + 4  # callers refuse the other wire types
+            end = start + 4  # right only for _FIXED32, but callers refuse the other wire types
         if end > len(data):
-            raise BadInput(_NOT_EXAMPLE)
-        yield tag >> 3, wire, data[start:end]
+            raise BadInput(_NOT_AN_EXAMPLE)
+        yield tag >> 3, wire_type, data[start:end]
 
 
-def _varint(data: bytes, start: int) -> tuple[int, int]:
+def _read_varint(data: bytes, start: int) -> tuple[int, int]:
+    """Return the varint at `start`, and the offset that follows it."""
     value = 0
-    for at, byte in enumerate(data[start : start + 10]):
-        value |= (byte & 127) << 7 * at
+    for position, byte in enumerate(data[start : start + _MAX_VARINT_BYTES]):
+        value |= (byte & 127) << (7 * position)
         if byte < 128:
-            return value, start + at + 1
-    raise BadInput(_NOT_EXAMPLE)
+            return value, start + position + 1
+    raise BadInput(_NOT_AN_EXAMPLE)
 
 
-def _integers(data: bytes) -> Any:
+def _decode_varints(data: bytes) -> NDArray[np.int64]:
+    """Decode a run of varints all at once."""
     encoded = np.frombuffer(data, np.uint8)
-    if data.isascii():  # each takes one byte
+    if data.isascii():  # no byte is continued, so each is one value
         return encoded.astype(np.int64)
     ends = np.flatnonzero(encoded < 128) + 1
     sizes = np.diff(ends, prepend=0)
-    if data[-1] >= 128 or sizes.max() > 10:
-        raise BadInput(_NOT_EXAMPLE)
-    shifts = 7 * (np.arange(len(data)) - np.repeat(ends - sizes, sizes))
-    return np.bitwise_or.reduceat((encoded & 127).astype(np.int64) << shifts, ends - sizes)
+    if data[-1] >= 128 or sizes.max() > _MAX_VARINT_BYTES:
+        raise BadInput(_NOT_AN_EXAMPLE)
+    starts = ends - sizes
+    shifts = 7 * (np.arange(len(data)) - np.repeat(starts, sizes))
+    values: NDArray[np.int64] = np.bitwise_or.reduceat((encoded & 127).astype(np.int64) << shifts, starts)
+    return values

@@ -1,4 +1,7 @@
-"""TFRecord files of Examples. Each record is a length and its checksum, then the data and its checksum."""
+"""Read TFRecord files of `tf.train.Example` messages as records.
+
+Each record in a file is a 64-bit length and its checksum, which make its header, and then the data and its checksum.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,130 +11,159 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from recordfmt.convert.common.binary_files import first_bytes, gather, holds, opened, read_exactly, with_types
-from recordfmt.convert.common.table_files import names_and_labels
-from recordfmt.convert.formats.tfrecord import example as tf_example
-from recordfmt.convert.formats.tfrecord.example import Feature
-from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
+from recordfmt.convert.common.binary_files import first_bytes, open_binary, read_exactly
+from recordfmt.convert.common.discovery import find_files, has_matching_file
+from recordfmt.convert.common.indexing import file_name_and_label_fields
+from recordfmt.convert.formats.tfrecord.example import Feature, SequenceExampleError, parse_example
+from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions
 from recordfmt.kernel import crc32c
 from recordfmt.schema import Field, Schema
 
-_NAME = re.compile(r"\.tfrec(ords?)?(-[0-9]+-of-[0-9]+)?(\.gz)?$")
+_FILE_NAME = re.compile(r"\.tfrec(ords?)?(-[0-9]+-of-[0-9]+)?(\.gz)?$")
+_LENGTH_BYTES = 8
+_CHECKSUM_BYTES = 4
+_HEADER_BYTES = _LENGTH_BYTES + _CHECKSUM_BYTES
 
 
 @dataclass
-class _Seen:
-    kind: str | None = None
-    length: int | None = None  # -1 if it varies
-    records: int = 0
+class _FeatureProfile:
+    """A summary of one feature in all the examples so far.
+
+    Attributes:
+        type: The type of the first list that was not empty.
+        length: The length of the lists, or -1 if it varies.
+        examples: The number of examples that have the feature.
+    """
+
+    type: str | None = None
+    length: int | None = None
+    examples: int = 0
 
     def add(self, feature: Feature) -> None:
+        """Take the feature of one more example into account."""
         length = feature.length()
-        if length and self.kind is None:  # an empty list fits any kind
-            self.kind = feature.kind
+        if length and self.type is None:  # an empty list fits any type
+            self.type = feature.type
         self.length = length if self.length in (None, length) else -1
-        self.records += 1
+        self.examples += 1
 
-    def type(self, records: int) -> str:
-        kind = self.kind or "bytes"
-        shape = "" if self.length in (None, 1) else "[-1]" if kind == "bytes" else f"[{self.length}]"
-        return kind + shape + "?" * (self.records < records)
+    def spelling(self, all_examples: int) -> str:
+        """Return the field's type: a list unless it always has one value, and nullable if an example lacks it."""
+        spelling = self.type or "bytes"
+        if self.length not in (None, 1):
+            spelling += "[-1]" if spelling == "bytes" else f"[{self.length}]"
+        return f"{spelling}?" if self.examples < all_examples else spelling
 
 
 class TfRecordSource(Source):
+    """TFRecord files, plain or gzipped. They are read twice, as any example may add a feature or change its shape."""
+
     name = "tfrecord"
 
     def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
-        self._files, self.notes = gather(paths, _is_tfrecord, "TFRecord")
-        seen: dict[str, _Seen] = {}
-        self.total, sound, problem = 0, 0, f"{self._files[0]}: no record has any feature"
-        for place, data, checksum in self._records():
-            self.total += 1
-            try:
-                features = _parse(data, checksum)
-            except tf_example.HasSequences as error:
-                raise BadInput(f"{place}: {error}") from None
-            except BadInput as error:  # it is raised again when the record is loaded
-                problem = f"{place}: {error}" if self.total == 1 else problem
-                continue
-            sound += 1
-            for name, feature in features.items():
-                seen.setdefault(name, _Seen())
-                if feature is not None:
-                    seen[name].add(feature)
-        if not seen:
-            raise BadInput(problem)
-        self.schema = with_types({name: seen[name].type(sound) for name in sorted(seen)}, options)
+        self._files, self.notes = find_files(paths, _is_tfrecord, "TFRecord")
+        schema, self.total = self._scan()
+        self.schema = options.override(schema)
         self._fields = Schema.parse(self.schema)
-        self.index = names_and_labels(self.schema)
+        self.index = file_name_and_label_fields(self.schema)
 
     @staticmethod
     def recognises(path: Path) -> bool:
-        return holds(path, _is_tfrecord)
+        return has_matching_file(path, _is_tfrecord)
 
     def items(self) -> Iterator[Item]:
-        for place, data, checksum in self._records():
+        for place, data, checksum in self._encoded_records():
             yield Item(place, partial(self._load, data, checksum))
 
-    def _records(self) -> Iterator[tuple[str, bytes, bytes]]:
+    def _scan(self) -> tuple[dict[str, str], int]:
+        """Parse every record, and return the features' types and the number of records, bad ones included."""
+        profiles: dict[str, _FeatureProfile] = {}
+        records = good_records = 0
+        why_no_fields = f"{self._files[0]}: no record has any feature"
+        for place, data, checksum in self._encoded_records():
+            records += 1
+            try:
+                features = _verify_and_parse(data, checksum)
+            except SequenceExampleError as error:
+                raise BadInput(f"{place}: {error}") from None
+            except BadInput as error:  # it is raised again when the record is loaded
+                if records == 1:
+                    why_no_fields = f"{place}: {error}"
+                continue
+            good_records += 1
+            for name, feature in features.items():
+                profile = profiles.setdefault(name, _FeatureProfile())
+                if feature is not None:
+                    profile.add(feature)
+        if not profiles:
+            raise BadInput(why_no_fields)
+        return {name: profiles[name].spelling(good_records) for name in sorted(profiles)}, records
+
+    def _encoded_records(self) -> Iterator[tuple[str, bytes, bytes]]:
+        """Yield each record's place, its data, and the data's checksum, which has not been verified yet."""
         for path in self._files:
-            # A length can look like gzip's magic number.
-            with opened(path, may_be_gzip=not _is_header(first_bytes(path, 12))) as file:
+            # A first length can look like gzip's magic number, so a valid header is trusted over that.
+            with open_binary(path, may_be_gzip=not _is_header(first_bytes(path, _HEADER_BYTES))) as file:
                 for row in count():
                     place = f"{path}, record {row}"
-                    if not (start := file.read(1)):
+                    if not (first_byte := file.read(1)):
                         break
-                    header = start + read_exactly(file, 11, place)
+                    header = first_byte + read_exactly(file, _HEADER_BYTES - 1, place)
                     if not _is_header(header):
-                        other = "" if row else ", or is no TFRecord, plain or gzipped"
-                        raise BadInput(f"{place}: the length fails its checksum, so the file is damaged{other}")
-                    data = read_exactly(file, int.from_bytes(header[:8], "little"), place)
-                    yield place, data, read_exactly(file, 4, place)
+                        other_cause = ", or is no TFRecord, plain or gzipped" if row == 0 else ""
+                        raise BadInput(f"{place}: the length fails its checksum, so the file is damaged{other_cause}")
+                    data = read_exactly(file, int.from_bytes(header[:_LENGTH_BYTES], "little"), place)
+                    yield place, data, read_exactly(file, _CHECKSUM_BYTES, place)
 
-    def _load(self, data: bytes, checksum: bytes) -> dict[str, Any]:
-        features = _parse(data, checksum)
-        row = {}
+    def _load(self, data: bytes, checksum: bytes) -> Record:
+        """Return an example's record, with None for each feature that it lacks."""
+        features = _verify_and_parse(data, checksum)
+        record = {}
         for field in self._fields:
+            feature = features.get(field.name)
             try:
-                feature = features.get(field.name)
-                row[field.name] = None if feature is None else _value(feature, field)
+                record[field.name] = None if feature is None else _field_value(feature, field)
             except ValueError as error:
                 raise BadInput(f"field {field.name!r}: expected {field}: {error}") from error
-        return row
+        return record
 
 
-def _checksum(data: bytes) -> bytes:
+def _masked_checksum(data: bytes) -> bytes:
+    """Return the checksum that TFRecord stores: a CRC-32C, rotated by 15 bits and added to a constant."""
     crc = crc32c(data)
-    return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(4, "little")
+    return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def _is_header(header: bytes) -> bool:
-    return _checksum(header[:8]) == header[8:]
+    return _masked_checksum(header[:_LENGTH_BYTES]) == header[_LENGTH_BYTES:]
 
 
 def _is_tfrecord(path: Path) -> bool:
-    if _NAME.search(path.name) or _is_header(first_bytes(path, 12)):
+    if _FILE_NAME.search(path.name) or _is_header(first_bytes(path, _HEADER_BYTES)):
         return True
-    with opened(path) as file:
-        return _is_header(file.read(12))
+    with open_binary(path) as file:  # it may be gzipped
+        return _is_header(file.read(_HEADER_BYTES))
 
 
-def _parse(data: bytes, checksum: bytes) -> dict[str, Feature | None]:
-    if _checksum(data) != checksum:
+def _verify_and_parse(data: bytes, checksum: bytes) -> dict[str, Feature | None]:
+    if _masked_checksum(data) != checksum:
         raise BadInput("the record fails its checksum")
-    return tf_example.parse(data)
+    return parse_example(data)
 
 
-def _value(feature: Feature, field: Field) -> Any:
-    values = feature.values()
-    if feature.kind == "bytes" and field.type == "string":
+def _field_value(feature: Feature, field: Field) -> object:
+    """Return a feature's list as the single value, list or array that its field holds, or raise `ValueError`."""
+    values: Any = feature.values()
+    if feature.type == "bytes" and field.type == "string":
         values = [value.decode() for value in values]
     if field.type == "msgpack":
         return values
     if field.shape is None:
-        if len(values) > 1 or not (len(values) or field.nullable):
-            raise ValueError(f"got {len(values):,} values")
-        return values[0] if len(values) else None
-    if not len(values):
+        if len(values) == 1:
+            return values[0]
+        if len(values) == 0 and field.nullable:
+            return None
+        raise ValueError(f"got {len(values):,} values")
+    if len(values) == 0:
         return []
-    return values if feature.kind == "bytes" else values.reshape(field.shape)
+    return values if feature.type == "bytes" else values.reshape(field.shape)

@@ -1,0 +1,81 @@
+"""Check a conversion's sources and destination, so that a mistake is refused before a long scan of the input."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from recordfmt.errors import ArgumentError, ExistsError, NotFoundError, UnfinishedError
+from recordfmt.format.manifest import Manifest
+from recordfmt.storage import AnyFolder, Folder, LocalPath, is_within, locate
+from recordfmt.table.files import read_journal, read_manifest
+from recordfmt.table.transaction import MODES
+
+_TABLE_SUFFIXES = (".parquet", ".pq", ".jsonl", ".ndjson", ".json", ".csv", ".tsv")
+
+
+class DestinationState(NamedTuple):
+    """What a conversion builds on in its destination.
+
+    Attributes:
+        appends_to: The manifest of the dataset that the rows are added to, if there is one.
+        resumes: Whether the conversion goes on from an unfinished job's checkpoints.
+    """
+
+    appends_to: Manifest | None
+    resumes: bool
+
+
+def local_path(location: LocalPath) -> Path:
+    """Return the path of a local input, and refuse a URL.
+
+    Links are not resolved, because in a download cache only the link has the name that tells a file's format.
+    """
+    locate(location)
+    return Path(os.path.expanduser(location))
+
+
+def source_paths(sources: LocalPath | Iterable[LocalPath], destination: AnyFolder) -> list[Path]:
+    """Return the sources as paths, having checked that each can be read twice and does not hold the destination."""
+    locations = [sources] if isinstance(sources, str | bytes | os.PathLike) else sources
+    paths = [local_path(location) for location in locations]
+    if not paths:
+        raise ArgumentError("there are no sources to convert")
+    for path in paths:
+        if not path.exists():
+            raise NotFoundError(f"there is no file or folder {path}")
+        if not (path.is_file() or path.is_dir()):
+            raise ArgumentError(f"{path} is a pipe or a device, and a source is read more than once; save it first")
+        if is_within(destination, Folder(path.resolve())):
+            raise ArgumentError(f"the destination {destination} is within the source {path}; put it elsewhere")
+    return paths
+
+
+def inspect_destination(folder: AnyFolder, mode: str, resume: bool | None) -> DestinationState:
+    """Return what the conversion builds on, or refuse a destination that `mode` and `resume` do not allow."""
+    _refuse_file_destination(folder)
+    manifest, journal = read_manifest(folder), read_journal(folder)
+    checkpointed = journal.rows if journal is not None and journal.kind in MODES else 0
+    resumes = bool(checkpointed and resume)
+    if manifest is not None and mode == "create" and not resumes:
+        raise ExistsError(
+            f"{folder} already holds a dataset of {manifest.rows:,} rows; "
+            "--mode append adds to it and --mode overwrite replaces it"
+        )
+    if checkpointed and resume is None:
+        raise UnfinishedError(
+            f"{folder} holds an unfinished job with {checkpointed:,} rows checkpointed; "
+            "--resume goes on from them, and --restart (resume=False) discards them"
+        )
+    return DestinationState(manifest if mode == "append" else None, resumes)
+
+
+def _refuse_file_destination(folder: AnyFolder) -> None:
+    """Refuse a destination that is a file, or a new one that is named like a table."""
+    if isinstance(folder, Folder) and folder.path.is_file():
+        raise ExistsError(f"{folder} is a file; the last argument is the folder of the new dataset")
+    if PurePath(folder.name).suffix.lower() in _TABLE_SUFFIXES and not folder.exists():
+        raise ArgumentError(
+            f"the destination {folder} is named like a table, but convert makes a dataset's folder; "
+            "give that another name, and `recordfmt export` can then write it as Parquet, JSON Lines or CSV"
+        )
