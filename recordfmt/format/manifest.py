@@ -1,4 +1,4 @@
-"""A dataset's list of shards: see spec/manifest.md."""
+"""The manifest, which lists a dataset's shards and says what they hold: see spec/manifest.md."""
 
 import hashlib
 import itertools
@@ -16,13 +16,15 @@ from recordfmt.schema import Schema
 from recordfmt.schema.nested import is_too_deep
 
 MANIFEST = "manifest.json"
-_ENDING_SIZE = 25
+_ENDING_SIZE = 25  # the checksum's line and the closing brace
 _PATH_CHARACTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./"
 
 
 class ShardEntry(NamedTuple):
-    path: str
-    id: str
+    """What a manifest says of one shard and its index. The attributes are the stored keys, in their order."""
+
+    path: str  # relative to the manifest's folder, as `index_path` is
+    id: str  # the digest of the shard's content, which its trailer states too
     rows: int
     bytes: int
     index_path: str
@@ -31,42 +33,48 @@ class ShardEntry(NamedTuple):
 
     @classmethod
     def from_stored(cls, stored: Any) -> Self:
+        """Return the entry for a parsed JSON object, or raise KeyError, TypeError or ValueError."""
         entry = cls._make(_entry_values(stored))
-        if problem := _problem([[value] for value in entry]):
+        if problem := _problem_in_entries([[value] for value in entry]):
             raise ValueError(
                 f"the shard {str(entry.path)[:200]!r} with the index {str(entry.index_path)[:200]!r} has {problem}"
             )
         return entry
 
     def files(self) -> dict[str, str]:
-        """Each file's name and digest."""
+        """Return the name and digest of the shard and of its index."""
         return {self.path: self.id, self.index_path: self.index_sha256}
 
 
 _entry_values = operator.itemgetter(*ShardEntry._fields)
 
 
-def _entries(stored: list[Any]) -> tuple[ShardEntry, ...]:
-    """Checked column by column, as a Python call for each shard would take longer than parsing the file."""
+def _parse_entries(stored: list[Any]) -> tuple[ShardEntry, ...]:
+    """Return the entries of a manifest's `shards`.
+
+    They are checked and built column by column, as a Python call for each would take longer than parsing the file.
+    """
     columns = [list(map(operator.itemgetter(name), stored)) for name in ShardEntry._fields]
-    if stored and _problem(columns):
-        return tuple(map(ShardEntry.from_stored, stored))  # says which
+    if stored and _problem_in_entries(columns):
+        return tuple(map(ShardEntry.from_stored, stored))  # raises an error that names the shard at fault
     return tuple(map(tuple.__new__, itertools.repeat(ShardEntry), zip(*columns, strict=True)))
 
 
-def _problem(columns: list[list[Any]]) -> str | None:
+def _problem_in_entries(columns: list[list[Any]]) -> str | None:
+    """Return what is wrong with some entries, given as a list for each attribute of `ShardEntry`, or None."""
     paths, ids, rows, sizes, index_paths, index_digests, index_sizes = columns
     if not (_are_paths(paths, ".rec") and _are_paths(index_paths, ".db") and _are_digests(ids + index_digests)):
         return "a malformed digest, or a path that is not a plain one inside the dataset"
     if set(map(type, rows + sizes + index_sizes)) != {int} or min(rows + index_sizes) < 0:
         return "impossible counts"
+    # A shard's offset table alone takes 8 bytes for each row.
     if max(rows) > limits.SHARD_ROWS or any(map(operator.gt, [8 * count for count in rows], sizes)):
         return "impossible counts"
     return None
 
 
 def _are_paths(paths: list[str], suffix: str) -> bool:
-    """No name in them may be empty or start with a dot."""
+    """Return whether all paths end in `suffix` and stay inside the folder: no part is empty or starts with a dot."""
     joined = "/" + "/".join(paths)
     if "//" in joined or "/." in joined or not _is_made_of(joined, _PATH_CHARACTERS):
         return False
@@ -83,6 +91,19 @@ def _is_made_of(text: str, characters: bytes) -> bool:
 
 @dataclass(frozen=True)
 class Manifest:
+    """The content of `manifest.json`.
+
+    Attributes:
+        schema: The fields of every shard.
+        index: The names of the indexed fields, in schema order.
+        compression: The codec of each field that a writer who appends should compress.
+        metadata: The user's own values.
+        shards: The entries, in the order of their rows.
+        generation: 1 at first, and one more each time the manifest is replaced.
+        requires: The features that a reader must have.
+        digest: The SHA-256 of the file, or None for a manifest that is not stored.
+    """
+
     schema: Schema
     index: tuple[str, ...]
     compression: dict[str, str] = field(default_factory=dict)
@@ -90,13 +111,15 @@ class Manifest:
     shards: tuple[ShardEntry, ...] = ()
     generation: int = 1
     requires: tuple[str, ...] = ()
-    digest: str | None = field(default=None, compare=False)  # of the file that it was read from
+    digest: str | None = field(default=None, compare=False)
 
     @property
     def rows(self) -> int:
+        """The number of rows in all shards."""
         return sum(shard.rows for shard in self.shards)
 
     def stored(self) -> dict[str, Any]:
+        """Return the JSON object, less its checksum."""
         return {
             "format": "recordfmt",
             "version": VERSION,
@@ -111,19 +134,20 @@ class Manifest:
 
     @classmethod
     def from_stored(cls, stored: Any, digest: str | None = None) -> Self:
-        """Raises KeyError, TypeError or ValueError for anything but what `stored` gives."""
+        """Return the manifest for a parsed JSON object, or raise KeyError, TypeError or ValueError."""
         kinds = {"generation": int, "compression": dict, "metadata": dict, "shards": list}
         for key, kind in kinds.items():
             if type(stored[key]) is not kind:
                 raise TypeError(f"{key} cannot be {reprlib.repr(stored[key])}")
         if is_too_deep(stored["metadata"]):
             raise ValueError(f"metadata is nested more than {limits.NESTING} deep")
-        schema, shards = Schema.from_stored(stored["schema"]), _entries(stored["shards"])
+        schema, shards = Schema.from_stored(stored["schema"]), _parse_entries(stored["shards"])
         index = check_index(schema, stored["index"])
         generation, requires = stored["generation"], tuple(stored["requires"])
         return cls(schema, index, stored["compression"], stored["metadata"], shards, generation, requires, digest)
 
     def pack(self) -> bytes:
+        """Return the file's bytes, with a line for each field and each shard so that versions compare well."""
         lines = ["{"]
         for key, value in self.stored().items():
             if key in ("schema", "shards") and value:
@@ -136,7 +160,7 @@ class Manifest:
         return checked + _ending(checked)
 
 
-def _json(value: Any) -> str:
+def _json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
 
@@ -145,6 +169,7 @@ def _refuse_constant(name: str) -> None:
 
 
 def _ending(checked: bytes | memoryview) -> bytes:
+    """Return the end of a manifest that starts with the bytes `checked`."""
     return b'"checksum": "%08x"\n}\n' % kernel.crc32c(checked)
 
 
@@ -161,7 +186,7 @@ def parse_manifest(data: bytes, path: str) -> Manifest:
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         problem = f"it has no {error}" if isinstance(error, KeyError) else error
         raise CorruptError(f"{path} is damaged: {problem}; {advice}") from None
-    if b"\r" in data:
+    if b"\r" in data:  # version control may have changed the line ends
         data = data.replace(b"\r\n", b"\n")
     if data[-_ENDING_SIZE:] != _ending(memoryview(data)[:-_ENDING_SIZE]):
         raise CorruptError(f"{path} fails its checksum: it was damaged or edited; {advice}")

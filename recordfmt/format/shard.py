@@ -1,10 +1,15 @@
-"""A shard's header and footer: see spec/shard.md."""
+"""The parts of a shard around its records: see spec/shard.md.
+
+    header | records | offset table | copy of the header | trailer
+
+The last three make up the footer.
+"""
 
 import functools
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgpack
 import numpy as np
@@ -17,62 +22,87 @@ from recordfmt.format.record import RecordReader
 from recordfmt.format.versions import VERSION, check_requires, check_version
 from recordfmt.kernel.contract import Bytes, Integers
 from recordfmt.schema import Field, Schema
-from recordfmt.storage import Readable
 
 MAGIC = b"\x89REC\r\n\x1a\n"
-END_MAGIC = b"RFMT"
+OFFSET_SIZE = 8  # of an entry in the offset table
 TRAILER_SIZE = 64
-UNHASHED_SIZE = 40
-OFFSET_SIZE = 8
-_RUN_ROWS = 4096
-_RUN_BYTES = 4 << 20
-_PREFIX = struct.Struct("<8sII")
+UNHASHED_SIZE = 40  # the end of the trailer, from the id on, which the id does not cover
+
+_END_MAGIC = b"RFMT"
+_CHECKSUM_SIZE = 4
+_HEADER_PREFIX = struct.Struct("<8sII")  # magic, version, the body's length
 _TRAILER_START = struct.Struct("<QQII")
 _TRAILER = struct.Struct("<QQII32sI4s")
+_RUN_ROWS = 4096
+_RUN_BYTES = 4 << 20
 
 
-def damaged(file: Readable, problem: str) -> CorruptError:
-    return CorruptError(f"{file.path}: {problem}", shard=str(file.path))
+class ShardBytes(Protocol):
+    """A shard's bytes, wherever they lie."""
+
+    @property
+    def path(self) -> object:
+        """What to call the shard in messages."""
+
+    @property
+    def size(self) -> int:
+        """The shard's size in bytes."""
+
+    def read(self, offset: int, size: int) -> bytes:
+        """Return `size` bytes from `offset` on, or fewer where the shard ends."""
 
 
 @dataclass(frozen=True, eq=False)
 class Header:
+    """A shard's description of its records, which lets it be read without a manifest.
+
+    Attributes:
+        schema: The records' fields.
+        index: The names of the fields that were indexed when the shard was written.
+        dictionaries: The zstd dictionary of each field that has one, by the field's name.
+    """
+
     schema: Schema
     index: tuple[str, ...]
     dictionaries: Mapping[str, bytes]
 
     def pack(self) -> bytes:
+        """Return the header's bytes, or raise SchemaError if they would be above the format's limit."""
         body: bytes = msgpack.packb(
             {"requires": [], "schema": self.schema.stored(), "index": self.index, "dictionaries": self.dictionaries}
         )
         if len(body) > limits.HEADER_BYTES:
             raise SchemaError(f"the schema takes {len(body):,} bytes, above the limit of 64 MiB for a shard's header")
-        checked = _PREFIX.pack(MAGIC, VERSION, len(body)) + body
-        return checked + kernel.crc32c(checked).to_bytes(4, "little")
+        checked = _HEADER_PREFIX.pack(MAGIC, VERSION, len(body)) + body
+        return checked + _checksum(checked)
 
     def dictionary(self, position: int) -> bytes | None:
+        """Return the zstd dictionary of the field at a position of the schema, if it has one."""
         return self.dictionaries.get(self.schema.fields[position].name)
 
     def reader(self, fields: Sequence[Field]) -> RecordReader:
-        """For records of this one shard, with images left as bytes."""
-        return RecordReader(
-            self.schema, fields, "bytes", Decompressor(lambda shard, position: self.dictionary(position))
-        )
+        """Return a reader of these fields for the records of this one shard. It leaves images as their files' bytes."""
+        decompressor = Decompressor(lambda shard, position: self.dictionary(position))
+        return RecordReader(self.schema, fields, "bytes", decompressor)
 
 
 class Trailer(NamedTuple):
+    """The last bytes of a shard, which say where its other parts lie and identify its content."""
+
     rows: int
-    table: int
+    table: int  # where the offset table starts, and so where the records end
     header_size: int
     table_crc: int
     id: str
 
     @property
     def header_copy(self) -> int:
-        return self.table + 8 * (self.rows + 1)
+        """Where the copy of the header starts, and so where the offset table ends."""
+        return self.table + OFFSET_SIZE * (self.rows + 1)
 
     @property
     def file_size(self) -> int:
+        """The size that the whole shard should have."""
         return self.header_copy + self.header_size + TRAILER_SIZE
 
 
@@ -88,33 +118,80 @@ def pack_trailer_start(rows: int, table_offset: int, header_size: int, table_crc
 
 def pack_trailer_end(trailer_start: bytes, shard_id: bytes) -> bytes:
     """Return the rest of a trailer: the id, the trailer's checksum and the magic."""
-    return shard_id + kernel.crc32c(trailer_start + shard_id).to_bytes(4, "little") + END_MAGIC
+    return shard_id + _checksum(trailer_start + shard_id) + _END_MAGIC
 
 
-def read_header(file: Readable, offset: int = 0) -> tuple[Header, int]:
-    """The header at `offset`, and its size."""
-    prefix = file.read(offset, _PREFIX.size)
-    if len(prefix) < _PREFIX.size or not prefix.startswith(MAGIC):
-        raise damaged(file, "it is not a recordfmt shard, or its header is damaged")
-    _, version, length = _PREFIX.unpack(prefix)
+def read_header(file: ShardBytes, offset: int = 0) -> tuple[Header, int]:
+    """Return the header at `offset` and its size, or raise CorruptError or UnsupportedError."""
+    prefix = file.read(offset, _HEADER_PREFIX.size)
+    if len(prefix) < _HEADER_PREFIX.size or not prefix.startswith(MAGIC):
+        raise _damaged(file, "it is not a recordfmt shard, or its header is damaged")
+    _, version, length = _HEADER_PREFIX.unpack(prefix)
     check_version(version, str(file.path))
     if length > limits.HEADER_BYTES:
-        raise damaged(file, f"its header claims {length:,} bytes, above the limit of 64 MiB")
-    size = _PREFIX.size + length + 4
+        raise _damaged(file, f"its header claims {length:,} bytes, above the limit of 64 MiB")
+    size = _HEADER_PREFIX.size + length + _CHECKSUM_SIZE
     data = file.read(offset, size)
-    if len(data) < size or kernel.crc32c(data[:-4]) != int.from_bytes(data[-4:], "little"):
-        raise damaged(file, "its header is cut short or fails its checksum")
+    if len(data) < size or _checksum(data[:-_CHECKSUM_SIZE]) != data[-_CHECKSUM_SIZE:]:
+        raise _damaged(file, "its header is cut short or fails its checksum")
     try:
-        header, requires = _parse_body(data[_PREFIX.size : -4])
+        header, requires = _parse_header_body(data[_HEADER_PREFIX.size : -_CHECKSUM_SIZE])
         check_requires(requires, str(file.path))
     except (KeyError, TypeError, ValueError, OverflowError) as error:
-        raise damaged(file, f"its header is malformed: {error!r}") from None
+        raise _damaged(file, f"its header is malformed: {error!r}") from None
     assert header is not None
     return header, size
 
 
+def stated_trailer(file: ShardBytes) -> Trailer | None:
+    """Return the trailer that a file ends with if it passes its checksum, whether or not it fits the rest."""
+    data = file.read(max(file.size - TRAILER_SIZE, 0), TRAILER_SIZE)
+    if len(data) != TRAILER_SIZE:
+        return None
+    rows, table_offset, header_size, table_crc, shard_id, crc, magic = _TRAILER.unpack(data)
+    if magic != _END_MAGIC or crc != kernel.crc32c(data[: -_CHECKSUM_SIZE - len(_END_MAGIC)]):
+        return None
+    return Trailer(rows, table_offset, header_size, table_crc, shard_id.hex())
+
+
+def read_trailer(file: ShardBytes) -> Trailer:
+    """Return a shard's trailer, or raise CorruptError if it is damaged or does not fit the file's size."""
+    trailer = stated_trailer(file)
+    if trailer is None:
+        raise _damaged(file, "it is cut short, or its trailer is damaged")
+    if trailer.file_size != file.size:
+        raise _damaged(file, f"it has {file.size:,} bytes where its trailer says {trailer.file_size:,}")
+    if trailer.table < trailer.header_size or trailer.rows > limits.SHARD_ROWS:
+        raise _damaged(file, "its trailer is malformed")
+    return trailer
+
+
+def read_ends(file: ShardBytes) -> tuple[Header, Trailer]:
+    """Return a shard's header and trailer, checked to belong together."""
+    header, header_size = read_header(file)
+    trailer = read_trailer(file)
+    if trailer.header_size != header_size:
+        raise _damaged(file, "its header and its trailer do not belong together")
+    return header, trailer
+
+
+def read_offsets(file: ShardBytes, trailer: Trailer, first_row: int, count: int) -> Integers:
+    """Return where each of `count` consecutive records starts, and then where the last one ends."""
+    size = OFFSET_SIZE * (count + 1)
+    return parse_offsets(file.read(trailer.table + OFFSET_SIZE * first_row, size).ljust(size, b"\0"), trailer)
+
+
+def parse_offsets(data: bytes | memoryview, trailer: Trailer) -> Integers:
+    """Return entries of the offset table as numbers.
+
+    A damaged one that points past the records is brought back to their end. The record's own checks then refuse it.
+    """
+    return np.asarray(np.minimum(np.frombuffer(data, "<u8"), np.uint64(trailer.table)), np.int64)
+
+
 @functools.lru_cache(16)  # a dataset's shards mostly have one header, and then share its dictionaries
-def _parse_body(data: bytes) -> tuple[Header | None, Any]:
+def _parse_header_body(data: bytes) -> tuple[Header | None, object]:
+    """Return a header and its `requires`. If that is not empty the other keys may mean anything, so none is read."""
     body = msgpack.unpackb(data, strict_map_key=False)
     if body["requires"] != []:
         return None, body["requires"]
@@ -124,56 +201,23 @@ def _parse_body(data: bytes) -> tuple[Header | None, Any]:
     return Header(schema, check_index(schema, body["index"]), dictionaries), []
 
 
-def stated_trailer(file: Readable) -> Trailer | None:
-    """The intact trailer that the file ends with, whether or not it fits the rest."""
-    data = file.read(max(file.size - TRAILER_SIZE, 0), TRAILER_SIZE)
-    if len(data) != TRAILER_SIZE:
-        return None
-    rows, table, header_size, table_crc, digest, crc, magic = _TRAILER.unpack(data)
-    if magic != END_MAGIC or crc != kernel.crc32c(data[:-8]):
-        return None
-    return Trailer(rows, table, header_size, table_crc, digest.hex())
+def _checksum(data: bytes) -> bytes:
+    return kernel.crc32c(data).to_bytes(_CHECKSUM_SIZE, "little")
 
 
-def read_trailer(file: Readable) -> Trailer:
-    trailer = stated_trailer(file)
-    if trailer is None:
-        raise damaged(file, "it is cut short, or its trailer is damaged")
-    if trailer.file_size != file.size:
-        raise damaged(file, f"it has {file.size:,} bytes where its trailer says {trailer.file_size:,}")
-    if trailer.table < trailer.header_size or trailer.rows > limits.SHARD_ROWS:
-        raise damaged(file, "its trailer is malformed")
-    return trailer
+def _damaged(file: ShardBytes, problem: str) -> CorruptError:
+    return CorruptError(f"{file.path}: {problem}", shard=str(file.path))
 
 
-def read_ends(file: Readable) -> tuple[Header, Trailer]:
-    header, header_size = read_header(file)
-    trailer = read_trailer(file)
-    if trailer.header_size != header_size:
-        raise damaged(file, "its header and its trailer do not belong together")
-    return header, trailer
-
-
-def read_offsets(file: Readable, trailer: Trailer, first_row: int, count: int) -> Integers:
-    """Where `count` rows start and where the last ends."""
-    data = file.read(trailer.table + 8 * first_row, 8 * (count + 1))
-    return parse_offsets(data.ljust(8 * (count + 1), b"\0"), trailer)
-
-
-def parse_offsets(data: Any, trailer: Trailer) -> Integers:
-    """Damaged offsets are brought within the records."""
-    return np.asarray(np.minimum(np.frombuffer(data, "<u8"), np.uint64(trailer.table)), np.int64)
-
-
-def runs(file: Readable, trailer: Trailer) -> Iterator[tuple[int, Integers]]:
-    """All records, in runs small enough to read at once: the first one's row, and their offsets with the last end."""
+def runs(file: ShardBytes, trailer: Trailer) -> Iterator[tuple[int, Integers]]:
+    """Yield all of a shard's records as runs."""
     for first_row in range(0, trailer.rows, _RUN_ROWS):
-        yield from split_run(
-            first_row, read_offsets(file, trailer, first_row, min(_RUN_ROWS, trailer.rows - first_row))
-        )
+        count = min(_RUN_ROWS, trailer.rows - first_row)
+        yield from split_run(first_row, read_offsets(file, trailer, first_row, count))
 
 
 def split_run(first_row: int, offsets: Integers) -> Iterator[tuple[int, Integers]]:
+    """Yield any number of consecutive records as runs. A record that is larger than a run is one by itself."""
     while len(offsets) > 1:
         fitting = int(np.searchsorted(offsets[: _RUN_ROWS + 1], offsets[0] + _RUN_BYTES)) - 1
         count = max(fitting, 1)
@@ -181,7 +225,7 @@ def split_run(first_row: int, offsets: Integers) -> Iterator[tuple[int, Integers
         first_row, offsets = first_row + count, offsets[count:]
 
 
-def read_run(file: Readable, offsets: Integers) -> tuple[Bytes, Integers]:
-    """The bytes of a run, and its records' bounds within them."""
+def read_run(file: ShardBytes, offsets: Integers) -> tuple[Bytes, Integers]:
+    """Return the bytes of a run, and its records' bounds within them."""
     data = file.read(int(offsets[0]), int(offsets[-1] - offsets[0]))
     return np.frombuffer(data, np.uint8), offsets - offsets[0]

@@ -1,14 +1,14 @@
-"""Refusing data from the future by name: see "Versions and requires" in spec/README.md."""
+"""Refusing data that a later release wrote, and saying why: see "Versions and requires" in spec/README.md."""
 
 import reprlib
-from typing import Any
 
 from recordfmt.errors import UnsupportedError
 
 VERSION = 1
 
 
-def check_version(version: Any, file: str) -> None:
+def check_version(version: object, file: str) -> None:
+    """Raise UnsupportedError unless a file's stored version is the one that this release reads."""
     if type(version) is not int or version != VERSION:
         raise UnsupportedError(
             f"{file} has format version {reprlib.repr(version)}, and this release reads version {VERSION}; "
@@ -16,7 +16,8 @@ def check_version(version: Any, file: str) -> None:
         )
 
 
-def check_requires(requires: Any, file: str) -> None:
+def check_requires(requires: object, file: str) -> None:
+    """Raise UnsupportedError if a file requires any feature, since the format defines none."""
     if type(requires) is not list:
         raise TypeError("requires must be an array")
     if requires:

@@ -1,4 +1,4 @@
-"""The files of a dataset's folder that are not part of a fragment: the manifest, the journal and new indexes."""
+"""Reading a folder's manifest and journal, and describing an index that waits there to be committed."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
