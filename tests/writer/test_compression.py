@@ -1,3 +1,5 @@
+"""Compressed values read back as they were written, and take less room."""
+
 import numpy as np
 import support
 from support import assert_same
