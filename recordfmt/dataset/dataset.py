@@ -171,7 +171,7 @@ class Dataset(ABC):
 
         A keyword's value may be a list, of which any will do. On a list field, a keyword means "contains".
         """
-        from recordfmt.index.conditions import matching_rows
+        from recordfmt.index.selection import select_rows
 
         if sql is None and "sql" in equals and "sql" not in self._source.schema.positions:
             sql = equals.pop("sql")
@@ -179,7 +179,7 @@ class Dataset(ABC):
             params = equals.pop("params")
         if not isinstance(sql, str) and (sql is not None or not equals):
             raise ArgumentTypeError("where takes a SQL condition such as 'label > ?', or keywords such as label=3")
-        rows = matching_rows(self._source.indexes, sql, params, equals)
+        rows = select_rows(self._source.indexes, sql, params, equals).rows.to_array()
         if len(rows) and not self._is_whole:
             rows = np.concatenate([rows[:0], *(own[self._are_among(own, rows)] for own in chunks(self._length))])
         return Picked(self, Listed(rows))

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _VARIABLES = 1000  # for each statement: many rows at once, but still quick to compile
 _SMALL_BYTES = 8 << 20  # an index up to this size goes to the dataset straight from memory
 _HELD_BYTES = 16 << 20
-_DECLARED = {int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
+DECLARED_TYPES = {int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
 
 
 @contextmanager
@@ -65,7 +65,7 @@ class IndexBuilder:
             self._connection.execute(f"PRAGMA {setting}")
         self._connection.execute("BEGIN")
         for table, columns in layout.tables().items():
-            definitions = [f"{quote(name)} {_DECLARED[kind]}" for name, kind in columns.items()]
+            definitions = [f"{quote(name)} {DECLARED_TYPES[kind]}" for name, kind in columns.items()]
             definitions[0] += " PRIMARY KEY" * (table == "records")
             self._connection.execute(f"CREATE TABLE {quote(table)} ({', '.join(definitions)})")
 

@@ -37,7 +37,6 @@ class Indexes:
         self.layout = self._layouts[parts[0].manifest.index]  # the names of columns are the same in all
         self._trusted: dict[int, tuple[Path, object]] = {}  # each file, and its signature when it was checked
         self._downloaded: dict[int, tuple[Path, str | None]] = {}  # and not checked yet
-        self.templates: dict[str, list[Any]] = {}  # the tokens of recent queries
         self._warned: set[str] = set()
         self._key = object()
         weakref.finalize(self, connections.close_idle, self._key).atexit = False

@@ -1,12 +1,22 @@
-"""The stored rows that meet a condition."""
+"""Finding the stored rows that meet a condition, by asking each fragment's index."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from recordfmt.index.conditions import matching_rows
+import numpy as np
+
+from recordfmt.errors import ArgumentError
 from recordfmt.index.indexes import Indexes
+from recordfmt.index.predicate.checks import Probe, check_tree
+from recordfmt.index.predicate.compiler import Sql, compile_tree
+from recordfmt.index.predicate.resolve import resolve_condition, resolve_keyword
+from recordfmt.index.predicate.tree import Node, field_read_by, join, walk
 from recordfmt.index.rowset import RowSet
-from recordfmt.index.tokens import tokenize
+from recordfmt.index.warn import warn_caller
+from recordfmt.kernel.contract import Integers
+
+_LONGEST_CACHED = 10_000  # characters; longer SQL is mostly a list of values, which seldom comes again
 
 
 class Selection(NamedTuple):
@@ -17,11 +27,63 @@ class Selection(NamedTuple):
 
 
 def select_rows(indexes: Indexes, sql: str | None, parameters: object, equals: Mapping[str, object]) -> Selection:
-    """Return the stored rows that meet the SQL condition, if any, and whose fields have the values in `equals`."""
-    parameters = list(parameters) if hasattr(parameters, "__next__") else parameters  # type: ignore[call-overload]
-    rows = RowSet.of([matching_rows(indexes, sql, parameters, equals)])
-    tokens = [] if sql is None else tokenize(sql, parameters, indexes)
-    fields = {token.value.name for token in tokens if token.kind == "c"}
-    words = {token.value for token in tokens if token.kind == "x"}
-    fields |= {column.field.name for column in indexes.layout.lengths if f'"{column.name}"' in words}
-    return Selection(rows, frozenset({*fields, *equals}))
+    """Return the stored rows that meet an SQL condition and equal some keywords. One of the two must be given.
+
+    Args:
+        indexes: The indexes of the dataset.
+        sql: One SQLite condition, or None.
+        parameters: The values of its parameters: a sequence for `?`, or a mapping for `:name`.
+        equals: For each field, the value that it must have, or a list of which any will do.
+    """
+    try:
+        tree = _predicate(indexes, sql, parameters, equals)
+        # The names of the columns are the same in every fragment's index, so all get the same SQL.
+        condition = compile_tree(indexes.layout, tree)
+        for probe in check_tree(tree):
+            _run_probe(indexes, probe)
+    except RecursionError:
+        raise ArgumentError("the query is nested too deeply") from None
+    fields = frozenset([field.name for field in map(field_read_by, walk(tree)) if field is not None])
+    return Selection(RowSet.of(_matching_rows(indexes, condition)), fields)
+
+
+def _predicate(indexes: Indexes, sql: str | None, parameters: object, equals: Mapping[str, object]) -> Node:
+    """Return the one resolved tree for the SQL and the keywords."""
+    conditions = []
+    if sql is not None:
+        parse = _parse_cached if len(sql) <= _LONGEST_CACHED else _parse
+        conditions.append(resolve_condition(indexes, parse(sql), parameters))
+    conditions += [resolve_keyword(indexes, name, wanted) for name, wanted in equals.items()]
+    return join("AND", conditions)
+
+
+def _parse(sql: str) -> Node:
+    from recordfmt.index.predicate import parser  # sqlglot is slow to import, and keywords do without it
+
+    return parser.parse_condition(sql)
+
+
+_parse_cached = functools.lru_cache(256)(_parse)  # parsing takes longer than looking up a key
+
+
+def _run_probe(indexes: Indexes, probe: Probe) -> None:
+    """Raise or warn if any row meets a probe's condition."""
+    text, values = compile_tree(indexes.layout, probe.condition)
+    if any(indexes.ask(shard, f"SELECT 1 FROM records WHERE {text} LIMIT 1", values) for shard in range(len(indexes))):
+        if probe.is_fatal:
+            raise ArgumentError(probe.message)
+        warn_caller(probe.message)
+
+
+def _matching_rows(indexes: Indexes, condition: Sql) -> Iterator[Integers]:
+    """Yield the stored rows that meet a condition, one fragment's at a time."""
+    # One string is far quicker to fetch than a tuple for each row.
+    select = f"SELECT group_concat(_row) FROM records WHERE {condition.text}"
+    for shard in range(len(indexes)):
+        ((text,),) = indexes.ask(shard, select, condition.values)
+        if text:
+            rows = np.fromstring(text, np.int64, sep=",")
+            rows.sort()
+            if rows[0] < 0 or rows[-1] >= indexes.rows(shard):
+                raise indexes.malformed(shard)
+            yield rows + indexes.starts[shard]

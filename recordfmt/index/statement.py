@@ -1,174 +1,192 @@
-"""A user's whole SQL statement, rewritten so that its names and values mean what they do in `where`."""
+"""A whole SELECT for `recordfmt query`, edited so that its names and values mean what they do in `where`.
 
+The statement's expressions are parsed into the same tree as a condition. The tree says which stretches of the text
+to replace, and all the rest reaches SQLite as it was written.
+"""
+
+import collections
 import re
-from typing import Any, NamedTuple
 
-from recordfmt.errors import ArgumentError, SchemaError
-from recordfmt.index.conditions import NARROW, as_indexed
+from recordfmt.errors import ArgumentError
 from recordfmt.index.indexes import Indexes
-from recordfmt.index.tokens import KINDS, MEASURES, TOKEN, literal, refuse_pythons_habits
+from recordfmt.index.predicate.functions import MEASURES, measured_column
+from recordfmt.index.predicate.parser import parse_statement
+from recordfmt.index.predicate.tokens import Kind, UnreadableSql, tokenize
+from recordfmt.index.predicate.tree import (
+    COMPARISONS,
+    MIRRORED,
+    Call,
+    Comparison,
+    Group,
+    Literal,
+    Name,
+    Node,
+    Operation,
+    Span,
+    Value,
+    walk,
+    without_plus,
+)
+from recordfmt.index.predicate.values import index_value, is_inexact
 from recordfmt.schema import Field
 
-# Kinds as in tokens.py, with `.` for itself, `0` for NULL, `n` for a name that is no field, and `k` for every word
-# that ends an expression.
-_CLAUSES = "SELECT DISTINCT FROM WHERE ON GROUP HAVING ORDER BY LIMIT AS ASC DESC UNION EXCEPT INTERSECT JOIN LEFT ;"
-_WORDS = KINDS | dict.fromkeys(_CLAUSES.split(), "k") | {".": ".", "NULL": "0"}
-_FIELD = r"(?:[nc]\.)?c"
-_COMPARISON = re.compile(
-    rf"(?<![^(,AONk])(?:{_FIELD}(?:ov|SN?v|N?BvAv|N?I\(v(?:,v)*+\))|vo{_FIELD})(?![^),AOk])",
-)
-_CALL = re.compile(rf"[nc]\({_FIELD}\)")
-
-
-class _Piece(NamedTuple):
-    kind: str
-    start: int
-    end: int
-    value: Any  # a name, a literal's value, or a word in capitals
+_COMPARING_WORDS = {*COMPARISONS, "==", "<>", "IN", "BETWEEN", "CASE", "NULLIF", "USING"}
 
 
 def backquote(name: str) -> str:
-    """SQLite takes an unknown name in double quotes for a string, but never one in these."""
+    """Return a name in backquotes. SQLite takes an unknown name in double quotes for a string, but never in these."""
     return "`" + name.replace("`", "``") + "`"
 
 
-def fold(name: str) -> bytes:
-    """As SQLite compares names."""
+def fold_case(name: str) -> bytes:
+    """Return a name as SQLite compares it, with only its ASCII letters in lower case."""
     return name.encode().lower()
 
 
 class Statement:
+    """A user's statement, ready to run on the tables that `table.run_query` makes.
+
+    Attributes:
+        sql: The edited text.
+        values: The values of the parameters that the edits put in.
+        names: Every name that it mentions, with its case folded. It reads no table or column beyond these.
+        asked_for_nan: The fields to which it applies `isnan`.
+        comparisons: Its direct comparisons of a field with a value.
+    """
+
     def __init__(self, sql: str, indexes: Indexes) -> None:
         if re.search("[\0\ud800-\udfff]", sql):
             raise ArgumentError("the query is not valid text")
-        self._given, self._indexes, self._layout = sql, indexes, indexes.layout
-        self._pieces = _split(sql)
-        self._edits: dict[int, tuple[int, str]] = {}  # where each starts: where it ends, and what stands there instead
-        self._compared: set[int] = set()
-        self.values: dict[str, Any] = {}
+        try:
+            tokens = tokenize(sql)
+            self._nodes = list(walk(parse_statement(sql, tokens)))
+        except UnreadableSql as error:
+            raise ArgumentError(f"SQLite cannot run this query: {error}") from None
+        except RecursionError:
+            raise ArgumentError("the query is nested too deeply") from None
+        self._written, self._indexes, self._layout = sql, indexes, indexes.layout
+        self._words = {token.key for token in tokens}
+        self._edits: dict[Span, str] = {}
+        self._compared: set[Span] = set()  # the literals that stand for just what they are compared with
+        self.values: dict[str, Value] = {}
         self.asked_for_nan: set[Field] = set()
-        self.names = {fold(one.value) for one in self._pieces if isinstance(one.value, str)}  # all that it may read
-        self._fields = self._find_fields()
-        kinds = "".join("c" if at in self._fields else piece.kind for at, piece in enumerate(self._pieces))
-        if re.search("o0|0o", kinds):
-            raise ArgumentError("in SQL nothing equals NULL; write IS NULL or IS NOT NULL")
-        refuse_pythons_habits(kinds, any(piece[::3] == ("x", "~") for piece in self._pieces))
-        for match in _COMPARISON.finditer(kinds):
-            self._compare(range(*match.span()))
-        for match in _CALL.finditer(kinds):
-            self._call(match.start(), match.end() - 1)
-        self.sql = self._edited()
+        self.comparisons: list[Comparison] = []
+        # SQLite also takes a string for a name, where only a name can stand.
+        self.names = {fold_case(token.text) for token in tokens if token.kind in (Kind.WORD, Kind.QUOTED_NAME)}
+        self.names |= {fold_case(token.value) for token in tokens if isinstance(token.value, str)}
+        self._fields = self._edit_names()
+        self._edit_values()
+        for node in dict.fromkeys(node for node in self._nodes if isinstance(node, Call) and len(node.operands) == 1):
+            self._edit_call(node)
+        self.sql = self._edited_text()
 
     def heading(self, name: str) -> str:
-        """SQLite names a result's column by the text that it ran."""
+        """Return a result column's name as the user wrote it. SQLite names it by the text that it ran."""
         for field, column in self._layout.columns.items():
             if name == column:
                 return name if field == "_row" else field
-        for start, (end, text) in self._edits.items():
-            name = name.replace(text, self._given[start:end])
+        for (start, end), text in self._edits.items():
+            name = name.replace(text, self._written[start:end])
         return name
 
-    def inexact_value(self, field: Field) -> float | None:
-        """One that a narrow float cannot hold, and that the statement may yet test it for."""
-        pieces = self._pieces
-        words = {str(piece.value).upper() for piece in pieces if piece.kind != "v"}
-        if field.type not in NARROW or "ROUND" in words:
+    def inexact_value(self, field: Field) -> Value:
+        """Return a float that a narrow field cannot hold and may yet be compared with unrounded, or else None."""
+        if "ROUND" in self._words or not self._words & _COMPARING_WORDS:
             return None
-        if not words & {"=", "==", "!=", "<>", "<", "<=", ">", ">=", "IS", "IN", "BETWEEN", "CASE", "NULLIF", "USING"}:
-            return None
-        loose = (piece.value for at, piece in enumerate(pieces) if piece.kind == "v" and at not in self._compared)
-        return next((one for one in loose if isinstance(one, float) and as_indexed(field, one) != one), None)
+        literals = (node for node in self._nodes if isinstance(node, Literal) and node.span not in self._compared)
+        return next((literal.value for literal in literals if is_inexact(field, literal.value)), None)
 
-    def _find_fields(self) -> dict[int, Field]:
-        """Quotes each name as its column, and gives the pieces that surely stand for a field."""
-        schema, pieces = self._indexes.schema, self._pieces
-        by_column = {fold(column): schema[name] for name, column in self._layout.columns.items()}
-        lists = [field for field in self._layout.lists if fold(self._layout.items_table(field)) in self.names]
+    def _edit_names(self) -> dict[Name, Field]:
+        """Replace each field's name with its column's, and return the names that surely stand for a field."""
+        by_column = self._fields_by_column()
+        columns: dict[Name, bytes] = {}
+        for name in (node for node in self._nodes if isinstance(node, Name)):
+            column = name.text if name.text == "_row" else self._layout.columns.get(name.text, name.text)
+            columns[name] = fold_case(column)
+            if column != name.text or self._written[name.span[0]] == '"':
+                self._edits[name.span] = backquote(column)
+                self.names.add(fold_case(column))
+        aliases = {column for name, column in columns.items() if name.is_alias}
+        certain = by_column.keys() - aliases
+        return {name: by_column[column] for name, column in columns.items() if column in certain}
+
+    def _fields_by_column(self) -> dict[bytes, Field]:
+        """Return the field in each column. `value` is a list's item if only one table of items is mentioned."""
+        schema, layout = self._indexes.schema, self._layout
+        by_column = {fold_case(column): schema[name] for name, column in layout.columns.items()}
+        lists = [field for field in layout.lists if fold_case(layout.items_table(field)) in self.names]
         if lists:
             by_column.pop(b"value", None)
         if len(lists) == 1 and "value" not in schema.positions:
             by_column[b"value"] = lists[0]
-        fields, aliases = {}, set()
-        for at, piece in enumerate(pieces):
-            if piece.kind != "n":
-                continue
-            name = piece.value if piece.value == "_row" else self._layout.columns.get(piece.value, piece.value)
-            is_called = self._given[piece.end :].lstrip().startswith("(")
-            if (name != piece.value and not is_called) or self._given[piece.start] == '"':
-                self._edits[piece.start] = piece.end, backquote(name)
-                self.names.add(fold(name))
-            if at and (pieces[at - 1].kind in "nv)" or (pieces[at - 1].kind == "k" and pieces[at - 1].value == "AS")):
-                aliases.add(fold(name))
-            if fold(name) in by_column and not is_called:
-                fields[at] = fold(name)
-        return {at: by_column[name] for at, name in fields.items() if name not in aliases}
+        return by_column
 
-    def _compare(self, places: range) -> None:
-        field = [self._fields[at] for at in places if at in self._fields][-1]
-        for at in places:
-            piece = self._pieces[at]
-            if piece.kind == "v":
-                self._compared.add(at)
-                value = as_indexed(field, piece.value)
-                if isinstance(value, float) or value != piece.value:  # SQLite may parse digits to another float
-                    self._edits[piece.start] = piece.end, self._bind(value)
+    def _edit_values(self) -> None:
+        """Replace each literal that is compared with a field by what the field's column must be compared with."""
+        wanted: dict[Span, set[Value]] = collections.defaultdict(set)
+        written: dict[Span, Value] = {}
+        for node in self._nodes:
+            for subject, operator, other in _comparisons(node):
+                if not isinstance(other, Literal) or other.span is None:
+                    continue
+                if other.value is None and operator not in ("IS", "IS NOT", "IN"):
+                    raise ArgumentError("in SQL nothing equals NULL; write IS NULL or IS NOT NULL")
+                field = self._fields.get(subject) if isinstance(subject, Name) else None
+                written[other.span] = other.value
+                wanted[other.span].add(other.value if field is None else index_value(field, operator, other.value))
+                if field is not None:
+                    self.comparisons.append(Comparison(field, operator, other.value))
+                    self._compared.add(other.span)
+        for span, values in wanted.items():
+            value, *others = values
+            if others:  # as in `0.1 BETWEEN a AND b`, where the two fields round it differently
+                self._compared.discard(span)
+            elif span in self._compared and (isinstance(value, float) or value != written[span]):
+                self._edits[span] = self._bind(value)  # SQLite may read a float's digits as another float
 
-    def _bind(self, value: Any) -> str:
+    def _edit_call(self, call: Call) -> None:
+        """Replace `isnan`, `len`, `height` or `width` of a field with SQL that reads the index's own record of it."""
+        (name,) = call.operands
+        if not isinstance(name, Name) or name not in self._fields:
+            return
+        field, table = self._fields[name], name.qualifier
+        is_item = fold_case(name.text) == b"value" and field.shape is not None
+        if call.function == "ISNAN" and is_item:
+            self.asked_for_nan.add(field)
+            text = f"({table}value IS NULL)"
+        elif call.function == "ISNAN" and field.shape is None:
+            self.asked_for_nan.add(self._indexes.indexed(field.name))
+            self.names.add(b"nans")
+            text = f"({table}_row IN (SELECT _row FROM nans WHERE field = {self._bind(field.name)}))"
+        elif call.function in MEASURES and not is_item:
+            column = measured_column(self._indexes, call.function, field).name
+            self.names.add(fold_case(column))
+            text = f"(+{table}{backquote(column)})"  # as an expression, so that its heading is what was written
+        else:
+            return
+        self._edits.pop(name.span, None)
+        self._edits[call.span] = text
+
+    def _bind(self, value: Value) -> str:
         name = f"value_{len(self.values)}_"
         self.values[name] = value
         return f"(:{name})"
 
-    def _call(self, first: int, last: int) -> None:
-        function, field = self._pieces[first].value.upper(), self._fields[last - 1]
-        table = self._given[self._pieces[first + 2].start : self._pieces[last - 1].start]
-        is_item = fold(self._pieces[last - 1].value) == b"value" and field.shape is not None
-        if function == "ISNAN" and is_item:
-            self.asked_for_nan.add(field)
-            text = f"({table}value IS NULL)"
-        elif function == "ISNAN" and field.shape is None:
-            self.asked_for_nan.add(self._indexes.indexed(field.name))
-            self.names.add(b"nans")
-            text = f"({table}_row IN (SELECT _row FROM nans WHERE field = {self._bind(field.name)}))"
-        elif function in MEASURES and not is_item:
-            lengths = self._indexes.length_columns(field.name)
-            column = next((one.name for one in lengths if one.name.startswith(MEASURES[function])), None)
-            if column is None:
-                message = f"field {field.name!r} is no image, so it has no {function.lower()}"
-                raise SchemaError(message, field=field.name)
-            self.names.add(fold(column))
-            text = f"(+{table}{backquote(column)})"  # as an expression, so that its heading is what was written
-        else:
-            return
-        for piece in self._pieces[first:last]:
-            self._edits.pop(piece.start, None)
-        self._edits[self._pieces[first].start] = self._pieces[last].end, text
-
-    def _edited(self) -> str:
-        parts, done = [], 0
-        for start, (end, text) in sorted(self._edits.items()):
-            parts += [self._given[done:start], text]
+    def _edited_text(self) -> str:
+        pieces, done = [], 0
+        for (start, end), text in sorted(self._edits.items()):
+            pieces += [self._written[done:start], text]
             done = end
-        return "".join(parts) + self._given[done:]
+        return "".join(pieces) + self._written[done:]
 
 
-def _split(sql: str) -> list[_Piece]:
-    """What is malformed is left for SQLite to refuse."""
-    pieces: list[_Piece] = []
-    end = 0
-    while end < len(sql):
-        start, match = end, TOKEN.match(sql, end)
-        group, text = (str(match.lastgroup), match[0]) if match else ("symbol", sql[end])
-        end += len(text)
-        if group in ("blob", "string", "number"):
-            value = literal(group, text)
-            is_signed = len(pieces) > 1 and pieces[-1][::3] == ("x", "-") and pieces[-2].kind in "oAONBSk(,"
-            if group == "number" and is_signed:
-                start, value = pieces.pop().start, -value
-            pieces.append(_Piece("v", start, end, value))
-        elif group == "quoted":
-            name = text[1:-1] if text[0] == "[" else text[1:-1].replace(text[0] * 2, text[0])
-            pieces.append(_Piece("n", start, end, name))
-        elif group != "space":
-            kind = _WORDS.get(text.upper(), "n" if group == "word" else "x")
-            pieces.append(_Piece(kind, start, end, text if kind == "n" else text.upper()))
-    return pieces
+def _comparisons(node: Node) -> list[tuple[Node, str, Node]]:
+    """Return what a node compares, as triples of subject, operator and other operand. Each pair comes both ways."""
+    if not isinstance(node, Operation):
+        return []
+    if node.operator in COMPARISONS:
+        left, right = map(without_plus, node.operands)
+        return [(left, node.operator, right), (right, MIRRORED[node.operator], left)]
+    if node.operator == "IN" and isinstance(node.operands[1], Group):
+        return [(without_plus(node.operands[0]), "IN", item) for item in node.operands[1].operands]
+    return []

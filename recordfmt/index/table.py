@@ -1,4 +1,4 @@
-"""SQL over all of a dataset's indexes as one table.
+"""Running a SELECT over all of a dataset's indexes as one table, for `recordfmt query`.
 
 SQLite attaches at most ten files, so the columns that a statement reads are copied into a temporary database.
 """
@@ -6,31 +6,35 @@ SQLite attaches at most ten files, so the columns that a statement reads are cop
 import contextlib
 import re
 import sqlite3
-import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from recordfmt.arguments import suggestion
 from recordfmt.errors import ArgumentError, Error, SchemaError, StorageError
 from recordfmt.format.index import quote
+from recordfmt.index.builder import DECLARED_TYPES
 from recordfmt.index.indexes import Indexes
-from recordfmt.index.statement import Statement, fold
+from recordfmt.index.predicate.tree import Value
+from recordfmt.index.predicate.values import misplaced_value, rounding_caveat
+from recordfmt.index.statement import Statement, fold_case
+from recordfmt.index.warn import warn_caller
 from recordfmt.schema import Field
 
-_DECLARED = {int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 _REFUSED_FUNCTIONS = ("load_extension", "fts3_tokenizer")
 _PAGE_ROWS = 4096
 
 
 class Result(NamedTuple):
+    """The headings of a query's columns, and its rows."""
+
     names: list[str]
-    rows: Iterator[tuple[Any, ...]]
+    rows: Iterator[tuple[Value, ...]]
 
 
 @contextlib.contextmanager
 def run_query(indexes: Indexes, sql: str) -> Iterator[Result]:
-    """The rows are computed as they are taken."""
+    """Run one SELECT, and provide its result inside the `with` block. The rows are computed as they are taken."""
     statement = Statement(sql, indexes)
     with contextlib.closing(sqlite3.connect("")) as connection:  # with no name, it spills to a file that nobody sees
         try:
@@ -42,6 +46,8 @@ def run_query(indexes: Indexes, sql: str) -> Iterator[Result]:
 
 
 class _Database:
+    """A temporary database with the tables of an index, which holds the rows of all fragments for one statement."""
+
     def __init__(self, connection: sqlite3.Connection, indexes: Indexes) -> None:
         self._connection, self._indexes, self._layout = connection, indexes, indexes.layout
         self._read: set[tuple[str | None, str | None]] = set()
@@ -50,12 +56,31 @@ class _Database:
         # Python runs its signal handlers only between its own instructions, and Ctrl-C's exception stops SQLite.
         connection.set_progress_handler(lambda: 0, 20_000)
         for table, columns in self._tables.items():
-            declared = ", ".join(f"{quote(name)} {_DECLARED[kind]}" for name, kind in columns.items())
+            declared = ", ".join(f"{quote(name)} {DECLARED_TYPES[kind]}" for name, kind in columns.items())
             # With a rowid, a field of that name that is not indexed would be answered by it.
             ending = ", PRIMARY KEY (_row)) WITHOUT ROWID" if table == "records" else ")"
             connection.execute(f"CREATE TABLE {quote(table)} ({declared}{ending}")
 
     def run(self, statement: Statement) -> Result:
+        """Copy in what the statement reads, warn of values that SQL sees otherwise than they are, and run it."""
+        connection = self._connection
+        read = self._copy_inputs(statement)
+        for field, table, column in read:
+            for caveat in self._caveats(statement, field, quote(table), quote(column)):
+                warn_caller(caveat)
+        connection.execute("PRAGMA query_only = ON")
+        connection.set_authorizer(self._authorize)
+        cursor = connection.execute(statement.sql, statement.values)
+        if cursor.description is None:
+            raise ArgumentError("a query can only read; it must be one SELECT")
+        names = [column[0] for column in cursor.description]
+        uint64_columns = {column for field, _, column in read if field.type == "uint64"}
+        positions = {at for at, name in enumerate(names) if name in uint64_columns}
+        rows = (_with_integers(row, positions) for row in cursor) if positions else cursor
+        return Result(list(map(statement.heading, names)), rows)
+
+    def _copy_inputs(self, statement: Statement) -> list[tuple[Field, str, str]]:
+        """Fill the tables and columns that a statement reads. Return its fields, each with its table and column."""
         connection, layout, names = self._connection, self._layout, statement.names
         connection.set_authorizer(self._authorize)
         connection.execute(f"EXPLAIN {statement.sql}", statement.values).close()
@@ -64,9 +89,9 @@ class _Database:
         columns = [
             name
             for name in list(self._tables["records"])[1:]
-            if ("records", name) in self._read or fold(name) in names or b"natural" in names
+            if ("records", name) in self._read or fold_case(name) in names or b"natural" in names
         ]
-        tables = {table for table in self._tables if fold(table) in names} | {table for table, _ in self._read}
+        tables = {table for table in self._tables if fold_case(table) in names} | {table for table, _ in self._read}
         read = []
         if "records" in tables:
             self._copy_records(columns)
@@ -76,30 +101,20 @@ class _Database:
             if (table := layout.items_table(field)) in tables:
                 self._copy_items(table)
                 read.append((field, table, "value"))
-        if "nans" in tables or any("float" in field.type for field, _, _ in read):
+        if "nans" in tables or any(field.is_float for field, _, _ in read):
             self._copy_nans()
         connection.commit()
-        for field, table, column in read:
-            for caveat in self._caveats(statement, field, quote(table), quote(column)):
-                warnings.warn(f"field {field.name!r} {caveat}", RuntimeWarning, stacklevel=2)
-        connection.execute("PRAGMA query_only = ON")
-        connection.set_authorizer(self._authorize)
-        cursor = connection.execute(statement.sql, statement.values)
-        if cursor.description is None:
-            raise ArgumentError("a query can only read; it must be one SELECT")
-        given = [column[0] for column in cursor.description]
-        large = {column for field, _, column in read if field.type == "uint64"}
-        places = {at for at, name in enumerate(given) if name in large}
-        rows = (_with_integers(row, places) for row in cursor) if places else cursor
-        return Result(list(map(statement.heading, given)), rows)
+        return read
 
     def _authorize(self, action: int, first: str | None, second: str | None, *origin: str | None) -> int:
+        """Allow SQLite only to read, and note each table and column that it does."""
         if action == sqlite3.SQLITE_READ:
             self._read.add((first, second))
         refused = action not in _READING or (action == sqlite3.SQLITE_FUNCTION and second in _REFUSED_FUNCTIONS)
         return sqlite3.SQLITE_DENY if refused else sqlite3.SQLITE_OK
 
     def _copy_records(self, columns: list[str]) -> None:
+        """Copy these columns of `records` from every index, with `_row` counted over the whole dataset."""
         indexes, listed = self._indexes, "".join(f", {quote(name)}" for name in columns)
         select = f"SELECT _row + ?{listed} FROM records WHERE _row >= ? AND _row < ?"
         insert = f"INSERT INTO records (_row{listed}) VALUES (?{', ?' * len(columns)})"
@@ -112,8 +127,8 @@ class _Database:
                     raise indexes.malformed(shard)
                 self._connection.executemany(insert, rows)
 
-    def _pages(self, table: str, column: str) -> Iterator[list[Any]]:
-        """Of the row in the dataset and this column."""
+    def _pages(self, table: str, column: str) -> Iterator[list[tuple[int, Value]]]:
+        """Yield the stored row and one column of a table in every index, a few thousand pairs at a time."""
         select = f"SELECT _row + ?, {column}, rowid FROM {quote(table)} WHERE rowid > ? ORDER BY rowid LIMIT ?"
         for shard in range(len(self._indexes)):
             done = -1
@@ -127,40 +142,49 @@ class _Database:
         self._connection.execute(f"CREATE INDEX {quote('rows_of_' + table)} ON {quote(table)} (_row)")
 
     def _copy_nans(self) -> None:
-        names = dict(enumerate(self._indexes.schema.positions))
+        """Copy the table `nans`, with each field's name in place of its position."""
+        names: dict[Value, str] = dict(enumerate(self._indexes.schema.positions))
         for rows in self._pages("nans", "field"):
             named = ((row, names.get(position)) for row, position in rows)
             self._connection.executemany("INSERT INTO nans VALUES (?, ?)", named)
 
     def _caveats(self, statement: Statement, field: Field, table: str, column: str) -> Iterator[str]:
-        def has(rows: str, *values: Any) -> bool:
+        """Yield a warning for each way in which the field's values may make the result mislead."""
+
+        def has(rows: str, *values: Value) -> bool:
             return bool(self._connection.execute(f"SELECT 1 FROM {rows} LIMIT 1", values).fetchall())
 
         nans = [f"{table} WHERE value IS NULL"] if field.shape else ["nans WHERE field = ?", field.name]
-        if "float" in field.type and field not in statement.asked_for_nan and has(*nans):
+        if field.is_float and field not in statement.asked_for_nan and has(*nans):
             name = "value" if field.shape else field.name
-            yield f"has NaN, which SQL takes for NULL; isnan({name}) tells those rows apart"
+            yield f"field {field.name!r} has NaN, which SQL takes for NULL; isnan({name}) tells those rows apart"
         if field.type == "uint64" and has(f"{table} WHERE {column} >= ''"):
             yield (
-                "has values from 2^63, which SQL holds as text of 20 digits; they sort, group and compare with a "
-                "number rightly, but arithmetic on them is not exact"
+                f"field {field.name!r} has values from 2^63, which SQL holds as text of 20 digits; they sort, group "
+                "and compare with a number rightly, but arithmetic on them is not exact"
             )
         if (value := statement.inexact_value(field)) is not None:
             yield (
-                f"is {field.type}, which holds no exact {value}, so a computed comparison may miss it; compare the "
-                "field directly, or use round()"
+                f"field {field.name!r} is {field.type}, which holds no exact {value!r}, so a computed comparison may "
+                "miss it; compare the field directly, or use round()"
             )
+        for comparison in statement.comparisons:
+            operator, threshold = comparison.operator, comparison.value
+            stored = misplaced_value(field, operator, threshold) if comparison.field == field else None
+            if stored is not None and has(f"{table} WHERE {column} = ?", stored):
+                yield rounding_caveat(field, operator, threshold, stored)
 
 
-def _with_integers(row: tuple[Any, ...], places: set[int]) -> tuple[Any, ...]:
-    """A uint64 from 2^63 is held as text."""
+def _with_integers(row: tuple[Value, ...], positions: set[int]) -> tuple[Value, ...]:
+    """Return a result row with each uint64 from 2^63, which an index holds as text, as an int."""
     return tuple(
-        int(cell) if at in places and isinstance(cell, str) and re.fullmatch("[0-9]{20}", cell) else cell
+        int(cell) if at in positions and isinstance(cell, str) and re.fullmatch("[0-9]{20}", cell) else cell
         for at, cell in enumerate(row)
     )
 
 
 def _tables(indexes: Indexes) -> dict[str, dict[str, type]]:
+    """Return the tables that a statement can read, with the Python type of each column."""
     layout, tables = indexes.layout, indexes.layout.tables()
     del tables["shard"], tables["records"]["_offset"]
     for field in layout.indexed:  # datasets that were opened together may differ
@@ -173,6 +197,7 @@ def _tables(indexes: Indexes) -> dict[str, dict[str, type]]:
 
 
 def _explained(error: sqlite3.Error, indexes: Indexes) -> Error:
+    """Return an error that says what to do about one of SQLite's."""
     code = getattr(error, "sqlite_errorname", "")
     if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")):
         return StorageError(f"cannot write the query's temporary database ({error}); TMPDIR says where it goes")
@@ -184,9 +209,13 @@ def _explained(error: sqlite3.Error, indexes: Indexes) -> Error:
             return ArgumentError(f"SQLite cannot run this query: {error}; a query is one SELECT ... FROM records")
         return ArgumentError(f"SQLite cannot run this query: {error}")
     layout, tables, (kind, name) = indexes.layout, _tables(indexes), match.groups()
-    spellings = {fold(name), fold(name.partition(".")[2])} if kind == "column" else {fold(name).removeprefix(b"items_")}
+    spellings = (
+        {fold_case(name), fold_case(name.partition(".")[2])}
+        if kind == "column"
+        else {fold_case(name).removeprefix(b"items_")}
+    )
     for field in indexes.schema:
-        if fold(layout.columns[field.name]) in spellings:
+        if fold_case(layout.columns[field.name]) in spellings:
             try:
                 indexes.indexed(field.name)
             except SchemaError as refusal:

@@ -13,11 +13,10 @@ from recordfmt.format.index import quote
 from recordfmt.index.distributions import indexed_lengths, indexed_values, measure_of, value_histogram
 from recordfmt.index.histograms import Chunk, Histogram, Range
 from recordfmt.index.indexes import Indexes
-from recordfmt.index.tokens import CONSTANTS, KINDS
+from recordfmt.index.predicate.tree import RESERVED_WORDS
 
 _MOST_CHARTS = 12
 _LONGEST_LITERAL = 500
-_KEYWORDS = {*KINDS, *CONSTANTS, "SELECT", "ISNULL", "NOTNULL"}
 
 
 class Bar(NamedTuple):
@@ -44,7 +43,7 @@ class Chart:
 
 
 def sql_name(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z_]\w*", name) and name.upper() not in _KEYWORDS else quote(name)
+    return name if re.fullmatch(r"[A-Za-z_]\w*", name) and name.upper() not in RESERVED_WORDS else quote(name)
 
 
 def make_charts(indexes: Indexes, classes: Mapping[str, Mapping[int, str]]) -> list[Chart]:

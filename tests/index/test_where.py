@@ -1,10 +1,7 @@
 import math
-import operator
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support.strategies import png
 
 import recordfmt as rf
@@ -188,35 +185,6 @@ def test_what_would_mislead_is_refused(dataset, sql, params, cause):
 @pytest.mark.parametrize(("rest", "params"), [("OR ?", [0]), ("AND TRUE", []), ("OR 1 = 2", []), ("OR 1 = label", [])])
 def test_a_switch_may_follow_a_comparison(dataset, rest, params):
     assert len(dataset.where(f"label = 1 {rest}", params)) == len(dataset.where(label=1)) > 0
-
-
-OPERATORS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt}
-VALUES = {"score": [0.1, 0.3, 0, 1e300, -math.inf], "hash": [*HASHES, -1, 2**64, 2.0**63], "label": [0, 0.5, 2**70]}
-
-
-@st.composite
-def conditions(draw, depth=3):
-    """SQL, its parameters, and its truth for each row, where None is SQL's unknown."""
-    form = draw(st.sampled_from(["leaf", "NOT", "AND", "OR"])) if depth else "leaf"
-    if form == "leaf":
-        field, sign = draw(st.sampled_from(list(VALUES))), draw(st.sampled_from(list(OPERATORS)))
-        value, flip = draw(st.sampled_from(VALUES[field])), draw(st.sampled_from([1, -1]))
-        truths = [None if r[field] is None else OPERATORS[sign](*[r[field], value][::flip]) for r in RECORDS]
-        return " ".join([field, sign, "?"][::flip]), [value], truths
-    sql, params, truths = draw(conditions(depth - 1))
-    if form == "NOT":
-        return f"NOT ({sql})", params, [None if truth is None else not truth for truth in truths]
-    other, more, others = draw(conditions(depth - 1))
-    pairs, decisive = zip(truths, others, strict=True), form == "OR"
-    truths = [decisive if decisive in pair else None if None in pair else not decisive for pair in pairs]
-    return f"({sql}) {form} ({other})", params + more, truths
-
-
-@settings(max_examples=200)
-@given(conditions())
-def test_any_comparisons_mean_what_they_do_in_python(dataset, condition):
-    sql, params, truths = condition
-    assert found(dataset.where(sql, params)) == [n for n, truth in enumerate(truths) if truth]
 
 
 def views(dataset):

@@ -1,0 +1,12 @@
+"""The predicate tree: how a condition becomes SQL that one index can answer.
+
+A condition passes through these modules in order. `tree` defines the nodes that they hand on.
+
+1. `tokens` and `parser` turn its text into a tree, with sqlglot.
+2. `normalize` spells out shorthands such as BETWEEN, so that equivalent conditions become the same comparisons.
+3. `resolve` replaces names with the dataset's fields and parameters with their values. Keywords start here.
+4. `checks` finds what the index would answer misleadingly.
+5. `compiler` writes the SQL, and `values` converts each value to the form in which the index holds it.
+
+The first two steps need no dataset, so their result is cached.
+"""

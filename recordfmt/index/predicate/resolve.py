@@ -1,0 +1,317 @@
+"""Resolving a condition against a dataset: names become fields, and parameters become values.
+
+A comparison of a field with a value becomes a node of its own, however it was spelled. Keywords build the same nodes.
+"""
+
+import dataclasses
+import reprlib
+from collections.abc import Iterable, Mapping
+from typing import cast
+
+from recordfmt.arguments import suggestion
+from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
+from recordfmt.index.indexes import Indexes
+from recordfmt.index.predicate import functions
+from recordfmt.index.predicate.compiler import evaluate
+from recordfmt.index.predicate.tree import (
+    ARITHMETIC,
+    COMPARISONS,
+    MIRRORED,
+    Call,
+    Case,
+    Cast,
+    Clauses,
+    Comparison,
+    FieldValue,
+    Group,
+    HasValue,
+    IsNan,
+    Keyword,
+    Length,
+    Literal,
+    Name,
+    Node,
+    Operation,
+    Parameter,
+    Value,
+    field_read_by,
+    join,
+    walk,
+    without_plus,
+)
+from recordfmt.index.predicate.values import is_nan, is_narrow_float, plain_value
+from recordfmt.schema import Field
+from recordfmt.schema.refusal import describe
+
+
+def resolve_keyword(indexes: Indexes, name: str, wanted: object) -> Node:
+    """Return the tree for `where(name=wanted)`. Unlike in SQL, None and NaN are values that a field can equal."""
+    field, given = indexes.indexed(name), plain_value(wanted)
+    values = given if isinstance(given, list) else [given]
+    ordinary = tuple([value for value in values if value is not None and not is_nan(value)])
+    tests: list[Node] = [HasValue(field, ordinary)] if ordinary or not values else []
+    if None in values:
+        tests.append(_null_test(indexes, field, "IS"))
+    if any(map(is_nan, values)):
+        tests.append(IsNan(field))
+    return join("OR", tests)
+
+
+def resolve_condition(indexes: Indexes, tree: Node, parameters: object) -> Node:
+    """Return a parsed condition with the dataset's fields and these parameters in it."""
+    if isinstance(parameters, str | bytes) or not isinstance(parameters, Iterable):
+        raise ArgumentTypeError(f"parameters come in a list or a dict, as in [{reprlib.repr(parameters)}]")
+    is_named = hasattr(parameters, "keys")
+    given = cast("Mapping[int | str, object]", parameters if is_named else dict(enumerate(parameters, 1)))
+    resolver = _Resolver(indexes, given)
+    resolved = resolver.condition(tree)
+    if not is_named and len(resolver.used) < len(given):
+        unused = len(given) - len(resolver.used)
+        raise ArgumentError(f"the query got {len(given)} parameters, and has no ? for {unused}")
+    return resolved
+
+
+class _Resolver:
+    """Resolves the nodes of one condition."""
+
+    def __init__(self, indexes: Indexes, parameters: Mapping[int | str, object]) -> None:
+        self._indexes, self._parameters = indexes, parameters
+        self.used: set[int | str] = set()
+
+    def condition(self, node: Node) -> Node:
+        """Resolve a node that is taken as true or false."""
+        return _truth(self._scalar(node))
+
+    def _scalar(self, node: Node) -> Node:
+        """Resolve a node that SQLite computes with, which a list field cannot be."""
+        return _not_a_list(self._resolve(node))
+
+    def _resolve(self, node: Node) -> Node:
+        if isinstance(node, Operation):
+            return self._operation(node)
+        if isinstance(node, Name):
+            named = self._look_up(node)
+            return named if isinstance(named, Length) else FieldValue(self._indexes.indexed(named.name))
+        if isinstance(node, Parameter):
+            value = self._parameter(node)
+            if isinstance(value, list):
+                raise ArgumentError("a list of values can only follow IN, as in `label IN ?`")
+            return Literal(value)
+        if isinstance(node, Call):
+            return self._call(node)
+        if isinstance(node, Case):
+            *branches, default = node.operands
+            resolved = [self._scalar(one) if at % 2 else self.condition(one) for at, one in enumerate(branches)]
+            return Case((*resolved, self._scalar(default)))
+        if isinstance(node, Cast):
+            return Cast(node.type_name, (self._scalar(node.operands[0]),))
+        if isinstance(node, Clauses | Group):
+            raise self._syntax_error(node)
+        return node
+
+    def _look_up(self, name: Name) -> Field | Length:
+        """Return what a name stands for. SQLite would ignore case, and take an unknown quoted name for a string."""
+        schema, text = self._indexes.schema, name.text
+        if text in schema.positions:
+            return schema[text]
+        alike = [one for one in schema.positions if one.lower() == text.lower()]
+        if len(alike) == 1:
+            return schema[alike[0]]
+        for column in self._indexes.layout.lengths:
+            if column.name == text:
+                return Length(column)
+        if text.upper() == "SELECT":
+            raise _subquery_error()
+        if text.upper() in functions.CLOCK_NAMES:
+            raise ArgumentError(functions.ranks_would_disagree(text.upper()))
+        advice = f"it could be any of {alike}" if alike else suggestion(text, schema.positions)
+        syntax = "text goes in 'single quotes', a list in (parentheses), and None is NULL"
+        raise SchemaError(f"there is no field {text!r}; {advice} (in SQL, {syntax})", field=text)
+
+    def _parameter(self, parameter: Parameter) -> Value | list[Value]:
+        if parameter.key not in self._parameters:
+            raise ArgumentError(f"the query has no value for its parameter {parameter.key}")
+        self.used.add(parameter.key)
+        return plain_value(self._parameters[parameter.key])
+
+    def _syntax_error(self, node: Clauses | Group) -> ArgumentError:
+        """Return the error for text that is no expression, unless an unknown name in it raises a more helpful one."""
+        for inner in walk(node):
+            if isinstance(inner, Name):
+                self._look_up(inner)
+            elif isinstance(inner, Call) and inner.function == "SELECT":
+                return _subquery_error()
+        if isinstance(node, Group):
+            return ArgumentError("a list in parentheses can only follow IN, or be compared with one of its length")
+        return ArgumentError(f"the query has a syntax error near {node.near!r}; it must be one SQL condition")
+
+    def _operation(self, node: Operation) -> Node:
+        operator, operands = node.operator, node.operands
+        if operator in COMPARISONS:
+            if isinstance(operands[1], Keyword):  # IS TRUE or IS FALSE
+                return Operation(operator, (self.condition(operands[0]), operands[1]))
+            return self._comparison(operator, self._resolve(operands[0]), self._resolve(operands[1]))
+        if operator in ("AND", "OR", "NOT"):
+            return Operation(operator, tuple([self.condition(operand) for operand in operands]))
+        if operator == "IN":
+            return self._membership(self._scalar(operands[0]), operands[1])
+        if len(operands) == 1:
+            return self._signed(operator, operands[0])
+        return Operation(operator, tuple([self._scalar(operand) for operand in operands]))
+
+    def _signed(self, sign: str, operand: Node) -> Node:
+        resolved = self._scalar(operand)
+        if isinstance(resolved, Literal) and isinstance(resolved.value, int | float):
+            return Literal(-resolved.value) if sign == "-" else resolved
+        if sign == "-" and isinstance(operand, Parameter) and isinstance(resolved, Literal):
+            raise ArgumentError(f"the query negates its parameter {operand.key}, which is {describe(resolved.value)}")
+        if sign == "+" and isinstance(resolved, Literal):
+            return resolved
+        return Operation(sign, (resolved,))
+
+    def _comparison(self, operator: str, left: Node, right: Node) -> Node:
+        for subject, facing, other in (_bare(left), operator, right), (_bare(right), MIRRORED[operator], left):
+            if isinstance(subject, FieldValue) and isinstance(value := self._fold_for(subject.field, other), Literal):
+                if value.value is None and facing in ("IS", "IS NOT"):
+                    return _null_test(self._indexes, subject.field, facing)
+                _not_a_list(subject)
+                _check_comparable(subject.field, [value.value])
+                return Comparison(subject.field, facing, value.value)
+        _check_operands(operator, _not_a_list(left), _not_a_list(right))
+        return Operation(operator, (left, right))
+
+    def _membership(self, subject: Node, collection: Node) -> Node:
+        """Resolve `subject IN collection`, where the collection is a list of values or a list field."""
+        if isinstance(collection, Name):
+            return self._containment(subject, self._resolve(collection))
+        if not isinstance(collection, Group | Parameter):
+            raise self._syntax_error(Clauses((collection,), "IN"))
+        items = collection.operands if isinstance(collection, Group) else (collection,)
+        if len(items) == 1 and isinstance(items[0], Parameter):
+            given = self._parameter(items[0])
+            if not isinstance(given, list) and isinstance(collection, Parameter):
+                raise ArgumentError(f"`IN ?` takes a list, not {describe(given)}")
+            values = given if isinstance(given, list) else [given]
+        else:
+            resolved = [self._scalar(item) for item in items]
+            values = [item.value for item in resolved if isinstance(item, Literal)]
+            if len(values) < len(resolved):
+                return Operation("IN", (subject, *resolved))
+        if isinstance(bare := _bare(subject), FieldValue):
+            _check_comparable(bare.field, values)
+            return HasValue(bare.field, tuple(values))
+        literals = [Literal(value) for value in values]
+        for literal in literals:
+            _check_operands("=", subject, literal)
+        return Operation("IN", (subject, *literals))
+
+    def _containment(self, item: Node, collection: Node) -> Node:
+        if not isinstance(collection, FieldValue):
+            raise ArgumentError("a length is no list, so nothing can be IN it")
+        field = collection.field
+        if field.shape is None:
+            raise SchemaError(f"field {field.name!r} is no list, so nothing can be IN it", field=field.name)
+        item = self._fold(item)
+        if not isinstance(item, Literal):
+            raise _list_error(field)
+        _check_comparable(field, [item.value])
+        return HasValue(field, (item.value,))
+
+    def _call(self, call: Call) -> Node:
+        function, arguments = call.function, call.operands
+        if function == "SELECT":
+            raise _subquery_error()
+        if (function == "ISNAN" or function in functions.MEASURES) and len(arguments) == 1:
+            field = self._look_up(arguments[0]) if isinstance(arguments[0], Name) else None
+            if isinstance(field, Field) and function == "ISNAN":
+                return IsNan(self._indexes.indexed(field.name))
+            if isinstance(field, Field):
+                return Length(functions.measured_column(self._indexes, function, field))
+        resolved = [self._scalar(argument) for argument in arguments]
+        if function == "NULLIF" and len(resolved) == 2 and _is_float_field(resolved[0]):
+            return Case((self._comparison("=", *resolved), Literal(None), resolved[0]))
+        if function in ("IIF", "IF") and len(resolved) == 3:
+            resolved[0] = _truth(resolved[0])
+        if functions.is_date_function(call):
+            resolved = [self._fold(argument) for argument in resolved]  # so that 'n' || 'ow' is seen for what it is
+        call = dataclasses.replace(call, operands=tuple(resolved))
+        functions.check_call(call)
+        return call
+
+    def _fold(self, node: Node) -> Node:
+        """Return the value of an expression that reads no field, as a literal. Return any other as it is."""
+        if not node.operands or any(field_read_by(inner) for inner in walk(node)):
+            return node
+        return Literal(evaluate(self._indexes.layout, node))
+
+    def _fold_for(self, field: Field, node: Node) -> Node:
+        """Fold a number that is compared with a field, so that `score >= 7 / 10.0` means `score >= 0.7`."""
+        if node.operands and (is_narrow_float(field) or field.type == "uint64"):
+            folded = self._fold(node)
+            if isinstance(folded, Literal) and isinstance(folded.value, int | float):
+                return folded
+        return node
+
+
+def _truth(node: Node) -> Node:
+    """Return a resolved node as a condition. A numeric field is true unless it is 0, so NaN is true."""
+    if isinstance(bare := _bare(node), FieldValue) and bare.field.is_numeric:
+        return Comparison(bare.field, "!=", 0)
+    return node
+
+
+def _null_test(indexes: Indexes, field: Field, operator: str) -> Node:
+    """Return `field IS NULL` or IS NOT NULL. A list has no column of its own, but its length is NULL when it is."""
+    if field.shape is None:
+        return Comparison(field, operator, None)
+    return Operation(operator, (Length(indexes.length_columns(field.name)[-1]), Literal(None)))
+
+
+def _bare(node: Node) -> Node:
+    """Return the field of `+field`, which can be compared directly. Return any other node as it is."""
+    inner = without_plus(node)
+    return inner if isinstance(inner, FieldValue) else node
+
+
+def _is_float_field(node: Node) -> bool:
+    return isinstance(node, FieldValue) and node.field.is_float
+
+
+def _not_a_list(node: Node) -> Node:
+    if isinstance(node, FieldValue) and node.field.shape is not None:
+        raise _list_error(node.field)
+    return node
+
+
+def _check_comparable(field: Field, values: list[Value]) -> None:
+    """Refuse the values that a field never equals in SQL, even in the rows that have them."""
+    if None in values:
+        raise ArgumentError(f"in SQL nothing equals NULL; write `{field.name} IS NULL`, or IS NOT NULL")
+    if any(map(is_nan, values)):
+        raise ArgumentError(f"nothing equals NaN; write `isnan({field.name})`")
+
+
+def _check_operands(operator: str, left: Node, right: Node) -> None:
+    """Refuse a comparison, other than of a field with a value, that plainly can never hold."""
+    left, right = without_plus(left), without_plus(right)
+    if isinstance(left, FieldValue) and isinstance(right, FieldValue):
+        one, other = left.field, right.field
+        if one.type != other.type and not (one.is_numeric and other.is_numeric):
+            raise SchemaError(f"field {one.name!r} is {one}, and field {other.name!r} is {other}", field=one.name)
+    for subject, literal in (left, right), (right, left):
+        if not isinstance(literal, Literal):
+            continue
+        if literal.value is None and operator not in ("IS", "IS NOT"):
+            raise ArgumentError("in SQL nothing equals NULL; write IS NULL or IS NOT NULL")
+        is_number = isinstance(subject, Length) or (isinstance(subject, Operation) and subject.operator in ARITHMETIC)
+        if is_number and isinstance(literal.value, str | bytes):
+            raise SchemaError(f"a number cannot equal {describe(literal.value)}")
+
+
+def _list_error(field: Field) -> SchemaError:
+    usage = f"write `value IN {field.name}`, or where({field.name}=value), for the rows that contain a value"
+    return SchemaError(f"field {field.name!r} is a list; {usage}", field=field.name)
+
+
+def _subquery_error() -> ArgumentError:
+    return ArgumentError("a query is one condition, with no SELECT: a subquery would see one shard at a time")
