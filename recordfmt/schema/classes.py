@@ -1,49 +1,60 @@
-"""The names of a label's classes, which converters leave in a dataset's metadata."""
+"""Class names: the lists in a dataset's metadata that say what each integer label means."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from recordfmt.schema.fields import Field
 
-_LABEL_NAMES = {
+# For each metadata key that holds class names, the fields that they may belong to, with the likeliest first.
+_LABEL_FIELDS = {
     "classes": ("label", "labels", "fine_label", "class", "class_id", "category", "target", "y"),
     "coarse_classes": ("coarse_label",),
 }
 
 
-def class_names(fields: list[Field], metadata: Mapping[str, Any]) -> dict[str, dict[int, str]]:
-    """A list of names in the metadata belongs to the first integer field that is named like its label."""
-    integers = {field.name.lower(): field.name for field in fields if "int" in field.type}
+def class_names(fields: list[Field], metadata: Mapping[str, object]) -> dict[str, dict[int, str]]:
+    """Return the name of each label, by field.
+
+    A list of names in the metadata belongs to the likeliest integer field, such as "label" in any letter case.
+    """
+    integers = {field.name.lower(): field.name for field in fields if field.is_integer}
     found = {}
-    for key, labels in _LABEL_NAMES.items():
-        names, field = _names(metadata, key), next((integers[label] for label in labels if label in integers), None)
+    for key, candidates in _LABEL_FIELDS.items():
+        names = _names_under(metadata, key)
+        field = next((integers[candidate] for candidate in candidates if candidate in integers), None)
         if field and names:
             found[field] = dict(enumerate(names))
     return found
 
 
-def class_difference(datasets: Iterable[tuple[str, Mapping[str, Any]]]) -> str | None:
-    """The first label that the metadata of these named datasets give two names. One may only have more classes."""
+def class_difference(datasets: Iterable[tuple[str, Mapping[str, object]]]) -> str | None:
+    """Return in words the first label that two datasets name differently, or None if they agree.
+
+    A dataset owner list only goes on beyond another's agrees with it.
+
+    Args:
+        datasets: For each dataset, what the words call it, and its metadata.
+    """
     longest: dict[str, tuple[str, list[str]]] = {}
-    for (whose, metadata), key in itertools.product(datasets, _LABEL_NAMES):
-        names = _names(metadata, key)
-        known_whose, known = longest.setdefault(key, (whose, names))
+    for (owner, metadata), key in itertools.product(datasets, _LABEL_FIELDS):
+        names = _names_under(metadata, key)
+        known_owner, known = longest.setdefault(key, (owner, names))
         if names[: len(known)] != known[: len(names)]:
-            label = next(at for at, name in enumerate(names) if name != known[at])
-            where = f"{known[label]!r} in {known_whose} and {names[label]!r} in {whose}"
+            label = next(label for label, name in enumerate(names) if name != known[label])
+            where = f"{known[label]!r} in {known_owner} and {names[label]!r} in {owner}"
             return f"the classes differ: by metadata[{key!r}], label {label} is {where}"
         if len(names) > len(known):
-            longest[key] = whose, names
+            longest[key] = owner, names
     return None
 
 
-def all_classes(datasets: Sequence[Mapping[str, Any]]) -> dict[str, list[str]]:
-    """The longest lists in these datasets' metadata."""
-    longest = {key: max((_names(metadata, key) for metadata in datasets), key=len) for key in _LABEL_NAMES}
+def all_classes(datasets: Sequence[Mapping[str, object]]) -> dict[str, list[str]]:
+    """Return the longest list of class names under each key in these datasets' metadata."""
+    longest = {key: max((_names_under(metadata, key) for metadata in datasets), key=len) for key in _LABEL_FIELDS}
     return {key: names for key, names in longest.items() if names}
 
 
-def _names(metadata: Mapping[str, Any], key: str) -> list[str]:
+def _names_under(metadata: Mapping[str, object], key: str) -> list[str]:
+    """Return the class names under a key, or an empty list if it holds anything but a list of strings."""
     names = metadata.get(key)
     return names if isinstance(names, list) and all(isinstance(name, str) for name in names) else []

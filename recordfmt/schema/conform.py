@@ -1,4 +1,4 @@
-"""Checking a user's record against a schema, without storing it."""
+"""Check a user's record against a schema, without storing it."""
 
 from typing import Any
 
@@ -10,6 +10,13 @@ from recordfmt.schema.refusal import Refusal, describe
 
 
 def in_schema_order(schema: Schema, mapping: Any, what: str = "record") -> tuple[Any, ...]:
+    """Return a mapping's values in the order of the fields. Raise `SchemaError` unless it has exactly those fields.
+
+    Args:
+        schema: The fields.
+        mapping: Anything with `keys()` and indexing by name.
+        what: What messages call the mapping.
+    """
     if not hasattr(mapping, "keys"):
         raise SchemaError(f"expected a {what} that maps field names to values, got {describe(mapping)}")
     names = list(mapping.keys())
@@ -32,16 +39,18 @@ def in_schema_order(schema: Schema, mapping: Any, what: str = "record") -> tuple
 
 
 def refused(field: Field, refusal: Refusal) -> SchemaError:
+    """Return the error for a value that a field has refused."""
     return SchemaError(f"field {field.name!r}: expected {field}, got {refusal}", field=field.name)
 
 
 def check_null(field: Field) -> None:
+    """Raise `Refusal` unless the field may be None."""
     if not field.nullable:
         raise Refusal(f"None, which the type '{field}?' would allow")
 
 
-def conform(schema: Schema, record: Any) -> dict[str, Any]:
-    """The record with its numbers as a reader would give them."""
+def conform(schema: Schema, record: object) -> dict[str, Any]:
+    """Return a record with its numbers as a reader would give them. Raise `SchemaError` if it does not fit."""
     conformed = {}
     for field, value in zip(schema, in_schema_order(schema, record), strict=True):
         try:
@@ -52,6 +61,7 @@ def conform(schema: Schema, record: Any) -> dict[str, Any]:
 
 
 def _conform(field: Field, value: Any) -> Any:
+    """Return one value as `conform` does, or raise `Refusal`."""
     if value is None:
         check_null(field)
     elif field.is_numeric:
@@ -61,8 +71,13 @@ def _conform(field: Field, value: Any) -> Any:
         if field.shape and not isinstance(value, list | tuple):
             raise Refusal(f"{describe(value)}, not a list")
         for item in value if field.shape else [value]:
-            if not isinstance(item, str if field.type == "string" else bytes) and not (
-                field.type == "image" and is_array(item)
-            ):
+            if not _is_item_of(field, item):
                 raise Refusal(describe(item))
     return value
+
+
+def _is_item_of(field: Field, item: object) -> bool:
+    """Return whether an object can be one string, bytes or image of a field of that type."""
+    if field.type == "string":
+        return isinstance(item, str)
+    return isinstance(item, bytes) or (field.type == "image" and is_array(item))

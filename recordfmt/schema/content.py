@@ -1,4 +1,8 @@
-"""A field's value to its content and extents, and back."""
+"""Pack a field's value into its content and extents, and unpack the content again.
+
+The content is the bytes that a record stores for the value. The extents are the numbers that it stores about the value,
+such as its size, or an image's height and width. The functions here choose a packer or an unpacker once for each field.
+"""
 
 import struct
 from collections.abc import Callable
@@ -14,7 +18,7 @@ from recordfmt.schema.fields import Field
 from recordfmt.schema.numbers import to_numbers, to_shape
 from recordfmt.schema.refusal import Refusal, describe
 
-# Content is bytes or a flat array of uint8.
+# A packed value: its content, as bytes or a flat array of uint8, and its extents.
 Content = tuple[Any, tuple[int, ...]]
 
 _STRUCT_CODES = {"int8": "b", "int16": "h", "int32": "i", "int64": "q"}
@@ -22,6 +26,7 @@ _STRUCT_CODES |= {f"u{name}": code.upper() for name, code in _STRUCT_CODES.items
 
 
 def extent_names(field: Field) -> tuple[str, ...]:
+    """Return the name of each extent of a field that is not a scalar. A numeric array has one for each -1."""
     if field.is_numeric:
         return ("dimension",) * (field.shape or ()).count(-1)
     if field.shape:
@@ -30,6 +35,7 @@ def extent_names(field: Field) -> tuple[str, ...]:
 
 
 def scalar_packer(field: Field, rounding: bool) -> Callable[[Any], bytes]:
+    """Return a function that packs a scalar as bytes, or raises `Refusal`. `rounding` is as for `to_numbers`."""
     dtype, code = field.dtype, _STRUCT_CODES.get(field.type)
 
     def pack(value: Any) -> bytes:
@@ -37,18 +43,21 @@ def scalar_packer(field: Field, rounding: bool) -> Callable[[Any], bytes]:
             try:
                 return struct.pack("<" + code, int(value))
             except struct.error:
-                pass  # the general way says why
+                pass  # it is out of range, and the general path below says so
         return to_shape(to_numbers(value, dtype, rounding), (), value).tobytes()
 
     return pack
 
 
 def content_packer(field: Field, rounding: bool) -> Callable[[Any], Content]:
-    """The function from a value that is neither a scalar nor None to its content. It raises `Refusal`."""
+    """Return a function that packs a value that is neither a scalar nor None, or raises `Refusal`.
+
+    `rounding` is as for `to_numbers`.
+    """
     if field.is_numeric:
         return partial(_pack_array, field.dtype, field.shape or (), rounding)
     if field.shape:
-        return partial(_pack_list, {"string": _text, "bytes": _binary, "image": _image_file}[field.type])
+        return partial(_pack_list, {"string": _string_item, "bytes": _bytes_item, "image": _image_item}[field.type])
     return {"string": _pack_string, "bytes": _pack_bytes, "image": _pack_image, "msgpack": _pack_nested}[field.type]
 
 
@@ -58,30 +67,30 @@ def _pack_array(dtype: np.dtype[Any], shape: tuple[int, ...], rounding: bool, va
     return array.ravel().view(np.uint8), extents
 
 
-def _text(value: Any) -> bytes:
+def _string_item(value: Any) -> bytes:
     if not isinstance(value, str):
         raise Refusal(describe(value))
     return nested.utf8(value)
 
 
-def _binary(value: Any) -> bytes:
+def _bytes_item(value: Any) -> bytes:
     if not isinstance(value, bytes | bytearray) and not (isinstance(value, memoryview) and value.itemsize == 1):
         hint = "; encode it first" if isinstance(value, str) else ""
         raise Refusal(describe(value) + hint)
     return bytes(value)
 
 
-def _image_file(value: Any) -> bytes:
+def _image_item(value: Any) -> bytes:
     return images.encode(value)[0]
 
 
 def _pack_string(value: Any) -> Content:
-    data = _text(value)
+    data = _string_item(value)
     return data, (len(data), len(value))
 
 
 def _pack_bytes(value: Any) -> Content:
-    data = _binary(value)
+    data = _bytes_item(value)
     return data, (len(data),)
 
 
@@ -98,62 +107,69 @@ def _pack_nested(value: Any) -> Content:
 
 
 def _pack_list(pack_item: Callable[[Any], bytes], value: Any) -> Content:
-    # A 3-D array is one picture or several grey ones: the writer cannot tell.
-    is_stack = getattr(value, "ndim", None) == (4 if pack_item is _image_file else 1)
-    if not isinstance(value, list | tuple) and not is_stack:
+    """Pack a list of strings, bytes or images as a msgpack array of their bytes."""
+    # An array of images needs four dimensions, because one with three could be one colour image or several grey ones.
+    is_array_of_items = getattr(value, "ndim", None) == (4 if pack_item is _image_item else 1)
+    if not isinstance(value, list | tuple) and not is_array_of_items:
         raise Refusal(f"{describe(value)}, not a list")
     items = []
-    for at, item in enumerate(value):
+    for position, item in enumerate(value):
         try:
             items.append(pack_item(item))
         except Refusal as refusal:
-            raise Refusal(f"a list whose item {at} is {refusal}") from None
+            raise Refusal(f"a list whose item {position} is {refusal}") from None
         if len(items[-1]) > limits.ITEM_BYTES:
-            raise Refusal(f"a list whose item {at} is above the limit of 4 GiB")
-    data = msgpack.packb(items, use_bin_type=pack_item is not _text)  # without it, bytes are packed as text
+            raise Refusal(f"a list whose item {position} is above the limit of 4 GiB")
+    # Strings are UTF-8 bytes by now. Without `use_bin_type`, msgpack marks bytes as text.
+    data = msgpack.packb(items, use_bin_type=pack_item is not _string_item)
     return data, (len(data), len(items))
 
 
 class Malformed(Exception):
-    """Content that its type does not allow. The message reads on from "holds"."""
+    """Stored content is not valid for its type. The message completes the sentence "the field holds ..."."""
 
 
 def content_unpacker(field: Field, image_mode: str) -> Callable[[bytes], Any] | None:
-    """The function from content to value, for the types that the kernel gives as bytes and users get otherwise."""
+    """Return a function from a field's content to its value, or None if the kernel gives that value already.
+
+    The function raises `Malformed`. `image_mode` is one of `images.MODES`.
+    """
     if field.type == "msgpack":
         return _unpack_nested
     if field.is_numeric:
         return None
-    decodes = field.type == "image" and image_mode != "bytes"
+    decodes_images = field.type == "image" and image_mode != "bytes"
     if not field.shape:
-        return partial(_unpack_image, image_mode) if decodes else None
-    if decodes:
+        return partial(_unpack_image, image_mode) if decodes_images else None
+    if decodes_images:
         return lambda data: [_unpack_image(image_mode, item) for item in _unpack_list(bytes, data)]
     return partial(_unpack_list, str if field.type == "string" else bytes)
 
 
-def _no_extensions(code: int, data: bytes) -> None:
+def _refuse_extension(code: int, data: bytes) -> None:
     raise ValueError(f"extension type {code}")
 
 
-def _unpack(data: bytes) -> Any:
+def _unpack_msgpack(data: bytes) -> Any:
+    """Return the value of some msgpack, which may not use extension types."""
     try:
-        return msgpack.unpackb(data, strict_map_key=False, ext_hook=_no_extensions, max_ext_len=0)
+        return msgpack.unpackb(data, strict_map_key=False, ext_hook=_refuse_extension, max_ext_len=0)
     except (ValueError, TypeError, OverflowError) as error:
         raise Malformed(f"malformed msgpack ({error or type(error).__name__})") from None
 
 
 def _unpack_nested(data: bytes) -> Any:
-    value = _unpack(data)
+    value = _unpack_msgpack(data)
+    # Each level of nesting takes at least a byte, so short content needs no check.
     if len(data) > limits.NESTING and nested.is_too_deep(value):
         raise Malformed(f"a value nested more than {limits.NESTING} deep")
     return value
 
 
-def _unpack_list(kind: type, data: bytes) -> Any:
-    items = _unpack(data)
-    if type(items) is not list or not set(map(type, items)) <= {kind}:
-        raise Malformed(f"no list of {kind.__name__}")
+def _unpack_list(item_type: type, data: bytes) -> Any:
+    items = _unpack_msgpack(data)
+    if type(items) is not list or not set(map(type, items)) <= {item_type}:
+        raise Malformed(f"no list of {item_type.__name__}")
     return items
 
 

@@ -1,4 +1,4 @@
-"""A schema, in the spellings of users and of files."""
+"""Fields and schemas, with their spellings for users ("int32[-1]?") and their form in files."""
 
 import math
 import re
@@ -13,6 +13,7 @@ from recordfmt import limits
 from recordfmt.arguments import suggestion
 from recordfmt.errors import ArgumentTypeError, SchemaError
 
+# The size in bytes of one item of each numeric type.
 ITEM_SIZES = {
     "bool": 1,
     **{f"{sign}int{8 * size}": size for sign in ("", "u") for size in (1, 2, 4, 8)},
@@ -27,10 +28,14 @@ TYPES = (*ITEM_SIZES, "string", "bytes", "image", "msgpack")
 _INTEGER_TYPES = frozenset({"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"})
 _FLOAT_TYPES = frozenset({"float16", "bfloat16", "float32", "float64"})
 _COMPLEX_TYPES = frozenset({"complex64", "complex128"})
+_TYPES_BY_COMMON_MISTAKE = {"int": "int64", "float": "float32", "double": "float64", "str": "string"}
+_DIFFERENCES_SHOWN = 10
+# A type, then perhaps a shape in brackets, then perhaps a question mark.
 _SPELLING = re.compile(r"\s*(\w+)\s*(?:\[(\s*|\s*-?\d{1,20}\s*(?:,\s*-?\d{1,20}\s*)*)\])?\s*(\?)?\s*", re.ASCII)
 
 
 def numeric_dtype(name: str) -> np.dtype[Any]:
+    """Return the little-endian NumPy dtype of a numeric type."""
     if name == "bfloat16":
         import ml_dtypes
 
@@ -41,6 +46,16 @@ def numeric_dtype(name: str) -> np.dtype[Any]:
 
 @dataclass(frozen=True)
 class Field:
+    """A name and a type, which every record of a dataset has a value for. `str(field)` spells the type.
+
+    Attributes:
+        name: Any text.
+        type: One of `TYPES`. For an array or a list, it is the type of the items.
+        shape: None for a single value. For a numeric array, its sizes, with -1 for each that differs between rows. For
+            a list of strings, bytes or images, (-1,).
+        nullable: Whether a value may be None.
+    """
+
     name: str
     type: str
     shape: tuple[int, ...] | None = None
@@ -52,17 +67,17 @@ class Field:
             raise SchemaError(f"field {reprlib.repr(self.name)}: {problem}", field=self.name)
 
     @classmethod
-    def parse(cls, name: str, spelling: Any) -> Self:
-        """From "int32[-1]?" or from {"type": "int32", "shape": [-1], "nullable": True}."""
+    def parse(cls, name: str, spelling: object) -> Self:
+        """Return the field of a type spelled as "int32[-1]?" or {"type": "int32", "shape": [-1], "nullable": True}."""
         if isinstance(spelling, str) and (match := _SPELLING.fullmatch(spelling)):
-            kind, sizes, nullable = match.groups()
+            item_type, sizes, nullable = match.groups()
             shape = None if sizes is None else tuple(int(size) for size in sizes.split(",") if size.strip())
-            return cls(name, kind.lower(), shape, bool(nullable))
+            return cls(name, item_type.lower(), shape, bool(nullable))
         if isinstance(spelling, Mapping) and "type" in spelling and set(spelling) <= {"type", "shape", "nullable"}:
             field = cls.parse(name, spelling["type"])
             given = spelling.get("shape")
             if given is None or (isinstance(given, list | tuple) and field.shape is None):
-                shape = field.shape if given is None else tuple(_plain(size) for size in given)
+                shape = field.shape if given is None else tuple(_as_python_int(size) for size in given)
                 return cls(name, field.type, shape, spelling.get("nullable", field.nullable))
         raise SchemaError(
             f"field {name!r}: cannot read the type {reprlib.repr(spelling)}; write it like 'int64', 'string?', "
@@ -76,10 +91,12 @@ class Field:
 
     @property
     def is_numeric(self) -> bool:
+        """Whether the items are numbers or bools, alone or in an array."""
         return self.type in ITEM_SIZES
 
     @property
     def is_scalar(self) -> bool:
+        """Whether a value is one number or bool. An array of shape [] is not a scalar."""
         return self.is_numeric and self.shape is None
 
     @property
@@ -104,10 +121,11 @@ class Field:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """That of the items, which are bytes for a field that is not numeric."""
+        """The NumPy dtype of the items, or uint8 for a field that is not numeric."""
         return numeric_dtype(self.type if self.is_numeric else "uint8")
 
     def _name_problem(self) -> str | None:
+        """Return what is wrong with the name, or None."""
         if not isinstance(self.name, str):
             return f"a name must be a string, not {type(self.name).__name__}"
         if re.search("[\ud800-\udfff]", self.name):
@@ -117,9 +135,11 @@ class Field:
         return None
 
     def _type_problem(self) -> str | None:
+        """Return what is wrong with the type, the shape or `nullable`, or None."""
         if self.type not in TYPES:
-            hint = {"int": "int64", "float": "float32", "double": "float64", "str": "string"}.get(str(self.type))
-            return f"unknown type {self.type!r}; {f'did you mean {hint!r}?' if hint else suggestion(self.type, TYPES)}"
+            meant = _TYPES_BY_COMMON_MISTAKE.get(str(self.type))
+            advice = f"did you mean {meant!r}?" if meant else suggestion(self.type, TYPES)
+            return f"unknown type {self.type!r}; {advice}"
         if not isinstance(self.nullable, bool):
             return f"nullable must be True or False, not {self.nullable!r}"
         if self.shape is None:
@@ -137,12 +157,18 @@ class Field:
         return None
 
 
-def _plain(size: Any) -> Any:
+def _as_python_int(size: Any) -> Any:
+    """Return a NumPy integer as an `int`. Anything else is returned as it is, for `Field` to check."""
     return int(size) if isinstance(size, np.integer) else size
 
 
 class Schema:
-    """Fields in order."""
+    """The fields of a dataset, in order. Iterating gives the fields, and `schema[name]` gives one.
+
+    Attributes:
+        fields: The fields.
+        positions: The position of each field, by name.
+    """
 
     def __init__(self, fields: Iterable[Field]) -> None:
         self.fields = tuple(fields)
@@ -153,14 +179,15 @@ class Schema:
             raise SchemaError("a schema's fields need different names")
 
     @classmethod
-    def parse(cls, spelling: Any) -> Self:
+    def parse(cls, spelling: object) -> Self:
+        """Return the schema of a user's mapping from names to types, each spelled as `Field.parse` takes it."""
         if not isinstance(spelling, Mapping):
             raise SchemaError(f"a schema maps names to types, as in {{'label': 'int64'}}; got {reprlib.repr(spelling)}")
-        return cls(Field.parse(name, kind) for name, kind in spelling.items())
+        return cls(Field.parse(name, field_spelling) for name, field_spelling in spelling.items())
 
     @classmethod
     def from_stored(cls, stored: Any) -> Self:
-        """Raises KeyError, TypeError or ValueError for anything but what `stored` gives."""
+        """Return the schema that a file holds. Raise `KeyError`, `TypeError` or `ValueError` if it is malformed."""
         if type(stored) is not list or any(not isinstance(field["shape"], list | None) for field in stored):
             raise TypeError("a schema and its shapes must be arrays")
         return cls(
@@ -169,9 +196,11 @@ class Schema:
         )
 
     def stored(self) -> list[dict[str, Any]]:
+        """Return the schema as files hold it in JSON, which `from_stored` reads."""
         return [{"name": f.name, "type": f.type, "shape": f.shape, "nullable": f.nullable} for f in self]
 
     def spelling(self) -> dict[str, str]:
+        """Return the schema as users write it, which `parse` reads."""
         return {field.name: str(field) for field in self}
 
     def __iter__(self) -> Iterator[Field]:
@@ -189,13 +218,19 @@ class Schema:
         return self.fields[self.positions[name]]
 
     def pick(self, names: str | Iterable[str]) -> list[Field]:
-        """The fields of one name or of several, each once, in the order given."""
+        """Return the fields with one name or several, each once, in the order given."""
         if not isinstance(names, Iterable):
             raise ArgumentTypeError(f"expected a list of field names, not {reprlib.repr(names)}")
         return list(dict.fromkeys(self[name] for name in ([names] if isinstance(names, str) else names)))
 
     def difference(self, other: Self, here: str, there: str) -> str | None:
-        """How the two differ, in words, where `here` and `there` say whose each is."""
+        """Return in words how another schema differs from this one, or None if it does not.
+
+        Args:
+            other: The other schema.
+            here: What the words call this schema's owner, such as "the dataset".
+            there: What they call the other's.
+        """
         if self == other:
             return None
         mine, theirs = self.spelling(), other.spelling()
@@ -206,4 +241,6 @@ class Schema:
         ]
         if not found and list(mine) != list(theirs):
             return f"the fields are in the order {list(mine)} in {here} and {list(theirs)} in {there}"
-        return "; ".join(found[:10] + ["..."] * (len(found) > 10)) or None
+        if len(found) > _DIFFERENCES_SHOWN:
+            found = [*found[:_DIFFERENCES_SHOWN], "..."]
+        return "; ".join(found) or None

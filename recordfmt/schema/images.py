@@ -1,4 +1,4 @@
-"""Images to and from their encoded files."""
+"""Encode images as files, and decode files to pixels. Pillow is imported only when an image is handled."""
 
 import io
 from collections.abc import Callable
@@ -14,24 +14,27 @@ from recordfmt.schema.refusal import Refusal, describe
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+# The forms in which a reader can give an image: as uint8 [height, width, 3], as an array with the file's own channels
+# and depth, as a PIL image, or as its file.
 MODES = ("rgb", "raw", "pil", "bytes")
 
 # Formats that Pillow decodes by itself. It would hand EPS to Ghostscript, which runs what the file holds.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF")
+# The PIL modes that each format stores without loss.
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _TIFF_MODES = ("I", "F", "CMYK", "LAB")
 
 
 class Undecodable(Exception):
-    pass
+    """Some bytes are not an image that can be decoded. The message says what they are instead."""
 
 
 class NoRgbForm(Exception):
-    """The image is intact, but not to be had in the form asked for."""
+    """An image is intact, but its pixels, such as floats, cannot be turned into 8-bit RGB."""
 
 
 def encode(value: Any) -> tuple[bytes, int, int]:
-    """An image's file, height and width. Bytes stay as they are, and pixels are encoded without loss."""
+    """Return an image's file, height and width. Bytes stay as they are, and pixels are encoded without loss."""
     data = bytes(value) if isinstance(value, bytes | bytearray | memoryview) else _encode_pixels(value)
     try:
         width, height = open_lazily(data).size
@@ -41,6 +44,7 @@ def encode(value: Any) -> tuple[bytes, int, int]:
 
 
 def _encode_pixels(value: Any) -> bytes:
+    """Return a PIL image or an array as a PNG file, or as a TIFF file if PNG cannot hold its mode."""
     if not is_array(value) or isinstance(value, str):
         raise Refusal(f"{describe(value)}; pass an image file's bytes, a PIL image or an array")
     image = value if is_pil_image(value) and not value.mode.startswith("I;16") else from_array(as_array(value))
@@ -60,12 +64,14 @@ def _encode_pixels(value: Any) -> bytes:
 
 
 def from_array(array: Array) -> "Image":
+    """Return an array of pixels as a PIL image, or raise `Refusal` if no image has its shape and dtype."""
     from PIL import Image
 
     if array.ndim == 3 and array.shape[2] == 1:
         array = array[:, :, 0]
-    gray = array.ndim == 2 and array.dtype.name in ("bool", "uint8", "uint16")
-    if not array.size or not (gray or (array.ndim == 3 and array.shape[2] in (2, 3, 4) and array.dtype == np.uint8)):
+    is_grey = array.ndim == 2 and array.dtype.name in ("bool", "uint8", "uint16")
+    has_channels = array.ndim == 3 and array.shape[2] in (2, 3, 4) and array.dtype == np.uint8
+    if not array.size or not (is_grey or has_channels):
         raise Refusal(
             f"{describe(array)}; an image's array is uint8 [height, width, 1 to 4 channels], or [height, width] of "
             "uint8, uint16 or bool"
@@ -74,6 +80,7 @@ def from_array(array: Array) -> "Image":
 
 
 def open_lazily(data: bytes) -> "Image":
+    """Open an image's file and read only its header. Raise `Undecodable` if that fails."""
     from PIL import Image, UnidentifiedImageError
 
     Image.init()
@@ -86,30 +93,37 @@ def open_lazily(data: bytes) -> "Image":
 
 
 def decode(data: bytes, mode: str) -> Any:
-    """The image in one of MODES but "bytes"."""
+    """Decode an image's file to the form that `mode` names: "rgb", "raw" or "pil"."""
     image = open_lazily(data)
     if mode == "pil" or not _is_colour_jpeg(image):
         return _load(image, mode)
     pixels = np.empty((image.height, image.width, 3), np.uint8)
-    _write_jpeg(image, data, pixels.reshape(-1))
+    _decode_jpeg_into(image, data, pixels.reshape(-1))
     return pixels
 
 
 def plan_rgb(data: bytes) -> tuple[tuple[int, ...], Callable[[Array], None]]:
-    """The image's shape as RGB, and what writes its pixels to a flat array. A JPEG is decoded only then."""
+    """Return an image's shape as RGB, and a function that writes its pixels into a flat array.
+
+    A colour JPEG is decoded only by that function, so that a batch can first allocate room for all of its images.
+    """
     image = open_lazily(data)
     if _is_colour_jpeg(image):
-        return (image.height, image.width, 3), partial(_write_jpeg, image, data)
+        return (image.height, image.width, 3), partial(_decode_jpeg_into, image, data)
     pixels = _load(image, "rgb")
-    return pixels.shape, lambda to: np.copyto(to, pixels.reshape(-1))
+    return pixels.shape, lambda out: np.copyto(out, pixels.reshape(-1))
 
 
 def _is_colour_jpeg(image: "Image") -> bool:
     return image.format == "JPEG" and image.mode == "RGB"
 
 
-def _write_jpeg(image: "Image", data: bytes, to: Array) -> None:
-    """Has Pillow decode into an array, as getting pixels out of its own memory takes as long again, with the GIL."""
+def _decode_jpeg_into(image: "Image", data: bytes, out: Array) -> None:
+    """Decode a colour JPEG into a flat RGB array.
+
+    Pillow is made to decode into memory that NumPy owns. Copying the pixels out of Pillow's own memory would take as
+    long as decoding them, and would hold the GIL.
+    """
     from PIL import Image
 
     padded = np.zeros(4 * image.height * image.width, np.uint8)
@@ -117,15 +131,16 @@ def _write_jpeg(image: "Image", data: bytes, to: Array) -> None:
         canvas = Image.frombuffer("RGBX", image.size, padded, "raw", "RGBX", 0, 1)
         canvas.frombytes(data, "jpeg", "RGB", "")
     except (OSError, ValueError):
-        pass  # the usual way says why, or makes do if Pillow was told to accept truncated files
+        pass  # `_load` below reports the cause, or succeeds if Pillow was told to accept truncated files
     else:
-        if canvas.readonly:  # or else it has left the array for a copy
-            kernel.pack_pixels(to, padded)
+        if canvas.readonly:  # if not, Pillow has switched to a copy, and `padded` was not filled
+            kernel.pack_pixels(out, padded)
             return
-    to[:] = _load(image, "rgb").reshape(-1)
+    out[:] = _load(image, "rgb").reshape(-1)
 
 
 def _load(image: "Image", mode: str) -> Any:
+    """Decode an opened image, and return it in the form that `mode` names."""
     try:
         image.load()
     except (OSError, ValueError, SyntaxError, EOFError) as error:
@@ -144,6 +159,7 @@ def _load(image: "Image", mode: str) -> Any:
 
 
 def caption(data: bytes) -> str:
+    """Return a few words on an image's file, such as "JPEG 640x480 RGB", or on why it cannot be opened."""
     try:
         image = open_lazily(data)
     except Undecodable as error:

@@ -1,4 +1,4 @@
-"""Working out a schema from records."""
+"""Infer a schema from records."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,12 +13,13 @@ from recordfmt.schema.refusal import Refusal, describe
 
 _PYTHON_TYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex128", str: "string", bytes: "bytes"}
 
-# A type, None if only empty lists were seen; and a shape, which for those is only the start of one.
+# A guess at a field: the type of its items, and its shape. If only empty lists were seen, the type is None and the
+# shape may lack its inner sizes. A plain tuple, as one is made for each value.
 _Guess = tuple[str | None, tuple[int, ...]]
 
 
 class Inference:
-    """The narrowest schema that holds every record seen so far."""
+    """The narrowest schema that holds every record seen so far. Call `see` for each record, and then `schema`."""
 
     def __init__(self) -> None:
         self._guesses: dict[str, _Guess | None] = {}
@@ -26,7 +27,7 @@ class Inference:
         self._rows = 0
 
     def see(self, record: Mapping[str, Any]) -> None:
-        """The first record names the fields. It is for the writer to refuse one that has others."""
+        """Take one more record into account. The first names the fields, and the writer refuses one with others."""
         if not self._rows:
             self._guesses = dict.fromkeys(record)
         for name, known in self._guesses.items():
@@ -38,50 +39,55 @@ class Inference:
             try:
                 guess = _guess(record[name])
                 if guess != known:
-                    self._guesses[name] = guess if known is None else _join(known, guess)
+                    self._guesses[name] = guess if known is None else _merge(known, guess)
             except Refusal as refusal:
-                raise _cannot_know(name, f"row {self._rows} has {refusal}", "<type>", self._rows) from None
+                raise _inference_error(name, f"row {self._rows} has {refusal}", "<type>", self._rows) from None
         self._rows += 1
 
     def schema(self) -> Schema:
+        """Return the schema. Raise `SchemaError` if a field's values were all None or all empty."""
         if not self._rows:
             raise SchemaError("cannot infer a schema from no records; pass one, as in schema={'label': 'int64'}")
         fields = []
         for name, guess in self._guesses.items():
             if guess is None:
-                raise _cannot_know(name, f"it is None in the {self._rows:,} records seen", "string?")
-            kind, shape = guess
-            if kind is None:
-                raise _cannot_know(name, f"it is empty in the {self._rows:,} records seen", "int64[-1]")
-            fields.append(Field(name, kind, shape or None, name in self._nullable))
+                raise _inference_error(name, f"it is None in the {self._rows:,} records seen", "string?")
+            item_type, shape = guess
+            if item_type is None:
+                raise _inference_error(name, f"it is empty in the {self._rows:,} records seen", "int64[-1]")
+            fields.append(Field(name, item_type, shape or None, name in self._nullable))
         return Schema(fields)
 
 
-def _cannot_know(name: str, why: str, example: str, row: int | None = None) -> SchemaError:
+def _inference_error(name: str, why: str, example: str, row: int | None = None) -> SchemaError:
+    """Return the error for a field whose type cannot be inferred, with an `example` of a type to pass."""
     advice = f"pass a schema, as in schema={{{name!r}: {example!r}, ...}}"
     return SchemaError(f"cannot infer the type of field {name!r}: {why}; {advice}", row=row, field=name)
 
 
 def _guess(value: Any) -> _Guess:
+    """Return the guess for a field's value. A list of plain data that makes no array is msgpack."""
     if not isinstance(value, list | tuple):
         return _guess_item(value, 0)
     try:
-        kind, shape = _guess_item(value, 0)
+        item_type, shape = _guess_item(value, 0)
     except Refusal:
-        if not _is_plain(value, 0):
+        if not _is_plain_data(value, 0):
             raise
         return "msgpack", ()
-    # A list's length varies by nature, even if the sample does not show it.
-    return (kind, ()) if kind == "msgpack" else (kind, (-1, *shape[1:]))
+    # A list's length is taken to vary, even if the records seen so far do not show it.
+    return (item_type, ()) if item_type == "msgpack" else (item_type, (-1, *shape[1:]))
 
 
-def _is_plain(value: Any, depth: int) -> bool:
+def _is_plain_data(value: Any, depth: int) -> bool:
+    """Return whether a value is made only of lists, mappings, None and Python's own scalars."""
     if isinstance(value, list | tuple):
-        return depth < limits.NESTING and all(_is_plain(item, depth + 1) for item in value)
+        return depth < limits.NESTING and all(_is_plain_data(item, depth + 1) for item in value)
     return value is None or type(value) in _PYTHON_TYPES or isinstance(value, Mapping)
 
 
 def _guess_item(value: Any, depth: int) -> _Guess:
+    """Return the guess for a value or for an item inside `depth` lists, or raise `Refusal`."""
     if type(value) is int and value >= 1 << 63:
         return "uint64", ()
     if type(value) in _PYTHON_TYPES:
@@ -100,49 +106,56 @@ def _guess_item(value: Any, depth: int) -> _Guess:
             return array.dtype.name, array.shape
         if array.dtype.kind in "OUST" and array.ndim == 1:
             return _guess_list(array.tolist(), depth)[0], (-1,)
-    for kind, name in _PYTHON_TYPES.items():
-        if isinstance(value, kind):
+    for python_type, name in _PYTHON_TYPES.items():  # for their subclasses, such as enums
+        if isinstance(value, python_type):
             return name, ()
     raise Refusal(describe(value))
 
 
 def _guess_list(items: Any, depth: int) -> _Guess:
+    """Return the guess for a list whose items make an array or are all text, bytes or images."""
     if depth >= limits.DIMENSIONS:
         raise Refusal(f"lists nested more than {limits.DIMENSIONS} deep")
-    kinds = set(map(type, items))
-    if not kinds:
+    python_types = set(map(type, items))
+    if not python_types:
         return None, (0,)
-    if len(kinds) == 1 and kinds <= set(_PYTHON_TYPES):
-        return _guess_item(max(items) if kinds == {int} else items[0], depth)[0], (len(items),)
+    if len(python_types) == 1 and python_types <= set(_PYTHON_TYPES):
+        return _guess_item(max(items) if python_types == {int} else items[0], depth)[0], (len(items),)
     guesses = list(dict.fromkeys(_guess_item(item, depth + 1) for item in items))
-    kind, shape = guesses[0]
+    item_type, shape = guesses[0]
     for other in guesses[1:]:
-        kind, shape = _join((kind, shape), other)
-    if len({inner for _, inner in guesses}) > 1 or (shape and kind is not None and kind not in ITEM_SIZES):
+        item_type, shape = _merge((item_type, shape), other)
+    if len({inner for _, inner in guesses}) > 1 or (shape and item_type is not None and item_type not in ITEM_SIZES):
         raise Refusal("a list whose items make no array")
-    return kind, (len(items), *shape)
+    return item_type, (len(items), *shape)
 
 
-def _join(first: _Guess, second: _Guess) -> _Guess:
-    (kind, shape), (other, other_shape) = sorted([first, second], key=lambda guess: -len(guess[1]))
-    if (kind == "msgpack" and not shape) or (other == "msgpack" and not other_shape):
+def _merge(first: _Guess, second: _Guess) -> _Guess:
+    """Return the narrowest guess that holds the values of both, or raise `Refusal`."""
+    (item_type, shape), (other, other_shape) = sorted([first, second], key=lambda guess: -len(guess[1]))
+    if (item_type == "msgpack" and not shape) or (other == "msgpack" and not other_shape):
         return "msgpack", ()
-    if len(shape) > len(other_shape) and other is None:
+    if len(shape) > len(other_shape) and other is None:  # an empty list fits any inner sizes
         other_shape += shape[len(other_shape) :]
     if len(shape) == len(other_shape):
-        joined = tuple(size if size == also else -1 for size, also in zip(shape, other_shape, strict=True))
-        if kind is None or other is None or kind == other:
-            return kind or other, joined
-        if kind in ITEM_SIZES and other in ITEM_SIZES:
-            return _common_number(kind, other), joined
+        merged = tuple(size if size == other_size else -1 for size, other_size in zip(shape, other_shape, strict=True))
+        if item_type is None or other is None or item_type == other:
+            return item_type or other, merged
+        if item_type in ITEM_SIZES and other in ITEM_SIZES:
+            return _common_numeric_type(item_type, other), merged
     raise Refusal(f"{_spell(second)} where others have {_spell(first)}")
 
 
-def _common_number(*kinds: str) -> str:
-    if "uint64" in kinds and any(kind.startswith("int") for kind in kinds):
+def _common_numeric_type(*names: str) -> str:
+    """Return the numeric type for a field that has values of all these types."""
+    if "uint64" in names and any(name.startswith("int") for name in names):
         return "uint64"  # NumPy would say float64; this way a negative number is refused, and none is rounded
-    return np.result_type(*("float32" if kind == "bfloat16" else kind for kind in kinds)).name
+    return np.result_type(*("float32" if name == "bfloat16" else name for name in names)).name
 
 
 def _spell(guess: _Guess) -> str:
-    return f"{guess[0] or 'an empty list'}{list(guess[1]) if guess[1] and guess[0] else ''}"
+    """Return a guess in words, for a message."""
+    item_type, shape = guess
+    if item_type is None:
+        return "an empty list"
+    return f"{item_type}{list(shape)}" if shape else item_type

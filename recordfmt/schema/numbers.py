@@ -1,4 +1,8 @@
-"""Numbers and arrays from any library, converted by value: a float may round, and nothing else may change."""
+"""Convert numbers and arrays from any library to NumPy arrays of a field's dtype.
+
+What counts is the value, not its type: 3.0 fits an integer field, and 3.5 does not. A float may be rounded to a
+narrower float, and any other change of value is refused.
+"""
 
 import math
 import sys
@@ -14,17 +18,21 @@ from recordfmt.schema.refusal import Refusal, describe
 Array = NDArray[Any]
 
 
-def is_array(value: Any) -> bool:
-    """Whether it is an array, a tensor or a PIL image."""
+def is_array(value: object) -> bool:
+    """Return whether NumPy can read a value as an array, as it can a tensor or a PIL image."""
     return hasattr(value, "__array__") or hasattr(type(value), "__array_interface__")
 
 
-def is_pil_image(value: Any) -> bool:
-    return any(kind.__module__ == "PIL.Image" and kind.__name__ == "Image" for kind in type(value).__mro__)
+def is_pil_image(value: object) -> bool:
+    """Return whether a value is a PIL image, without importing Pillow."""
+    return any(base.__module__ == "PIL.Image" and base.__name__ == "Image" for base in type(value).__mro__)
 
 
 def load_image(image: Any) -> None:
-    """PIL reads a file only when its pixels are wanted, and has no one error for a file that is closed by then."""
+    """Make a PIL image read its pixels, or raise `Refusal`.
+
+    Pillow reads a file only when the pixels are wanted, and raises one of several errors if it is closed by then.
+    """
     try:
         image.load()
     except (OSError, ValueError, SyntaxError, AssertionError, AttributeError) as error:
@@ -32,7 +40,10 @@ def load_image(image: Any) -> None:
 
 
 def series_items(value: Any) -> list[Any] | None:
-    """The items of an Arrow, pandas or Polars column, with None for a null, of which NumPy would make NaN."""
+    """Return the items of an Arrow, pandas or Polars column, with None for a null, which NumPy would turn into NaN.
+
+    Return None for any other value, and for a pandas column of a NumPy dtype, which has no nulls.
+    """
     if hasattr(value, "to_pylist"):
         return list(value.to_pylist())
     if hasattr(value, "isna") and getattr(value, "ndim", 0) == 1:
@@ -43,7 +54,7 @@ def series_items(value: Any) -> list[Any] | None:
 
 
 def as_array(value: Any) -> Array:
-    """An array or tensor as a NumPy array with its own dtype, sharing memory where it can."""
+    """Return an array or tensor as a NumPy array with its own dtype, sharing memory where it can."""
     if type(value) is np.ndarray:
         return value
     if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
@@ -58,22 +69,31 @@ def as_array(value: Any) -> Array:
             if value.dtype == torch.bfloat16:
                 bits: Array = value.detach().resolve_neg().view(torch.int16).numpy(force=True)
                 return bits.view(numeric_dtype("bfloat16"))
-            narrow = value.is_floating_point() and value.element_size() == 1
-            return np.asarray((value.float() if narrow else value).numpy(force=True))
+            is_float8 = value.is_floating_point() and value.element_size() == 1  # which NumPy lacks
+            return np.asarray((value.float() if is_float8 else value).numpy(force=True))
         return np.asarray(value)
     except (TypeError, ValueError, RuntimeError, OSError) as error:
         raise Refusal(f"{type(value).__name__} that gives no array: {error}") from error
 
 
 def kind_of(dtype: np.dtype[Any]) -> str:
-    """NumPy's letter for a dtype's kind, with those of ml_dtypes counted as floats or integers."""
+    """Return NumPy's letter for a dtype's kind, counting those of ml_dtypes as integers, floats or complex numbers."""
     if dtype.type.__module__ == "ml_dtypes":
-        return "i" if "int" in dtype.name else "c" if "complex" in dtype.name else "f"
+        # Most of them have the kind "V", so only their names tell.
+        if dtype.name.startswith(("int", "uint")):
+            return "i"
+        return "c" if "complex" in dtype.name else "f"
     return dtype.kind
 
 
 def to_numbers(value: Any, dtype: np.dtype[Any], rounding: bool = True) -> Array:
-    """`value` as an array of `dtype`. Without `rounding`, even floats must stay as they are."""
+    """Return a value as an array of a dtype, or raise `Refusal` if that would change it.
+
+    Args:
+        value: A number, an array or tensor, or nested lists of those.
+        dtype: The dtype of the result.
+        rounding: Whether a float may be rounded to a narrower float. It may never overflow.
+    """
     if isinstance(value, list | tuple | range):
         return _from_sequence(value, dtype, rounding, 0)
     if isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
@@ -90,22 +110,24 @@ def to_numbers(value: Any, dtype: np.dtype[Any], rounding: bool = True) -> Array
 
 
 def _from_sequence(items: Any, dtype: np.dtype[Any], rounding: bool, depth: int) -> Array:
+    """Convert a list as `to_numbers` does, given that `depth` lists enclose it."""
     if depth >= limits.DIMENSIONS:
         raise Refusal(f"lists nested more than {limits.DIMENSIONS} deep")
-    # NumPy would choose a common dtype for mixed items, and might round integers on the way.
-    leaves, kinds = items, set(map(type, items))
+    # NumPy converts the whole list only if its innermost items are of one type. For mixed items it would choose a
+    # common dtype, and might round integers on the way, so those are converted one by one.
+    leaves, leaf_types = items, set(map(type, items))
     for _ in range(limits.DIMENSIONS):
-        if not kinds or not kinds <= {list, tuple} or len(leaves) > 1 << 24:
+        if not leaf_types or not leaf_types <= {list, tuple} or len(leaves) > 1 << 24:
             break
         leaves = [leaf for inner in leaves for leaf in inner]
-        kinds = set(map(type, leaves))
+        leaf_types = set(map(type, leaves))
     try:
-        if not kinds:
+        if not leaf_types:
             return np.array(items, dtype)
-        if len(kinds) == 1 and kinds <= {bool, int, float, complex}:
-            return _cast(np.array(items, np.int64 if kinds == {int} else None), dtype, rounding)
+        if len(leaf_types) == 1 and leaf_types <= {bool, int, float, complex}:
+            return _cast(np.array(items, np.int64 if leaf_types == {int} else None), dtype, rounding)
     except OverflowError:
-        pass
+        pass  # an integer is beyond int64, so the items are converted one by one
     except ValueError:
         raise Refusal("lists of unequal lengths") from None
     parts = [
@@ -120,31 +142,33 @@ def _from_sequence(items: Any, dtype: np.dtype[Any], rounding: bool, depth: int)
 
 
 def _from_huge_integer(value: int, dtype: np.dtype[Any]) -> Array:
+    """Convert an integer beyond 64 bits, which fits only a float that equals it exactly."""
     if kind_of(dtype) not in "fc" or value.bit_length() > 1023 or int(float(value)) != value:
         raise Refusal(f"{describe(value)}, which {dtype.name} cannot hold")
     return _cast(np.array(float(value)), dtype, rounding=False)
 
 
 def _cast(array: Array, dtype: np.dtype[Any], rounding: bool) -> Array:
-    if array.dtype.kind == "b":
+    """Cast an array to a dtype, or raise a `Refusal` that names the first item that would change."""
+    if array.dtype.kind == "b":  # a True may be any byte but 0, and must be stored as 1
         return np.asarray(array.view(np.uint8) != 0, dtype)
     if array.dtype == dtype:
         return array
     if array.dtype.type.__module__ == "ml_dtypes":
         array = array.astype(np.complex64 if kind_of(array.dtype) == "c" else np.float32)
-    source, target = array.dtype.kind, kind_of(dtype)
-    if source == "c" and target != "c":
+    from_kind, to_kind = array.dtype.kind, kind_of(dtype)
+    if from_kind == "c" and to_kind != "c":
         raise Refusal(f"a value of {array.dtype.name}")
     with np.errstate(all="ignore"):
         cast = array.astype(dtype)
-        if target in "biu":
+        if to_kind in "biu":
             changed = _changed_as_integers(array, dtype)
-        elif source in "iu":
-            back = cast.real.astype(np.float64)
-            changed = _changed_as_integers(back, array.dtype) | (back.astype(array.dtype) != array)
+        elif from_kind in "iu":
+            round_trip = cast.real.astype(np.float64)
+            changed = _changed_as_integers(round_trip, array.dtype) | (round_trip.astype(array.dtype) != array)
         else:
             changed = _changed_as_floats(array.real, cast.real, rounding)
-            if source == "c":
+            if from_kind == "c":
                 changed |= _changed_as_floats(array.imag, cast.imag, rounding)
     if np.any(changed):
         where = tuple(map(int, np.argwhere(changed)[0]))
@@ -154,6 +178,7 @@ def _cast(array: Array, dtype: np.dtype[Any], rounding: bool) -> Array:
 
 
 def _changed_as_integers(array: Array, dtype: np.dtype[Any]) -> Any:
+    """Return a mask of the items that an integer or bool dtype cannot hold, or one False if it holds them all."""
     low, high = (0, 1) if dtype.kind == "b" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
     if array.dtype.kind == "f":
         wide = array.astype(np.result_type(array.dtype, np.float64))
@@ -165,13 +190,20 @@ def _changed_as_integers(array: Array, dtype: np.dtype[Any]) -> Any:
 
 
 def _changed_as_floats(array: Array, cast: Array, rounding: bool) -> Any:
+    """Return a mask of the floats that overflowed in `cast` or, without `rounding`, that changed at all."""
     if rounding:
         return np.isinf(cast) & np.isfinite(array)
     return (cast.astype(array.dtype) != array) & ~np.isnan(array)
 
 
-def to_shape(array: Array, shape: tuple[int, ...], given: Any) -> Array:
-    """`array`, once it is known to have the declared shape."""
+def to_shape(array: Array, shape: tuple[int, ...], given: object) -> Array:
+    """Return an array after checking that it has a field's shape, or raise `Refusal`.
+
+    Args:
+        array: The array.
+        shape: The field's shape, in which -1 allows any size.
+        given: The user's value that the array was made from.
+    """
     if array.size == 0 and isinstance(given, list | tuple) and array.ndim < len(shape):
         # An empty list cannot say what shape its items would have.
         array = array.reshape(*array.shape, *(max(size, 0) for size in shape[array.ndim :]))
@@ -182,5 +214,6 @@ def to_shape(array: Array, shape: tuple[int, ...], given: Any) -> Array:
 
 
 def _check_size(array: Array, dtype: np.dtype[Any]) -> None:
+    """Refuse an array above the limit on a value. In an empty one, sizes of 0 count as 1, to bound the others."""
     if dtype.itemsize * (array.size or math.prod(size or 1 for size in array.shape)) > limits.VALUE_BYTES:
         raise Refusal(f"{describe(array)}, which is above the limit of 1 TiB")

@@ -1,19 +1,20 @@
-"""Saying why a value does not fit, before its row and field are known."""
+"""Say why a value does not fit its type, in code that does not know the row or the field."""
 
 import reprlib
 from typing import Any
 
 
 class Refusal(Exception):
-    """The message says what came, and reads on from "got"."""
+    """A value does not fit its type. The message completes the sentence "expected int8, got ..."."""
 
 
 def describe(value: Any) -> str:
+    """Return a few words on a value for a message, however large the value is."""
     if value is None:
         return "None"
-    kind = type(value).__name__
+    type_name = type(value).__name__
     if getattr(value, "ndim", 0) and hasattr(value, "dtype") and hasattr(value, "shape"):
-        return f"{kind} of {str(value.dtype).removeprefix('torch.')} with shape {list(value.shape)}"
+        return f"{type_name} of {str(value.dtype).removeprefix('torch.')} with shape {list(value.shape)}"
     if isinstance(value, int) and value.bit_length() > 256:
         return f"an integer of {value.bit_length()} bits"
-    return f"{kind} {reprlib.repr(value[:64] if isinstance(value, bytes | bytearray) else value)}"
+    return f"{type_name} {reprlib.repr(value[:64] if isinstance(value, bytes | bytearray) else value)}"

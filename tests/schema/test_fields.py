@@ -1,6 +1,9 @@
+"""How types are spelled, and which names and schemas are allowed."""
+
 import pytest
 
 import recordfmt as rf
+from recordfmt.schema import Field
 
 
 @pytest.mark.parametrize(
@@ -47,6 +50,25 @@ def test_bad_schemas_leave_nothing_behind(path, schema, cause):
     with pytest.raises(rf.SchemaError, match=cause):
         rf.Writer(path, schema)
     assert not path.exists()
+
+
+@pytest.mark.parametrize(
+    ("spelling", "properties"),
+    [
+        ("bool", {"is_numeric", "is_scalar"}),
+        ("uint8?", {"is_numeric", "is_scalar", "is_integer"}),
+        ("int64[]", {"is_numeric", "is_integer"}),
+        ("bfloat16[2,-1]", {"is_numeric", "is_float", "varies"}),
+        ("float64[2,0]", {"is_numeric", "is_float"}),
+        ("complex64", {"is_numeric", "is_scalar", "is_complex"}),
+        ("string", set()),
+        ("image[-1]", {"varies"}),
+    ],
+)
+def test_a_field_s_properties(spelling, properties):
+    field = Field.parse("x", spelling)
+    names = ("is_numeric", "is_scalar", "is_integer", "is_float", "is_complex", "varies")
+    assert {name for name in names if getattr(field, name)} == properties
 
 
 def test_any_name_that_a_csv_header_might_hold(path):

@@ -1,3 +1,5 @@
+"""Image fields: what they store, and the forms in which they are read."""
+
 import io
 
 import numpy as np
@@ -12,6 +14,7 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (5, 7, 4), np.uint8)
 
 
 def read(path, value, images, kind="image"):
+    """Write one value, and return it as read in the form that `images` names."""
     rf.write(path, [{"x": value}], {"x": kind}, mode="overwrite")
     return rf.open(path, images=images)[0]["x"]
 

@@ -1,3 +1,5 @@
+"""Inferring a schema from records."""
+
 import collections
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Values come back exactly, or are refused."""
+"""Every value comes back exactly as it was written, or is refused."""
 
 import datetime
 import math
@@ -22,6 +22,7 @@ GRID = np.arange(24, dtype=np.int32).reshape(4, 6)
 
 
 def round_trip(path, kind, value):
+    """Write one value with this type, and return it as read."""
     rf.write(path, [{"x": value}], {"x": kind}, mode="overwrite")
     return rf.open(path)[0]["x"]
 
