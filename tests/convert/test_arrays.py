@@ -1,3 +1,5 @@
+"""Converting NumPy's .npy and .npz files."""
+
 import tracemalloc
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""Converting CIFAR-10 and CIFAR-100."""
+
 import pickle
 import shutil
 import textwrap

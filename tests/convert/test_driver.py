@@ -1,3 +1,5 @@
+"""What every conversion does, whatever its format: options, bad rows, resuming and memory."""
+
 import json
 import os
 import re
@@ -15,7 +17,7 @@ pytestmark = pytest.mark.once
 
 
 def lines(path, count, bad=()):
-    """JSON Lines, where the rows in `bad` fail in turn when loaded and when written as int16."""
+    """Write JSON Lines. The rows in `bad` alternate between failing to load and not fitting an int16."""
     spoiled = {row: '{"n": 99999, "text": ""}' if at % 2 else "{oops" for at, row in enumerate(bad)}
     path.write_text("".join(spoiled.get(n, json.dumps({"n": n, "text": "x" * 100})) + "\n" for n in range(count)))
     return path
@@ -26,6 +28,8 @@ def numbers(path):
 
 
 def interrupted(source, path, after=128, **options):
+    """Start a conversion with small shards, and stop it as Ctrl-C would once `after` rows are read."""
+
     def stop(done, total):
         if done >= after:
             raise KeyboardInterrupt

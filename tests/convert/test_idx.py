@@ -1,3 +1,5 @@
+"""Converting IDX files, as MNIST has them."""
+
 import gzip
 import os
 import struct

@@ -1,3 +1,5 @@
+"""Converting a folder of files with a table that lists them."""
+
 import json
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""The samples were written by MindSpore 2.10.0 and 1.0.0, each with the rows that it reads from them."""
+"""Converting MindRecord sets. MindSpore 2.10.0 and 1.0.0 wrote the samples, and each has the rows that it reads."""
 
 import json
 import lzma

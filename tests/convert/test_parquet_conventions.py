@@ -1,3 +1,5 @@
+"""Converting what pandas, Hugging Face and Spark add to Parquet files."""
+
 import decimal
 import json
 

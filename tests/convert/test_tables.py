@@ -1,3 +1,5 @@
+"""Converting CSV, JSON Lines and Parquet."""
+
 import datetime
 import decimal
 import gzip

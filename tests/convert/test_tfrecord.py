@@ -1,4 +1,4 @@
-"""On files made by hand. tests/frameworks/test_real_writers.py has those that TensorFlow writes."""
+"""Converting TFRecord files that the tests encode. tests/frameworks/test_real_writers.py has TensorFlow's own."""
 
 import gzip
 import struct

@@ -1,3 +1,5 @@
+"""Converting WebDataset tars."""
+
 import io
 import tarfile
 
