@@ -143,7 +143,7 @@ class _Resolver:
                 return _subquery_error()
         if isinstance(node, Group):
             return ArgumentError("a list in parentheses can only follow IN, or be compared with one of its length")
-        return ArgumentError(f"the query has a syntax error near {node.near!r}; it must be one SQL condition")
+        return ArgumentError(f"the query has a syntax error near {node.near!r}; it must be one SQLite condition")
 
     def _operation(self, node: Operation) -> Node:
         operator, operands = node.operator, node.operands
