@@ -10,6 +10,7 @@ from rich.cells import cell_len
 import recordfmt as rf
 from recordfmt.cli.inspect import json_option
 from recordfmt.cli.places import place
+from recordfmt.dataset.dataset import catalog_of
 from recordfmt.display import printable
 from recordfmt.export.json_text import json_text
 from recordfmt.index.table import Result, run_query
@@ -30,7 +31,7 @@ def query(path: str, sql: str, as_json: bool) -> None:
 
     Example: recordfmt query train "SELECT label, count(*) FROM records GROUP BY label"
     """
-    with run_query(rf.open(place(path), mmap=False)._source.indexes, sql) as result:
+    with run_query(catalog_of(rf.open(place(path), mmap=False)).indexes, sql) as result:
         lines = _json_lines(result) if as_json else _table_lines(result)
         while page := list(itertools.islice(lines, _PAGE_ROWS)):
             click.echo("\n".join(page))

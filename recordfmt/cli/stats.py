@@ -9,6 +9,7 @@ import recordfmt as rf
 from recordfmt.cli.inspect import json_option
 from recordfmt.cli.places import place
 from recordfmt.cli.text import print_json, print_table, terminal_width
+from recordfmt.dataset.dataset import catalog_of
 from recordfmt.display import counted, printable, size_text
 from recordfmt.index.distributions import measure_of
 from recordfmt.index.histograms import MOST_DISTINCT, Histogram, Range
@@ -26,7 +27,7 @@ def stats(path: str, as_json: bool) -> None:
     Example: recordfmt stats train
     """
     dataset = rf.open(place(path), mmap=False)
-    summaries, damaged = summarize(dataset._source)
+    summaries, damaged = summarize(catalog_of(dataset))
     if damaged:
         click.echo(f"Warning: left out {counted(damaged, 'damaged row')}; run `recordfmt verify`", err=True)
     if as_json:

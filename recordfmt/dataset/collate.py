@@ -1,4 +1,4 @@
-"""Batches from records that a user's function made, and from other batches."""
+"""Making a batch in Python: of records that a map has given, or of other batches. The kernel makes those of a scan."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -16,21 +16,20 @@ from recordfmt.schema.refusal import Refusal, describe
 _ADVICE = "give map a schema, with -1 for a size that varies and ? to allow None, or give the loader a collate function"
 
 
-def by_schema(schema: Schema, records: Sequence[Mapping[str, Any]], pictures: Collection[str] = ()) -> Batch:
-    """Of records that are known to fit."""
-    return {
-        field.name: (picture_column if field.name in pictures else _column)(
-            field, [record[field.name] for record in records]
-        )
-        for field in schema
-    }
+def by_schema(schema: Schema, records: Sequence[Mapping[str, Any]], rgb_fields: Collection[str] = ()) -> Batch:
+    """Return a batch of records that are known to fit the schema, in the form that a scan would give it."""
+    batch = {}
+    for field in schema:
+        values = [record[field.name] for record in records]
+        batch[field.name] = picture_column(field, values) if field.name in rgb_fields else _column(field, values)
+    return batch
 
 
 def _column(field: Field, values: list[Any]) -> Any:
     if not field.is_numeric:
         return values
     shape = field.shape or ()
-    if -1 in shape:
+    if field.varies:
         return join_rows(values, field.dtype, shape, field.nullable)
     blank = np.zeros(shape, field.dtype)
     stacked = np.array([blank if value is None else value for value in values], field.dtype).reshape(
@@ -40,6 +39,7 @@ def _column(field: Field, values: list[Any]) -> Any:
 
 
 def by_values(records: Sequence[Any], rows: Integers) -> Batch:
+    """Return a batch of records that have no schema: numbers are stacked, and any other values make a list."""
     for record, row in zip(records, rows.tolist(), strict=True):
         if not isinstance(record, Mapping):
             raise SchemaError(f"row {row}: a batch is made of dicts, but map gave {describe(record)}", row=row)
@@ -51,7 +51,7 @@ def by_values(records: Sequence[Any], rows: Integers) -> Batch:
 
 
 def _is_numeric(value: Any) -> bool | None:
-    """None where the value does not show it."""
+    """Return whether a value holds numbers, or None if it cannot show that, as None and an empty list cannot."""
     while isinstance(value, list | tuple) and value:
         value = value[0]
     if value is None or isinstance(value, list | tuple):
@@ -62,6 +62,7 @@ def _is_numeric(value: Any) -> bool | None:
 
 
 def _stack(name: str, values: list[Any], rows: Integers) -> Any:
+    """Return one field's column. An error names the first row that does not fit the others."""
     arrays: list[Any] = []
     try:
         if not next((verdict for verdict in map(_is_numeric, values) if verdict is not None), None):
@@ -86,6 +87,7 @@ def _stack(name: str, values: list[Any], rows: Integers) -> Any:
 
 
 def _numbers(value: Any) -> Any:
+    """Return a value as an array with the dtype that it has by itself."""
     if is_array(value):
         return value if isinstance(value, np.ndarray) else as_array(value)  # which would refuse a mask
     try:
@@ -100,16 +102,39 @@ def _numbers(value: Any) -> Any:
     return array
 
 
+def with_rgb_fields(schema: Schema, batch: Batch, rgb_fields: Collection[str]) -> Batch:
+    """Return the batch with a Ragged for these image fields and a list for any other, whatever made its columns."""
+    for field in schema:
+        column = batch[field.name]
+        if field.name in rgb_fields and not isinstance(column, Ragged):
+            batch[field.name] = picture_column(field, [_rgb_array(field, image) for image in column])
+        elif field.type == "image" and field.name not in rgb_fields:
+            batch[field.name] = list(column)
+    return batch
+
+
+def _rgb_array(field: Field, image: Any) -> Any:
+    if image is None:
+        return None
+    if is_array(image) and (array := as_array(image)).dtype == np.uint8 and array.shape[2:] == (3,):
+        return array
+    raise SchemaError(
+        f"field {field.name!r} is uint8 [height, width, 3] in the list's first dataset, but here {describe(image)}",
+        field=field.name,
+    )
+
+
 def join(batches: list[Batch], order: Integers) -> Batch:
-    """The batches' rows end to end, and then picked by `order`."""
-    return {name: _join_columns([batch[name] for batch in batches], order) for name in batches[0]}
+    """Return one batch: the batches' rows end to end, and then picked by `order`."""
+    return {name: join_columns([batch[name] for batch in batches], order) for name in batches[0]}
 
 
-def _join_columns(columns: list[Any], order: Integers) -> Any:
+def join_columns(columns: list[Any], order: Integers) -> Any:
+    """As `join`, for one field."""
     first = columns[0]
     if isinstance(first, np.ndarray):
         values = np.concatenate([np.asarray(column) for column in columns])[order]
-        if not hasattr(first, "mask"):
+        if not any(hasattr(column, "mask") for column in columns):
             return values
         return masked(values, np.concatenate([np.ma.getmaskarray(column) for column in columns])[order])
     rows = [row for column in columns for row in column]

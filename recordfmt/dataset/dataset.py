@@ -1,330 +1,294 @@
-"""What every dataset can do. The views that its methods give derive from it, and so are imported when used."""
+"""The public `Dataset`: it checks users' arguments, and leaves the work to its plan."""
 
-import copy
-from abc import ABC, abstractmethod
+import reprlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.arguments import flag, integer, partition
-from recordfmt.dataset.draws import Draws
-from recordfmt.dataset.rows import Listed, Picking, Shuffled, Stride, chunks, many_rows, one_row, sliced_rows
-from recordfmt.dataset.source import Source
-from recordfmt.errors import ArgumentTypeError, SchemaError
+from recordfmt.dataset.open_catalog import OpenCatalog
+from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.plan.pick import pick
+from recordfmt.dataset.plan.properties import WindowSettings
+from recordfmt.dataset.plan.request import ReadRequest
+from recordfmt.dataset.plan.scan import Scan
+from recordfmt.dataset.rows import RowNumbers, many_rows, one_row, sliced_rows
+from recordfmt.dataset.selectors import RowList, RowRange, Shuffle
+from recordfmt.errors import ArgumentTypeError
 from recordfmt.format.record import Batch, Record
-from recordfmt.kernel.contract import Integers
+from recordfmt.kernel.contract import Damage
+from recordfmt.table.catalog import merged_metadata
 
 if TYPE_CHECKING:
-    from recordfmt.dataset.windows import Windows
-    from recordfmt.index.columns import Labels
+    from numpy.random import Generator
+
+_INTEGERS = (int, np.integer)
+_KERNEL_ATTRIBUTES = ("_decode_row", "_kernel_shards")
 
 
 class Records(list[Record]):
-    """Keeps what decides a batch's form, which the records' own values do not show."""
+    """A list of records that also says what form a batch of them has, which their values alone do not show."""
 
     schema: dict[str, str] | None = None
-    pictures: Collection[str] = ()
+    rgb_fields: Collection[str] = ()
 
 
-class Dataset(ABC):
-    """Rows that can be read in any order. `rf.open` gives one, and so does each view of one.
+class Dataset:
+    """A sequence of records that can be read in any order. `rf.open` gives one, and so does each view of one.
 
-    A dataset never changes. Threads may share it, and it survives fork and pickle.
+    A dataset never changes. Threads may share it, and it survives a fork. A pickle of it is only for passing it to
+    another process that has the same release of recordfmt.
     """
 
-    _length: int
-    _source: Source  # the stored rows behind this dataset's
-    _is_whole = False  # whether row i comes from stored row i, for all stored rows
-    _partitions = ""  # which `shard` views lie on the way here
-    _is_shuffled = False
-    _random_maps = 0
-    _windows: "Windows | None" = None  # the last such view on the way here
+    def __init__(self, plan: Node) -> None:
+        self._plan, self._length = plan, plan.properties.length
+        # Where the kernel can decode a whole record by itself, `ds[i]` calls it directly: going through the plan
+        # would take a tenth longer.
+        self._decode_row = None
+        if type(plan) is Scan and not plan.reader.unpackers:
+            self._decode_row, self._kernel_shards = plan.reader.decoder.get, plan.opened.shards.kernel_shards
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _KERNEL_ATTRIBUTES}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Dataset.__init__(self, state["_plan"])
+        vars(self).update(state)
 
     @property
-    @abstractmethod
     def schema(self) -> dict[str, str] | None:
-        """Each field's name and type, as `rf.Writer` takes them. None after a `map` that was given no schema."""
+        """Each field's name and type, as `rf.Writer` takes them. It is None after a `map` that was given no schema."""
+        schema = self._plan.properties.schema
+        return None if schema is None else schema.spelling()
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """What the writer was given as `metadata`."""
-        return self._source.metadata()
-
-    def _record(self, row: int) -> Record:
-        return self._records(np.array([row], np.int64), None)[0]
-
-    @abstractmethod
-    def _records(self, rows: Integers, draws: Draws | None) -> list[Record]: ...
-
-    @abstractmethod
-    def _batch(self, rows: Integers, draws: Draws | None) -> Batch: ...
-
-    @abstractmethod
-    def _reads(self, rows: Integers) -> Iterator[tuple["Dataset", Integers]]:
-        """The stored datasets that reading these rows will ask, and for which of their own."""
-
-    @abstractmethod
-    def _project(self, columns: str | Iterable[str] | None, images: str | None) -> "Dataset":
-        """The same rows with other fields or another form of images. None changes nothing."""
-
-    @abstractmethod
-    def _recipe(self, maps: bool) -> str:
-        """Says which rows these are, in which order, in the same words in every process and at every path."""
-
-    @abstractmethod
-    def _stored_rows(self, rows: Integers, field: str | None = None) -> Integers:
-        """The stored rows that these come from, and that hold their values of `field` if one is named."""
-
-    def _are_among(self, rows: Integers, stored: Integers) -> Any:
-        """Which of `rows` come only from these stored rows, which are sorted and not none."""
-        own = self._stored_rows(rows)
-        return stored[np.minimum(np.searchsorted(stored, own), len(stored) - 1)] == own
-
-    def _draws(self, rows: Integers) -> Draws:
-        """For a random map over this dataset, when no loader or later shuffle gives any."""
-        return Draws(0, 0, rows)
-
-    def _pictures(self) -> Collection[str]:
-        """The image fields that are read as RGB, and so make a Ragged."""
-        return ()
-
-    def _part_sizes(self) -> list[int] | None:
-        """The lengths of the datasets that were joined to make this one, if they still follow each other whole."""
-        return None
+        """A copy of the JSON values that the writer was given as `metadata`."""
+        return merged_metadata(self._plan.properties.snapshots)
 
     def __len__(self) -> int:
         return self._length
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name!r}: {kind}" for name, kind in (self.schema or {}).items())
-        return f"<recordfmt.Dataset of {self._length} rows {{{fields or '...'}}} from {self._recipe(maps=True)}>"
+        origin = self._plan.identity(with_maps=True)
+        return f"<recordfmt.Dataset of {self._length} rows {{{fields or '...'}}} from {origin}>"
 
     def _repr_html_(self) -> str:
-        """For notebooks."""
+        """Return the first rows as a table, for notebooks."""
         from recordfmt.viewer.notebook import table
 
         return table(self)
 
-    def __iter__(self) -> Iterator[Record]:
-        if self._source.is_remote:
-            from recordfmt.dataset.remote.ahead import records
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Return all rows as an Arrow stream, for pandas, Polars, DuckDB and the like."""
+        from recordfmt.export.arrow import stream
 
-            return records(self)
-        return map(self._record, range(self._length))
+        return stream(self, requested_schema)
+
+    # Reading
 
     @overload
     def __getitem__(self, key: SupportsIndex) -> Record: ...
     @overload
     def __getitem__(self, key: slice) -> "Dataset": ...
-    def __getitem__(self, key: Any) -> Any:
-        """One record as a dict, or a view of a slice of the rows."""
-        if type(key) is int and 0 <= key < self._length:
-            return self._record(key)
-        if isinstance(key, slice):
-            return Picked(self, Stride(sliced_rows(key, self._length)))
-        return self._record(one_row(key, self._length))
+    def __getitem__(self, key: SupportsIndex | slice) -> "Record | Dataset":
+        """Return one record as a dict or, for a slice, a view of those rows."""
+        if type(key) is not int or not 0 <= key < self._length:
+            if isinstance(key, slice):
+                return Dataset(pick(self._plan, RowRange(sliced_rows(key, self._length))))
+            key = one_row(key, self._length)
+        if self._decode_row is not None:
+            try:  # the kernel gives None until the plan has memory-mapped the row's shard
+                return self._decode_row(self._kernel_shards, key) or self._plan.record(key)
+            except Damage:
+                pass  # the plan says where and why
+        return self._plan.record(key)
 
-    def __getitems__(self, rows: Any) -> list[Record]:
-        """For torch's DataLoader."""
-        records = Records(self._records(many_rows(rows, self._length), None))
-        records.schema, records.pictures = self.schema, self._pictures()
+    def __getitems__(self, rows: RowNumbers) -> list[Record]:
+        """Return these rows' records. torch's DataLoader calls this in place of `ds[i]` for each."""
+        records = Records(self._plan.records(ReadRequest(many_rows(rows, self._length))))
+        records.schema, records.rgb_fields = self.schema, self._plan.properties.rgb_fields
         return records
 
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        """For pandas, Polars, DuckDB and whatever else reads Arrow streams."""
-        from recordfmt.export.arrow import stream
+    def __iter__(self) -> Iterator[Record]:
+        """Return an iterator over all records, in order. Remote ones are fetched ahead."""
+        plan = self._plan
+        if not plan.properties.is_remote:
+            return map(plan.record, range(self._length))
+        from recordfmt.dataset.iteration import row_requests
 
-        return stream(self, requested_schema)
+        return (plan.records(request)[0] for request in row_requests(plan))
 
-    def take(self, rows: Any) -> Batch:
-        """These rows as a batch: a dict of columns."""
-        if isinstance(rows, int | np.integer):
+    def take(self, rows: RowNumbers) -> Batch:
+        """Return some rows as a batch: a dict with one column for each field.
+
+        Args:
+            rows: Row numbers, which may repeat or count from the end; or a mask with one bool for each row.
+        """
+        if isinstance(rows, _INTEGERS):
             raise ArgumentTypeError(
                 f"take needs a list of row numbers, as in take([{rows}]); for the first {rows} rows use ds[:{rows}]"
             )
-        return self._batch(many_rows(rows, self._length), None)
+        return self._plan.batch(ReadRequest(many_rows(rows, self._length)))
 
-    def subset(self, rows: Any) -> "Dataset":
-        """A view of these rows, in this order. They may repeat, or be given as a mask over all rows."""
-        return Picked(self, Listed(many_rows(rows, self._length)))
+    # Views
+
+    def subset(self, rows: RowNumbers) -> "Dataset":
+        """Return a view of some rows, in the order given.
+
+        Args:
+            rows: Row numbers, which may repeat or count from the end; or a mask with one bool for each row.
+        """
+        return Dataset(pick(self._plan, RowList(many_rows(rows, self._length))))
 
     def select(self, columns: str | Iterable[str]) -> "Dataset":
-        """A view of these fields, in this order. The others are not read."""
-        return self._project(columns, None)
+        """Return a view with only some fields. The others are not read, unless an earlier `map` needs them.
+
+        Args:
+            columns: The name of one field, or several names in the order that records should have them.
+        """
+        return project(self, columns)
 
     def shuffle(self, seed: int = 0, epoch: int = 0) -> "Dataset":
-        """A view of all rows, in an order that depends only on their number, `seed` and `epoch`."""
-        return Picked(
-            self, Shuffled(self._length, integer("seed", seed), integer("epoch", epoch), partitions=self._partitions)
-        )
+        """Return a view of all rows in a random order, which depends only on their number and the arguments.
+
+        Args:
+            seed: Any integer. All ranks must use the same.
+            epoch: Any integer. Each gives an order that is unrelated to the others.
+        """
+        partitions = self._plan.properties.partitions
+        order = Shuffle(self._length, integer("seed", seed), integer("epoch", epoch), partitions=partitions)
+        return Dataset(pick(self._plan, order))
 
     def shard(self, num_shards: int, shard_id: int) -> "Dataset":
-        """A view of every `num_shards`-th row, from row `shard_id` on. It has nothing to do with shard files."""
-        count, number = partition(num_shards, shard_id)
-        view = self[number::count]
-        view._partitions += f"/{number} of {count}" * (count > 1)
-        return view
+        """Return one reader's share of the rows: every `num_shards`-th. This has nothing to do with shard files.
 
-    def where(self, sql: str | None = None, params: Any = (), /, **equals: Any) -> "Dataset":
-        """A view of the rows whose stored, indexed fields meet a SQL condition and equal the keywords.
-
-        A keyword's value may be a list, of which any will do. On a list field, a keyword means "contains".
+        Args:
+            num_shards: How many readers share the rows.
+            shard_id: This reader's number, from 0. It is also its first row.
         """
-        from recordfmt.index.selection import select_rows
+        count, number = partition(num_shards, shard_id)
+        name = f"/{number} of {count}" if count > 1 else ""
+        return Dataset(pick(self._plan, RowRange(range(self._length)[number::count]), name))
 
-        if sql is None and "sql" in equals and "sql" not in self._source.schema.positions:
+    def where(
+        self, sql: str | None = None, params: Iterable[object] | Mapping[str, object] = (), /, **equals: Any
+    ) -> "Dataset":
+        """Return a view of the rows whose stored, indexed fields meet a condition.
+
+        Args:
+            sql: A condition in SQL, such as "label > ? AND len(text) < 100".
+            params: The values of its `?` marks in order, or of its `:name` marks by name.
+            **equals: Fields, each with the value that it must have, or a list of which any will do. For a field that
+                is a list, this means "contains".
+        """
+        from recordfmt.dataset.index_queries import matching_rows
+
+        # Both may be given as keywords too, unless a field has that name.
+        stored_names = self._plan.properties.catalogs[0].catalog.schema.positions
+        if sql is None and "sql" in equals and "sql" not in stored_names:
             sql = equals.pop("sql")
-        if sql is not None and "params" in equals and "params" not in self._source.schema.positions:
+        if sql is not None and "params" in equals and "params" not in stored_names:
             params = equals.pop("params")
         if not isinstance(sql, str) and (sql is not None or not equals):
             raise ArgumentTypeError("where takes a SQL condition such as 'label > ?', or keywords such as label=3")
-        rows = select_rows(self._source.indexes, sql, params, equals).rows.to_array()
-        if len(rows) and not self._is_whole:
-            rows = np.concatenate([rows[:0], *(own[self._are_among(own, rows)] for own in chunks(self._length))])
-        return Picked(self, Listed(rows))
-
-    def counts(self, field: str) -> dict[Any, int]:
-        """How many rows have each value of a stored, indexed field or, for a list, contain it."""
-        from recordfmt.index.columns import counts_of_all_rows
-
-        if self._is_whole:
-            return counts_of_all_rows(self._source.indexes, field)
-        labels = self._labels(field)
-        return dict(zip(labels.values, np.bincount(labels.codes).tolist(), strict=True))
-
-    def lengths(self, field: str) -> Any:
-        """Each row's stored length of a field whose size varies, from the index.
-
-        The array is [rows, k] for k varying dimensions and for an image's height and width, and masked where a
-        nullable field is None.
-        """
-        from recordfmt.index.columns import lengths
-
-        return lengths(self._source.indexes, field, self._stored_rows(np.arange(self._length), field))
-
-    def _labels(self, field: str) -> "Labels":
-        from recordfmt.index.columns import labels
-
-        return labels(self._source.indexes, field, self._stored_rows(np.arange(self._length), field))
-
-    def _groups(self, field: str) -> "Labels":
-        """As `_labels`, with one for each row."""
-        if self._source.schema[field].shape is not None:
-            raise SchemaError(f"field {field!r} is a list, where each row needs one value", field=field)
-        return self._labels(field)
+        return Dataset(pick(self._plan, RowList(matching_rows(self._plan, sql, params, equals))))
 
     def split(
         self, fractions: Sequence[float], seed: int = 0, shuffle: bool = True, by: str | None = None
     ) -> list["Dataset"]:
-        """Views that share out all rows, by fractions that sum to 1 or by counts that sum to the length.
+        """Return views that share out all rows, with no row in two.
 
-        With `by`, all rows with one value of that indexed field go to the same view.
+        Args:
+            fractions: Each view's share: fractions that sum to 1, or counts that sum to the number of rows.
+            seed: Chooses the random split.
+            shuffle: If False, the first view gets the first rows, and so on.
+            by: An indexed field. All rows with one value of it go to the same view.
         """
         from recordfmt.dataset.split import split
 
-        return split(self, fractions, integer("seed", seed), flag("shuffle", shuffle), by)
+        return list(map(Dataset, split(self._plan, fractions, integer("seed", seed), flag("shuffle", shuffle), by)))
 
     def windows(self, size: int, stride: int = 1, by: str | None = None) -> "Dataset":
-        """A view in which each row is `size` consecutive rows stacked, and the next starts `stride` rows later.
+        """Return a view in which each row is several consecutive rows, stacked. None spans a gap in the stored rows.
 
-        No window spans a gap in the stored rows, or a change in the indexed field `by`.
+        Args:
+            size: The rows in a window.
+            stride: How many rows later the next window starts.
+            by: An indexed field, such as a series' id. No window spans a change in its value.
         """
-        from recordfmt.dataset.windows import Windows
+        from recordfmt.dataset.plan.window import windows
 
-        return Windows(self, integer("size", size, 1), integer("stride", stride, 1), by)
+        return Dataset(windows(self._plan, WindowSettings(integer("size", size, 1), integer("stride", stride, 1), by)))
 
-    def map(self, fn: Callable[[Record], Any], schema: Mapping[str, Any] | None = None) -> "Dataset":
-        """A view of `fn(record)`. With a schema, results are checked against it, and it decides a batch's form."""
-        from recordfmt.dataset.mapped import Mapped
+    def map(self, fn: Callable[[Record], object], schema: Mapping[str, str] | None = None) -> "Dataset":
+        """Return a view whose records are `fn(record)`.
 
-        return Mapped(self, fn, schema, random=False)
+        Args:
+            fn: Takes a record, which it may change, and returns the new one. It is called whenever a row is read, and
+                for a sample of rows when a query or a sampler must know whether it changes a field.
+            schema: The fields and types of its results. They are then checked, and decide the form of a batch.
+        """
+        from recordfmt.dataset.plan.map import map_records
+
+        return Dataset(map_records(self._plan, fn, schema, is_random=False))
 
     def random_map(
-        self, fn: Callable[[Record, "np.random.Generator"], Any], schema: Mapping[str, Any] | None = None
+        self, fn: Callable[[Record, "Generator"], object], schema: Mapping[str, str] | None = None
     ) -> "Dataset":
-        """As `map`, of `fn(record, rng)`. The generator depends only on seed, epoch and position in the epoch."""
-        from recordfmt.dataset.mapped import Mapped
+        """Return a view whose records are `fn(record, rng)`, for augmentation that can be reproduced.
 
-        return Mapped(self, fn, schema, random=True)
+        Args:
+            fn: As for `map`. Its NumPy generator depends only on the seed, the epoch and the row's position in it.
+            schema: As for `map`.
+        """
+        from recordfmt.dataset.plan.map import map_records
 
+        return Dataset(map_records(self._plan, fn, schema, is_random=True))
 
-class View(Dataset):
-    """Inherits what is known of its parent's rows."""
+    # From the indexes
 
-    def __init__(self, parent: Dataset, length: int) -> None:
-        self._parent, self._length, self._source = parent, length, parent._source
-        self._partitions, self._is_shuffled = parent._partitions, parent._is_shuffled
-        self._random_maps, self._windows = parent._random_maps, parent._windows
+    def counts(self, field: str) -> dict[Any, int]:
+        """Return how many rows have each stored value of a field or, for a list, contain it.
 
-    def _reads(self, rows: Integers) -> Iterator[tuple[Dataset, Integers]]:
-        return self._parent._reads(rows)
+        Args:
+            field: The name of an indexed field.
+        """
+        from recordfmt.dataset.index_queries import counts
 
+        return counts(self._plan, field)
 
-class Picked(View):
-    """Some of the parent's rows. Picking again adds a step and not a view, so that no depth of it overflows a stack."""
+    def lengths(self, field: str) -> NDArray[np.int64]:
+        """Return each row's stored length of a field, without reading any record.
 
-    def __init__(self, parent: Dataset, picking: Picking) -> None:
-        super().__init__(parent, len(picking))
-        self._is_shuffled |= isinstance(picking, Shuffled)
-        self._steps: tuple[Picking, ...] = (picking,)  # from this view's rows towards the parent's
-        if isinstance(parent, Picked):
-            self._parent, self._steps = parent._parent, _chain(picking, parent._steps)
+        The array is [rows, k] for k varying dimensions and for an image's height and width. It is masked where a
+        nullable field is None.
 
-    @property
-    def schema(self) -> dict[str, str] | None:
-        return self._parent.schema
+        Args:
+            field: The name of a field whose size varies.
+        """
+        from recordfmt.dataset.index_queries import lengths
 
-    def _pictures(self) -> Collection[str]:
-        return self._parent._pictures()
-
-    def _pick(self, rows: Integers) -> Integers:
-        for step in self._steps:
-            rows = step.many(rows)
-        return rows
-
-    def _record(self, row: int) -> Record:
-        if self._random_maps:
-            return super()._record(row)
-        for step in self._steps:
-            row = step.one(row)
-        return self._parent._record(row)
-
-    def _records(self, rows: Integers, draws: Draws | None) -> list[Record]:
-        return self._parent._records(self._pick(rows), draws or self._own_draws(rows) if self._random_maps else None)
-
-    def _batch(self, rows: Integers, draws: Draws | None) -> Batch:
-        return self._parent._batch(self._pick(rows), draws or self._own_draws(rows) if self._random_maps else None)
-
-    def _reads(self, rows: Integers) -> Iterator[tuple[Dataset, Integers]]:
-        return self._parent._reads(self._pick(rows))
-
-    def _own_draws(self, rows: Integers) -> Draws | None:
-        for step in self._steps:
-            if isinstance(step, Shuffled) and step.purpose == "shuffle":
-                return Draws(step.seed, step.epoch, rows, step.partitions)
-            rows = step.many(rows)
-        return None
-
-    def _draws(self, rows: Integers) -> Draws:
-        return self._own_draws(rows) or self._parent._draws(self._pick(rows))
-
-    def _stored_rows(self, rows: Integers, field: str | None = None) -> Integers:
-        return self._parent._stored_rows(self._pick(rows), field)
-
-    def _are_among(self, rows: Integers, stored: Integers) -> Any:
-        return self._parent._are_among(self._pick(rows), stored)
-
-    def _project(self, columns: str | Iterable[str] | None, images: str | None) -> Dataset:
-        view = copy.copy(self)
-        view._parent = self._parent._project(columns, images)
-        return view
-
-    def _recipe(self, maps: bool) -> str:
-        return self._parent._recipe(maps) + "".join(map(repr, reversed(self._steps)))
+        return lengths(self._plan, field)
 
 
-def _chain(step: Picking, later: tuple[Picking, ...]) -> tuple[Picking, ...]:
-    if isinstance(step, Stride) and isinstance(later[0], Stride):
-        return later[0].picked_by(step), *later[1:]
-    return step, *later
+def plan_of(dataset: Dataset) -> Node:
+    """Return a dataset's plan. This is how the library's other packages get at more than users can."""
+    return dataset._plan
+
+
+def catalog_of(dataset: Dataset) -> OpenCatalog:
+    """Return the stored data behind a dataset that one call of `rf.open` gave, or behind a view of that."""
+    (opened,) = dataset._plan.properties.catalogs
+    return opened
+
+
+def project(dataset: Dataset, columns: str | Iterable[str] | None = None, images: str | None = None) -> Dataset:
+    """Return a view with only some fields, or with another form of images unless a map decides it. None keeps each."""
+    if columns is not None and not isinstance(columns, Iterable):
+        raise ArgumentTypeError(f"expected a list of field names, not {reprlib.repr(columns)}")
+    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    return Dataset(dataset._plan.project(names, images))

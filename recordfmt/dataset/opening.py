@@ -1,4 +1,4 @@
-"""rf.open."""
+"""`rf.open`: from paths or URLs to a dataset whose plan is one scan."""
 
 import dataclasses
 import warnings
@@ -6,15 +6,16 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from recordfmt.arguments import choice, parse_size, partition
-from recordfmt.dataset.dataset import Dataset
-from recordfmt.dataset.source import Source
-from recordfmt.dataset.stored import Stored
+from recordfmt.dataset.dataset import Dataset, project
+from recordfmt.dataset.open_catalog import OpenCatalog
+from recordfmt.dataset.plan.scan import Scan
 from recordfmt.errors import ArgumentError
 from recordfmt.schema.classes import class_difference
 from recordfmt.schema.images import MODES
 from recordfmt.storage import AnyFolder, LocalPath, Location, RemoteFolder, StorageOptions, folder_at, locate
+from recordfmt.table.catalog import Catalog
 from recordfmt.table.opening import open_snapshot
-from recordfmt.table.snapshot import Snapshot, check_same_schema
+from recordfmt.table.snapshot import check_same_schema
 
 
 def open(
@@ -29,12 +30,20 @@ def open(
     cache: LocalPath | None = None,
     cache_size: int | str = "10GB",
 ) -> Dataset:
-    """Open a dataset's folder, a lone `.rec` file, a URL, or a list of those with one schema, as one dataset.
+    """Open a dataset for reading. Only its manifest is read now, and nothing needs closing.
 
-    `columns` is short for `select`, and `num_shards` with `shard_id` for `shard`. `images` is the form of `image`
-    fields: "rgb" (uint8 [height, width, 3]), "raw" (an array in the file's own mode), "pil" or "bytes".
-    Pass `mmap=False` on network and FUSE mounts, where a failed read of a mapped file would kill the process.
-    For URLs, `cache` is a local folder that keeps up to `cache_size` of what is fetched.
+    Args:
+        path: A dataset's folder, a lone `.rec` file or a URL; or a list of those with one schema, to read end to end.
+        columns: The fields to read, as for `Dataset.select`. By default, all.
+        num_shards: How many readers share the rows, as for `Dataset.shard`.
+        shard_id: This reader's number among them, from 0.
+        images: The form of `image` fields: "rgb" (uint8 [height, width, 3]), "raw" (an array in the file's own mode),
+            "pil" or "bytes".
+        mmap: Whether local shards are memory-mapped. Pass False on network and FUSE mounts, where a failed read of a
+            memory-mapped file would kill the process.
+        storage_options: For URLs, the store's settings, such as its endpoint and keys.
+        cache: For URLs, a local folder that keeps what is fetched.
+        cache_size: The most that the cache keeps, in bytes or as in "10GB".
     """
     choice("images", images, MODES)
     count, number = partition(num_shards, shard_id)
@@ -42,11 +51,14 @@ def open(
     if not paths:
         raise ArgumentError("the list of paths to open is empty")
     limit = parse_size("cache_size", cache_size)
-    parts = [open_snapshot(_with_cache(folder_at(one, storage_options), cache, limit)) for one in paths]
-    check_same_schema(parts)
-    if difference := class_difference((str(part), part.manifest.metadata) for part in parts):
+    snapshots = [open_snapshot(_with_cache(folder_at(one, storage_options), cache, limit)) for one in paths]
+    check_same_schema(snapshots)
+    if difference := class_difference((str(one), one.manifest.metadata) for one in snapshots):
         warnings.warn(f"{difference}; the labels are read as they are stored", RuntimeWarning, stacklevel=2)
-    dataset = _stored(parts, mmap, images)._project(columns, None)
+    catalog = Catalog(snapshots)
+    dataset = Dataset(Scan(OpenCatalog(catalog, mmap), catalog.schema, images))
+    if columns is not None:
+        dataset = project(dataset, columns)
     return dataset if count == 1 else dataset.shard(count, number)
 
 
@@ -56,12 +68,3 @@ def _with_cache(folder: AnyFolder, cache: LocalPath | None, limit: int) -> AnyFo
     from recordfmt.storage.remote.cache import Cache
 
     return dataclasses.replace(folder, cache=Cache(locate(cache), limit))
-
-
-def _stored(parts: list[Snapshot], mmap: bool, images: str) -> Stored:
-    if not any(part.is_remote for part in parts):
-        return Stored(Source(parts, mmap), parts[0].manifest.schema, images)
-    from recordfmt.dataset.remote.source import RemoteSource
-    from recordfmt.dataset.remote.stored import RemoteStored
-
-    return RemoteStored(RemoteSource(parts), parts[0].manifest.schema, images)

@@ -1,41 +1,45 @@
-"""Dataset.split: see spec/order.md."""
+"""`Dataset.split`: sharing rows out among views, as spec/order.md lays down."""
 
 import itertools
 import math
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from recordfmt.dataset.dataset import Dataset, Picked
-from recordfmt.dataset.rows import Listed, Shuffled, chunks
+from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.plan.pick import pick
+from recordfmt.dataset.rows import chunks
+from recordfmt.dataset.selectors import RowList, RowRange, Shuffle
 from recordfmt.errors import ArgumentError
 from recordfmt.format.order import apportion, permutation
 
 
-def split(dataset: Dataset, fractions: Any, seed: int, shuffle: bool, by: str | None) -> list[Dataset]:
-    shares = _shares(fractions, len(dataset))
-    windows = dataset._windows
-    overlap = windows is not None and windows.stride < windows.size and (by is None or by != windows.by)
-    if overlap and (shuffle or not _is_in_order(dataset)):
+def split(node: Node, fractions: Sequence[float], seed: int, shuffle: bool, by: str | None) -> list[Node]:
+    """Return the plan of each part. The arguments are those of `Dataset.split`."""
+    length = node.properties.length
+    shares = _shares(fractions, length)
+    may_leak = any(one.stride < one.size and (by is None or by != one.by) for one in node.properties.windows)
+    if may_leak and (shuffle or not _is_in_stored_order(node)):
         raise ArgumentError(
             "a random split of overlapping windows would put the same rows on both sides; split first, with "
             "shuffle=False or `by`, and then make each part's windows"
         )
     if by is not None:
-        return _split_groups(dataset, shares, seed, shuffle, by)
-    ordered = Picked(dataset, Shuffled(len(dataset), seed, 0, "split")) if shuffle else dataset
-    bounds = itertools.accumulate(apportion(len(dataset), shares), initial=0)
-    return [ordered[start:end] for start, end in itertools.pairwise(bounds)]
+        return _split_groups(node, shares, seed, shuffle, by)
+    ordered = pick(node, Shuffle(length, seed, 0, "split")) if shuffle else node
+    bounds = itertools.accumulate(apportion(length, shares), initial=0)
+    return [pick(ordered, RowRange(range(start, end))) for start, end in itertools.pairwise(bounds)]
 
 
-def _is_in_order(dataset: Dataset) -> bool:
-    return all(
-        (dataset._stored_rows(rows) <= dataset._stored_rows(rows + 1)).all() for rows in chunks(len(dataset) - 1)
-    )
+def _is_in_stored_order(node: Node) -> bool:
+    pairs = chunks(node.properties.length - 1)
+    return all((node.stored_rows(rows) <= node.stored_rows(rows + 1)).all() for rows in pairs)
 
 
-def _shares(fractions: Any, length: int) -> list[Any]:
+def _shares(fractions: Any, length: int) -> list[float]:
+    """Return the fractions as a list, after checking them."""
     shares = list(fractions) if isinstance(fractions, list | tuple) or np.ndim(fractions) == 1 else []
     if shares and all(isinstance(share, numbers.Real) and float(share) >= 0 for share in shares):
         are_counts = all(isinstance(share, numbers.Integral) for share in shares) and sum(shares) == length > 0
@@ -44,19 +48,23 @@ def _shares(fractions: Any, length: int) -> list[Any]:
     raise ArgumentError(f"split needs fractions that sum to 1, or counts that sum to {length}, not {fractions!r}")
 
 
-def _split_groups(dataset: Dataset, shares: list[Any], seed: int, shuffle: bool, by: str) -> list[Dataset]:
-    codes = dataset._groups(by).codes
-    _, firsts, sizes = np.unique(codes, return_index=True, return_counts=True)
-    count, wanting = len(sizes), sum(share > 0 for share in shares)
-    if 0 < count < wanting:
-        raise ArgumentError(f"field {by!r} has {count} distinct values, too few for {wanting} parts")
-    order = permutation(count, seed, 0, "split").many(np.arange(count)) if shuffle else np.argsort(firsts)
-    reached = np.cumsum([0, *sizes[order]])
-    parts, start = np.zeros(count, np.int64), 0
-    for number, target in enumerate(itertools.accumulate(apportion(len(dataset), shares))):
+def _split_groups(node: Node, shares: list[float], seed: int, shuffle: bool, by: str) -> list[Node]:
+    """Return parts that are made of whole groups, each of the rows with one value of the field `by`."""
+    from recordfmt.dataset.index_queries import groups
+
+    group_of_row = groups(node, by).codes
+    _, first_rows, sizes = np.unique(group_of_row, return_index=True, return_counts=True)
+    count, parts_left = len(sizes), sum(share > 0 for share in shares)
+    if 0 < count < parts_left:
+        raise ArgumentError(f"field {by!r} has {count} distinct values, too few for {parts_left} parts")
+    order = permutation(count, seed, 0, "split").many(np.arange(count)) if shuffle else np.argsort(first_rows)
+    rows_before = np.cumsum([0, *sizes[order]])
+    part_of_group, start = np.zeros(count, np.int64), 0
+    for number, target in enumerate(itertools.accumulate(apportion(node.properties.length, shares))):
         if shares[number] > 0 and count:
-            wanting -= 1
+            parts_left -= 1
             # The nearest end of a group that leaves one for this part and for each that is still to come.
-            end = min(max(int(np.abs(reached - target).argmin()), start + 1), count - wanting)
-            parts[order[start:end]], start = number, end
-    return [Picked(dataset, Listed(np.flatnonzero(parts[codes] == number))) for number in range(len(shares))]
+            end = min(max(int(np.abs(rows_before - target).argmin()), start + 1), count - parts_left)
+            part_of_group[order[start:end]], start = number, end
+    part_of_row = part_of_group[group_of_row]
+    return [pick(node, RowList(np.flatnonzero(part_of_row == number))) for number in range(len(shares))]

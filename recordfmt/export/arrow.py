@@ -7,8 +7,8 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from recordfmt.dataset import collate
-from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset import collate, copying
+from recordfmt.dataset.dataset import Dataset, project
 from recordfmt.errors import SchemaError
 from recordfmt.export.arrow_numbers import number_type, numbers_from_arrow, numbers_to_arrow
 from recordfmt.export.description import Description
@@ -41,7 +41,7 @@ def to_arrow(dataset: Dataset) -> Iterator[Any]:
     """All rows, in batches that pass BATCH_BYTES by at most one record."""
     schema, target = _schema_of(dataset), arrow_schema(dataset)
     shaped = _shape_columns(schema)
-    for batch in _batches(dataset._project(None, "bytes"), schema):
+    for batch in _batches(project(dataset, images="bytes"), schema):
         columns = [_column(field, *batch[field.name]) for field in schema]
         for ragged, nulls in map(batch.__getitem__, shaped):
             sizes = Field("", "int64", ragged.shapes.shape[1:])
@@ -106,7 +106,7 @@ def _batches(dataset: Dataset, schema: Schema) -> Iterator[dict[str, tuple[Any, 
         return
     # Only reading a record tells how large it is.
     records, size = [], 0
-    for row, record in enumerate(dataset, 1):
+    for row, record in enumerate(copying.records_to_copy(dataset, schema), 1):
         records.append(record)
         size += sum(map(_size, record.values()))
         if size >= BATCH_BYTES or row == len(dataset):

@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.format.index import can_index
 from recordfmt.schema import Schema
 
@@ -15,7 +15,7 @@ class Description(NamedTuple):
 
     @classmethod
     def of(cls, dataset: Dataset, schema: Schema) -> "Description":
-        names = {name for part in dataset._source.parts for name in part.manifest.index}
+        names = {name for one in plan_of(dataset).properties.snapshots for name in one.manifest.index}
         indexed = [field.name for field in schema if field.name in names and can_index(field)]
         return cls(schema.spelling(), dataset.metadata, indexed)
 

@@ -84,6 +84,10 @@ class RecordReader:
         records = self._call(self.decoder.records, spans)
         return [self.unpack(record, at) for at, record in enumerate(records)] if self.unpackers else records
 
+    def packed_records(self, spans: kernel.Spans) -> list[Record]:
+        """Return the records as the kernel gives them, for `unpack` to finish one at a time."""
+        return self._call(self.decoder.records, spans)
+
     def unpack(self, record: Record, at: int = 0) -> Record:
         """Finish a record that came from the kernel."""
         for name in self.unpackers:

@@ -37,7 +37,8 @@ def _value(field: Field, cell: Any) -> Any:
     return cell if cell is None else {"bool": bool, "uint64": int}.get(field.type, lambda same: same)(cell)
 
 
-def _rank(value: Any) -> tuple[int, Any]:
+def label_order(value: Any) -> tuple[int, Any]:
+    """Return the key that sorts a field's values with NaN and then None last."""
     return (2, 0) if value is None else (1, 0) if value != value else (0, value)
 
 
@@ -96,7 +97,7 @@ def labels(indexes: Indexes, name: str, rows: Integers) -> Labels:
         codes.append(np.fromiter(map(known.__getitem__, map(cells.__getitem__, picked.tolist())), np.int64))
         owners.append(places)
     values = [_value(field, cell) for cell in known]
-    ranked = sorted(range(len(values)), key=lambda code: _rank(values[code]))
+    ranked = sorted(range(len(values)), key=lambda code: label_order(values[code]))
     all_owners = np.concatenate(owners)
     order = np.argsort(all_owners, kind="stable")
     return Labels(
@@ -115,7 +116,7 @@ def counts_of_all_rows(indexes: Indexes, name: str) -> dict[Any, int]:
         counts.update({_value(field, cell): count for cell, count in indexes.ask(shard, sql)})
         nans = len(_nan_rows(indexes, shard, field))
         counts.update({math.nan: nans, None: -nans})
-    return {value: counts[value] for value in sorted(+counts, key=_rank)}
+    return {value: counts[value] for value in sorted(+counts, key=label_order)}
 
 
 def lengths(indexes: Indexes, name: str, rows: Integers) -> Any:

@@ -1,1 +1,1 @@
-"""Getting the bytes of rows out of shards, wherever those lie. Nothing here decodes a value."""
+"""From a stored row's number to the bytes of its record, on a local disk or at a URL. Start at shard_set.py."""

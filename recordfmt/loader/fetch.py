@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recordfmt.dataset.dataset import Dataset
-from recordfmt.dataset.draws import Draws
-from recordfmt.dataset.mapped import call_user
+from recordfmt.dataset.dataset import Dataset, plan_of
+from recordfmt.dataset.plan.request import ReadRequest
+from recordfmt.dataset.random_key import RandomKey
+from recordfmt.dataset.user_code import call_user
 from recordfmt.errors import CorruptError, SchemaError
 from recordfmt.format.record import Batch
 from recordfmt.loader.schedule import Step
@@ -39,13 +40,6 @@ class Fetcher:
     finish: Callable[[Batch], Any] | None = None  # an adapter's last step, for a batch that `collate` did not make
 
     def __call__(self, epoch: int, step: Step) -> Fetched:
-        if step.supply is None:
-            return self._fetch(epoch, step)
-        start = time.perf_counter()
-        with step.supply.offered():
-            return self._fetch(epoch, step)._replace(seconds=time.perf_counter() - start)
-
-    def _fetch(self, epoch: int, step: Step) -> Fetched:
         start, decoding, function = time.perf_counter(), SPENT.decoding, SPENT.function
         skipped: Sequence[CorruptError] = ()
         try:
@@ -61,12 +55,15 @@ class Fetcher:
         return Fetched(batch, len(step.rows), skipped, seconds, SPENT.decoding - decoding, SPENT.function - function)
 
     def _read(self, epoch: int, step: Step) -> Any:
-        draws = Draws(self.seed, epoch, step.positions, self.dataset._partitions) if self.dataset._random_maps else None
+        plan = plan_of(self.dataset)
+        properties = plan.properties
+        key = RandomKey(self.seed, epoch, step.positions, properties.partitions) if properties.random_maps else None
+        request = ReadRequest(step.rows, key, step.prefetched)
         if self.collate is None:
-            batch = self.dataset._batch(step.rows, draws)
+            batch = plan.batch(request)
             batch = batch if step.valid is None else _with_mask(batch, step.valid)
             return batch if self.finish is None else self.finish(batch)
-        records = self.dataset._records(step.rows, draws)
+        records = plan.records(request)
         if step.valid is not None:
             records = list(map(_with_mask, records, step.valid.tolist()))
         batch = call_user(self.collate, (records,), lambda: f"the batch of rows {step.rows.tolist()}")
@@ -74,30 +71,33 @@ class Fetcher:
             return batch
         return {**batch, **(self.finish or dict)({VALID: step.valid})}
 
-    def _damage(self, epoch: int, row: int, position: int) -> CorruptError | None:
+    def _damage(self, epoch: int, row: int, position: int, step: Step) -> CorruptError | None:
+        plan = plan_of(self.dataset)
+        key = RandomKey(self.seed, epoch, np.array([position]), plan.properties.partitions)
         try:
-            self.dataset._records(
-                np.array([row]), Draws(self.seed, epoch, np.array([position]), self.dataset._partitions)
-            )
+            plan.records(ReadRequest(np.array([row]), key, step.prefetched))
         except CorruptError as error:
             return CorruptError(str(error), shard=error.shard, row=error.row, field=error.field)  # holds no frames
         return None
 
     def _without_damage(self, epoch: int, step: Step) -> tuple[Step | None, list[CorruptError]]:
         """No step if no row is intact."""
-        found = [self._damage(epoch, *pair) for pair in zip(step.rows.tolist(), step.positions.tolist(), strict=True)]
+        found = [
+            self._damage(epoch, row, position, step)
+            for row, position in zip(step.rows.tolist(), step.positions.tolist(), strict=True)
+        ]
         intact, errors = np.array([error is None for error in found]), [error for error in found if error is not None]
         if not intact.any():
             return None, errors
         if not self.keeps_size:
-            return Step(step.rows[intact], step.positions[intact], None), errors
+            return Step(step.rows[intact], step.positions[intact], None, step.prefetched), errors
         rows = step.rows.copy()
         rows[~intact] = np.resize(rows[intact], len(errors))
-        return Step(rows, step.positions, None if step.valid is None else step.valid & intact), errors
+        return Step(rows, step.positions, None if step.valid is None else step.valid & intact, step.prefetched), errors
 
     def stand_in(self, epoch: int, step: Step, candidates: Iterable[int], errors: Sequence[CorruptError]) -> Fetched:
         """For a step with no intact row. To leave it out would put this rank behind the others."""
-        row = next((row for row in candidates if not self._damage(epoch, row, int(step.positions[0]))), None)
+        row = next((row for row in candidates if not self._damage(epoch, row, int(step.positions[0]), step)), None)
         if row is None:
             raise CorruptError(f"no intact row was found to stand in for a damaged batch: {errors[0]}")
         positions = step.positions[: None if self.keeps_size else 1]

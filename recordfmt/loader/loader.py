@@ -4,13 +4,13 @@ import contextlib
 import functools
 import time
 import warnings
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from recordfmt.arguments import choice, flag, integer, parse_size
-from recordfmt.dataset.dataset import Dataset
-from recordfmt.dataset.joined import Joined
+from recordfmt.dataset.dataset import Dataset, plan_of
+from recordfmt.dataset.plan.concat import concatenate
 from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.loader import state
 from recordfmt.loader.fetch import Fetched, Fetcher
@@ -20,7 +20,14 @@ from recordfmt.loader.schedule import Cursor, Schedule, Step
 from recordfmt.loader.stats import Stats
 from recordfmt.runtime.ahead import map_ahead
 from recordfmt.samplers import Random, Sampler, Sequential
-from recordfmt.samplers.base import BuiltIn, check_sampler, optional_count
+from recordfmt.samplers.base import (
+    BuiltIn,
+    LoaderSettings,
+    as_in_release_1,
+    check_sampler,
+    fit_to_loader,
+    optional_count,
+)
 from recordfmt.samplers.orders import Batches, Rows, as_order
 from recordfmt.schema.refusal import describe
 
@@ -73,7 +80,10 @@ class Loader:
         chosen = (Random() if shuffle else Sequential()) if sampler is None else check_sampler(sampler)
         self._seed, self._num_samples = integer("seed", seed), optional_count("num_samples", num_samples)
         drop_last = flag("drop_last", drop_last)
-        self.dataset, self._sampler = one_dataset(ds), chosen._for_loader(size, drop_last, self._num_samples)
+        self.dataset, self._sampler = (
+            one_dataset(ds),
+            fit_to_loader(chosen, LoaderSettings(size, drop_last, self._num_samples)),
+        )
         members = [ds] if isinstance(ds, Dataset) else list(ds)
         self._request = SharingRequest(members, chosen.shuffles, size, num_shards, shard_id, remainder, drop_last)
         if self._find_job is None:  # an adapter's framework may yet form its group
@@ -88,6 +98,8 @@ class Loader:
         self._cached_order: tuple[int, Rows | Batches] | None = None
         first = Schedule(self._order(0), self._start, self._sharing)  # so that a mistake shows now
         self._identity = state.identify(self.dataset, self._sampler, self._seed, first.order)
+        # The sampler is swapped for the second of these while the loader goes on from a state that release 1 saved.
+        self._own_sampler, self._release_1_sampler = self._sampler, as_in_release_1(self._sampler, self.dataset)
         if not isinstance(chosen, BuiltIn):
             self._cached_order = None
             if state.identify(self.dataset, self._sampler, self._seed, self._order(0)) != self._identity:
@@ -161,13 +173,19 @@ class Loader:
             place = self._start
         else:
             place = last.schedule.place_after(delivered if batches is None else int(batches))
-        return state.save(place, self._identity)
+        is_corrected = place.epoch > 0 and self._release_1_sampler not in (None, self._sampler)
+        return state.save(place, state.with_corrected_order(self._identity) if is_corrected else self._identity)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Make the next pass go on from a state, which may be from other numbers of ranks, workers and rows a batch."""
-        place = state.restore(state_dict, self._identity)
+        corrected = state.with_corrected_order(self._identity)
+        is_corrected = isinstance(state_dict, Mapping) and state_dict.get("sampler") == corrected.sampler
+        place = state.restore(state_dict, corrected if is_corrected else self._identity)
         if place.cursor and place.cursor >= len(self._order(place.epoch)):
             raise ArgumentError(f"the state's cursor, {place.cursor}, lies beyond the end of the epoch")
+        if self._release_1_sampler is not None:
+            self._sampler = self._own_sampler if is_corrected or place.epoch == 0 else self._release_1_sampler
+            self._cached_order = None
         self._move_to(place)
         self._is_restored = True
 
@@ -201,13 +219,14 @@ class Loader:
         return Schedule(self._order(place.epoch), place, self._sharing)
 
     def _steps(self, schedule: Schedule) -> Generator[Step, None, None]:
-        if not self.dataset._source.is_remote:
+        if not plan_of(self.dataset).properties.is_remote:
             yield from schedule
             return
-        from recordfmt.dataset.remote.ahead import look_ahead
+        from recordfmt.dataset.iteration import prefetch_reads
 
-        with contextlib.closing(look_ahead(self.dataset, schedule, lambda step: step.rows, self._read_ahead)) as ahead:
-            yield from (step._replace(supply=supply) for step, supply in ahead)
+        ahead = prefetch_reads(plan_of(self.dataset), schedule, lambda step: step.rows, self._read_ahead)
+        with contextlib.closing(ahead):
+            yield from (step._replace(prefetched=prefetched) for step, prefetched in ahead)
 
     def _results(self, epoch: int, steps: Iterator[Step]) -> Generator[Fetched, None, None]:
         fetch = functools.partial(self._fetch, epoch)
@@ -267,4 +286,4 @@ def one_dataset(given: Any) -> Dataset:
     for member in members:
         if not isinstance(member, Dataset):
             raise ArgumentTypeError(f"a loader needs a dataset from rf.open, or a list of them, not {describe(member)}")
-    return given if isinstance(given, Dataset) else Joined(members)
+    return given if isinstance(given, Dataset) else Dataset(concatenate(list(map(plan_of, members))))

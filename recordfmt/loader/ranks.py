@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from recordfmt.arguments import choice, partition
-from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.errors import ArgumentError
 from recordfmt.loader.jobs import Job, scheduled_job, training_job
 from recordfmt.loader.schedule import REMAINDERS, Sharing
@@ -36,7 +36,7 @@ class SharingRequest:
             num_shards, shard_id = partition(framework_job.size, framework_job.rank)
         else:
             num_shards, shard_id = partition(1 if self.num_shards is None else self.num_shards, self.shard_id or 0)
-        if num_shards > 1 and any(dataset._partitions for dataset in self.datasets):
+        if num_shards > 1 and any(plan_of(dataset).properties.partitions for dataset in self.datasets):
             raise ArgumentError("the dataset is sharded already, and sharding it again would leave most rows unread")
         return Sharing(self.batch_size, num_shards, shard_id, self._remainder(num_shards), self.drop_last)
 
@@ -47,7 +47,9 @@ class SharingRequest:
 
     def is_sharded_for(self, job: Job) -> bool:
         """Return whether every dataset is a view `shard(job.size, job.rank)`, so that ranks have different rows."""
-        return all(f"/{job.rank} of {job.size}/" in dataset._partitions + "/" for dataset in self.datasets)
+        return all(
+            f"/{job.rank} of {job.size}/" in plan_of(dataset).properties.partitions + "/" for dataset in self.datasets
+        )
 
     def check_no_duplicates(self, framework_job: Job | None) -> None:
         """Raise if this process is one of several ranks, and nothing says which rows are its own."""

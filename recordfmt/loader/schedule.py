@@ -13,7 +13,7 @@ from recordfmt.kernel.contract import Integers
 from recordfmt.samplers.orders import Batches, Rows
 
 if TYPE_CHECKING:
-    from recordfmt.dataset.remote.supply import Supply
+    from recordfmt.io.prefetched import PrefetchedRecords
 
 REMAINDERS = ("repeat", "mask", "drop", "uneven")
 _ROWS_AT_ONCE = 1 << 14
@@ -32,7 +32,7 @@ class Step(NamedTuple):
     rows: Integers
     positions: Integers  # in the epoch, for random maps
     valid: Any  # which rows are no repeats, if a mask is wanted
-    supply: "Supply | None" = None  # of remote records
+    prefetched: "PrefetchedRecords | None" = None  # the rows' remote records
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.errors import ArgumentError, UnsupportedError
 from recordfmt.loader.schedule import Cursor
 from recordfmt.samplers import Sampler
@@ -31,7 +31,15 @@ def identify(dataset: Dataset, sampler: Sampler, seed: int, first_order: Rows | 
         sample = first_order.many(probes).tolist() if len(probes) else []
     else:
         sample = [first_order.batch(unit).tolist() for unit in probes.tolist()]
-    return Identity(_hash(dataset._recipe(maps=False)), seed, _hash(f"{sampler!r}/{len(first_order)}/{sample}"))
+    return Identity(_hash(plan_of(dataset).identity()), seed, _hash(f"{sampler!r}/{len(first_order)}/{sample}"))
+
+
+def with_corrected_order(identity: Identity) -> Identity:
+    """Return the identity for the epochs after the first, of a sampler whose order there differs from release 1's.
+
+    It tells the two releases' states apart, so that neither goes on in the other's order.
+    """
+    return identity._replace(sampler=_hash(f"{identity.sampler}/corrected"))
 
 
 def _hash(text: str) -> str:

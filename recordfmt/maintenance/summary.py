@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from recordfmt.dataset.source import Source
+from recordfmt import kernel
+from recordfmt.dataset.open_catalog import OpenCatalog
+from recordfmt.errors import CorruptError
 from recordfmt.format.index import IndexLayout, LengthColumn
-from recordfmt.format.record import RecordReader, Unreadable, spans_of
+from recordfmt.format.record import Batch, RecordReader, Unreadable, spans_of
 from recordfmt.format.shard import read_offsets
 from recordfmt.index.distributions import indexed_values, value_histogram
 from recordfmt.index.histograms import Chunk, Histogram
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field
 from recordfmt.schema.classes import class_names
+from recordfmt.table.catalog import Catalog, merged_metadata
 
 _CHUNK_ROWS = 8192
 _CHUNK_BYTES = 32 << 20
@@ -23,6 +26,8 @@ _CHUNK_BYTES = 32 << 20
 
 @dataclasses.dataclass
 class FieldSummary:
+    """What `recordfmt stats` shows of one field. Its methods take a column as `_heads` gives it."""
+
     field: Field
     classes: dict[int, str]
     values: Histogram | None  # of real scalars, and of whatever else is indexed
@@ -32,6 +37,7 @@ class FieldSummary:
     stored_bytes: int = 0
 
     def add_sizes(self, column: Any) -> None:
+        """Add the column's nulls and bytes to the totals."""
         field, nulls = self.field, _nulls(self.field, column)
         self.nulls += int(nulls.sum())
         if field.is_scalar:
@@ -44,6 +50,7 @@ class FieldSummary:
         self.content_bytes += content
 
     def chunks(self, column: Any) -> Iterator[tuple[Histogram, Chunk]]:
+        """Yield each of the field's histograms with what the column holds for it."""
         nulls = _nulls(self.field, column)
         if self.field.is_scalar and self.values is not None:
             yield self.values, Chunk(np.asarray(column), nulls)
@@ -55,28 +62,22 @@ def _nulls(field: Field, column: Any) -> Any:
     return np.ma.getmaskarray(column) if field.is_scalar else column[:, 0] < 0
 
 
-def summarize(source: Source) -> tuple[list[FieldSummary], int]:
-    """Each field's summary, and how many rows were left out as their heads are damaged."""
-    fields = list(source.schema)
-    index = [field.name for field in fields if all(field.name in part.manifest.index for part in source.parts)]
-    classes, lengths = class_names(fields, source.metadata()), IndexLayout(source.schema, ()).lengths
-    summaries = []
-    for field in fields:
-        has_values = field.name in index or (field.is_scalar and "complex" not in field.type)
-        values = value_histogram(field, field.name in classes) if has_values else None
-        own = {column: Histogram(np.dtype(np.int64)) for column in lengths if column.field is field}
-        summaries.append(FieldSummary(field, classes.get(field.name, {}), values, own))
+def summarize(opened: OpenCatalog) -> tuple[list[FieldSummary], int]:
+    """Return each field's summary, and how many rows were left out because their heads are damaged.
 
+    A first pass over the heads finds each histogram's range. A second fills the bins of those with many values.
+    """
+    summaries = _empty_summaries(opened.catalog)
     intact = 0
-    for heads in _heads(source):
-        intact += len(heads[fields[0].name])
+    for heads in _heads(opened):
+        intact += len(heads[summaries[0].field.name])
         for summary in summaries:
             summary.add_sizes(heads[summary.field.name])
             for histogram, chunk in summary.chunks(heads[summary.field.name]):
                 histogram.survey(chunk)
     for summary in summaries:
         if summary.values is not None and not summary.field.is_scalar:
-            for chunk in indexed_values(source.indexes, summary.field):
+            for chunk in indexed_values(opened.indexes, summary.field):
                 summary.values.survey(chunk)
                 if summary.values.is_hopeless:
                     break
@@ -85,43 +86,58 @@ def summarize(source: Source) -> tuple[list[FieldSummary], int]:
     for histogram in histograms:
         histogram.settle()
     if unfinished := {one for one in histograms if not one.is_exact and not one.is_hopeless}:
-        for heads in _heads(source):
+        for heads in _heads(opened):
             for summary in summaries:
                 for histogram, chunk in summary.chunks(heads[summary.field.name]):
                     if histogram in unfinished:
                         histogram.tally(chunk)
-    return summaries, source.length - intact
+    return summaries, opened.catalog.rows - intact
 
 
-def _heads(source: Source) -> Iterator[dict[str, Any]]:
-    """Columns of intact heads: a scalar's values, and any other field's codec, stored size and extents."""
-    scalars = RecordReader(source.schema, [one for one in source.schema if one.is_scalar], "bytes", source.decompressor)
-    others = RecordReader(source.schema, source.schema.fields, "bytes", source.decompressor)
+def _empty_summaries(catalog: Catalog) -> list[FieldSummary]:
+    classes = class_names(list(catalog.schema), merged_metadata(catalog.snapshots))
+    length_columns = IndexLayout(catalog.schema, ()).lengths
+    summaries = []
+    for field in catalog.schema:
+        is_indexed = all(field.name in snapshot.manifest.index for snapshot in catalog.snapshots)
+        has_values = is_indexed or (field.is_scalar and not field.is_complex)
+        values = value_histogram(field, field.name in classes) if has_values else None
+        lengths = {column: Histogram(np.dtype(np.int64)) for column in length_columns if column.field is field}
+        summaries.append(FieldSummary(field, classes.get(field.name, {}), values, lengths))
+    return summaries
 
-    def read(spans: Any) -> dict[str, Any]:
+
+def _heads(opened: OpenCatalog) -> Iterator[Batch]:
+    """Yield columns of intact heads: a scalar's values, and any other field's codec, stored size and extents."""
+    schema, decompressor = opened.catalog.schema, opened.shards.decompressor
+    scalars = RecordReader(schema, [field for field in schema if field.is_scalar], "bytes", decompressor)
+    others = RecordReader(schema, schema.fields, "bytes", decompressor)
+
+    def decode(spans: kernel.Spans) -> Batch:
         return scalars.batch(spans) | others.describe(spans)
 
-    for fragment in source.catalog:
-        entry, start = fragment.entry, fragment.first_row
+    for fragment in opened.catalog:
         file, _, trailer = fragment.open_shard()
         with file:
-            for first in range(0, entry.rows, _CHUNK_ROWS):
-                count = min(_CHUNK_ROWS, entry.rows - first)
+            for first in range(0, fragment.entry.rows, _CHUNK_ROWS):
+                count = min(_CHUNK_ROWS, fragment.entry.rows - first)
                 bounds = read_offsets(file, trailer, first, count)
                 size = int(bounds[-1] - bounds[0])
                 if size <= _CHUNK_BYTES and (np.diff(bounds) > 0).all():  # small records are quicker read together
                     buffer = np.frombuffer(file.read(int(bounds[0]), size), np.uint8)
                     try:
-                        yield read(spans_of(buffer, bounds - bounds[0], first))
+                        yield decode(spans_of(buffer, bounds - bounds[0], first))
                         continue
                     except Unreadable:
                         pass
-                yield from _intact(source, np.arange(start + first, start + first + count), read)
+                yield from _intact_heads(opened, fragment.first_row + first + np.arange(count), decode)
 
 
-def _intact(source: Source, rows: Integers, read: Callable[[Any], dict[str, Any]]) -> Iterator[dict[str, Any]]:
+def _intact_heads(opened: OpenCatalog, rows: Integers, decode: Callable[[kernel.Spans], Batch]) -> Iterator[Batch]:
+    """Yield the columns of those of the rows that can be read, which are found by halving."""
     try:
-        yield read(source.spans(rows, heads_only=True))
-    except Unreadable:
-        for half in np.array_split(rows, 2) if len(rows) > 1 else ():
-            yield from _intact(source, half, read)
+        yield opened.shards.read(rows, decode, names=(), heads_only=True)
+    except CorruptError:
+        if len(rows) > 1:
+            for half in np.array_split(rows, 2):
+                yield from _intact_heads(opened, half, decode)

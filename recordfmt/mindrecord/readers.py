@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from recordfmt.arguments import integer
+from recordfmt.dataset.dataset import catalog_of
 from recordfmt.dataset.opening import open as open_dataset
 from recordfmt.errors import ArgumentError, RowError
 from recordfmt.format.record import Record
@@ -68,7 +69,7 @@ class MindPage:
 
     @property
     def candidate_fields(self) -> list[str]:
-        first, *others = (part.manifest.index for part in self._dataset._source.parts)
+        first, *others = (one.manifest.index for one in catalog_of(self._dataset).catalog.snapshots)
         return [name for name in first if all(name in index for index in others)]
 
     @property
@@ -77,7 +78,7 @@ class MindPage:
 
     @category_field.setter
     def category_field(self, name: str) -> None:
-        counts, field = self._dataset.counts(name), self._dataset._source.schema[name]
+        counts, field = self._dataset.counts(name), catalog_of(self._dataset).catalog.schema[name]
         named = {_name(field, value): (value, count) for value, count in counts.items()}
         self._field, self._categories = field, dict(sorted(named.items()))
 

@@ -11,14 +11,14 @@ from ray.data.block import BlockMetadata
 
 from recordfmt.arguments import choice
 from recordfmt.dataset import opening
-from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.dataset import Dataset, plan_of, project
 from recordfmt.errors import ArgumentError, ArgumentTypeError
-from recordfmt.ray.excerpt import excerpt
 from recordfmt.ray.options import check_names
 from recordfmt.ray.tables import arrow_schema, to_table
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.images import MODES
 from recordfmt.storage import Location, StorageOptions
+from recordfmt.table.catalog import mean_row_bytes
 
 _STEP_BYTES = 16 << 20
 _STEP_ROWS = 256  # where sizes vary, the rows so far do not say how large the next are
@@ -46,11 +46,11 @@ def read(
     choice("images", images, (*MODES, None))
     if not isinstance(path_or_dataset, Dataset):
         dataset = opening.open(path_or_dataset, mmap=mmap, storage_options=storage_options)
-    elif path_or_dataset._source._mmap and not mmap:
+    elif not mmap and any(one.memory_maps for one in plan_of(path_or_dataset).properties.catalogs):
         raise ArgumentError("a view is read as it was opened; pass mmap=False to rf.open")
     else:
         dataset = path_or_dataset
-    dataset = _matching(dataset, where, params)._project(columns, images)
+    dataset = project(_matching(dataset, where, params), columns, images)
     return ray.data.read_datasource(RecordfmtDatasource(dataset), **ray_options)
 
 
@@ -88,7 +88,7 @@ class RecordfmtDatasource(ray.data.Datasource):  # type: ignore[misc]
         return [self._task(range(start, stop)[:per_task_row_limit], step_bytes) for start, stop in bounds]
 
     def _task(self, rows: range, step_bytes: int) -> Any:
-        dataset, schema = excerpt(self._dataset, rows), self._arrow_schema
+        dataset, schema = _excerpt(self._dataset, rows), self._arrow_schema
         most_rows = _STEP_ROWS if self._sizes_vary else max(step_bytes // max(self._row_bytes, 1), 1)
         first_rows = 1 if self._sizes_vary else most_rows
 
@@ -105,6 +105,14 @@ class RecordfmtDatasource(ray.data.Datasource):  # type: ignore[misc]
         return ray.data.ReadTask(read_rows, metadata, schema=schema)
 
 
+def _excerpt(dataset: Dataset, rows: range) -> Dataset:
+    """Return a copy in which only `rows` can be read, so that a view's long list of rows is not sent to every task."""
+    plan = plan_of(dataset)
+    if len(rows) == len(dataset) or not plan.properties.holds_row_lists:
+        return dataset
+    return Dataset(plan.excerpt(np.arange(rows.start, rows.stop)))
+
+
 def _is_fixed(field: Field) -> bool:
     return field.is_numeric and -1 not in (field.shape or ())
 
@@ -117,7 +125,7 @@ def _fixed_bytes(schema: Schema) -> int:
 
 def _varying_bytes(dataset: Dataset, schema: Schema) -> int:
     """A guess from the manifest alone, which does not say how a record's bytes are shared among its fields."""
-    source = dataset._source
-    record_bytes = sum(entry.bytes for _, entry in source.shards) // max(source.length, 1)
+    catalogs = [one.catalog for one in plan_of(dataset).properties.catalogs]
+    record_bytes = mean_row_bytes(catalogs)
     growth = _PIXELS_PER_STORED_BYTE if any(field.type == "image" for field in schema) else 1
-    return max(record_bytes - _fixed_bytes(source.schema), 0) * growth
+    return max(record_bytes - _fixed_bytes(catalogs[0].schema), 0) * growth

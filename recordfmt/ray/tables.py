@@ -7,9 +7,7 @@ import numpy as np
 import pyarrow as pa
 from ray.data import extensions
 
-from recordfmt.dataset.dataset import Dataset, Picked
-from recordfmt.dataset.stored import Stored
-from recordfmt.dataset.windows import Windows
+from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.errors import SchemaError
 from recordfmt.format.record import Batch
 from recordfmt.loader.dense import MASK, NULL, companion, densify
@@ -22,7 +20,7 @@ _WAYS_OUT = {"bfloat16": "float32", "complex64": "pairs of float32", "complex128
 def arrow_schema(dataset: Dataset) -> Any:
     if dataset.schema is None:
         raise SchemaError("Ray needs the same types in every block; give map a schema, as in map(fn, {'x': 'int64'})")
-    schema, images = Schema.parse(dataset.schema), _image_form(dataset)
+    schema, images = Schema.parse(dataset.schema), plan_of(dataset).properties.images
     columns = []
     for field in schema:
         kind = arrow_type(field, images)
@@ -31,13 +29,6 @@ def arrow_schema(dataset: Dataset) -> Any:
             marks = _fixed_type(pa.bool_(), field.shape if suffix == MASK else None)
             columns.append(pa.field(companion(field.name, suffix, schema.positions), marks))
     return pa.schema(columns)
-
-
-def _image_form(dataset: Dataset) -> str | None:
-    """None where a user's function decides it."""
-    while isinstance(dataset, Picked | Windows):
-        dataset = dataset._parent
-    return dataset._images if isinstance(dataset, Stored) else None
 
 
 def arrow_type(field: Field, images: str | None) -> Any:

@@ -4,7 +4,8 @@ from recordfmt.samplers.base import Sampler
 from recordfmt.samplers.blocks import Blocks
 from recordfmt.samplers.buckets import Buckets
 from recordfmt.samplers.classes import PK, Balanced
+from recordfmt.samplers.mix import Mix
 from recordfmt.samplers.simple import Random, Sequential, Subset
-from recordfmt.samplers.weighted import Mix, Weighted
+from recordfmt.samplers.weighted import Weighted
 
 __all__ = ["PK", "Balanced", "Blocks", "Buckets", "Mix", "Random", "Sampler", "Sequential", "Subset", "Weighted"]

@@ -1,48 +1,78 @@
-"""The protocol of samplers, and chaining."""
+"""What a sampler is, what the built-in ones share, and chaining."""
 
 import copy
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from recordfmt.arguments import integer
-from recordfmt.dataset.dataset import Dataset, Picked
-from recordfmt.dataset.rows import digest
+from recordfmt.dataset.dataset import Dataset, plan_of
+from recordfmt.dataset.plan.pick import pick
+from recordfmt.dataset.selectors import array_digest
 from recordfmt.errors import ArgumentError, ArgumentTypeError
-from recordfmt.samplers.orders import Batches, Rows, as_order, listed
+from recordfmt.samplers.orders import Batches, Order, Rows, as_order, listed
 from recordfmt.schema.refusal import describe
 
 T = TypeVar("T")
 
 
+class LoaderSettings(NamedTuple):
+    """The arguments of a loader that a built-in sampler takes over."""
+
+    batch_size: int | None
+    drop_last: bool
+    num_samples: int | None
+
+
 class Sampler(ABC):
-    """Derive from this and write `order`. Set `shuffles` if repeating a few of its rows biases nothing."""
+    """The order of each epoch. To write your own, derive from this class and define `order`.
+
+    A saved loader state holds a hash of the sampler's `repr` and of a sample of its first epoch.
+
+    Attributes:
+        shuffles: Whether repeating a few of its rows, to give all ranks equal shares, biases nothing.
+    """
 
     shuffles = False
 
     @abstractmethod
-    def order(self, dataset: Dataset, seed: int, epoch: int) -> Any:
-        """The whole epoch for all ranks, the same whenever the arguments are.
+    def order(self, dataset: Dataset, seed: int, epoch: int) -> Order:
+        """Return the whole epoch for all ranks. It must be the same whenever the arguments are.
 
         It is a sequence of row numbers, or of batches of them. One that is too long to store needs only `len` and
         `take(positions)`, from an array to an array.
+
+        Args:
+            dataset: The loader's dataset. A list of datasets comes as one, end to end.
+            seed: The loader's seed.
+            epoch: The epoch's number, from 0.
         """
 
     def then(self, sampler: "Sampler") -> "Sampler":
-        """A sampler in which `sampler` takes this one's rows for its dataset."""
+        """Return a chain of two samplers.
+
+        Args:
+            sampler: The second, which takes this one's rows, in their order, for its dataset.
+        """
         return _Chain(self, check_sampler(sampler))
 
-    def _for_loader(self, batch_size: int | None, drop_last: bool, num_samples: int | None) -> "Sampler":
+    def _for_loader(self, loader: LoaderSettings) -> "Sampler":
+        """See `fit_to_loader`."""
         return self
+
+    def _as_in_release_1(self, dataset: Dataset) -> "Sampler | None":
+        """See `as_in_release_1`."""
+        return None
 
     def __repr__(self) -> str:
         return type(self).__qualname__
 
 
-def check_sampler(sampler: Any) -> Sampler:
+def check_sampler(sampler: object) -> Sampler:
+    """Return a user's argument if it is a sampler."""
     if not isinstance(sampler, Sampler):
         raise ArgumentTypeError(
             f"expected one of recordfmt.samplers, or your own derived from Sampler, not {describe(sampler)}"
@@ -50,42 +80,73 @@ def check_sampler(sampler: Any) -> Sampler:
     return sampler
 
 
-def optional_count(name: str, value: Any, least: int = 0) -> int | None:
+def fit_to_loader(sampler: Sampler, loader: LoaderSettings) -> Sampler:
+    """Return the sampler, or a copy of it that has taken over those of the loader's settings that concern it."""
+    return sampler._for_loader(loader)
+
+
+def as_in_release_1(sampler: Sampler, dataset: Dataset) -> Sampler | None:
+    """Return a copy that gives the orders of release 1, if those were faulty for this dataset and have been corrected.
+
+    A state that release 1 saved goes on with that copy, so that resuming changes no run's order.
+    """
+    return sampler._as_in_release_1(dataset)
+
+
+def optional_count(name: str, value: object, least: int = 0) -> int | None:
+    """Return an argument that is None, or an integer of at least `least`."""
     return None if value is None else integer(name, value, least)
 
 
 class BuiltIn(Sampler):
-    """Its attributes are its arguments. It remembers what it read from the last dataset's indexes."""
+    """A sampler of this package. Its identity is its class's name and its `_settings`, and is also its `repr`.
 
-    _memory: tuple[Dataset, Any] | None = None
+    `_settings` is a NamedTuple. Saved loader states and the seeds within a chain depend on the names and the order of
+    its fields, so those never change. tests/release1 checks that.
+    """
 
-    def _for_loader(self, batch_size: int | None, drop_last: bool, num_samples: int | None) -> Sampler:
-        """A sampler that draws does better to draw as many as are wanted than to be cut short."""
-        if num_samples is None or getattr(self, "_num_samples", 0) is not None:
-            return self
-        fitted = copy.copy(self)
-        vars(fitted)["_num_samples"] = num_samples
-        return fitted
-
-    def _remember(self, dataset: Dataset, read: Callable[[Dataset], T]) -> T:
-        memory = self._memory
-        if memory is None or memory[0] is not dataset:
-            memory = self._memory = dataset, read(dataset)
-        return memory[1]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_memory"}
+    _NOT_IN_IDENTITY: tuple[str, ...] = ("shuffles",)
+    _settings: Any
+    _cache: tuple[Dataset, Any] | None = None
 
     def __repr__(self) -> str:
-        arguments = (
-            f"{name.lstrip('_')}={f'<{digest(value)}>' if isinstance(value, np.ndarray) else repr(value)}"
-            for name, value in self.__getstate__().items()
-            if name != "shuffles"
+        named: list[tuple[str, object]] = []
+        for name, value in self.__getstate__().items():
+            if name == "_settings":
+                named += value._asdict().items()
+            elif name not in self._NOT_IN_IDENTITY:  # an attribute that a user's subclass has added
+                named.append((name.lstrip("_"), value))
+        spelled = (
+            f"{name}=<{array_digest(value)}>" if isinstance(value, np.ndarray) else f"{name}={value!r}"
+            for name, value in named
         )
-        return f"{type(self).__name__}({', '.join(arguments)})"
+        return f"{type(self).__name__}({', '.join(spelled)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_cache"}
+
+    def _for_loader(self, loader: LoaderSettings) -> Sampler:
+        # A sampler that draws does better to draw as many rows as are wanted than to be cut short.
+        if loader.num_samples is None or getattr(self._settings, "num_samples", 0) is not None:
+            return self
+        return self._with_settings(num_samples=loader.num_samples)
+
+    def _with_settings(self, **changes: object) -> Self:
+        changed = copy.copy(self)
+        changed._settings = self._settings._replace(**changes)
+        return changed
+
+    def _cached(self, dataset: Dataset, read: Callable[[Dataset], T]) -> T:
+        """Return `read(dataset)`, which is kept for the last dataset, so that its indexes are not read each epoch."""
+        cache = self._cache
+        if cache is None or cache[0] is not dataset:
+            cache = self._cache = dataset, read(dataset)
+        return cache[1]
 
 
 class _Chain(Sampler):
+    """What `first.then(second)` gives."""
+
     def __init__(self, first: Sampler, second: Sampler) -> None:
         self._first, self._second = first, second
         self.shuffles = first.shuffles or second.shuffles
@@ -93,8 +154,12 @@ class _Chain(Sampler):
     def __repr__(self) -> str:
         return f"{self._first!r}.then({self._second!r})"
 
-    def _for_loader(self, batch_size: int | None, drop_last: bool, num_samples: int | None) -> Sampler:
-        return _Chain(self._first, self._second._for_loader(batch_size, drop_last, num_samples))
+    def _for_loader(self, loader: LoaderSettings) -> Sampler:
+        return _Chain(self._first, self._second._for_loader(loader))
+
+    def _as_in_release_1(self, dataset: Dataset) -> Sampler | None:
+        first = self._first._as_in_release_1(dataset)  # only `Mix` was corrected, and that must come first
+        return None if first is None else _Chain(first, self._second)
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows | Batches:
         rows = as_order(self._first.order(dataset, seed, epoch), len(dataset))
@@ -104,7 +169,7 @@ class _Chain(Sampler):
             raise ArgumentError(f"{self._first!r} forms batches, so it must come last in a chain")
         # With one seed, two samplers of a kind would make the same choices.
         own_seed = int.from_bytes(hashlib.sha256(f"{seed}/{self._first!r}".encode()).digest()[:8], "little")
-        second = as_order(self._second.order(Picked(dataset, rows), own_seed, epoch), len(rows))
+        second = as_order(self._second.order(Dataset(pick(plan_of(dataset), rows)), own_seed, epoch), len(rows))
         if isinstance(second, Batches):
             return Batches(len(second), lambda unit: rows.many(second.batch(unit)))
         return Rows(len(second), lambda positions: rows.many(second.many(positions)))

@@ -1,31 +1,45 @@
-"""A shuffle that reads storage in long stretches."""
+"""The sampler whose shuffle reads storage in long stretches."""
 
 import itertools
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from recordfmt.arguments import choice, flag, integer
-from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.dataset import Dataset, plan_of
+from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.rows import chunks
 from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
 from recordfmt.samplers.base import BuiltIn, optional_count
 from recordfmt.samplers.orders import Rows, shuffled
+from recordfmt.table.catalog import mean_row_bytes
 
 # Large enough for a request to pay, and small enough for a loader to have all its streams' blocks in view.
 _BLOCK_BYTES, _BLOCK_ROWS = 8 << 20, 8192
 
 
 class Blocks(BuiltIn):
-    """Shuffles blocks of `block_rows` rows, and then rows within a window.
+    """A shuffle of blocks of consecutive rows, and then of the rows within a window. It suits URLs and slow disks.
 
-    By default, blocks are pieces of the shard files, of about 8 MB or 8,192 rows at most. "shard" keeps files whole.
+    The shuffled blocks are cut into equal streams, which the epoch takes from in turn. So when the number of ranks
+    divides `streams`, no two ranks read the same block, but for those on a cut.
 
-    The shuffled blocks are cut into `streams` equal stretches, which the epoch takes from in turn. So when the number
-    of ranks divides `streams`, no two ranks read the same block, but for those on a cut. `window` is the number of a
-    stream's rows that are shuffled together: by default a block, and 1 for none.
+    Args:
+        block_rows: The rows in a block, or "shard" to keep shard files whole. By default a block is a piece of a
+            shard, of about 8 MB or 8,192 rows at most.
+        window: How many of a stream's rows are shuffled together: by default a block, and 1 for none.
+        streams: How many streams are read at once.
+        shuffle_blocks: If False, the blocks stay in their order.
     """
+
+    class _Settings(NamedTuple):
+        block_rows: int | Literal["shard"] | None
+        window: int | None
+        streams: int
+        shuffle_blocks: bool
+
+    _settings: _Settings
 
     def __init__(
         self,
@@ -36,58 +50,70 @@ class Blocks(BuiltIn):
     ) -> None:
         if isinstance(block_rows, str):
             choice("block_rows, unless a number,", block_rows, ("shard",))
-        self._block_rows = block_rows if isinstance(block_rows, str) else optional_count("block_rows", block_rows, 1)
-        self._window, self._streams = optional_count("window", window, 1), integer("streams", streams, 1)
-        self._shuffle_blocks = flag("shuffle_blocks", shuffle_blocks)
-        self.shuffles = self._shuffle_blocks or window != 1
-
-    def _read(self, dataset: Dataset) -> Integers:
-        """Where each block starts, and where the last ends."""
-        length, source = len(dataset), dataset._source
-        if isinstance(self._block_rows, int):
-            starts = [np.arange(0, length, self._block_rows)]
-        elif dataset._is_whole:
-            starts = [source.starts]
-        else:
-            starts = [
-                rows[source.shard_of(dataset._stored_rows(rows)) != source.shard_of(dataset._stored_rows(rows + 1))] + 1
-                for rows in chunks(length - 1)
-            ]
-        bounds = np.unique(np.concatenate([[0, length], *starts]))
-        if self._block_rows is not None:
-            return bounds
-        rows = min(max(_BLOCK_BYTES // source.row_bytes, 1), _BLOCK_ROWS)
-        return np.concatenate([*(np.arange(*pair, rows) for pair in itertools.pairwise(bounds.tolist())), [length]])
+        self._settings = self._Settings(
+            block_rows if isinstance(block_rows, str) else optional_count("block_rows", block_rows, 1),
+            optional_count("window", window, 1),
+            integer("streams", streams, 1),
+            flag("shuffle_blocks", shuffle_blocks),
+        )
+        self.shuffles = self._settings.shuffle_blocks or window != 1
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows:
-        bounds, length, streams = self._remember(dataset, self._read), len(dataset), self._streams
+        _, window, streams, shuffle_blocks = self._settings
+        bounds, length = self._cached(dataset, self._block_bounds), len(dataset)
         count = len(bounds) - 1
-        blocks = shuffled(count, seed, epoch, "blocks") if self._shuffle_blocks else np.arange(count)
-        # A place counts along the shuffled blocks, laid end to end.
-        block_places = np.concatenate([[0], np.cumsum(np.diff(bounds)[blocks])])
+        blocks = shuffled(count, seed, epoch, "blocks") if shuffle_blocks else np.arange(count)
+        # An offset counts rows along the shuffled blocks, laid end to end.
+        block_offsets = np.concatenate([[0], np.cumsum(np.diff(bounds)[blocks])])
         numbers = np.arange(streams + 1)
-        stream_places = numbers * (length // streams) + np.minimum(numbers, length % streams)
-        cuts = np.union1d(block_places, stream_places)
+        stream_offsets = numbers * (length // streams) + np.minimum(numbers, length % streams)
+        cuts = np.union1d(block_offsets, stream_offsets)
 
         def draw(positions: Integers) -> Integers:
             steps, stream = np.divmod(positions, streams)
-            places = stream_places[stream] + steps
-            if self._window is None:
-                piece = np.searchsorted(cuts, places, side="right")
-                places = _mix(places, cuts[piece - 1], cuts[piece], seed, epoch)
-            elif self._window > 1:
-                firsts = places - steps % self._window
-                places = _mix(places, firsts, np.minimum(firsts + self._window, stream_places[stream + 1]), seed, epoch)
-            block = np.searchsorted(block_places, places, side="right") - 1
-            return np.asarray(bounds[blocks[block]] + places - block_places[block])
+            offsets = stream_offsets[stream] + steps
+            if window is None:
+                piece = np.searchsorted(cuts, offsets, side="right")
+                offsets = _shuffle_within(offsets, cuts[piece - 1], cuts[piece], seed, epoch)
+            elif window > 1:
+                firsts = offsets - steps % window
+                ends = np.minimum(firsts + window, stream_offsets[stream + 1])
+                offsets = _shuffle_within(offsets, firsts, ends, seed, epoch)
+            block = np.searchsorted(block_offsets, offsets, side="right") - 1
+            return np.asarray(bounds[blocks[block]] + offsets - block_offsets[block])
 
         return Rows(length, draw)
 
+    def _block_bounds(self, dataset: Dataset) -> Integers:
+        """Return the row at which each block starts, and last the dataset's length."""
+        plan, length, block_rows = plan_of(dataset), len(dataset), self._settings.block_rows
+        starts = [np.arange(0, length, block_rows)] if isinstance(block_rows, int) else _shard_changes(plan)
+        bounds = np.unique(np.concatenate([[0, length], *starts]))
+        if block_rows is not None:
+            return bounds
+        row_bytes = mean_row_bytes([one.catalog for one in plan.properties.catalogs])
+        rows = min(max(_BLOCK_BYTES // row_bytes, 1), _BLOCK_ROWS)
+        return np.concatenate([*(np.arange(*pair, rows) for pair in itertools.pairwise(bounds.tolist())), [length]])
 
-def _mix(places: Integers, firsts: Integers, ends: Integers, seed: int, epoch: int) -> Integers:
-    """Shuffle each place within its window."""
-    order, mixed = np.argsort(firsts, kind="stable"), np.empty_like(places)
-    for group in np.split(order, np.flatnonzero(np.diff(firsts[order])) + 1) if len(order) else ():
+
+def _shard_changes(plan: Node) -> list[Integers]:
+    """Return the rows that come from another shard than the row before, in several arrays."""
+    shard_ends = np.cumsum(np.concatenate([np.diff(one.catalog.starts) for one in plan.properties.catalogs]))
+    if plan.properties.is_whole:
+        return [shard_ends]
+
+    def shards_of(rows: Integers) -> Integers:
+        return np.searchsorted(shard_ends, plan.stored_rows(rows), side="right")
+
+    return [rows[shards_of(rows) != shards_of(rows + 1)] + 1 for rows in chunks(plan.properties.length - 1)]
+
+
+def _shuffle_within(offsets: Integers, firsts: Integers, ends: Integers, seed: int, epoch: int) -> Integers:
+    """Return where each offset goes when its window, from its `first` up to its `end`, is shuffled."""
+    if not len(offsets):
+        return offsets
+    order, moved = np.argsort(firsts, kind="stable"), np.empty_like(offsets)
+    for group in np.split(order, np.flatnonzero(np.diff(firsts[order])) + 1):
         first, end = int(firsts[group[0]]), int(ends[group[0]])
-        mixed[group] = first + permutation(end - first, seed, epoch, f"window/{first}").many(places[group] - first)
-    return mixed
+        moved[group] = first + permutation(end - first, seed, epoch, f"window/{first}").many(offsets[group] - first)
+    return moved

@@ -5,19 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfmt.arguments import flag, integer
-from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset import index_queries
+from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.errors import ArgumentError
 from recordfmt.format.order import permutation
 from recordfmt.index.columns import Labels
 from recordfmt.kernel.contract import Integers
-from recordfmt.samplers.base import BuiltIn, Sampler, optional_count
+from recordfmt.samplers.base import BuiltIn, LoaderSettings, Sampler, optional_count
 from recordfmt.samplers.orders import Batches, Rows, listed, shuffled
 from recordfmt.samplers.simple import draw_count
 
 
 class _Classes(NamedTuple):
-    members: Integers  # class by class
-    starts: Integers
+    """The rows of every class, in the order in which one epoch takes them."""
+
+    members: Integers  # the rows, class by class
+    starts: Integers  # where each class starts in `members`
     sizes: Integers
 
     @classmethod
@@ -27,38 +30,62 @@ class _Classes(NamedTuple):
         return cls(members, np.cumsum(sizes) - sizes, sizes)
 
     def rows(self, classes: Integers, turns: Integers) -> Integers:
-        """A class gives each of its rows before it gives any again."""
+        """Return the row that each class gives at a turn. It gives each of its rows before it gives any again."""
         return self.members[self.starts[classes] + turns % self.sizes[classes]]
 
 
 class Balanced(BuiltIn):
-    """Every class equally often, in a random order. An epoch has the dataset's length, or `num_samples`."""
+    """Every class equally often, in a random order.
 
+    Args:
+        field: The indexed field that holds each row's class, or a list of them.
+        num_samples: The rows in an epoch. By default it has the dataset's length.
+    """
+
+    class _Settings(NamedTuple):
+        field: str
+        num_samples: int | None
+
+    _settings: _Settings
     shuffles = True
 
     def __init__(self, field: str = "label", num_samples: int | None = None) -> None:
-        self._field, self._num_samples = field, optional_count("num_samples", num_samples)
+        self._settings = self._Settings(field, optional_count("num_samples", num_samples))
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows:
-        labels = self._remember(dataset, lambda dataset: dataset._labels(self._field))
+        field, num_samples = self._settings
+        labels = self._cached(dataset, lambda dataset: index_queries.labels(plan_of(dataset), field))
         classes = _Classes.of(labels, shuffled(len(labels.codes), seed, epoch, "members"))
-        lucky = shuffled(len(labels.values), seed, epoch, "classes")  # the first get any turns left over
-        count = draw_count(self._num_samples, len(dataset), len(lucky))
+        class_order = shuffled(len(labels.values), seed, epoch, "classes")  # the first get any turns left over
+        count = draw_count(num_samples, len(dataset), len(class_order))
         slots_of = permutation(count, seed, epoch, "balanced").many
 
         def draw(positions: Integers) -> Integers:
-            turns, which = np.divmod(slots_of(positions), len(lucky))
-            return classes.rows(lucky[which], turns)
+            turns, places = np.divmod(slots_of(positions), len(class_order))
+            return classes.rows(class_order[places], turns)
 
         return Rows(count, draw)
 
 
 class PK(BuiltIn):
-    """`k` rows of every class or, with `p`, batches of `p` classes with `k` rows each. A smaller class repeats rows.
+    """`k` rows of every class or, with `p`, batches of `p` classes with `k` rows each, as metric learning needs.
 
-    With `p`, an epoch has about as many rows as the dataset, or the whole batches within `num_samples`. Without
-    `shuffle`, classes and their rows come in order.
+    Args:
+        field: The indexed field that holds each row's class, or a list of them.
+        k: The rows of a class that come together. A smaller class repeats rows.
+        p: The classes in a batch. With it, an epoch has about as many rows as the dataset.
+        shuffle: If False, classes and their rows come in order.
+        num_samples: The most rows in an epoch. With `p`, it has the whole batches within that number.
     """
+
+    class _Settings(NamedTuple):
+        field: str
+        k: int
+        p: int | None
+        shuffle: bool
+        num_samples: int | None
+
+    _settings: _Settings
 
     def __init__(
         self,
@@ -69,33 +96,41 @@ class PK(BuiltIn):
         shuffle: bool = True,
         num_samples: int | None = None,
     ) -> None:
-        self._field, self._k, self._p = field, integer("k", k, 1), optional_count("p", p, 1)
-        self._shuffle = self.shuffles = flag("shuffle", shuffle)
-        self._num_samples = optional_count("num_samples", num_samples)
-
-    def _for_loader(self, batch_size: int | None, drop_last: bool, num_samples: int | None) -> Sampler:
-        if self._p is not None and batch_size not in (None, self._p * self._k):
-            raise ArgumentError(f"PK forms batches of p * k = {self._p * self._k} rows, but batch_size is {batch_size}")
-        return super()._for_loader(batch_size, drop_last, num_samples)
+        self._settings = self._Settings(
+            field,
+            integer("k", k, 1),
+            optional_count("p", p, 1),
+            flag("shuffle", shuffle),
+            optional_count("num_samples", num_samples),
+        )
+        self.shuffles = self._settings.shuffle
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows | Batches:
-        def arrange(length: int, purpose: str) -> Integers:
-            return shuffled(length, seed, epoch, purpose) if self._shuffle else np.arange(length)
+        field, k, p, shuffle, num_samples = self._settings
 
-        labels = self._remember(dataset, lambda dataset: dataset._labels(self._field))
+        def arrange(length: int, purpose: str) -> Integers:
+            return shuffled(length, seed, epoch, purpose) if shuffle else np.arange(length)
+
+        labels = self._cached(dataset, lambda dataset: index_queries.labels(plan_of(dataset), field))
         classes, count = _Classes.of(labels, arrange(len(labels.codes), "members")), len(labels.values)
-        k, p = self._k, self._p
         if p is None:
-            return listed(classes.rows(*np.divmod(arrange(count * k, "pk"), k))).first(self._num_samples)
+            return listed(classes.rows(*np.divmod(arrange(count * k, "pk"), k))).first(num_samples)
         if 0 < count < p:
-            raise ArgumentError(f"PK needs p={p} classes for a batch, and field {self._field!r} has {count}")
-        per_round = -(-count // p)  # in which each class comes once; the last batch is filled up with the first
+            raise ArgumentError(f"PK needs p={p} classes for a batch, and field {field!r} has {count}")
+        # Each class comes once in a round. Its last batch is filled up with the round's first classes.
+        batches_in_round = -(-count // p)
 
         def batch(unit: int) -> Integers:
-            turn, number = divmod(unit, per_round)
+            turn, number = divmod(unit, batches_in_round)
             chosen = np.arange(number * p, (number + 1) * p) % count
-            if self._shuffle:
+            if shuffle:
                 chosen = permutation(count, seed, epoch, f"pk/{turn}").many(chosen)
             return classes.rows(np.repeat(chosen, k), np.tile(np.arange(turn * k, (turn + 1) * k), p))
 
-        return Batches(draw_count(self._num_samples, max(len(dataset), per_round * p * k), count) // (p * k), batch)
+        return Batches(draw_count(num_samples, max(len(dataset), batches_in_round * p * k), count) // (p * k), batch)
+
+    def _for_loader(self, loader: LoaderSettings) -> Sampler:
+        p, k = self._settings.p, self._settings.k
+        if p is not None and loader.batch_size not in (None, p * k):
+            raise ArgumentError(f"PK forms batches of p * k = {p * k} rows, but batch_size is {loader.batch_size}")
+        return super()._for_loader(loader)

@@ -1,8 +1,9 @@
 """Samplers that need nothing but the dataset's length."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from recordfmt.arguments import flag, integer
 from recordfmt.dataset.dataset import Dataset
@@ -10,56 +11,92 @@ from recordfmt.dataset.rows import out_of_range
 from recordfmt.errors import ArgumentError
 from recordfmt.format.order import permutation, words
 from recordfmt.samplers.base import BuiltIn, optional_count
-from recordfmt.samplers.orders import Rows, checked, listed, row_numbers, shuffled
+from recordfmt.samplers.orders import Rows, checked_rows, listed, row_numbers, shuffled
 
 
 class Sequential(BuiltIn):
-    """The rows in order from `start`, to the end or for `num_samples` rows."""
+    """The rows in order.
+
+    Args:
+        start: The first row.
+        num_samples: The most rows in an epoch. By default it goes on to the end.
+    """
+
+    class _Settings(NamedTuple):
+        start: int
+        num_samples: int | None
+
+    _settings: _Settings
 
     def __init__(self, start: int = 0, num_samples: int | None = None) -> None:
-        self._start, self._num_samples = integer("start", start, 0), optional_count("num_samples", num_samples)
+        self._settings = self._Settings(integer("start", start, 0), optional_count("num_samples", num_samples))
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows:
-        if self._start >= max(len(dataset), 1):
-            raise out_of_range(self._start, len(dataset))
-        return Rows(len(dataset) - self._start, lambda positions: positions + self._start).first(self._num_samples)
+        start, num_samples = self._settings
+        if start >= max(len(dataset), 1):
+            raise out_of_range(start, len(dataset))
+        return Rows(len(dataset) - start, lambda positions: positions + start).first(num_samples)
 
 
 class Random(BuiltIn):
-    """The order of `dataset.shuffle(seed, epoch)`, or its first `num_samples`; with `replacement`, free draws."""
+    """The rows in a new random order each epoch: that of `dataset.shuffle(seed, epoch)`.
 
+    Args:
+        replacement: Whether each row is drawn freely instead, so that rows may repeat.
+        num_samples: The rows in an epoch. It is the dataset's length by default, and at most without `replacement`.
+    """
+
+    class _Settings(NamedTuple):
+        replacement: bool
+        num_samples: int | None
+
+    _settings: _Settings
     shuffles = True
 
     def __init__(self, replacement: bool = False, num_samples: int | None = None) -> None:
-        self._replacement, self._num_samples = (
-            flag("replacement", replacement),
-            optional_count("num_samples", num_samples),
-        )
+        self._settings = self._Settings(flag("replacement", replacement), optional_count("num_samples", num_samples))
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows:
         length = len(dataset)
-        if not self._replacement:
-            return Rows(length, permutation(length, seed, epoch).many).first(self._num_samples)
-        count = draw_count(self._num_samples, length, length)
+        if not self._settings.replacement:
+            return Rows(length, permutation(length, seed, epoch).many).first(self._settings.num_samples)
+        count = draw_count(self._settings.num_samples, length, length)
         return Rows(count, lambda at: (words(seed, epoch, "random", at) % np.uint64(length)).astype(np.int64))
 
 
-def draw_count(num_samples: int | None, default: int, choices: int) -> int:
-    if num_samples and not choices:
-        raise ArgumentError(f"cannot draw {num_samples} samples, as there is no row to draw")
-    return (default if choices else 0) if num_samples is None else num_samples
-
-
 class Subset(BuiltIn):
-    """These rows, which may repeat: in this order, or shuffled anew each epoch."""
+    """Some given rows.
 
-    def __init__(self, rows: Any, shuffle: bool = False, num_samples: int | None = None) -> None:
-        self._rows = row_numbers(rows)
-        self._shuffle = self.shuffles = flag("shuffle", shuffle)
-        self._num_samples = optional_count("num_samples", num_samples)
+    Args:
+        rows: Row numbers, which may repeat.
+        shuffle: Whether they come in a new random order each epoch, and not in the one given.
+        num_samples: The most rows in an epoch.
+    """
+
+    class _Settings(NamedTuple):
+        rows: NDArray[Any]
+        shuffle: bool
+        num_samples: int | None
+
+    _settings: _Settings
+
+    def __init__(self, rows: ArrayLike, shuffle: bool = False, num_samples: int | None = None) -> None:
+        self._settings = self._Settings(
+            row_numbers(rows), flag("shuffle", shuffle), optional_count("num_samples", num_samples)
+        )
+        self.shuffles = self._settings.shuffle
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows:
-        rows = checked(self._rows, len(dataset))
-        if self._shuffle:
+        rows = checked_rows(self._settings.rows, len(dataset))
+        if self._settings.shuffle:
             rows = rows[shuffled(len(rows), seed, epoch, "subset")]
-        return listed(rows).first(self._num_samples)
+        return listed(rows).first(self._settings.num_samples)
+
+
+def draw_count(num_samples: int | None, default: int, choices: int) -> int:
+    """Return the length of an epoch that is drawn from `choices` things: `num_samples` if given, or else `default`."""
+    if num_samples and not choices:
+        raise ArgumentError(f"cannot draw {num_samples} samples, as there is no row to draw")
+    if num_samples is not None:
+        return num_samples
+    return default if choices else 0

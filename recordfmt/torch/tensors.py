@@ -93,5 +93,5 @@ def collate(records: Sequence[Record], ragged: str = "pad", pad: Mapping[str, An
     spelling = getattr(records, "schema", None)
     if spelling is None:
         return batch_to_tensors(collating.by_values(records, np.arange(len(records))), ragged, pad)
-    batch = collating.by_schema(Schema.parse(spelling), records, getattr(records, "pictures", ()))
+    batch = collating.by_schema(Schema.parse(spelling), records, getattr(records, "rgb_fields", ()))
     return batch_to_tensors(batch, ragged, pad)

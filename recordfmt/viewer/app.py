@@ -9,6 +9,7 @@ from typing import Any
 import flask
 
 import recordfmt as rf
+from recordfmt.dataset.dataset import catalog_of
 from recordfmt.display import counted, printable
 from recordfmt.schema import images
 from recordfmt.storage import Location, folder_at
@@ -41,7 +42,7 @@ def make_app(path: Location, host: str) -> flask.Flask:
         name=printable(folder_at(path).name),
         total=len(dataset),
         fields=browser.fields,
-        version=dataset._source.fingerprint,
+        version=catalog_of(dataset).catalog.identity,
         example=_example(browser),
     )
 
@@ -95,7 +96,7 @@ def _is_own(header: str, host: str) -> bool:
 
 
 def _example(browser: Browser) -> str:
-    layout = browser.dataset._source.indexes.layout
+    layout = catalog_of(browser.dataset).indexes.layout
     examples = [f"{sql_name(field.name)} > 0" for field in layout.singles if field.is_numeric]
     examples += [f"len({sql_name(column.field.name)}) > 10" for column in layout.lengths]
     return f"A SQL condition, such as {examples[0]}" if examples else "A SQL condition on indexed fields"

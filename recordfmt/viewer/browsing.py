@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.dataset import Dataset, catalog_of, plan_of
 from recordfmt.schema.classes import class_names
 from recordfmt.viewer.charts import Bar, Chart, make_charts
 
@@ -50,7 +50,7 @@ class Browser:
     """Threads share it."""
 
     def __init__(self, dataset: Dataset) -> None:
-        self.dataset, self.fields = dataset, list(dataset._source.schema)
+        self.dataset, self.fields = dataset, list(catalog_of(dataset).catalog.schema)
         self.classes = class_names(self.fields, dataset.metadata)
         self._matches = functools.lru_cache(16)(self._query)
         self._charts: list[Chart] | None = None
@@ -58,7 +58,7 @@ class Browser:
 
     def _query(self, condition: str) -> Any:
         view, mask = self.dataset.where(condition), np.zeros(len(self.dataset), bool)
-        mask[view._stored_rows(np.arange(len(view)))] = True
+        mask[plan_of(view).stored_rows(np.arange(len(view)))] = True
         return mask
 
     def _mask(self, conditions: Iterable[str]) -> Any:
@@ -77,7 +77,7 @@ class Browser:
     def charts(self, state: State) -> list[tuple[Chart, list[DrawnBar]]]:
         with self._lock:
             if self._charts is None:
-                self._charts = make_charts(self.dataset._source.indexes, self.classes)
+                self._charts = make_charts(catalog_of(self.dataset).indexes, self.classes)
         return [(chart, self._draw(chart, state)) for chart in self._charts]
 
     def _draw(self, chart: Chart, state: State) -> list[DrawnBar]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.dataset import Dataset, project
 from recordfmt.display import counted, printable
 from recordfmt.schema import Field, Schema, images
 from recordfmt.schema.classes import class_names
@@ -17,7 +17,7 @@ _ROWS, _FIELDS, _PICTURES, _SIDE = 10, 30, 4, 64
 
 
 def table(dataset: Dataset) -> str:
-    dataset = dataset._project(None, "bytes")
+    dataset = project(dataset, images="bytes")
     fields = list(Schema.parse(dataset.schema)) if dataset.schema else []
     classes = class_names(fields, dataset.metadata)
     rows: list[dict[Any, str] | str] = []  # each row's cells, or why it has none

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from support import assert_same
 
 import recordfmt as rf
+from recordfmt.dataset.dataset import plan_of
 from recordfmt.format.order import permutation
 
 
@@ -23,7 +24,7 @@ def series(tmp_path_factory):
 
 
 def times(view):
-    return [record["t"].tolist() if view._windows else record["t"] for record in view]
+    return [record["t"].tolist() if plan_of(view).properties.windows else record["t"] for record in view]
 
 
 @pytest.mark.parametrize(
@@ -143,7 +144,7 @@ def test_map_with_a_schema(series):
     batch = view.take([0, 1])
     assert (view.schema, batch["v"].pad().dtype, batch["n"].tolist()) == (schema, np.int8, [None, 1])
     with pytest.raises(rf.SchemaError, match=r"row 4 \(stored row 64\): field 'v': expected int8\[-1\], got 128"):
-        series[60:].map(view._function, schema)[4]
+        series[60:].map(plan_of(view).function, schema)[4]
 
 
 @pytest.mark.parametrize("kind", [KeyError, StopIteration])

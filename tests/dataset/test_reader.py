@@ -12,7 +12,7 @@ import support
 from support import SCHEMA, assert_same, flip, ids, record, records_of, shards
 
 import recordfmt as rf
-from recordfmt.dataset import source
+from recordfmt.io import shard_set
 from recordfmt.storage import Folder, mapping
 
 
@@ -139,8 +139,8 @@ def test_a_lost_shard_is_an_error_and_not_fewer_rows(stored, harm, cause):
 
 def test_shards_that_are_slow_to_open_are_announced_once(path, mmap, monkeypatch):
     files, announced, announce = shards(support.write(path, 10, shard_rows=1)), [], Folder.readahead
-    monkeypatch.setattr(source, "_SLOW_OPEN", -1)
-    monkeypatch.setattr(source, "_ANNOUNCED_SHARDS", 3)
+    monkeypatch.setattr(shard_set, "_SLOW_OPEN", -1)
+    monkeypatch.setattr(shard_set, "_READAHEAD_SHARDS", 3)
     monkeypatch.setattr(Folder, "readahead", lambda *given: (announced.append(given[1]), announce(*given)))
     dataset, rows = rf.open(path, mmap=mmap), [5, 4, 4, 3, 2, 1, 0]
     assert dataset.take(rows)["id"].tolist() == rows

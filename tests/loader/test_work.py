@@ -178,12 +178,12 @@ def clock(monkeypatch):
 
 @pytest.mark.parametrize("slow", ["reading", "decoding", "function", "training"])
 def test_stats_say_what_the_loop_waited_for(path, clock, monkeypatch, slow):
-    from recordfmt.dataset.source import Source
+    from recordfmt.io.shard_set import ShardSet
     from recordfmt.schema import images
 
     seconds = dict.fromkeys(["reading", "decoding", "function", "training"], 1) | {slow: 1000}
     rf.write(path, [{"x": png(1, 1)}] * 4, {"x": "image"})
-    monkeypatch.setattr(Source, "spans", clock(Source.spans, seconds["reading"]))
+    monkeypatch.setattr(ShardSet, "read", clock(ShardSet.read, seconds["reading"]))
     monkeypatch.setattr(images, "decode", clock(images.decode, seconds["decoding"]))
     loader = rf.Loader(rf.open(path, mmap=False).map(clock(dict, seconds["function"])), 1)
     for _ in loader:

@@ -60,21 +60,37 @@ def test_the_state_of_another_loader_is_refused(saved, loaded):
         loaders.make(CASES[loaded], 1).load_state_dict(RUNS[saved]["one rank"]["state"])
 
 
-@pytest.mark.parametrize("run_name", loaders.RUNS)
 @pytest.mark.parametrize("name", MIX_RUNS)
 class TestMixWithFractionalShares:
-    def test_a_seed_gives_the_same_batches_and_state(self, name, run_name):
-        run = MIX_RUNS[name][run_name]
+    """From the second epoch on, release 1 skipped and repeated rows. Only the runs that it began there still do."""
+
+    def test_the_first_epoch_and_its_states_are_the_same(self, name):
+        run = MIX_RUNS[name]["one rank"]
+        assert run["epoch"] == 0
+        assert loaders.start(loaders.make(FRACTIONAL_MIXES[name], 1), 0) == part(run, "first", "state")
+
+    def test_a_state_from_the_first_epoch_goes_on_as_a_new_run_does(self, name):
+        run, new = MIX_RUNS[name]["one rank"], loaders.make(FRACTIONAL_MIXES[name], 1)
+        resumed = loaders.resume(loaders.make(FRACTIONAL_MIXES[name], 1), run["state"])
+        assert resumed["rest"] == run["rest"]
+        new.set_epoch(1)
+        assert resumed["next"] == loaders.resume(loaders.make(FRACTIONAL_MIXES[name], 1), new.state_dict())["rest"]
+
+    def test_a_state_from_a_later_epoch_goes_on_as_in_release_1(self, name):
+        run = MIX_RUNS[name]["two ranks"]
+        assert run["epoch"] > 0
         loader = loaders.make(FRACTIONAL_MIXES[name], run["ranks"])
-        assert loaders.start(loader, run["epoch"]) == part(run, "first", "state")
+        assert loaders.resume(loader, run["state"]) == part(run, "rest", "next")
+        loader.load_state_dict(run["state"])
+        assert loader.state_dict() == run["state"]
 
-    def test_a_saved_state_finishes_its_epoch(self, name, run_name):
-        run = MIX_RUNS[name][run_name]
-        assert loaders.resume(loaders.make(FRACTIONAL_MIXES[name], run["ranks"]), run["state"])["rest"] == run["rest"]
-
-    def test_the_epoch_after_a_saved_state(self, name, run_name):
-        run = MIX_RUNS[name][run_name]
-        assert loaders.resume(loaders.make(FRACTIONAL_MIXES[name], run["ranks"]), run["state"])["next"] == run["next"]
+    def test_a_new_state_from_a_later_epoch_is_not_taken_for_an_old_one(self, name):
+        run = MIX_RUNS[name]["two ranks"]
+        new, used = (loaders.make(FRACTIONAL_MIXES[name], run["ranks"]) for _ in range(2))
+        state = loaders.start(new, run["epoch"])["state"]
+        assert state["sampler"] != run["state"]["sampler"]
+        used.load_state_dict(run["state"])
+        assert loaders.resume(used, state) == loaders.resume(new, state)
 
 
 @pytest.mark.once

@@ -11,6 +11,7 @@ from support import command, ids, write
 from support.places import IMPATIENT, blob, labels, write_blobs
 
 import recordfmt as rf
+from recordfmt.dataset.dataset import plan_of
 
 
 def first_tries(fault):
@@ -161,7 +162,7 @@ def test_credentials_show_nowhere(bucket, proxy, endpoint):
     loader = rf.Loader(dataset, 2)
     with rf.Writer(bucket / "data", mode="append", storage_options=options) as writer:
         shown = [repr(writer), bucket.read("data/.pending").decode(), bucket.read("data/manifest.json").decode()]
-    shown += [repr(dataset), repr(dataset._source.parts), repr(loader), json.dumps(loader.state_dict())]
+    shown += [repr(dataset), repr(plan_of(dataset).properties.snapshots), repr(loader), json.dumps(loader.state_dict())]
     for fault in (403, 500, "drop", "without x-amz-date"):
         proxy.fault = of_shards(fault)
         with pytest.raises(rf.StorageError) as caught:

@@ -11,6 +11,7 @@ import support
 from PIL import Image
 
 import recordfmt as rf
+from recordfmt.dataset.dataset import catalog_of
 from recordfmt.viewer.app import make_app
 from recordfmt.viewer.browsing import Browser, State
 
@@ -112,7 +113,7 @@ def test_large_deep_and_broken_images(path):
 
 def test_damage_hides_only_what_it_took(path):
     support.write(path, 6, shard_rows=2)
-    first, _, last = (path / shard.path for _, shard in rf.open(path)._source.shards)
+    first, _, last = (path / fragment.entry.path for fragment in catalog_of(rf.open(path)).catalog)
     support.flip(first, b"blob-000001")
     get = client(path).get
     assert (rows(get("/")), get("/").text.count("Damaged")) == (list(range(6)), 1)

@@ -32,7 +32,7 @@ def first_batch(reader: str, url: str) -> tuple[float, list[int]]:
 
 
 def _ours(url: str, cache: str) -> Callable[[], Iterable[bytes]]:
-    for module in ("obstore.store", "recordfmt.loader.loader", "recordfmt.dataset.remote.ahead"):
+    for module in ("obstore.store", "recordfmt.loader.loader", "recordfmt.io.prefetch"):
         importlib.import_module(module)
     return lambda: next(iter(rf.Loader(rf.open(url), BATCH, shuffle=True)))["data"]
 

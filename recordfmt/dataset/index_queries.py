@@ -1,0 +1,122 @@
+"""What the indexes know about a plan's rows: which meet a condition, and each row's value or length of a field.
+
+Each catalog is asked by itself, so the datasets of a list need to agree only in the field that is asked about.
+"""
+
+import collections
+import math
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordfmt.dataset import collate
+from recordfmt.dataset.open_catalog import OpenCatalog
+from recordfmt.dataset.plan.node import Aspect, Node
+from recordfmt.errors import SchemaError
+from recordfmt.index import columns
+from recordfmt.index.columns import Labels
+from recordfmt.kernel.contract import Integers
+from recordfmt.runtime.caller import warn_caller
+from recordfmt.schema import Field
+
+
+def matching_rows(node: Node, sql: str | None, parameters: object, equals: Mapping[str, object]) -> Integers:
+    """Return the node's rows that meet the condition of `Dataset.where`, in rising order."""
+    from recordfmt.index.selection import select_rows
+
+    if isinstance(parameters, Iterator):  # which each catalog would need anew
+        parameters = list(parameters)
+    catalogs = dict.fromkeys(node.properties.catalogs)
+    selections = {one: select_rows(one.indexes, sql, parameters, equals) for one in catalogs}
+    if node.properties.is_mapped:
+        _warn_if_replaced(node, sorted({name for one in selections.values() for name in one.fields}), "value")
+    return node.matching_rows(lambda catalog: selections[catalog].rows).to_array()
+
+
+def stored_field(node: Node, name: str) -> Field:
+    """Return a field as it is stored, whether or not the node still has it."""
+    first, *others = (one.catalog.schema[name] for one in node.properties.catalogs)
+    for other in others:
+        if (other.type, other.shape) != (first.type, first.shape):
+            raise SchemaError(
+                f"the schemas differ: field {name!r} is stored as {first} in one dataset and as {other} in another",
+                field=name,
+            )
+    return first
+
+
+def labels(node: Node, name: str) -> Labels:
+    """Return each row's value of an indexed field or, for a list, each of its distinct items."""
+    parts = [(places, columns.labels(one.indexes, name, rows)) for one, places, rows in _by_catalog(node, name)]
+    _warn_if_replaced(node, [name], "value")
+    return parts[0][1] if len(parts) == 1 else _merged_labels(parts)
+
+
+def groups(node: Node, name: str) -> Labels:
+    """As `labels`, for a field that must have exactly one value for each row."""
+    if stored_field(node, name).shape is not None:
+        raise SchemaError(f"field {name!r} is a list, where each row needs one value", field=name)
+    return labels(node, name)
+
+
+def counts(node: Node, name: str) -> dict[Any, int]:
+    """Return the result of `Dataset.counts`."""
+    if node.properties.is_whole and len(node.properties.catalogs) == 1:  # SQLite counts, with no array of all rows
+        found = columns.counts_of_all_rows(node.properties.catalogs[0].indexes, name)
+        _warn_if_replaced(node, [name], "value")
+        return found
+    own = labels(node, name)
+    return dict(zip(own.values, np.bincount(own.codes).tolist(), strict=True))
+
+
+def lengths(node: Node, name: str) -> NDArray[np.int64]:
+    """Return the result of `Dataset.lengths`."""
+    parts = [(places, columns.lengths(one.indexes, name, rows)) for one, places, rows in _by_catalog(node, name)]
+    _warn_if_replaced(node, [name], "length")
+    found: NDArray[np.int64] = parts[0][1]
+    if len(parts) > 1:
+        order = np.argsort(np.concatenate([places for places, _ in parts]))
+        found = collate.join_columns([column for _, column in parts], order)
+    return found
+
+
+def _by_catalog(node: Node, name: str) -> Iterator[tuple[OpenCatalog, Integers, Integers]]:
+    """Yield each catalog with the node's rows that come from it, and the stored rows that hold their field `name`."""
+    catalogs, rows = node.properties.catalogs, np.arange(node.properties.length)
+    stored = node.stored_rows(rows, name)
+    if len(catalogs) == 1:
+        yield catalogs[0], rows, stored
+        return
+    stored_field(node, name)
+    starts = np.cumsum([0, *(one.catalog.rows for one in catalogs)])
+    scans = np.searchsorted(starts, stored, side="right") - 1
+    scans_of = collections.defaultdict(list)  # several members of a list may be views of one catalog
+    for number, catalog in enumerate(catalogs):
+        scans_of[catalog].append(number)
+    for catalog, numbers in scans_of.items():
+        places = np.flatnonzero(np.isin(scans, numbers))
+        yield catalog, places, stored[places] - starts[scans[places]]
+
+
+def _merged_labels(parts: list[tuple[Integers, Labels]]) -> Labels:
+    """Return the labels of all rows, from each catalog's labels and the rows that those are for."""
+    own_values = [[math.nan if value != value else value for value in part.values] for _, part in parts]
+    values = sorted({value for own in own_values for value in own}, key=columns.label_order)
+    code_of = {value: code for code, value in enumerate(values)}
+    codes, owners = [], []
+    for (places, part), own in zip(parts, own_values, strict=True):
+        codes.append(np.array([code_of[value] for value in own], np.int64)[part.codes])
+        owners.append(places[part.owners])
+    order = np.argsort(np.concatenate(owners), kind="stable")
+    return Labels(values, np.concatenate(codes)[order], np.concatenate(owners)[order])
+
+
+def _warn_if_replaced(node: Node, names: Collection[str], aspect: Aspect) -> None:
+    for name, function in node.replaced_fields(names, aspect):
+        warn_caller(
+            f"the map {function} changes the {aspect} of field {name!r}, but queries and samplers see only the stored "
+            f"{aspect}; to use the new one, write the mapped view and open that; if the stored one is meant, filter "
+            "before the map"
+        )

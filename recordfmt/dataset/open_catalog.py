@@ -1,0 +1,33 @@
+"""What all views of one call of `rf.open` share."""
+
+import functools
+from typing import TYPE_CHECKING
+
+from recordfmt.io.shard_set import ShardSet
+from recordfmt.table.catalog import Catalog
+
+if TYPE_CHECKING:
+    from recordfmt.index.indexes import Indexes
+
+
+class OpenCatalog:
+    """A catalog with the means to read it: its shards and its indexes, each opened when it is first needed."""
+
+    def __init__(self, catalog: Catalog, mmap: bool) -> None:
+        self.catalog = catalog
+        self.shards = ShardSet(catalog, mmap)
+
+    def __reduce__(self) -> tuple[type["OpenCatalog"], tuple[Catalog, bool]]:
+        return OpenCatalog, (self.catalog, self.shards.mmap)
+
+    @property
+    def memory_maps(self) -> bool:
+        """Whether any of its shards may be read through a memory map."""
+        return self.shards.mmap and not all(snapshot.is_remote for snapshot in self.catalog.snapshots)
+
+    @functools.cached_property
+    def indexes(self) -> "Indexes":
+        """The shards' SQLite indexes. Reading rows never needs them, nor imports SQLite."""
+        from recordfmt.index.indexes import Indexes
+
+        return Indexes(self.catalog)

@@ -1,0 +1,109 @@
+"""The node behind slices, `subset`, `shuffle`, `shard`, `where` and `split`: some of its child's rows."""
+
+from collections.abc import Iterator, Sequence
+
+from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.plan.request import ReadRequest
+from recordfmt.dataset.random_key import RandomKey
+from recordfmt.dataset.selectors import RowList, RowListExcerpt, RowRange, Selector, Shuffle
+from recordfmt.format.record import Batch, Record
+from recordfmt.kernel.contract import Integers
+
+
+def pick(node: Node, selector: Selector, partition: str = "") -> "Pick":
+    """Return a node of the rows that `selector` picks. `partition` names the `shard` view that it is, if any.
+
+    Picking from a pick adds a selector to it and not a node, so that no number of them overflows the stack.
+    """
+    is_shuffled, holds_row_lists = isinstance(selector, Shuffle), isinstance(selector, RowList)
+    if not isinstance(node, Pick):
+        return Pick(node, (selector,), is_shuffled, holds_row_lists, partition)
+    selectors = (selector, *node.selectors)
+    if isinstance(selector, RowRange) and isinstance(node.selectors[0], RowRange):
+        selectors = (node.selectors[0].picked_by(selector), *node.selectors[1:])
+    return Pick(
+        node.child,
+        selectors,
+        is_shuffled or node.properties.is_shuffled,
+        holds_row_lists or node.properties.holds_row_lists,
+        node.partitions + partition,
+    )
+
+
+class Pick(Node):
+    """Translates row numbers through its selectors, from the first to the last, and asks its child for the result."""
+
+    def __init__(
+        self, child: Node, selectors: tuple[Selector, ...], is_shuffled: bool, holds_row_lists: bool, partitions: str
+    ) -> None:
+        self.child, self.children, self.selectors, self.partitions = child, (child,), selectors, partitions
+        inherited = child.properties
+        self._has_random_maps = inherited.random_maps > 0
+        self.properties = inherited._replace(
+            length=len(selectors[0]),
+            is_whole=False,
+            member_lengths=None,
+            is_shuffled=is_shuffled or inherited.is_shuffled,
+            holds_row_lists=holds_row_lists or inherited.holds_row_lists,
+            partitions=inherited.partitions + partitions,
+        )
+
+    def record(self, row: int) -> Record:
+        if self._has_random_maps:
+            return super().record(row)
+        for selector in self.selectors:
+            row = selector.one(row)
+        return self.child.record(row)
+
+    def records(self, request: ReadRequest) -> list[Record]:
+        return self.child.records(self._child_request(request))
+
+    def batch(self, request: ReadRequest) -> Batch:
+        return self.child.batch(self._child_request(request))
+
+    def stream(self, request: ReadRequest) -> Iterator[Record]:
+        return self.child.stream(self._child_request(request))
+
+    def inputs(self, rows: Integers) -> Iterator[tuple[Node, Integers]]:
+        yield self.child, self._child_rows(rows)
+
+    def random_key(self, rows: Integers) -> RandomKey:
+        return self._shuffle_key(rows) or self.child.random_key(self._child_rows(rows))
+
+    def identity(self, with_maps: bool = False) -> str:
+        return self.child.identity(with_maps) + "".join(one.identity() for one in reversed(self.selectors))
+
+    def with_children(self, children: Sequence[Node]) -> Node:
+        return self._with(children[0], self.selectors)
+
+    def excerpt(self, rows: Integers) -> Node:
+        if not self.properties.holds_row_lists:
+            return self
+        selectors: list[Selector] = []
+        for selector in self.selectors:
+            selectors.append(RowListExcerpt(selector, rows) if isinstance(selector, RowList) else selector)
+            rows = selector.many(rows)
+        return self._with(self.child.excerpt(rows), tuple(selectors))
+
+    def _with(self, child: Node, selectors: tuple[Selector, ...]) -> "Pick":
+        return Pick(child, selectors, self.properties.is_shuffled, self.properties.holds_row_lists, self.partitions)
+
+    def _child_rows(self, rows: Integers) -> Integers:
+        for selector in self.selectors:
+            rows = selector.many(rows)
+        return rows
+
+    def _child_request(self, request: ReadRequest) -> ReadRequest:
+        rows = request.rows
+        key = (request.random_key or self._shuffle_key(rows)) if self._has_random_maps else None
+        for selector in self.selectors:  # as `_child_rows`, since a second call shows in the time of a small batch
+            rows = selector.many(rows)
+        return ReadRequest(rows, key, request.prefetched, request.image_ledger)
+
+    def _shuffle_key(self, rows: Integers) -> RandomKey | None:
+        """Return the key that the latest `Dataset.shuffle` here gives these rows, if there is one."""
+        for selector in self.selectors:
+            if isinstance(selector, Shuffle) and selector.purpose == "shuffle":
+                return RandomKey(selector.seed, selector.epoch, rows, selector.partitions)
+            rows = selector.many(rows)
+        return None

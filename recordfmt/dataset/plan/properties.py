@@ -1,0 +1,53 @@
+"""What is known of a plan node's rows without reading any."""
+
+from typing import NamedTuple
+
+from recordfmt.dataset.open_catalog import OpenCatalog
+from recordfmt.schema import Schema
+from recordfmt.table.snapshot import Snapshot
+
+
+class WindowSettings(NamedTuple):
+    """The arguments of one call of `Dataset.windows`."""
+
+    size: int
+    stride: int
+    by: str | None
+
+
+class Properties(NamedTuple):
+    """The facts about a node's rows. A node takes its child's, and replaces those that it changes.
+
+    Whatever a guard, a sampler or an adapter must know about a view belongs here, so that no node can forget it.
+    There are no defaults, so that a new property has to be worked out for a list of datasets too.
+    """
+
+    length: int
+    schema: Schema | None  # None after a map that was given none
+    # The data behind the rows, one for each scan. Stored rows are numbered through these, end to end.
+    catalogs: tuple[OpenCatalog, ...]
+    images: str | None  # the form of images, as in `rf.open`; None where a map decides it, or members differ
+    rgb_fields: tuple[str, ...]  # the fields whose column in a batch is a Ragged of RGB images
+    is_whole: bool  # whether row i comes from stored row i, for all stored rows
+    member_lengths: tuple[int, ...] | None  # of the datasets laid end to end here, while all are still whole
+    is_mapped: bool  # whether a user's function has made the records
+    random_maps: int  # how many of those functions take a random generator
+    is_shuffled: bool
+    partitions: str  # the `shard` views on the way here, such as "/0 of 8"; random keys include this text
+    windows: tuple[WindowSettings, ...]
+    holds_row_lists: bool  # whether the plan holds arrays of row numbers, which make its pickle large
+
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        """The versions of stored datasets that the rows come from."""
+        return [snapshot for one in self.catalogs for snapshot in one.catalog.snapshots]
+
+    @property
+    def stored_length(self) -> int:
+        """The number of stored rows, in all catalogs."""
+        return sum(one.catalog.rows for one in self.catalogs)
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether any of the data is at a URL."""
+        return any(one.catalog.is_remote for one in self.catalogs)

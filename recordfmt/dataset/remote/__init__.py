@@ -1,1 +1,0 @@
-"""Reading rows by ranges of bytes, from an object store or a web server."""

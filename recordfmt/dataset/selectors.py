@@ -1,0 +1,132 @@
+"""The ways in which a view picks its rows: by a range, from a list, or in a shuffled order."""
+
+import functools
+import hashlib
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordfmt.format.order import permutation
+from recordfmt.kernel.contract import Integers
+
+
+class Selector(Protocol):
+    """A function from a view's positions, which are known to be in range, to the rows that they stand for."""
+
+    def __len__(self) -> int:
+        """Return the number of positions."""
+
+    def one(self, position: int) -> int:
+        """Return the row at one position."""
+
+    def many(self, positions: Integers) -> Integers:
+        """Return the row at each position."""
+
+    def identity(self) -> str:
+        """Return this selector's part of `Node.identity`. Saved loader states depend on it, so it never changes."""
+
+
+class RowRange:
+    """Evenly spaced rows, as a slice picks them."""
+
+    def __init__(self, rows: range) -> None:
+        if len(rows) == 0:  # equal ranges are spelled alike, so that they have one identity
+            rows = range(0)
+        elif len(rows) == 1:
+            rows = range(rows.start, rows.start + 1)
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def one(self, position: int) -> int:
+        return self._rows[position]
+
+    def many(self, positions: Integers) -> Integers:
+        return positions * self._rows.step + self._rows.start
+
+    def identity(self) -> str:
+        return f".subset({self._rows})"
+
+    def picked_by(self, other: "RowRange") -> "RowRange":
+        """Return the one range that picks what `other` picks from this one."""
+        first, step = self._rows.start + other._rows.start * self._rows.step, self._rows.step * other._rows.step
+        return RowRange(range(first, first + len(other) * step, step))
+
+
+class RowList:
+    """Rows that are listed one by one."""
+
+    def __init__(self, rows: Integers) -> None:
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def one(self, position: int) -> int:
+        return self._rows.item(position)
+
+    def many(self, positions: Integers) -> Integers:
+        return self._rows[positions]
+
+    def identity(self) -> str:
+        return f".subset(<{len(self)} rows {self._digest}>)"
+
+    @functools.cached_property
+    def _digest(self) -> str:
+        return array_digest(self._rows)
+
+
+class RowListExcerpt:
+    """A `RowList` that has kept only the rows at some positions, and must not be asked for any other."""
+
+    def __init__(self, whole: RowList, positions: Integers) -> None:
+        positions = np.unique(positions)
+        self._length, self._identity, self._rows = len(whole), whole.identity(), whole.many(positions)
+        self._first = int(positions[0])
+        is_one_run = positions[-1] - self._first + 1 == len(positions)
+        self._positions = None if is_one_run else positions
+
+    def __len__(self) -> int:
+        return self._length
+
+    def one(self, position: int) -> int:
+        return int(self.many(np.array([position]))[0])
+
+    def many(self, positions: Integers) -> Integers:
+        if self._positions is None:
+            return self._rows[positions - self._first]
+        return self._rows[np.searchsorted(self._positions, positions)]
+
+    def identity(self) -> str:
+        return self._identity
+
+
+class Shuffle:
+    """All rows, in the order of spec/order.md. `purpose` is "shuffle", or "split" for the order behind a split."""
+
+    def __init__(self, length: int, seed: int, epoch: int, purpose: str = "shuffle", partitions: str = "") -> None:
+        self._length, self.seed, self.epoch, self.purpose = length, seed, epoch, purpose
+        self.partitions = partitions  # those of the rows that are shuffled, for random keys
+        self._permutation = permutation(length, seed, epoch, purpose)
+
+    def __reduce__(self) -> tuple[type["Shuffle"], tuple[int, int, int, str, str]]:
+        return Shuffle, (self._length, self.seed, self.epoch, self.purpose, self.partitions)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def one(self, position: int) -> int:
+        return self._permutation.one(position)
+
+    def many(self, positions: Integers) -> Integers:
+        return self._permutation.many(positions)
+
+    def identity(self) -> str:
+        return f".{self.purpose}(seed={self.seed}, epoch={self.epoch})"
+
+
+def array_digest(array: NDArray[Any]) -> str:
+    """Return a short hash of an array's bytes, which stands for it in an identity."""
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()[:16]

@@ -1,0 +1,69 @@
+"""The reader of a shard on a local disk or a mount."""
+
+from recordfmt import kernel
+from recordfmt.format.shard import TRAILER_SIZE, Header, Trailer, read_offsets
+from recordfmt.io.reader import ShardReader
+from recordfmt.storage import Folder, InputFile
+from recordfmt.storage.open_files import OPEN_FILES
+from recordfmt.table.snapshot import Fragment
+
+
+class LocalShardReader(ShardReader):
+    """A local shard, which the kernel reads by itself once it is attached: from a memory map, or with `pread`.
+
+    A memory map holds no descriptor. Any other shard's file is kept in `OPEN_FILES`, which may close it at any time.
+    """
+
+    def __init__(self, fragment: Fragment, owner: int, shard: int) -> None:
+        super().__init__(fragment)
+        self._owner, self._shard = owner, shard  # together, its key in OPEN_FILES
+        self.is_attached = False
+        self.is_memory_mapped = False
+
+    def attach(self, shards: kernel.Shards, mmap: bool) -> None:
+        """Open the shard and hand it to the kernel: as a memory map if `mmap` and the process can afford one."""
+        file = self._open()
+        buffer = file.map() if mmap else None
+        if buffer is None:
+            self._lend(shards, OPEN_FILES.put(self._owner, self._shard, file))
+        else:
+            file.close()
+            shards.attach(self._shard, buffer, self.trailer.table)
+        self.is_memory_mapped = buffer is not None
+        self.is_attached = True
+
+    def keep_open(self, shards: kernel.Shards) -> None:
+        """Lend the kernel an open file again, so that it need not open the path for each call."""
+        self._lend(shards, self._file())
+
+    def readahead_ends(self, header_size: int) -> None:
+        """Ask the operating system to start fetching the header and trailer, which opening the shard will read."""
+        folder, entry = self.fragment.folder, self.fragment.entry
+        assert isinstance(folder, Folder)
+        folder.readahead(entry.path, (0, header_size), (entry.bytes - TRAILER_SIZE, TRAILER_SIZE))
+
+    def read(self, start: int, end: int) -> bytes:
+        return self._file().read(start, end - start)
+
+    def record(self, shard_row: int, max_bytes: int) -> bytes:
+        """Return at most the first `max_bytes` of a record. This is slower than the kernel, but a failure says why."""
+        start, end = read_offsets(self._file(), self.trailer, shard_row, 1).tolist()
+        return self.read(start, min(end, start + max_bytes))
+
+    def _read_ends(self) -> tuple[Header, Trailer]:
+        self._open().close()
+        return self.header, self.trailer
+
+    def _open(self) -> InputFile:
+        file, header, trailer = self.fragment.open_shard()
+        assert isinstance(file, InputFile)
+        self._ends = header, trailer
+        return file
+
+    def _file(self) -> InputFile:
+        return OPEN_FILES.get(self._owner, self._shard) or OPEN_FILES.put(self._owner, self._shard, self._open())
+
+    def _lend(self, shards: kernel.Shards, file: InputFile) -> None:
+        # The trailer holds the shard's id, by which the kernel knows the file again if it has to open the path.
+        trailer = file.read(file.size - TRAILER_SIZE, TRAILER_SIZE)
+        shards.attach_file(self._shard, file, self.trailer.table, trailer.ljust(TRAILER_SIZE))
