@@ -79,7 +79,7 @@ def _parse_pairs(text: str) -> dict[str, str]:
 @click.option("--skip-bad", is_flag=True, help="Leave bad rows out, and list them on standard error.")
 @click.option("--label-map", metavar="FILE", help="Images: where their labels come from, if not from their folders.")
 @click.option("--encoding", default="utf-8", show_default=True, help="CSV and JSON Lines: such as cp1252 or utf-16.")
-@click.option("--delimiter", metavar="CHAR", help=r"CSV: what parts the cells; \t is a tab. Sniffed if left out.")
+@click.option("--delimiter", metavar="CHAR", help=r"CSV: what separates cells; \t is a tab. Sniffed if left out.")
 @click.option("--quote", metavar="CHAR", help="CSV: what encloses a cell; '' is nothing. Sniffed if left out.")
 @click.option("--header/--no-header", default=None, help="CSV: whether the first row names the columns.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark. The other groups thousands.")
