@@ -7,7 +7,7 @@ The last three make up the footer.
 
 import functools
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -16,11 +16,10 @@ import numpy as np
 
 from recordfmt import kernel, limits
 from recordfmt.errors import CorruptError, SchemaError
-from recordfmt.format.codecs import Decompressor
 from recordfmt.format.index import check_index
-from recordfmt.format.record import RecordReader
+from recordfmt.format.record import Decompressor, RecordReader
 from recordfmt.format.versions import VERSION, check_requires, check_version
-from recordfmt.kernel.contract import Bytes, Integers
+from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field, Schema
 
 MAGIC = b"\x89REC\r\n\x1a\n"
@@ -33,8 +32,6 @@ _CHECKSUM_SIZE = 4
 _HEADER_PREFIX = struct.Struct("<8sII")  # magic, version, the body's length
 _TRAILER_START = struct.Struct("<QQII")
 _TRAILER = struct.Struct("<QQII32sI4s")
-_RUN_ROWS = 4096
-_RUN_BYTES = 4 << 20
 
 
 class ShardBytes(Protocol):
@@ -90,20 +87,20 @@ class Trailer(NamedTuple):
     """The last bytes of a shard, which say where its other parts lie and identify its content."""
 
     rows: int
-    table: int  # where the offset table starts, and so where the records end
+    table_offset: int  # where the offset table starts, and so where the records end
     header_size: int
     table_crc: int
     id: str
 
     @property
-    def header_copy(self) -> int:
+    def header_copy_offset(self) -> int:
         """Where the copy of the header starts, and so where the offset table ends."""
-        return self.table + OFFSET_SIZE * (self.rows + 1)
+        return self.table_offset + OFFSET_SIZE * (self.rows + 1)
 
     @property
     def file_size(self) -> int:
         """The size that the whole shard should have."""
-        return self.header_copy + self.header_size + TRAILER_SIZE
+        return self.header_copy_offset + self.header_size + TRAILER_SIZE
 
 
 def pack_offsets(offsets: Integers) -> bytes:
@@ -161,7 +158,7 @@ def read_trailer(file: ShardBytes) -> Trailer:
         raise _damaged(file, "it is cut short, or its trailer is damaged")
     if trailer.file_size != file.size:
         raise _damaged(file, f"it has {file.size:,} bytes where its trailer says {trailer.file_size:,}")
-    if trailer.table < trailer.header_size or trailer.rows > limits.SHARD_ROWS:
+    if trailer.table_offset < trailer.header_size or trailer.rows > limits.SHARD_ROWS:
         raise _damaged(file, "its trailer is malformed")
     return trailer
 
@@ -178,7 +175,7 @@ def read_ends(file: ShardBytes) -> tuple[Header, Trailer]:
 def read_offsets(file: ShardBytes, trailer: Trailer, first_row: int, count: int) -> Integers:
     """Return where each of `count` consecutive records starts, and then where the last one ends."""
     size = OFFSET_SIZE * (count + 1)
-    return parse_offsets(file.read(trailer.table + OFFSET_SIZE * first_row, size).ljust(size, b"\0"), trailer)
+    return parse_offsets(file.read(trailer.table_offset + OFFSET_SIZE * first_row, size).ljust(size, b"\0"), trailer)
 
 
 def parse_offsets(data: bytes | memoryview, trailer: Trailer) -> Integers:
@@ -186,7 +183,7 @@ def parse_offsets(data: bytes | memoryview, trailer: Trailer) -> Integers:
 
     A damaged one that points past the records is brought back to their end. The record's own checks then refuse it.
     """
-    return np.asarray(np.minimum(np.frombuffer(data, "<u8"), np.uint64(trailer.table)), np.int64)
+    return np.asarray(np.minimum(np.frombuffer(data, "<u8"), np.uint64(trailer.table_offset)), np.int64)
 
 
 @functools.lru_cache(16)  # a dataset's shards mostly have one header, and then share its dictionaries
@@ -207,25 +204,3 @@ def _checksum(data: bytes) -> bytes:
 
 def _damaged(file: ShardBytes, problem: str) -> CorruptError:
     return CorruptError(f"{file.path}: {problem}", shard=str(file.path))
-
-
-def runs(file: ShardBytes, trailer: Trailer) -> Iterator[tuple[int, Integers]]:
-    """Yield all of a shard's records as runs."""
-    for first_row in range(0, trailer.rows, _RUN_ROWS):
-        count = min(_RUN_ROWS, trailer.rows - first_row)
-        yield from split_run(first_row, read_offsets(file, trailer, first_row, count))
-
-
-def split_run(first_row: int, offsets: Integers) -> Iterator[tuple[int, Integers]]:
-    """Yield any number of consecutive records as runs. A record that is larger than a run is one by itself."""
-    while len(offsets) > 1:
-        fitting = int(np.searchsorted(offsets[: _RUN_ROWS + 1], offsets[0] + _RUN_BYTES)) - 1
-        count = max(fitting, 1)
-        yield first_row, offsets[: count + 1]
-        first_row, offsets = first_row + count, offsets[count:]
-
-
-def read_run(file: ShardBytes, offsets: Integers) -> tuple[Bytes, Integers]:
-    """Return the bytes of a run, and its records' bounds within them."""
-    data = file.read(int(offsets[0]), int(offsets[-1] - offsets[0]))
-    return np.frombuffer(data, np.uint8), offsets - offsets[0]

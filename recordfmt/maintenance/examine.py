@@ -16,12 +16,10 @@ from recordfmt.format.shard import (
     Header,
     Trailer,
     read_header,
-    read_run,
     read_trailer,
-    runs,
-    split_run,
     stated_trailer,
 )
+from recordfmt.io.runs import read_run, runs, split_run
 from recordfmt.kernel.contract import Bytes, Integers
 from recordfmt.maintenance.problems import DamagedRows
 from recordfmt.maintenance.scan import RecordScanner, find_all
@@ -91,7 +89,7 @@ class ShardExaminer:
             if not self._table_is_intact:
                 self.problems.append("its offset table fails its checksum")
             if self._records_start is not None:
-                copy = file.read(trailer.header_copy, trailer.header_size)
+                copy = file.read(trailer.header_copy_offset, trailer.header_size)
                 if copy != file.read(0, self._records_start):
                     self.problems.append("the copy of its header is damaged")
             if file.sha256(file.size - UNHASHED_SIZE) != trailer.id:
@@ -149,7 +147,7 @@ class ShardExaminer:
         if self._trailer is None:
             return False
         crc = 0
-        for chunk in self._file.chunks(self._trailer.table, self._trailer.header_copy):
+        for chunk in self._file.chunks(self._trailer.table_offset, self._trailer.header_copy_offset):
             crc = kernel.crc32c(chunk, crc)
         return crc == self._trailer.table_crc
 

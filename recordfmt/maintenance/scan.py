@@ -3,23 +3,16 @@
 import struct
 from array import array
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from recordfmt import kernel
-from recordfmt.format.record import layout_of
+from recordfmt.format.record.layout import Head, HeadParser
 from recordfmt.format.shard import OFFSET_SIZE, TRAILER_SIZE
 from recordfmt.kernel.contract import SYNC, Integers
 from recordfmt.schema import Schema
 from recordfmt.storage import Readable
 
 _WINDOW = 1 << 16
-
-
-class Head(NamedTuple):
-    row: int
-    length: int
 
 
 def find_all(file: Readable, pattern: bytes, start: int) -> Iterator[int]:
@@ -39,7 +32,7 @@ class RecordScanner:
 
     def __init__(self, file: Readable, schema: Schema) -> None:
         self._file = file
-        self._head_sizes = {width: layout_of(schema).head_size(width) for width in (2, 4, 8)}
+        self._heads = HeadParser(schema)
 
     def chains(
         self, start: int | None, max_rows: int, is_intact: Callable[[int, Integers], bool]
@@ -68,12 +61,7 @@ class RecordScanner:
             search_from = end if is_intact(last_row, offsets[-2:]) else last_start + 1
 
     def _head_at(self, offset: int) -> Head | None:
-        data = self._file.read(offset, self._head_sizes[8])
-        size = self._head_sizes.get(data[3]) if len(data) > 3 and data.startswith(SYNC) else None
-        if size is None or kernel.crc32c(data[: size - 4]).to_bytes(4, "little") != data[size - 4 : size]:
-            return None
-        length = int.from_bytes(data[8 : 8 + data[3]], "little")
-        return Head(int.from_bytes(data[4:8], "little"), length) if length >= size else None
+        return self._heads.parse(self._file.read(offset, self._heads.max_size))
 
     def _next_head(self, start: int) -> tuple[int, int] | None:
         """Return the offset and row of the first intact head from `start` on."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from recordfmt.format.encoding import make_encoder
+from recordfmt.format.record.encoder import make_encoder
 from recordfmt.kernel.contract import ZSTD, ZSTD_MAGIC, ZSTD_PLANES, Bytes, Integers
 from recordfmt.runtime.budget import COMPRESSION_THREADS
 from recordfmt.schema import Field, Schema

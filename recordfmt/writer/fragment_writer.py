@@ -1,8 +1,8 @@
 """Writing the files of one fragment: a shard and its index."""
 
-from recordfmt.format.encoding import make_encoder
 from recordfmt.format.index import IndexLayout
 from recordfmt.format.record import spans_of
+from recordfmt.format.record.encoder import make_encoder
 from recordfmt.format.shard import Header
 from recordfmt.index.builder import IndexBuilder, build_index
 from recordfmt.kernel.contract import Bytes, Integers

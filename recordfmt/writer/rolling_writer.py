@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from recordfmt.format.encoding import make_encoder
+from recordfmt.format.record.encoder import make_encoder
 from recordfmt.format.shard import OFFSET_SIZE, Header
 from recordfmt.kernel.contract import Bytes, Integers
 from recordfmt.table.transaction import Transaction

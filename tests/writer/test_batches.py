@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support.strategies import datasets
 
 import recordfmt as rf
-from recordfmt.format.encoding import make_encoder
+from recordfmt.format.record.encoder import make_encoder
 from recordfmt.kernel.contract import Column
 from recordfmt.ragged import join_rows
 from recordfmt.schema import Schema

@@ -1,0 +1,54 @@
+"""Turning users' values into records' bytes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from recordfmt import kernel
+from recordfmt.format.record.layout import slots_of
+from recordfmt.kernel.contract import RAW, Converter, EncodedValue
+from recordfmt.schema import Field, Schema
+from recordfmt.schema.conform import check_null, refused
+from recordfmt.schema.content import content_packer, scalar_packer
+from recordfmt.schema.refusal import Refusal
+
+
+def make_encoder(schema: Schema, *, rounding: bool = True) -> kernel.Encoder:
+    """Return an encoder of a schema's records, which leaves their values uncompressed.
+
+    It refuses a value with a SchemaError that names the field. The caller knows the row, and adds it.
+
+    Args:
+        schema: The records' fields.
+        rounding: Whether a float may be rounded to fit a narrower type.
+    """
+    converters = [_converter(field, rounding) for field in schema]
+    direct = [_can_store_directly(field, rounding) for field in schema]
+    return kernel.Encoder(slots_of(schema), converters, direct)
+
+
+def _can_store_directly(field: Field, rounding: bool) -> bool:
+    """Return whether the kernel may store a value of just the right type without calling the field's converter."""
+    if field.is_scalar and field.type == "float32":
+        return rounding  # the kernel would round a Python float to fit
+    return field.is_numeric or (field.type in ("string", "bytes") and not field.shape)
+
+
+def _converter(field: Field, rounding: bool) -> Converter:
+    """Return the function that checks any value of a field and encodes it."""
+    is_scalar = field.is_scalar
+    pack: Callable[[object], Any] = scalar_packer(field, rounding) if is_scalar else content_packer(field, rounding)
+
+    def convert(value: object) -> bytes | EncodedValue | None:
+        try:
+            if value is None:
+                check_null(field)
+                return None
+            if is_scalar:
+                scalar: bytes = pack(value)
+                return scalar
+            content, extents = pack(value)
+            return RAW, content, extents
+        except Refusal as refusal:
+            raise refused(field, refusal) from None
+
+    return convert
