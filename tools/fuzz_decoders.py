@@ -13,9 +13,8 @@ from typing import Any
 import atheris
 import numpy as np
 
-from recordfmt.format.codecs import Decompressor
-from recordfmt.format.encoding import make_encoder
-from recordfmt.format.record import layout_of, slots_of
+from recordfmt.format.record import Decompressor, layout_of, slots_of
+from recordfmt.format.record.encoder import make_encoder
 from recordfmt.kernel import native, twin
 from recordfmt.kernel.contract import SYNC, Damage
 from recordfmt.schema import Schema

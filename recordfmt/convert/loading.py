@@ -6,7 +6,7 @@ from typing import NamedTuple
 from recordfmt.convert.outcome import Conversion, Skipped
 from recordfmt.convert.source import BadInput, Item, Record, Source
 from recordfmt.errors import SchemaError
-from recordfmt.format.encoding import make_encoder
+from recordfmt.format.record.encoder import make_encoder
 from recordfmt.runtime.ahead import map_ahead
 from recordfmt.schema import Schema
 from recordfmt.schema.conform import in_schema_order

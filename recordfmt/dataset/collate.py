@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from recordfmt.errors import SchemaError
-from recordfmt.format.record import Batch, masked, picture_column
+from recordfmt.format.record import Batch, image_column, masked
 from recordfmt.kernel.contract import Integers
 from recordfmt.ragged import Ragged, join_rows
 from recordfmt.schema import Field, Schema
@@ -21,7 +21,7 @@ def by_schema(schema: Schema, records: Sequence[Mapping[str, Any]], rgb_fields: 
     batch = {}
     for field in schema:
         values = [record[field.name] for record in records]
-        batch[field.name] = picture_column(field, values) if field.name in rgb_fields else _column(field, values)
+        batch[field.name] = image_column(field, values) if field.name in rgb_fields else _column(field, values)
     return batch
 
 
@@ -107,7 +107,7 @@ def with_rgb_fields(schema: Schema, batch: Batch, rgb_fields: Collection[str]) -
     for field in schema:
         column = batch[field.name]
         if field.name in rgb_fields and not isinstance(column, Ragged):
-            batch[field.name] = picture_column(field, [_rgb_array(field, image) for image in column])
+            batch[field.name] = image_column(field, [_rgb_array(field, image) for image in column])
         elif field.type == "image" and field.name not in rgb_fields:
             batch[field.name] = list(column)
     return batch

@@ -15,8 +15,9 @@ from recordfmt import kernel
 from recordfmt.errors import StorageError
 from recordfmt.format.index import IndexLayout, large_integer, quote
 from recordfmt.format.record import Unreadable, spans_of
-from recordfmt.format.shard import Header, read_run, runs
+from recordfmt.format.shard import Header
 from recordfmt.index import sqlite_pages
+from recordfmt.io.runs import read_run, runs
 from recordfmt.kernel.contract import Integers
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Field

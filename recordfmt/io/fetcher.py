@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfmt.errors import CorruptError
-from recordfmt.format.codecs import Decompressor
+from recordfmt.format.record import Decompressor
 from recordfmt.format.shard import parse_offsets
 from recordfmt.io.projection import Projection
 from recordfmt.io.ranges import MAX_GAP, fetch_ranges
@@ -117,8 +117,8 @@ class RangeFetcher:
         missing, ranges = [key for key in keys if key not in found], []
         for shard, number in missing:
             trailer = self._readers[shard].trailer
-            start = trailer.table + 8 * _PAGE_ROWS * number
-            ranges.append((shard, start, min(start + 8 * (_PAGE_ROWS + 1), trailer.header_copy)))
+            start = trailer.table_offset + 8 * _PAGE_ROWS * number
+            ranges.append((shard, start, min(start + 8 * (_PAGE_ROWS + 1), trailer.header_copy_offset)))
         if missing:
             shards, starts, ends = np.array(ranges, np.int64).T
             pieces = fetch_ranges(self._reader, shards, starts, ends, fresh, background)

@@ -28,7 +28,7 @@ class LocalShardReader(ShardReader):
             self._lend(shards, OPEN_FILES.put(self._owner, self._shard, file))
         else:
             file.close()
-            shards.attach(self._shard, buffer, self.trailer.table)
+            shards.attach(self._shard, buffer, self.trailer.table_offset)
         self.is_memory_mapped = buffer is not None
         self.is_attached = True
 
@@ -66,4 +66,4 @@ class LocalShardReader(ShardReader):
     def _lend(self, shards: kernel.Shards, file: InputFile) -> None:
         # The trailer holds the shard's id, by which the kernel knows the file again if it has to open the path.
         trailer = file.read(file.size - TRAILER_SIZE, TRAILER_SIZE)
-        shards.attach_file(self._shard, file, self.trailer.table, trailer.ljust(TRAILER_SIZE))
+        shards.attach_file(self._shard, file, self.trailer.table_offset, trailer.ljust(TRAILER_SIZE))

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from recordfmt import kernel
-from recordfmt.format.codecs import Decompressor
-from recordfmt.format.record import RecordReader, Unreadable, layout_of
+from recordfmt.format.record import Decompressor, RecordReader, Unreadable, layout_of
 from recordfmt.io.reader import Buffer
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Schema

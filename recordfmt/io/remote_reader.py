@@ -33,14 +33,14 @@ class RemoteShardReader(ShardReader):
         file = _FileWithTail(self, tail_start, fresh)
         try:
             trailer = read_trailer(file)
-            header, _ = read_header(file, 0 if fresh else trailer.header_copy)
+            header, _ = read_header(file, 0 if fresh else trailer.header_copy_offset)
             self.fragment.check_shard(header, trailer)
         except CorruptError as error:
             if not fresh:
                 return self.open(fresh=True)
             raise self.fragment.explain(error) from None
         self._ends = header, trailer
-        return file.read(trailer.table, table_size) if trailer.table >= tail_start else b""
+        return file.read(trailer.table_offset, table_size) if trailer.table_offset >= tail_start else b""
 
     def read(self, start: int, end: int, fresh: bool = False) -> Buffer:
         if start >= end:

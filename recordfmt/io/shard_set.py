@@ -11,8 +11,7 @@ import numpy as np
 
 from recordfmt import kernel
 from recordfmt.errors import CorruptError, Error
-from recordfmt.format.codecs import Decompressor
-from recordfmt.format.record import Unreadable, layout_of
+from recordfmt.format.record import Decompressor, Unreadable, layout_of
 from recordfmt.io.local_reader import LocalShardReader
 from recordfmt.io.reader import Buffer, ShardReader, error_at_row
 from recordfmt.kernel.contract import EVERYTHING, Integers

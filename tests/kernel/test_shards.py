@@ -7,8 +7,7 @@ import pytest
 import support
 from support import SCHEMA, assert_same, record
 
-from recordfmt.format.codecs import Decompressor
-from recordfmt.format.record import layout_of, slots_of
+from recordfmt.format.record import Decompressor, layout_of, slots_of
 from recordfmt.format.shard import TRAILER_SIZE, read_trailer
 from recordfmt.kernel import native, twin
 from recordfmt.kernel.contract import EVERYTHING, Damage
@@ -28,7 +27,7 @@ class Opened:
         self.shards = module.Shards(np.arange(0, ROWS + 1, SHARD_ROWS))
         for number, path in enumerate(support.shards(folder)):
             file, way = InputFile(path), ways[number % len(ways)]
-            table = read_trailer(file).table
+            table = read_trailer(file).table_offset
             if way == "memory":
                 self.shards.attach(number, file.map(), table)
             elif way != "absent":
@@ -104,7 +103,7 @@ def test_a_file_that_is_no_longer_the_same_is_not_read(module, stored, harm):
 
 def test_an_open_file_cut_at_every_length(module, stored):
     opened, path = Opened(module, stored, "open"), support.shards(stored)[0]
-    needed = read_trailer(opened.files[0]).header_copy
+    needed = read_trailer(opened.files[0]).header_copy_offset
     for size in range(path.stat().st_size, -1, -1):
         os.truncate(path, size)
         assert_same(opened.read([4, 0, 2]), [record(4), record(0), record(2)] if size >= needed else None)
@@ -113,7 +112,7 @@ def test_an_open_file_cut_at_every_length(module, stored):
 @pytest.mark.parametrize("way", ["memory", "open"])
 def test_a_wrong_offset_spoils_only_the_rows_beside_it(module, stored, way):
     path = support.shards(stored)[0]
-    original, table = path.read_bytes(), read_trailer(InputFile(path)).table
+    original, table = path.read_bytes(), read_trailer(InputFile(path)).table_offset
     first = int.from_bytes(original[table : table + 8], "little")
     for offset in (0, first, first + 1, table - 1, table, table + 1, 2**60, 2**63, 2**64 - 1):
         path.write_bytes(original[: table + 16] + offset.to_bytes(8, "little") + original[table + 24 :])

@@ -11,9 +11,8 @@ from support.strategies import datasets
 
 from recordfmt import kernel
 from recordfmt.errors import SchemaError
-from recordfmt.format.codecs import Decompressor
-from recordfmt.format.encoding import make_encoder
-from recordfmt.format.record import layout_of, slots_of
+from recordfmt.format.record import Decompressor, layout_of, slots_of
+from recordfmt.format.record.encoder import make_encoder
 from recordfmt.kernel import native, twin
 from recordfmt.kernel.contract import Damage, Fault
 from recordfmt.schema import Schema

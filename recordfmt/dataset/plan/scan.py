@@ -39,7 +39,7 @@ class Scan(Node):
             schema=schema,
             catalogs=(opened,),
             images=images,
-            rgb_fields=tuple(field.name for field in self.reader.pictures),
+            rgb_fields=tuple(field.name for field in self.reader.rgb_fields),
             is_whole=True,
             member_lengths=tuple(snapshot.manifest.rows for snapshot in opened.catalog.snapshots),
             is_mapped=False,
