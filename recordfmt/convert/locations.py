@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from recordfmt.errors import ArgumentError, ExistsError, NotFoundError, UnfinishedError
 from recordfmt.format.manifest import Manifest
-from recordfmt.storage import AnyFolder, Folder, LocalPath, is_within, locate
+from recordfmt.storage import AnyFolder, Folder, LocalPath, is_within, resolve_path
 from recordfmt.table.files import read_journal, read_manifest
 from recordfmt.table.transaction import MODES
 
@@ -31,7 +31,7 @@ def local_path(location: LocalPath) -> Path:
 
     Links are not resolved, because in a download cache only the link has the name that tells a file's format.
     """
-    locate(location)
+    resolve_path(location)
     return Path(os.path.expanduser(location))
 
 

@@ -12,7 +12,7 @@ from recordfmt.dataset.plan.scan import Scan
 from recordfmt.errors import ArgumentError
 from recordfmt.schema.classes import class_difference
 from recordfmt.schema.images import MODES
-from recordfmt.storage import AnyFolder, LocalPath, Location, RemoteFolder, StorageOptions, folder_at, locate
+from recordfmt.storage import AnyFolder, LocalPath, Location, RemoteFolder, StorageOptions, folder_at, resolve_path
 from recordfmt.table.catalog import Catalog
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.snapshot import check_same_schema
@@ -67,4 +67,4 @@ def _with_cache(folder: AnyFolder, cache: LocalPath | None, limit: int) -> AnyFo
         return folder
     from recordfmt.storage.remote.cache import Cache
 
-    return dataclasses.replace(folder, cache=Cache(locate(cache), limit))
+    return dataclasses.replace(folder, cache=Cache(resolve_path(cache), limit))

@@ -23,7 +23,7 @@ class LocalShardReader(ShardReader):
     def attach(self, shards: kernel.Shards, mmap: bool) -> None:
         """Open the shard and hand it to the kernel: as a memory map if `mmap` and the process can afford one."""
         file = self._open()
-        buffer = file.map() if mmap else None
+        buffer = file.memory_map() if mmap else None
         if buffer is None:
             self._lend(shards, OPEN_FILES.put(self._owner, self._shard, file))
         else:

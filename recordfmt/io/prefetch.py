@@ -19,14 +19,14 @@ from recordfmt.io.prefetched import Key, PendingFetch, PrefetchedRecords
 from recordfmt.io.ranges import MAX_GAP, MAX_REQUEST, cut_long_runs
 from recordfmt.io.reader import Buffer
 from recordfmt.kernel.contract import Integers
-from recordfmt.runtime.executor import new_pool
+from recordfmt.runtime.budget import PREFETCHES, REQUESTS
+from recordfmt.runtime.executor import Executor
 
 T = TypeVar("T")
 _GROUPS_IN_BUDGET = 32
 _MIN_ROW_BYTES = 1024  # Python's objects for a row take a good part of this
 _MIN_READ_BYTES = 16 << 10  # so that planning for tiny batches ends soon
 _FIRST_READ_FACTOR = 4  # the first read fetches at most this many times its own rows
-_FETCHES_AT_ONCE = 8
 
 
 class RemoteRows(NamedTuple):
@@ -148,8 +148,8 @@ class _Pools:
     """The threads of one prefetching loop. Fetches locate their rows in turn, so no two ask for the same offsets."""
 
     def __init__(self) -> None:
-        self._requests, self._locating = new_pool("ahead"), new_pool("ahead", 1)
-        self._fetching = new_pool("ahead", _FETCHES_AT_ONCE)
+        self._requests, self._locating = Executor("ahead", REQUESTS), Executor("ahead", 1)
+        self._fetching = Executor("ahead", PREFETCHES)
 
     def fetch(self, fetcher: RangeFetcher, rows: Integers, names: tuple[str, ...]) -> Future[dict[int, Buffer]]:
         requests = self._requests

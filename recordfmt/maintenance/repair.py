@@ -72,7 +72,7 @@ def _settings_from_headers(inventory: Inventory) -> Manifest:
     """Return a manifest with the schema that the shards agree on, for a dataset that has lost its own."""
     headers = {}
     for shard in inventory.shards:
-        with contextlib.suppress(NotFoundError), inventory.folder.open_failing(shard.name) as file:
+        with contextlib.suppress(NotFoundError), inventory.folder.open_for_salvage(shard.name) as file:
             if header := ShardExaminer(file).header:
                 headers[shard.name] = header
     if not headers:
@@ -154,7 +154,7 @@ class _Salvager:
 
     def _stated_id(self, name: str) -> str | None:
         """Return the id in a file's trailer, or None if there is no such file."""
-        with contextlib.suppress(NotFoundError), self._folder.open_failing(name) as file:
+        with contextlib.suppress(NotFoundError), self._folder.open_for_salvage(name) as file:
             trailer = stated_trailer(file)
             return trailer.id if trailer else _UNKNOWN_ID
         return None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from recordfmt.errors import ArgumentError
-from recordfmt.storage import Folder, LocalPath, locate
+from recordfmt.storage import Folder, LocalPath, resolve_path
 from recordfmt.table.files import read_manifest
 
 METADATA_KEY = "mindrecord"
@@ -27,7 +27,7 @@ def _member_of(path: Path) -> tuple[Path, int] | None:
 
 
 def dataset_of(name: LocalPath) -> Path:
-    path = locate(name)
+    path = resolve_path(name)
     member = _member_of(path)
     return member[0] if member else path
 
@@ -36,7 +36,7 @@ def datasets_of(names: LocalPath | Sequence[LocalPath]) -> list[Path]:
     """One numbered name stands for all. A list means just its files, which exist here only together."""
     if not isinstance(names, list | tuple):
         return [dataset_of(names)]  # type: ignore[arg-type]
-    paths = list(map(locate, names))
+    paths = list(map(resolve_path, names))
     for (folder, count), listed in collections.Counter(filter(None, map(_member_of, set(paths)))).items():
         if listed < count:
             raise ArgumentError(

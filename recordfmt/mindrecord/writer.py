@@ -10,7 +10,7 @@ from recordfmt.format.index import can_index, choose_index
 from recordfmt.mindrecord.names import METADATA_KEY, dataset_of
 from recordfmt.mindrecord.originals import refuse_original
 from recordfmt.schema import Schema
-from recordfmt.storage import LocalPath, locate
+from recordfmt.storage import LocalPath, resolve_path
 from recordfmt.table.opening import open_snapshot
 from recordfmt.writer.writer import Writer
 
@@ -19,7 +19,7 @@ class FileWriter:
     """Writes the dataset folder `file_name`. Nothing shows, and nothing is overwritten, before `commit`."""
 
     def __init__(self, file_name: LocalPath, shard_num: int = 1, overwrite: bool = False) -> None:
-        self._path, self._mode = locate(file_name), "overwrite" if flag("overwrite", overwrite) else "create"
+        self._path, self._mode = resolve_path(file_name), "overwrite" if flag("overwrite", overwrite) else "create"
         self._about: dict[str, Any] = {"shard_num": integer("shard_num", shard_num, 1)}
         # Left from a run with MindSpore, these would be opened in the place of what is written now.
         for name in (self._path.name, f"{self._path.name}{0:0{len(str(shard_num - 1))}}")[: 1 + (shard_num > 1)]:

@@ -1,4 +1,4 @@
-"""What all the datasets of a process share: threads, fork hooks and timing.
+"""What all the datasets of a process share: threads, fork hooks, timing and warnings.
 
 `executor.Executor` starts every thread, and `budget` says how many there may be. Two patterns are built on it:
 `serial` runs a writer's tasks in order, and `ahead` computes a loop's next results while the loop is busy.

@@ -162,18 +162,13 @@ def in_executor_thread() -> bool:
     return threading.current_thread().name.startswith(_THREAD_PREFIX)
 
 
-def new_pool(name: str, threads: int = budget.REQUESTS) -> Executor:
-    """Return an executor for tasks that wait for a store."""
-    return Executor(name, threads)
-
-
 @functools.cache
 def _shared(name: str, process: int) -> Executor:
     """Return the executor of this name that a process shares. A forked child has another id, and so gets its own."""
     return Executor(name, budget.REQUESTS)
 
 
-def gather(function: Callable[[T], U], items: Iterable[T], pool: Executor | None = None) -> list[U]:
+def gather(function: Callable[[T], U], items: Iterable[T], executor: Executor | None = None) -> list[U]:
     """Call a function that waits for a store on all items at once, and return the results in order.
 
     The error of the first item that fails is raised, and calls that have not begun by then are cancelled.
@@ -181,12 +176,12 @@ def gather(function: Callable[[T], U], items: Iterable[T], pool: Executor | None
     Args:
         function: What to call with each item.
         items: Its arguments.
-        pool: The executor to use, by default the one that the process shares for requests.
+        executor: Where the calls run, by default the one that the process shares for requests.
     """
     items = list(items)
-    if pool is None and len(items) < 2:
+    if executor is None and len(items) < 2:
         return list(map(function, items))
-    executor = pool or _shared("request", os.getpid())
+    executor = executor or _shared("request", os.getpid())
     if executor.owns_current_thread():  # if all its threads waited for further tasks, none would be left to run them
         return list(map(function, items))
     futures: list[Future[U]] = []

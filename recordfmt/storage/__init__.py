@@ -14,7 +14,7 @@ from recordfmt.storage.locations import (
     folder_at,
     is_url,
     is_within,
-    locate,
+    resolve_path,
 )
 from recordfmt.storage.readable import Readable
 from recordfmt.storage.remote.folder import RemoteFolder
@@ -32,5 +32,5 @@ __all__ = [
     "folder_at",
     "is_url",
     "is_within",
-    "locate",
+    "resolve_path",
 ]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.errors import StorageError
-from recordfmt.storage import mapping, windows
+from recordfmt.storage import memory_maps, windows
 from recordfmt.storage.failures import attempt
 from recordfmt.storage.readable import Readable
 
@@ -76,12 +76,12 @@ class InputFile(_File, Readable):
                 raise
         return b"".join(pieces)
 
-    def map(self) -> NDArray[np.uint8] | None:
+    def memory_map(self) -> NDArray[np.uint8] | None:
         """Return the file as a read-only memory map that lasts as long as the array, or None if it cannot have one."""
-        return mapping.map_file(self._descriptor, self.size)
+        return memory_maps.map_file(self._descriptor, self.size)
 
 
-class FailingFile(InputFile):
+class SalvageFile(InputFile):
     """An input file that reads on past a disk's I/O errors, so that repair can salvage the rest.
 
     A block that cannot be read comes back as zeros, which then fail their checksums. `bad_blocks` has its number.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from recordfmt.errors import NotFoundError, StorageError
 from recordfmt.storage.failures import attempt
-from recordfmt.storage.files import FailingFile, InputFile, OutputFile, sync_descriptor
+from recordfmt.storage.files import InputFile, OutputFile, SalvageFile, sync_descriptor
 from recordfmt.storage.lock import Lock
 
 if TYPE_CHECKING:
@@ -84,13 +84,13 @@ class Folder:
         """Open a file for positional reads."""
         return InputFile(self.path / name)
 
-    def open_failing(self, name: str) -> FailingFile:
+    def open_for_salvage(self, name: str) -> SalvageFile:
         """Open a file in such a way that blocks which the disk cannot read come back as zeros."""
-        return FailingFile(self.path / name)
+        return SalvageFile(self.path / name)
 
-    def open_whole(self, name: str) -> FailingFile:
+    def open_whole(self, name: str) -> SalvageFile:
         """Open a file of which every byte will be checked. Unreadable blocks come back as zeros."""
-        return self.open_failing(name)
+        return self.open_for_salvage(name)
 
     def readahead(self, name: str, *ranges: tuple[int, int]) -> None:
         """Request readahead for ranges of a file, each given as an offset and a size.

@@ -26,7 +26,7 @@ def is_url(location: object) -> bool:
     return isinstance(location, RemoteFolder) or (isinstance(location, str) and bool(_URL.match(location)))
 
 
-def locate(location: Location) -> Path:
+def resolve_path(location: Location) -> Path:
     """Return a local path as an absolute one with its links resolved. A URL is refused.
 
     The result names the same folder even if the working directory or a link changes later.
@@ -58,7 +58,7 @@ def folder_at(location: Location, options: StorageOptions = None) -> AnyFolder:
         return location
     url = _URL.match(location) if isinstance(location, str) else None
     if url is None:
-        return Folder(locate(location))
+        return Folder(resolve_path(location))
     scheme, host, path = url[1].lower(), url[2], url[3]
     if scheme not in _SCHEMES:
         raise ArgumentError(f"{scheme}:// URLs are not supported; s3://, gs://, az:// and https:// are")

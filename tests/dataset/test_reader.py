@@ -13,7 +13,7 @@ from support import SCHEMA, assert_same, flip, ids, record, records_of, shards
 
 import recordfmt as rf
 from recordfmt.io import shard_set
-from recordfmt.storage import Folder, mapping
+from recordfmt.storage import Folder, memory_maps
 
 
 @pytest.fixture
@@ -238,14 +238,14 @@ def test_300_shards_with_64_descriptors(path, mmap):
 
 
 def test_shards_beyond_the_limit_on_mappings_are_read_plainly(stored, monkeypatch):
-    monkeypatch.setattr(mapping, "MOST_MAPPINGS", len(mapping._alive) + 2)
+    monkeypatch.setattr(memory_maps, "MAX_MAPS", len(memory_maps._alive) + 2)
     dataset = rf.open(stored)
     assert dataset.take(range(100))["id"].tolist() == ids(dataset) == list(range(100))
 
 
 def test_no_more_is_mapped_than_memory_holds(stored, monkeypatch):
     gc.collect()
-    monkeypatch.setattr(mapping, "MOST_BYTES", mapping._alive_bytes + 1)
+    monkeypatch.setattr(memory_maps, "MAX_BYTES", memory_maps._alive_bytes + 1)
     for _ in range(2):  # the second finds the room that the first has left
         dataset = rf.open(stored)
         assert dataset.take(range(100))["id"].tolist() == list(range(100))

@@ -29,7 +29,7 @@ class Opened:
             file, way = InputFile(path), ways[number % len(ways)]
             table = read_trailer(file).table_offset
             if way == "memory":
-                self.shards.attach(number, file.map(), table)
+                self.shards.attach(number, file.memory_map(), table)
             elif way != "absent":
                 self.shards.attach_file(number, file, table, path.read_bytes()[-TRAILER_SIZE:])
             if way == "open":

@@ -94,7 +94,7 @@ class RemoteFolder:
         """Open a file for positional reads, which costs one request for its size and version."""
         return RemoteFile(self, name)
 
-    open_failing = open  # a store has no bad blocks
+    open_for_salvage = open  # a store has no bad blocks
 
     @contextlib.contextmanager
     def open_whole(self, name: str) -> Iterator[Readable]:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def _allowed_mappings() -> int:
+def _allowed_maps() -> int:
     """Return how many memory maps the system allows one process."""
     try:
         with open("/proc/sys/vm/max_map_count", "rb") as file:
@@ -23,10 +23,10 @@ def _allowed_mappings() -> int:
         return 65_530  # Linux's default
 
 
-MOST_MAPPINGS = _allowed_mappings() // 2  # the process's allocators and libraries need some too
+MAX_MAPS = _allowed_maps() // 2  # the process's allocators and libraries need some too
 # Random reads fill the page tables, which take up to 1/512 of a map's size. The page cache cannot hold more than the
 # machine's memory, so maps beyond that size would cost memory and gain nothing.
-MOST_BYTES = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE if hasattr(os, "sysconf") else 1 << 62
+MAX_BYTES = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE if hasattr(os, "sysconf") else 1 << 62
 _FAILED = ctypes.c_void_p(-1).value
 _alive: set[int] = set()
 _alive_bytes = 0
@@ -41,7 +41,7 @@ def _libc() -> ctypes.CDLL:
     return libc
 
 
-class _Mapping:
+class _MemoryMap:
     """The owner of one memory map, which NumPy can wrap. It unmaps the memory when the last array over it goes."""
 
     def __init__(self, address: int, size: int) -> None:
@@ -61,7 +61,7 @@ def _unmap(address: int, size: int) -> None:
 
 def map_file(descriptor: int, size: int) -> NDArray[np.uint8] | None:
     """Return a memory map of an open file, or None if a limit is reached or the system refuses."""
-    if len(_alive) >= MOST_MAPPINGS or _alive_bytes >= MOST_BYTES:
+    if len(_alive) >= MAX_MAPS or _alive_bytes >= MAX_BYTES:
         return None
     if not hasattr(mmap, "MAP_SHARED"):  # Windows, where Python's map holds a handle, of which there are plenty
         try:
@@ -69,4 +69,4 @@ def map_file(descriptor: int, size: int) -> NDArray[np.uint8] | None:
         except (OSError, ValueError):
             return None
     address = _libc().mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
-    return None if address == _FAILED else np.asarray(_Mapping(address, size))
+    return None if address == _FAILED else np.asarray(_MemoryMap(address, size))
