@@ -184,6 +184,20 @@ def test_mix_over_many_epochs():
     assert len(epoch(dataset(8), Balanced(), num_samples=400)) == 400
 
 
+@given(st.lists(st.integers(0, 9), min_size=2, max_size=4).filter(any), st.integers(1, 12), st.integers(0, 10**12))
+def test_mix_gives_each_row_once_before_any_again(weights, num_samples, first_epoch):
+    members = [dataset(41)[start : start + 10] for start in range(0, 10 * len(weights), 10)]
+    loader, counts = rf.Loader(members, 99, sampler=Mix(weights, num_samples)), np.zeros(10 * len(weights), int)
+    loader.set_epoch(first_epoch)
+    quotas = num_samples * np.array(weights) / sum(weights)
+    for _ in range(sum(weights)):
+        own = np.bincount(ids(loader), minlength=len(counts))
+        assert (abs(own.reshape(-1, 10).sum(axis=1) - quotas) < 1).all()
+        counts += own
+        assert np.ptp(counts.reshape(-1, 10), axis=1).max() <= 1
+    assert counts.reshape(-1, 10).sum(axis=1).tolist() == [num_samples * weight for weight in weights]
+
+
 def test_mix_of_the_datasets_given_to_open():
     rows = epoch(rf.open([stored(2), stored(24)]).map(dict).select("id"), Mix([1, 0]))
     assert collections.Counter(rows) == {0: 13, 1: 13}
