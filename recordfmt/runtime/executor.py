@@ -36,7 +36,7 @@ class Executor:
     - Its threads are daemons. A request to a stalled store takes minutes to fail, and must not keep the process alive.
     - `submit` runs the task in the calling thread if no other can: when the system allows no more threads, while the
       interpreter shuts down, and in a forked child, which inherits no threads.
-    - It uses no lock that is written in Python, since a KeyboardInterrupt can leave such a lock held.
+    - `hand_over` queues a task without a future, whose lock a KeyboardInterrupt at the wrong moment could leave held.
 
     Args:
         name: What the threads do. They are named "recordfmt-" and this.

@@ -135,6 +135,14 @@ def test_results_come_in_order_though_later_ones_are_ready_first():
     assert list(map_ahead(compute, range(5), 2, 1000)) == list(range(5))
 
 
+def test_local_writing_and_reading_do_not_pay_for_importing_futures(path):
+    code = """
+        rf.write(sys.argv[1], [{"x": bytes(1 << 20)}] * 3)
+        print(len(rf.open(sys.argv[1]).take([0, 2])["x"]), "concurrent.futures" in sys.modules)
+    """
+    assert support.run(code, path) == "2 False\n"
+
+
 @pytest.mark.parametrize(
     ("names", "homes"),
     [
