@@ -1,27 +1,30 @@
-"""Batches of JAX arrays whose shapes never change."""
+"""The JAX adapter: a loader's batches as JAX arrays whose shapes never change, so a jitted step compiles once."""
 
 import collections
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.extras import needs_extra
 from recordfmt.format.record import Batch
-from recordfmt.loader.adapter import AdaptedLoader
+from recordfmt.loader.adapter import AdaptedLoader, BatchCounter, LoaderHandle, LoaderOptions, Resumable
+from recordfmt.loader.dense import Padding
 from recordfmt.loader.fetch import VALID
+from recordfmt.loader.hooks import Hooks
 from recordfmt.loader.jobs import Job, jax_job
 from recordfmt.loader.loader import Loader
-from recordfmt.loader.passes import Tally, forms_batches, read
-from recordfmt.loader.signature import Column, Signature
-from recordfmt.samplers.orders import Batches
+from recordfmt.loader.signature import ColumnSpec, Signature
+from recordfmt.loader.state import LoaderState
 from recordfmt.schema.numbers import to_numbers
 from recordfmt.schema.refusal import Refusal, describe
 
 with needs_extra("jax"):
     import jax
+    from jax.sharding import Sharding
 
 __all__ = ["batches"]
 
@@ -30,34 +33,36 @@ def batches(
     ds: Dataset | Sequence[Dataset],
     batch_size: int | None = None,
     *,
-    device: Any = None,
-    pad: Mapping[str, Any] | None = None,
-    **loader_options: Any,
-) -> "_Batches":
-    """`rf.Loader`'s batches as dicts of arrays on `device`, which may be a Sharding. Each pass is an epoch.
+    device: "jax.Device | Sharding | None" = None,
+    pad: Padding | None = None,
+    **loader_options: Unpack[LoaderOptions],
+) -> "DeviceBatches":
+    """Return an iterable over `rf.Loader`'s batches, as dicts of `jax.Array`. Each loop over it is an epoch.
 
-    `pad` gives a shape for each field whose own varies. Unless `drop_last` leaves it out, a short batch is filled up
-    with repeats, and every batch has a column `_valid` that is False for them.
+    Unless `drop_last` leaves it out, a short batch is filled up with repeated rows, and every batch has a column
+    `_valid` that is False for those.
+
+    Args:
+        ds: A dataset, or a list of datasets with one schema.
+        batch_size: The rows that this process reads for each batch. It may be left out if the sampler forms batches.
+        device: Where to put every column: a device, a sharding, or None for JAX's default device. With a sharding
+            that spans processes, a batch is a global array of the rows of all of them.
+        pad: For each field whose shape varies, the shape of a padded row or the arguments of `Ragged.pad`.
+        **loader_options: The other arguments of `rf.Loader`. Without `num_shards`, each of JAX's processes is a rank,
+            except that those which hold the same rows under `device` are one.
     """
-    if device is not None and not isinstance(device, jax.Device | jax.sharding.Sharding):
+    if device is not None and not isinstance(device, jax.Device | Sharding):
         raise ArgumentTypeError(f"device must be a jax.Device or a Sharding, not {describe(device)}")
-    if not isinstance(device, jax.sharding.Sharding) or device.is_fully_addressable:
-        return _Batches(AdaptedLoader(jax_job, ds, batch_size, **loader_options), device, pad, 1)
-    job = _data_parallel_job(device)
-    given = loader_options.get("num_shards"), loader_options.get("shard_id")
-    if given == (jax.process_count(), jax.process_index()) and job.size < len(_processes_of(device)):
-        raise ArgumentError(
-            f"{job.evidence}, so some processes hold replicas and must read the same rows, which "
-            f"num_shards={given[0]} prevents; leave out num_shards and shard_id"
-        )
-    return _Batches(AdaptedLoader(job.itself, ds, batch_size, **loader_options), device, pad, job.size)
+    if isinstance(device, Sharding) and not device.is_fully_addressable:
+        job = _data_parallel_job(device)
+        _check_replicas_agree(device, job, loader_options)
+        hooks, parts = Hooks(job=job), job.size
+    else:
+        hooks, parts = Hooks(job=jax_job), 1
+    return DeviceBatches(LoaderHandle(AdaptedLoader(hooks, ds, batch_size, **loader_options)), device, pad, parts)
 
 
-def _processes_of(sharding: Any) -> set[int]:
-    return {device.process_index for device in sharding.device_set}
-
-
-def _data_parallel_job(sharding: Any) -> Job:
+def _data_parallel_job(sharding: Sharding) -> Job:
     """Return the groups of processes that hold different rows under `sharding`, as the ranks of a job."""
     axes = max(len(getattr(sharding, "spec", ())), 1)
     divisible_shape = (len(sharding.device_set),) * axes
@@ -77,13 +82,28 @@ def _data_parallel_job(sharding: Any) -> Job:
     return Job(len(parts), own, f"the sharding divides a batch into {len(parts)} part(s) among processes")
 
 
-class _Batches:
-    def __init__(self, loader: Loader, device: Any, pad: Mapping[str, Any] | None, parts: int) -> None:
-        self._parts = parts
-        self.loader, self._device, self._signature = loader, device, Signature(loader, pad)
-        self._size = loader._sharing.batch_size or _largest_batch(loader)
-        self._fills = forms_batches(loader) or not loader._sharing.drop_last
-        if self._fills and VALID in self._signature.columns and loader._sharing.remainder != "mask":
+def _check_replicas_agree(sharding: Sharding, job: Job, options: LoaderOptions) -> None:
+    """Raise if the user made each process a rank, though some hold replicas. JAX would not notice that they differ."""
+    has_replicas = job.size < len({device.process_index for device in sharding.device_set})
+    given = options.get("num_shards"), options.get("shard_id")
+    if has_replicas and given == (jax.process_count(), jax.process_index()):
+        raise ArgumentError(
+            f"{job.evidence}, so some processes hold replicas and must read the same rows, which "
+            f"num_shards={jax.process_count()} prevents; leave out num_shards and shard_id"
+        )
+
+
+class DeviceBatches(Resumable):
+    """An iterable over a loader's batches on JAX's devices, which `batches` returns."""
+
+    def __init__(
+        self, handle: LoaderHandle, device: "jax.Device | Sharding | None", pad: Padding | None, parts: int
+    ) -> None:
+        self._handle, self._device, self._signature = handle, device, Signature(handle, pad)
+        self._size = handle.largest_batch()  # the rows that this process gives to every batch
+        self._parts = parts  # how many such pieces, from different processes, make a batch
+        self._fills = handle.forms_batches or not handle.drops_last
+        if self._fills and VALID in self._signature.columns and not handle.masks_repeats:
             raise SchemaError(f"field {VALID!r} has the name that marks filled rows; rename it with map", field=VALID)
         for name, column in self._signature.columns.items():
             _check_static(name, column)
@@ -91,52 +111,59 @@ class _Batches:
         if self._fills:
             self._check_divisible(VALID, ())
 
+    @property
+    def loader(self) -> Loader:
+        """The `rf.Loader` that reads the batches."""
+        return self._handle.loader
+
     def __len__(self) -> int:
-        jax.devices()  # on a TPU pod, JAX knows of the other processes only once its backend has started
+        """Return the number of batches in a full epoch."""
+        _start_backend()
         return len(self.loader)
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        jax.devices()  # as in `__len__`
-        return self._deliver(Tally(self.loader))
+    def __iter__(self) -> Iterator[dict[str, jax.Array]]:
+        _start_backend()
+        return self._deliver(self._handle.begin_counting())
 
-    def state_dict(self, batches: int | None = None) -> dict[str, Any]:
-        """As the loader's. Nothing is taken ahead here, so `batches` is only for a caller that prefetches."""
+    def state_dict(self, batches: int | None = None) -> LoaderState:
+        """Return the position after the batches delivered, as a small JSON value that is the same on all ranks.
+
+        Args:
+            batches: For a caller that prefetches: how many batches of the latest loop it has really consumed.
+        """
         return self.loader.state_dict(batches)
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.loader.load_state_dict(state)
-
-    def set_epoch(self, epoch: int) -> None:
-        self.loader.set_epoch(epoch)
-
-    def _deliver(self, tally: Tally) -> Iterator[dict[str, Any]]:
-        for batch in read(self.loader, tally.schedule.start):
+    def _deliver(self, counter: BatchCounter) -> Iterator[dict[str, jax.Array]]:
+        for batch in self._handle.read(counter.start):
             arrays = self._signature(batch)
-            arrays = self._filled(arrays) if self._fills else arrays
-            placed = {name: self._place(_narrowed(name, array)) for name, array in arrays.items()}
-            tally.count()
-            yield placed
-        tally.end()
+            if self._fills:
+                arrays = self._filled(arrays)
+            on_device = {name: self._to_device(_narrowed(name, array)) for name, array in arrays.items()}
+            counter.count()  # only here, so that a batch that was refused does not count
+            yield on_device
+        counter.finish()
 
     def _filled(self, arrays: Batch) -> Batch:
+        """Return a batch filled up to the fixed size, with the column `_valid`."""
         rows = len(next(iter(arrays.values())))
         if rows > self._size:
             raise ArgumentError(
                 f"a batch has {rows} rows, and the first epoch's largest had {self._size}; pass a batch_size"
             )
-        places = np.arange(self._size)
+        slots = np.arange(self._size)
         if rows < self._size:  # with real rows, as zeros could make a NaN, which no mask takes away
-            arrays = {name: array[places % rows] for name, array in arrays.items()}
-        return {**arrays, VALID: (places < rows) & arrays.get(VALID, True)}
+            arrays = {name: array[slots % rows] for name, array in arrays.items()}
+        return {**arrays, VALID: (slots < rows) & arrays.get(VALID, True)}
 
-    def _place(self, array: Any) -> Any:
-        if isinstance(self._device, jax.sharding.Sharding):
-            shape = (len(array) * self._parts, *array.shape[1:])
-            return jax.make_array_from_process_local_data(self._device, array, shape)
+    def _to_device(self, array: NDArray[Any]) -> jax.Array:
+        if isinstance(self._device, Sharding):
+            global_shape = (len(array) * self._parts, *array.shape[1:])
+            return jax.make_array_from_process_local_data(self._device, array, global_shape)
         return jax.device_put(array, self._device)
 
     def _check_divisible(self, name: str, row_shape: tuple[int | None, ...]) -> None:
-        if isinstance(self._device, jax.sharding.Sharding):
+        """Raise if the sharding cannot divide a column evenly among its devices."""
+        if isinstance(self._device, Sharding):
             shape = (self._size * self._parts, *row_shape)
             try:
                 self._device.shard_shape(shape)
@@ -148,13 +175,13 @@ class _Batches:
                 ) from error
 
 
-def _largest_batch(loader: Loader) -> int:
-    order = loader._order(loader.epoch)
-    assert isinstance(order, Batches)
-    return max((len(order.batch(unit)) for unit in range(len(order))), default=0)
+def _start_backend() -> None:
+    """Make JAX find its devices. On a TPU pod, it knows of the other processes only after that."""
+    jax.devices()
 
 
-def _check_static(name: str, column: Column) -> None:
+def _check_static(name: str, column: ColumnSpec) -> None:
+    """Raise unless a column is numbers of one shape in every batch."""
     if column.is_text:
         raise SchemaError(
             f"field {name!r} holds text or bytes, for which JAX has no arrays; leave it out with select, or turn it "
@@ -169,8 +196,8 @@ def _check_static(name: str, column: Column) -> None:
         )
 
 
-def _narrowed(name: str, array: Any) -> Any:
-    """With x64 off JAX narrows 64-bit numbers itself, and does not say when that changes one."""
+def _narrowed(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    """Return an array in the dtype that JAX will give it, or raise if a number does not fit. JAX would not say."""
     dtype = jax.dtypes.canonicalize_dtype(array.dtype)
     try:
         return array if dtype == array.dtype else to_numbers(array, dtype)

@@ -1,1 +1,13 @@
-"""rf.Loader, in parts: which rows, how they are read, reading ahead, and the state."""
+"""`rf.Loader`, which shares an epoch's order among ranks and reads one rank's batches.
+
+A batch passes through these modules:
+
+- `loader` checks the arguments and is the public class.
+- `ranks` decides which rank this process is, from the arguments or from the distributed job that `jobs` detects.
+- `schedule` cuts that rank's share of the sampler's order into steps, each with the row numbers of one batch.
+- `reader` runs the steps, on threads if asked to, and `fetch` reads the batch of each.
+- `progress` counts the batches delivered, and `state` saves and restores that position.
+
+An *iteration* is one loop over a loader: a whole epoch, or the rest of one after a state was loaded. A *cursor* is a
+position in an epoch. Adapters for frameworks use `adapter`, with `dense` and `signature` for their arrays.
+"""

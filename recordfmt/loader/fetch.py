@@ -1,4 +1,4 @@
-"""From a step's rows to its batch."""
+"""The reading of one step's batch, and the skipping of damaged rows."""
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recordfmt.dataset.dataset import Dataset, plan_of
+from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.random_key import RandomKey
 from recordfmt.dataset.user_code import call_user
@@ -16,36 +16,39 @@ from recordfmt.format.record import Batch
 from recordfmt.loader.schedule import Step
 from recordfmt.runtime.timing import SPENT
 
-VALID = "_valid"
+VALID = "_valid"  # the column that is False for each row that only fills up a batch or a rank's share
 
 
 class Fetched(NamedTuple):
+    """A batch, with what the loader's statistics need to know of how it was read."""
+
     batch: Any
     rows: int  # 0, with no batch, if all were damaged
     skipped: Sequence[CorruptError]
-    seconds: float
+    seconds: float  # in all, including the next two
     decoding: float
-    function: float
+    function: float  # in the user's maps and collate
 
 
 @dataclass(frozen=True)
 class Fetcher:
-    """Has no state, so any thread gives the same batch."""
+    """A callable that reads a step's batch. It has no state, so any thread or process gives the same batch."""
 
-    dataset: Dataset
-    collate: Callable[[list[Any]], Any] | None
-    skips: bool
-    keeps_size: bool
+    plan: Node
+    collate: Callable[[list[Any]], object] | None
+    skips_damage: bool
+    keeps_size: bool  # whether a skipped row is replaced, and not left out
     seed: int
-    finish: Callable[[Batch], Any] | None = None  # an adapter's last step, for a batch that `collate` did not make
+    convert: Callable[[Batch], Batch] | None = None  # see `Hooks`
 
     def __call__(self, epoch: int, step: Step) -> Fetched:
+        """Read and time a step's batch. If it is damaged and that is allowed, read it again without those rows."""
         start, decoding, function = time.perf_counter(), SPENT.decoding, SPENT.function
         skipped: Sequence[CorruptError] = ()
         try:
             batch = self._read(epoch, step)
         except CorruptError:
-            if not self.skips:
+            if not self.skips_damage:
                 raise
             kept, skipped = self._without_damage(epoch, step)
             if kept is None:
@@ -55,37 +58,36 @@ class Fetcher:
         return Fetched(batch, len(step.rows), skipped, seconds, SPENT.decoding - decoding, SPENT.function - function)
 
     def _read(self, epoch: int, step: Step) -> Any:
-        plan = plan_of(self.dataset)
-        properties = plan.properties
+        """Return a step's batch: read as columns, or as records for `collate`."""
+        properties = self.plan.properties
         key = RandomKey(self.seed, epoch, step.positions, properties.partitions) if properties.random_maps else None
         request = ReadRequest(step.rows, key, step.prefetched)
         if self.collate is None:
-            batch = plan.batch(request)
+            batch = self.plan.batch(request)
             batch = batch if step.valid is None else _with_mask(batch, step.valid)
-            return batch if self.finish is None else self.finish(batch)
-        records = plan.records(request)
+            return batch if self.convert is None else self.convert(batch)
+        records = self.plan.records(request)
         if step.valid is not None:
             records = list(map(_with_mask, records, step.valid.tolist()))
         batch = call_user(self.collate, (records,), lambda: f"the batch of rows {step.rows.tolist()}")
         if step.valid is None or not _lacks_mask(batch):
             return batch
-        return {**batch, **(self.finish or dict)({VALID: step.valid})}
+        mask = {VALID: step.valid}  # which `collate` has dropped
+        return {**batch, **(mask if self.convert is None else self.convert(mask))}
 
-    def _damage(self, epoch: int, row: int, position: int, step: Step) -> CorruptError | None:
-        plan = plan_of(self.dataset)
-        key = RandomKey(self.seed, epoch, np.array([position]), plan.properties.partitions)
+    def _damage(self, epoch: int, step: Step, row: int, position: int) -> CorruptError | None:
+        """Read one row alone, and return its error if it is damaged."""
+        key = RandomKey(self.seed, epoch, np.array([position]), self.plan.properties.partitions)
         try:
-            plan.records(ReadRequest(np.array([row]), key, step.prefetched))
+            self.plan.records(ReadRequest(np.array([row]), key, step.prefetched))
         except CorruptError as error:
-            return CorruptError(str(error), shard=error.shard, row=error.row, field=error.field)  # holds no frames
+            return CorruptError(str(error), shard=error.shard, row=error.row, field=error.field)  # with no traceback
         return None
 
     def _without_damage(self, epoch: int, step: Step) -> tuple[Step | None, list[CorruptError]]:
-        """No step if no row is intact."""
-        found = [
-            self._damage(epoch, row, position, step)
-            for row, position in zip(step.rows.tolist(), step.positions.tolist(), strict=True)
-        ]
+        """Return the step without its damaged rows, or None if it has no others, and the errors of those rows."""
+        pairs = zip(step.rows.tolist(), step.positions.tolist(), strict=True)
+        found = [self._damage(epoch, step, row, position) for row, position in pairs]
         intact, errors = np.array([error is None for error in found]), [error for error in found if error is not None]
         if not intact.any():
             return None, errors
@@ -93,23 +95,27 @@ class Fetcher:
             return Step(step.rows[intact], step.positions[intact], None, step.prefetched), errors
         rows = step.rows.copy()
         rows[~intact] = np.resize(rows[intact], len(errors))
-        return Step(rows, step.positions, None if step.valid is None else step.valid & intact, step.prefetched), errors
+        return step._replace(rows=rows, valid=None if step.valid is None else step.valid & intact), errors
 
-    def stand_in(self, epoch: int, step: Step, candidates: Iterable[int], errors: Sequence[CorruptError]) -> Fetched:
-        """For a step with no intact row. To leave it out would put this rank behind the others."""
-        row = next((row for row in candidates if not self._damage(epoch, row, int(step.positions[0]), step)), None)
+    def substitute(self, epoch: int, step: Step, candidates: Iterable[int], errors: Sequence[CorruptError]) -> Fetched:
+        """Return a batch of the first intact candidate, for a step that has no intact row.
+
+        To leave the step out would put this rank behind the others.
+        """
+        row = next((row for row in candidates if not self._damage(epoch, step, row, int(step.positions[0]))), None)
         if row is None:
             raise CorruptError(f"no intact row was found to stand in for a damaged batch: {errors[0]}")
-        positions = step.positions[: None if self.keeps_size else 1]
+        positions = step.positions if self.keeps_size else step.positions[:1]
         valid = None if step.valid is None else np.zeros_like(step.valid)
         return self(epoch, Step(np.full(len(positions), row), positions, valid))._replace(skipped=errors)
 
 
-def _lacks_mask(value: Any) -> bool:
+def _lacks_mask(value: object) -> bool:
     return type(value) is dict and VALID not in value
 
 
-def _with_mask(value: Any, valid: Any) -> dict[str, Any]:
+def _with_mask(value: object, valid: object) -> dict[str, Any]:
+    """Return a record or a batch with the field `_valid` added."""
     if not isinstance(value, Mapping) or VALID in value:
         raise SchemaError(
             f"remainder='mask' adds the field {VALID!r}, so records must be dicts that lack it", field=VALID

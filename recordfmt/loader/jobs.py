@@ -26,9 +26,6 @@ class Job(NamedTuple):
     evidence: str  # how the job was found, as a clause for messages: "WORLD_SIZE is 4"
     is_data_parallel: bool = True  # False if only the user can know how rows should be divided
 
-    def itself(self) -> "Job":
-        return self
-
 
 def training_job() -> Job | None:
     """Return the job of several ranks that a framework, or its launcher, says this process trains in."""

@@ -1,11 +1,8 @@
-"""rf.Loader."""
+"""The public `rf.Loader`."""
 
-import contextlib
-import functools
-import time
+import copy
 import warnings
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from recordfmt.arguments import choice, flag, integer, parse_size
@@ -13,12 +10,14 @@ from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.dataset.plan.concat import concatenate
 from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.loader import state
-from recordfmt.loader.fetch import Fetched, Fetcher
-from recordfmt.loader.jobs import Job
+from recordfmt.loader.fetch import Fetcher
+from recordfmt.loader.hooks import Hooks, ThreadRunner
+from recordfmt.loader.progress import Iteration, Progress
 from recordfmt.loader.ranks import SharingRequest
-from recordfmt.loader.schedule import Cursor, Schedule, Step
+from recordfmt.loader.reader import EpochOrders, EpochReader
+from recordfmt.loader.schedule import Cursor, Schedule
+from recordfmt.loader.state import LoaderState
 from recordfmt.loader.stats import Stats
-from recordfmt.runtime.ahead import map_ahead
 from recordfmt.samplers import Random, Sampler, Sequential
 from recordfmt.samplers.base import (
     BuiltIn,
@@ -28,30 +27,42 @@ from recordfmt.samplers.base import (
     fit_to_loader,
     optional_count,
 )
-from recordfmt.samplers.orders import Batches, Rows, as_order
 from recordfmt.schema.refusal import describe
 
 _RESTARTS_BEFORE_WARNING = 3
 
 
-@dataclass
-class _Pass:
-    schedule: Schedule
-    era: int  # a pass of an earlier era may run on, but no longer moves the loader
-    delivered: int = 0
-    exhausted: bool = False
-
-
 class Loader:
-    """Batches of a dataset, or of a list of them, for one of `num_shards` ranks. Each pass over it is an epoch.
+    """An iterable over one rank's batches of a dataset. Each loop over it is an epoch.
 
-    The order comes from `sampler`, or `shuffle`, with `seed`; `num_samples` cuts an epoch short, counting over all
-    ranks. `remainder` is what happens when it does not divide among them: "repeat", "mask", "drop" or "uneven".
-    `collate` makes a batch of a list of records. `workers` threads read up to `read_ahead` bytes ahead, and change
-    no batch. `on_corrupt` is "raise" or "skip".
+    An epoch's order depends only on the data, the sampler, the seed and the epoch's number, so ranks agree on it
+    without talking to each other. A batch is a dict of columns, as from `Dataset.take`, or what `collate` returns.
+
+    Args:
+        ds: A dataset, or a list of datasets with one schema, which are laid end to end.
+        batch_size: The rows in each of this rank's batches. It may be left out if the sampler forms batches.
+        shuffle: Whether to shuffle the rows anew in each epoch. It is short for `sampler=Random()`.
+        sampler: What decides each epoch's order, from `recordfmt.samplers`. By default, rows come in order.
+        seed: The seed of the order and of every `random_map`. It must be the same on all ranks.
+        num_samples: The rows in an epoch, counted over all ranks. A sampler that draws rows gives this many, and any
+            other at most this many.
+        num_shards: The number of ranks that share each epoch. A process of a distributed job must pass it; 1 says
+            that this process should read every row.
+        shard_id: This process's rank, from 0 to `num_shards - 1`.
+        remainder: What to do when the rows do not divide among the ranks. "repeat" evens out the shares with repeated
+            rows, "mask" does so and marks them False in a column `_valid`, "drop" leaves out the last rows, and
+            "uneven" gives some ranks one more. The default is "repeat" for a shuffled order; any other must choose.
+        drop_last: Whether to leave out a rank's last batch if it is short.
+        collate: A function that makes a batch from a list of records, in place of the usual dict of columns.
+        workers: The number of threads that read batches ahead. They change no batch.
+        on_corrupt: What a damaged row does: "raise" raises CorruptError, and "skip" leaves it out with a warning.
+        read_ahead: The most that is read ahead of the loop, in bytes or as text such as "256MB".
+
+    Attributes:
+        dataset: The dataset that is read, which for a list is their concatenation.
     """
 
-    _find_job: Callable[[], Job | None] | None = None  # set by an adapter
+    _hooks = Hooks()  # `adapter.AdaptedLoader` has its own
 
     def __init__(
         self,
@@ -65,44 +76,39 @@ class Loader:
         shard_id: int | None = None,
         remainder: str | None = None,
         drop_last: bool = False,
-        collate: Callable[[list[Any]], Any] | None = None,
+        collate: Callable[[list[Any]], object] | None = None,
         workers: int = 0,
         *,
         on_corrupt: str = "raise",
         read_ahead: int | str = "256MB",
     ) -> None:
         choice("on_corrupt", on_corrupt, ("raise", "skip"))
-        if flag("shuffle", shuffle) and sampler is not None:
-            raise ArgumentError("pass shuffle=True or a sampler, not both; sampler.then(Random()) shuffles its rows")
         if collate is not None and not callable(collate):
             raise ArgumentTypeError(f"collate must be a function, not {describe(collate)}")
-        size = optional_count("batch_size", batch_size, 1)
-        chosen = (Random() if shuffle else Sequential()) if sampler is None else check_sampler(sampler)
-        self._seed, self._num_samples = integer("seed", seed), optional_count("num_samples", num_samples)
-        drop_last = flag("drop_last", drop_last)
-        self.dataset, self._sampler = (
-            one_dataset(ds),
-            fit_to_loader(chosen, LoaderSettings(size, drop_last, self._num_samples)),
-        )
+        chosen = _chosen_sampler(shuffle, sampler)
+        batch_size = optional_count("batch_size", batch_size, 1)
+        num_samples = optional_count("num_samples", num_samples)
+        seed, drop_last = integer("seed", seed), flag("drop_last", drop_last)
+        workers, read_ahead = integer("workers", workers, 0), parse_size("read_ahead", read_ahead)
+        self.dataset = one_dataset(ds)
+
         members = [ds] if isinstance(ds, Dataset) else list(ds)
-        self._request = SharingRequest(members, chosen.shuffles, size, num_shards, shard_id, remainder, drop_last)
-        if self._find_job is None:  # an adapter's framework may yet form its group
-            self._request.check_no_duplicates(None)
-        self._sharing = self._request.resolve(self._framework_job())
-        self._workers, self._read_ahead = integer("workers", workers, 0), parse_size("read_ahead", read_ahead)
+        request = SharingRequest(members, chosen.shuffles, batch_size, num_shards, shard_id, remainder, drop_last)
+        self._sampler = fit_to_loader(chosen, LoaderSettings(batch_size, drop_last, num_samples))
+        orders = EpochOrders(self.dataset, self._sampler, seed, num_samples)
         keeps_size = drop_last or remainder == "mask"
-        self._fetch = Fetcher(self.dataset, collate, on_corrupt == "skip", keeps_size, self._seed)
-        self.stats = Stats()
-        self._start, self._era, self._restarts, self._is_restored = Cursor(0), 0, 0, False
-        self._pass: _Pass | None = None  # the last to begin or deliver
-        self._cached_order: tuple[int, Rows | Batches] | None = None
-        first = Schedule(self._order(0), self._start, self._sharing)  # so that a mistake shows now
-        self._identity = state.identify(self.dataset, self._sampler, self._seed, first.order)
-        # The sampler is swapped for the second of these while the loader goes on from a state that release 1 saved.
-        self._own_sampler, self._release_1_sampler = self._sampler, as_in_release_1(self._sampler, self.dataset)
+        fetcher = Fetcher(plan_of(self.dataset), collate, on_corrupt == "skip", keeps_size, seed, self._hooks.convert)
+        self._reader = EpochReader(orders, request, ThreadRunner(fetcher, workers, read_ahead), self._hooks)
+        self._progress = Progress()
+        # Where release 1's order was faulty after the first epoch, a state that it saved still goes on in that order.
+        self._release_1_sampler = as_in_release_1(self._sampler, self.dataset)
+        self._keeps_release_1_order = False
+
+        first = Schedule(self._reader.order(0), Cursor(0), self._reader.sharing)  # so that a mistake shows at once
+        self._identity = state.identify(self.dataset, orders.sampler, seed, first.order)
         if not isinstance(chosen, BuiltIn):
-            self._cached_order = None
-            if state.identify(self.dataset, self._sampler, self._seed, self._order(0)) != self._identity:
+            again = state.identify(self.dataset, orders.sampler, seed, orders.compute(0))
+            if again != self._identity:
                 raise ArgumentError(
                     f"the sampler {chosen!r} gave two orders for one seed and epoch, so ranks would disagree; "
                     "draw from numpy.random.default_rng([seed, epoch])"
@@ -110,179 +116,121 @@ class Loader:
 
     @property
     def epoch(self) -> int:
-        """That of the pass under way, or else of the next."""
-        return self._start.epoch
+        """The number of the epoch under way, or else of the next. Delivering an epoch's last batch advances it."""
+        return self._progress.start.epoch
+
+    @property
+    def stats(self) -> Stats:
+        """The batches and rows delivered so far, the rows skipped, and where the time went."""
+        return self._reader.stats
+
+    @stats.setter
+    def stats(self, stats: Stats) -> None:
+        self._reader.stats = stats
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next pass this epoch. Setting the current one keeps a restored place within it."""
-        if self._is_restored and self._start == Cursor(integer("epoch", epoch, 0) + 1):
+        """Choose the epoch that the next loop reads.
+
+        Args:
+            epoch: The epoch's number, from 0. If it is the current one, a restored position within it is kept.
+        """
+        epoch = integer("epoch", epoch, 0)
+        if self._progress.is_restored and self._progress.start == Cursor(epoch + 1):
             warnings.warn(
                 f"the restored state had finished epoch {epoch}, which set_epoch now repeats; loop from loader.epoch",
                 RuntimeWarning,
                 stacklevel=2,
             )
-        if integer("epoch", epoch, 0) != self.epoch:
-            self._move_to(Cursor(int(epoch)))
+        if epoch != self.epoch:
+            self._progress.move_to(Cursor(epoch))
 
     def __len__(self) -> int:
-        """This rank's batches in a full epoch."""
-        return self._schedule(Cursor(self.epoch)).steps
+        """Return the number of this rank's batches in a full epoch, even if the next loop resumes within one."""
+        return self._reader.schedule(Cursor(self.epoch)).steps
 
     def __iter__(self) -> Iterator[Any]:
-        """A pass that is broken off starts again where it began. One that delivers its last batch ends the epoch."""
-        last = self._pass
-        restarts = last is not None and last.delivered > 0 and last.schedule.start == self._start
-        self._restarts = self._restarts + 1 if restarts else 0
-        if self._restarts == _RESTARTS_BEFORE_WARNING:
-            warnings.warn(
-                f"epoch {self.epoch} was broken off and started again {self._restarts} times, each time with the same "
-                "batches; for short epochs pass num_samples, or call set_epoch before each",
-                RuntimeWarning,
-                stacklevel=2,
-            )
-        start = time.perf_counter()
-        self._pass = _Pass(self._schedule(self._start), self._era)
-        self.stats.waiting += time.perf_counter() - start
-        self._request.warn_of_duplicates(self._framework_job())
-        if len(self.dataset) and not self._start.cursor and not self._pass.schedule.most_steps:
-            why = "see drop_last, remainder, num_samples and the sampler"
-            warnings.warn(
-                f"an epoch of these {len(self.dataset):,} rows has no batch; {why}", RuntimeWarning, stacklevel=2
-            )
-        return self._deliver(self._pass)
+        """Return an iterator over the batches of the current epoch.
+
+        If you `break` out of the loop, the next loop repeats the same batches. After three such restarts the loader
+        warns you.
+        """
+        return self._reader.deliver(self._begin_iteration(), self._progress)
 
     def peek(self) -> Any:
-        """The first batch of the next pass. Nothing moves."""
-        for place in (self._start, Cursor(self.epoch + 1)):
-            for step in self._schedule(place):
-                return self._fetch(place.epoch, step).batch
+        """Return the batch that the next loop will begin with, without counting it as delivered."""
+        for cursor in (self._progress.start, Cursor(self.epoch + 1)):
+            for step in self._reader.schedule(cursor):
+                return self._reader.fetcher(cursor.epoch, step).batch
         raise ArgumentError("this rank has no batch to peek at")
 
-    def state_dict(self, batches: int | None = None) -> dict[str, Any]:
-        """The place after the batches delivered, as a small JSON value that is the same on all ranks.
+    def state_dict(self, batches: int | None = None) -> LoaderState:
+        """Return the position after the batches delivered, as a small JSON value that is the same on all ranks.
 
-        A caller that prefetches passes `batches`: how many of the latest pass it has really consumed.
+        Args:
+            batches: For a caller that prefetches: how many batches of the latest loop it has really consumed.
         """
-        last = self._pass
-        delivered = last.delivered if last else 0
-        if batches is not None and integer("batches", batches, 0) > delivered:
-            raise ArgumentError(
-                f"batches counts within the latest pass, which has delivered {delivered}, not {batches}"
-            )
-        if last is None or (last.exhausted and batches is None):
-            place = self._start
-        else:
-            place = last.schedule.place_after(delivered if batches is None else int(batches))
-        is_corrected = place.epoch > 0 and self._release_1_sampler not in (None, self._sampler)
-        return state.save(place, state.with_corrected_order(self._identity) if is_corrected else self._identity)
+        return self._state_at(self._progress.cursor(batches))
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Make the next pass go on from a state, which may be from other numbers of ranks, workers and rows a batch."""
+    def load_state_dict(self, state_dict: Mapping[str, object]) -> None:
+        """Make the next loop go on from a saved position.
+
+        Args:
+            state_dict: What `state_dict` returned, from a loader with the same data, sampler and seed. Its numbers of
+                ranks and workers may differ, and so may its batch size unless the sampler forms batches.
+        """
         corrected = state.with_corrected_order(self._identity)
         is_corrected = isinstance(state_dict, Mapping) and state_dict.get("sampler") == corrected.sampler
-        place = state.restore(state_dict, corrected if is_corrected else self._identity)
-        if place.cursor and place.cursor >= len(self._order(place.epoch)):
-            raise ArgumentError(f"the state's cursor, {place.cursor}, lies beyond the end of the epoch")
+        cursor = state.restore(state_dict, corrected if is_corrected else self._identity)
+        if cursor.position and cursor.position >= len(self._reader.order(cursor.epoch)):
+            raise ArgumentError(f"the state's cursor, {cursor.position}, lies beyond the end of the epoch")
         if self._release_1_sampler is not None:
-            self._sampler = self._own_sampler if is_corrected or place.epoch == 0 else self._release_1_sampler
-            self._cached_order = None
-        self._move_to(place)
-        self._is_restored = True
+            self._keeps_release_1_order = cursor.epoch > 0 and not is_corrected
+            self._reader.use_sampler(self._release_1_sampler if self._keeps_release_1_order else self._sampler)
+        self._progress.move_to(cursor, is_restored=True)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy starts where the next pass would."""
-        return vars(self) | {"_pass": None, "_cached_order": None}
+    def __getstate__(self) -> dict[str, object]:
+        """Make a copy, shallow or pickled, start where the next loop would, and then move on its own."""
+        return vars(self) | {"_reader": copy.copy(self._reader), "_progress": copy.copy(self._progress)}
 
-    def _move_to(self, place: Cursor) -> None:
-        self._start, self._pass, self._is_restored = place, None, False
-        self._era += 1
+    def _state_at(self, cursor: Cursor) -> LoaderState:
+        """Return the state at a cursor, marked if the order there is not the one that release 1 would give."""
+        if cursor.epoch > 0 and self._release_1_sampler is not None and not self._keeps_release_1_order:
+            return state.save(cursor, state.with_corrected_order(self._identity))
+        return state.save(cursor, self._identity)
 
-    def _order(self, epoch: int) -> Rows | Batches:
-        cached = self._cached_order
-        if cached is None or cached[0] != epoch:
-            start = time.perf_counter()
-            order = as_order(self._sampler.order(self.dataset, self._seed, epoch), len(self.dataset))
-            cached = self._cached_order = epoch, order.first(self._num_samples)
-            self.stats.sampling += time.perf_counter() - start
-        return cached[1]
-
-    def _framework_job(self) -> Job | None:
-        return None if self._find_job is None or self._request.num_shards is not None else self._find_job()
-
-    def _schedule(self, place: Cursor) -> Schedule:
-        if (
-            self._request.num_shards is None
-        ):  # asked each time, as a trainer may form its group after the loader is made
-            job = self._framework_job()
-            self._request.check_no_duplicates(job)
-            self._sharing = self._request.resolve(job)
-        return Schedule(self._order(place.epoch), place, self._sharing)
-
-    def _steps(self, schedule: Schedule) -> Generator[Step, None, None]:
-        if not plan_of(self.dataset).properties.is_remote:
-            yield from schedule
-            return
-        from recordfmt.dataset.iteration import prefetch_reads
-
-        ahead = prefetch_reads(plan_of(self.dataset), schedule, lambda step: step.rows, self._read_ahead)
-        with contextlib.closing(ahead):
-            yield from (step._replace(prefetched=prefetched) for step, prefetched in ahead)
-
-    def _results(self, epoch: int, steps: Iterator[Step]) -> Generator[Fetched, None, None]:
-        fetch = functools.partial(self._fetch, epoch)
-        if self._workers:
-            return map_ahead(fetch, steps, self._workers, self._read_ahead)
-        return (fetch(step) for step in steps)
-
-    def _deliver(self, own: _Pass) -> Iterator[Any]:
-        schedule, stats, asked = own.schedule, self.stats, time.perf_counter()
-        steps = self._steps(schedule)
-        results = self._results(schedule.start.epoch, steps)
-        with contextlib.closing(results), contextlib.closing(steps):  # fetching stops first, as threads wait for it
-            for fetched in results:
-                if not fetched.rows:
-                    fetched = self._stand_in(schedule, own.delivered, fetched)
-                self._count(fetched)
-                own.delivered += 1
-                self._advance(own)
-                given = time.perf_counter()
-                stats.waiting += given - asked
-                yield fetched.batch
-                asked = time.perf_counter()
-                stats.training += asked - given
-        own.exhausted = True
-        if not schedule.steps:
-            self._advance(own)
-
-    def _stand_in(self, schedule: Schedule, number: int, lost: Fetched) -> Fetched:
-        step = schedule.step(number)
-        candidates = schedule.some_rows(int(step.positions[0]))
-        return self._fetch.stand_in(schedule.start.epoch, step, candidates, lost.skipped)
-
-    def _advance(self, own: _Pass) -> None:
-        if own.era == self._era:
-            if own.delivered == own.schedule.steps:
-                self._move_to(Cursor(own.schedule.start.epoch + 1))
-            self._pass = own
-
-    def _count(self, fetched: Fetched) -> None:
-        stats = self.stats
-        stats.batches += 1
-        stats.rows += fetched.rows
-        stats.reading += fetched.seconds - fetched.decoding - fetched.function
-        stats.decoding += fetched.decoding
-        stats.function += fetched.function
-        if fetched.skipped:
-            stats.skipped += fetched.skipped
-            message = (
-                f"skipped {len(fetched.skipped)} damaged row(s) of a batch, which may now repeat an intact one; "
-                f"the first: {fetched.skipped[0]}"
+    def _begin_iteration(self) -> Iteration:
+        """Start counting a loop's batches, and warn the code that began it of likely mistakes."""
+        progress = self._progress
+        iteration = progress.begin(self._reader.timed_schedule(progress.start))
+        mistakes = []
+        if progress.restarts == _RESTARTS_BEFORE_WARNING:
+            mistakes.append(
+                f"epoch {self.epoch} was broken off and started again {progress.restarts} times, each time with the "
+                "same batches; for short epochs pass num_samples, or call set_epoch before each"
             )
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        if len(self.dataset) and not progress.start.position and not iteration.schedule.most_steps:
+            mistakes.append(
+                f"an epoch of these {len(self.dataset):,} rows has no batch; see drop_last, remainder, num_samples "
+                "and the sampler"
+            )
+        if doubt := self._reader.doubt_about_ranks():
+            mistakes.append(doubt)
+        for mistake in mistakes:
+            warnings.warn(mistake, RuntimeWarning, stacklevel=3)
+        return iteration
 
 
-def one_dataset(given: Any) -> Dataset:
-    members = given if isinstance(given, list | tuple) else [given]
+def _chosen_sampler(shuffle: bool, sampler: Sampler | None) -> Sampler:
+    if not flag("shuffle", shuffle):
+        return Sequential() if sampler is None else check_sampler(sampler)
+    if sampler is not None:
+        raise ArgumentError("pass shuffle=True or a sampler, not both; sampler.then(Random()) shuffles its rows")
+    return Random()
+
+
+def one_dataset(given: Dataset | Sequence[Dataset]) -> Dataset:
+    """Return the dataset that a loader was given, or the concatenation of a list of them."""
+    members: Sequence[Any] = given if isinstance(given, list | tuple) else [given]
     for member in members:
         if not isinstance(member, Dataset):
             raise ArgumentTypeError(f"a loader needs a dataset from rf.open, or a list of them, not {describe(member)}")

@@ -1,6 +1,5 @@
 """The choice of which rank a loader reads for, such that ranks never read the same rows unnoticed."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -36,7 +35,7 @@ class SharingRequest:
             num_shards, shard_id = partition(framework_job.size, framework_job.rank)
         else:
             num_shards, shard_id = partition(1 if self.num_shards is None else self.num_shards, self.shard_id or 0)
-        if num_shards > 1 and any(plan_of(dataset).properties.partitions for dataset in self.datasets):
+        if num_shards > 1 and any(self._partitions()):
             raise ArgumentError("the dataset is sharded already, and sharding it again would leave most rows unread")
         return Sharing(self.batch_size, num_shards, shard_id, self._remainder(num_shards), self.drop_last)
 
@@ -47,9 +46,7 @@ class SharingRequest:
 
     def is_sharded_for(self, job: Job) -> bool:
         """Return whether every dataset is a view `shard(job.size, job.rank)`, so that ranks have different rows."""
-        return all(
-            f"/{job.rank} of {job.size}/" in plan_of(dataset).properties.partitions + "/" for dataset in self.datasets
-        )
+        return all(f"/{job.rank} of {job.size}/" in partitions + "/" for partitions in self._partitions())
 
     def check_no_duplicates(self, framework_job: Job | None) -> None:
         """Raise if this process is one of several ranks, and nothing says which rows are its own."""
@@ -58,12 +55,17 @@ class SharingRequest:
             if job is not None and not self.is_sharded_for(job):
                 raise ArgumentError(f"{job.evidence}, {_REMEDY}")
 
-    def warn_of_duplicates(self, framework_job: Job | None) -> None:
-        """Warn if a scheduler started several tasks. They may be independent, so this cannot be an error."""
+    def doubt(self, framework_job: Job | None) -> str | None:
+        """Return a warning if a scheduler started several tasks. They may be independent, so it is no error."""
         if self.num_shards is None and not self.follows(framework_job):
             job = scheduled_job()
             if job is not None and not self.is_sharded_for(job):
-                warnings.warn(f"{job.evidence}, {_REMEDY}", RuntimeWarning, stacklevel=3)
+                return f"{job.evidence}, {_REMEDY}"
+        return None
+
+    def _partitions(self) -> list[str]:
+        """Return each dataset's `shard` views, as text such as "/3 of 8", which is empty if there are none."""
+        return [plan_of(dataset).properties.partitions for dataset in self.datasets]
 
     def _remainder(self, num_shards: int) -> str:
         if self.remainder is None and num_shards > 1 and not self.shuffles:

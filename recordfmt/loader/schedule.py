@@ -1,4 +1,7 @@
-"""One rank's share of what is left of an epoch: see "Loaders" in spec/order.md."""
+"""One rank's share of what is left of an epoch, as "Loaders" in spec/order.md defines it.
+
+An epoch's order is a sequence of *units*: rows, or whole batches if the sampler forms them. Ranks take units in turn.
+"""
 
 import itertools
 from collections.abc import Iterator
@@ -6,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.errors import ArgumentError
 from recordfmt.format.order import permutation
@@ -16,27 +20,36 @@ if TYPE_CHECKING:
     from recordfmt.io.prefetched import PrefetchedRecords
 
 REMAINDERS = ("repeat", "mask", "drop", "uneven")
+# Row numbers are worked out for many steps in one NumPy call, within both of these limits.
 _ROWS_AT_ONCE = 1 << 14
 _STEPS_AT_ONCE = 256
-_SAMPLE = 1000
+_SAMPLED_ROWS = 1000
+# In a batch that the sampler formed, a row's position is the batch's, followed by this many bits for the row.
+_ROW_BITS = 24
 
 
 class Cursor(NamedTuple):
+    """A position in an epoch, which is the same on all ranks."""
+
     epoch: int
-    cursor: int = 0  # the units delivered, over all ranks
-    num_shards: int = 0  # the ranks that delivered the last of them
-    origin: int = 0  # where repeats are taken from: the cursor when the number of ranks last changed
+    position: int = 0  # the units that all ranks together have delivered
+    num_shards: int = 0  # the number of ranks that delivered the last of them
+    origin: int = 0  # the position at which that number last changed; repeats are taken from there on
 
 
 class Step(NamedTuple):
+    """The rows of one batch."""
+
     rows: Integers
-    positions: Integers  # in the epoch, for random maps
-    valid: Any  # which rows are no repeats, if a mask is wanted
-    prefetched: "PrefetchedRecords | None" = None  # the rows' remote records
+    positions: Integers  # of each row in the epoch, which seed `random_map`
+    valid: NDArray[np.bool_] | None  # with remainder="mask": False for each row that is a repeat
+    prefetched: "PrefetchedRecords | None" = None  # the rows' records, if they are remote
 
 
 @dataclass(frozen=True)
 class Sharing:
+    """How an epoch is divided among ranks and into batches, and which rank this is. The fields are `Loader`'s."""
+
     batch_size: int | None
     num_shards: int
     shard_id: int
@@ -44,77 +57,95 @@ class Sharing:
     drop_last: bool
 
 
-def _cut(array: Any, size: int) -> list[Any]:
+def _split(array: NDArray[Any], size: int) -> list[NDArray[Any]]:
+    """Return consecutive pieces of `size` items, the last of which may be shorter."""
     whole = len(array) // size * size
-    return [*array[:whole].reshape(-1, size), *[array[whole:]] * (whole < len(array))]
+    pieces = list(array[:whole].reshape(-1, size))
+    if whole < len(array):
+        pieces.append(array[whole:])
+    return pieces
 
 
 class Schedule:
+    """An iterable over one rank's steps, from the cursor `start` to the end of that epoch.
+
+    Attributes:
+        steps: The number of this rank's steps.
+        most_steps: That of rank 0, which has the most if shares are uneven.
+    """
+
     def __init__(self, order: Rows | Batches, start: Cursor, sharing: Sharing) -> None:
         self.start, self.order, self._sharing = start, order, sharing
-        if isinstance(order, Rows) and sharing.batch_size is None:
+        if isinstance(order, Batches):
+            self._units_per_step = 1
+        elif sharing.batch_size is None:
             raise ArgumentError("a loader needs a batch_size, unless its sampler forms batches")
-        self._units_per_step = (sharing.batch_size or 1) if isinstance(order, Rows) else 1
-        self._origin = start.origin if start.num_shards == sharing.num_shards else start.cursor
+        else:
+            self._units_per_step = sharing.batch_size
+        self._origin = start.origin if start.num_shards == sharing.num_shards else start.position
         self.steps, self.most_steps = self._steps_of(sharing.shard_id), self._steps_of(0)
-
-    def _units_of(self, rank: int) -> int:
-        left, ranks, remainder = len(self.order) - self.start.cursor, self._sharing.num_shards, self._sharing.remainder
-        return left // ranks if remainder == "drop" else -(-(left - rank * (remainder == "uneven")) // ranks)
-
-    def _steps_of(self, rank: int) -> int:
-        steps, rest = divmod(self._units_of(rank), self._units_per_step)
-        return steps + (rest > 0 and not self._sharing.drop_last)
-
-    def place_after(self, steps: int) -> Cursor:
-        """The same on every rank."""
-        if not steps:
-            return self.start
-        if steps >= self.most_steps:
-            return Cursor(self.start.epoch + 1)
-        ranks = self._sharing.num_shards
-        return Cursor(self.start.epoch, self.start.cursor + steps * self._units_per_step * ranks, ranks, self._origin)
 
     def __iter__(self) -> Iterator[Step]:
         sharing, order, size = self._sharing, self.order, self._units_per_step
         total, origin, masks = len(order), self._origin, sharing.remainder == "mask"
-        count, done, at_once = min(self._units_of(sharing.shard_id), self.steps * size), 0, size
+        count = min(self._units_of(sharing.shard_id), self.steps * size)
+        done, at_once = 0, size  # the first step is worked out alone, so that its batch comes soon
         while done < count:
             turns = np.arange(done, min(done + at_once, count))
-            positions = self.start.cursor + sharing.shard_id + turns * sharing.num_shards
+            positions = self.start.position + sharing.shard_id + turns * sharing.num_shards
             units = positions
-            if positions[-1] >= total:
+            if positions[-1] >= total:  # positions past the end are the repeats that even out the shares
                 units = np.where(positions < total, positions, origin + (positions - total) % (total - origin))
             if isinstance(order, Batches):
                 for position, unit in zip(positions.tolist(), units.tolist(), strict=True):
-                    yield self._whole_batch(order.batch(unit), position, position < total if masks else None)
+                    yield self._step_of_batch(order.batch(unit), position, position < total if masks else None)
             else:
                 rows = order.many(units)
-                valid = _cut(positions < total, size) if masks else itertools.repeat(None)
-                yield from list(map(Step, _cut(rows, size), _cut(positions, size), valid))
+                valid = _split(positions < total, size) if masks else itertools.repeat(None)
+                yield from list(map(Step, _split(rows, size), _split(positions, size), valid))
             done += len(turns)
-            at_once = size * min(max(_ROWS_AT_ONCE // size, 1), _STEPS_AT_ONCE)  # the first batch came alone, and soon
+            at_once = size * min(max(_ROWS_AT_ONCE // size, 1), _STEPS_AT_ONCE)
+
+    def cursor_after(self, steps: int) -> Cursor:
+        """Return the cursor after every rank has taken this many steps."""
+        if not steps:
+            return self.start
+        if steps >= self.most_steps:
+            return Cursor(self.start.epoch + 1)
+        return self._cursor_at(steps)
 
     def step(self, number: int) -> Step:
-        cursor = self.start.cursor + number * self._units_per_step * self._sharing.num_shards
-        return next(
-            iter(
-                Schedule(
-                    self.order, Cursor(self.start.epoch, cursor, self._sharing.num_shards, self._origin), self._sharing
-                )
-            )
-        )
+        """Return one step, counted from 0, without working out those before it."""
+        return next(iter(Schedule(self.order, self._cursor_at(number), self._sharing)))
 
-    def some_rows(self, salt: int) -> Iterator[int]:
-        """A bounded sample of the whole epoch's rows."""
-        units = permutation(len(self.order), salt, self.start.epoch, "stand-in")
-        for unit in map(units.one, range(min(len(self.order), _SAMPLE))):
+    def sample_rows(self, seed: int) -> Iterator[int]:
+        """Yield a bounded random sample of the whole epoch's rows."""
+        units = permutation(len(self.order), seed, self.start.epoch, "stand-in")
+        for unit in map(units.one, range(min(len(self.order), _SAMPLED_ROWS))):
             yield self.order.one(unit) if isinstance(self.order, Rows) else int(self.order.batch(unit)[0])
 
-    def _whole_batch(self, rows: Integers, position: int, valid: bool | None) -> Step:
+    def _cursor_at(self, step: int) -> Cursor:
+        ranks = self._sharing.num_shards
+        return Cursor(self.start.epoch, self.start.position + step * self._units_per_step * ranks, ranks, self._origin)
+
+    def _units_of(self, rank: int) -> int:
+        """Return the number of units in a rank's share, repeats included."""
+        whole_turns, left_over = divmod(len(self.order) - self.start.position, self._sharing.num_shards)
+        if self._sharing.remainder == "drop" or not left_over:
+            return whole_turns
+        if self._sharing.remainder == "uneven" and rank >= left_over:
+            return whole_turns
+        return whole_turns + 1
+
+    def _steps_of(self, rank: int) -> int:
+        full_steps, left_over = divmod(self._units_of(rank), self._units_per_step)
+        return full_steps + 1 if left_over and not self._sharing.drop_last else full_steps
+
+    def _step_of_batch(self, rows: Integers, position: int, valid: bool | None) -> Step:
+        """Return the step for a batch that the sampler formed."""
         if not 0 < len(rows) <= (self._sharing.batch_size or len(rows)):
             raise ArgumentError(
                 f"the sampler formed a batch of {len(rows)} rows, with batch_size={self._sharing.batch_size}"
             )
-        positions = (position % (1 << 39) << 24) + np.arange(len(rows))
-        return Step(rows, positions, None if valid is None else np.full(len(rows), valid))
+        first_position = (position % (1 << (63 - _ROW_BITS))) << _ROW_BITS  # wrapped, to stay within int64
+        return Step(rows, first_position + np.arange(len(rows)), None if valid is None else np.full(len(rows), valid))

@@ -1,15 +1,16 @@
-"""The columns of a batch, known in advance, for frameworks of plain and typed arrays."""
+"""The dtypes and shapes of a loader's batches, for frameworks that must know them before the first batch."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.errors import ArgumentTypeError, SchemaError
 from recordfmt.format.record import Batch
-from recordfmt.loader.dense import MASK, NULL, companion, densify, padding_of
+from recordfmt.loader.adapter import LoaderHandle
+from recordfmt.loader.dense import MASK, NULL, Padding, companion, densify, padding_of
 from recordfmt.loader.fetch import VALID
-from recordfmt.loader.loader import Loader
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.refusal import describe
@@ -17,7 +18,9 @@ from recordfmt.schema.refusal import describe
 _GIVE_SCHEMA = "give map a schema, with -1 for a size that varies and ? to allow None"
 
 
-class Column(NamedTuple):
+class ColumnSpec(NamedTuple):
+    """The dtype and shape that one column has in every batch."""
+
     dtype: np.dtype[Any]  # for text, that of `str` or `bytes`; the arrays themselves hold objects, which keep a NUL
     shape: tuple[int | None, ...]  # of one row, with None where a size varies
     is_ragged: bool = False
@@ -28,32 +31,41 @@ class Column(NamedTuple):
 
 
 class Signature:
-    """The columns of every batch of a loader, known before the first. Calling it turns a batch into those.
+    """The columns that every batch of a loader has, and a callable that turns a batch into exactly those.
 
-    `fields` leaves out all others. With `keep_ragged`, a varying field that `pad` does not name stays a Ragged.
+    They come from the dataset's schema or, after `collate` or a map that has none, from the first batch.
+
+    Args:
+        handle: The loader.
+        pad: The adapter's `pad` argument.
+        keep_ragged: Whether a field whose shape varies stays a Ragged, unless `pad` names it.
+        fields: The only fields to keep, or None for all.
     """
 
     def __init__(
         self,
-        loader: Loader,
-        pad: Mapping[str, Any] | None,
+        handle: LoaderHandle,
+        pad: Padding | None,
         keep_ragged: bool = False,
         fields: Collection[str] | None = None,
     ) -> None:
         if not isinstance(pad, Mapping | None):
             raise ArgumentTypeError(f"pad maps fields to shapes, as in {{'tokens': 128}}; got {describe(pad)}")
         self._pad, self._keep_ragged, self._fields = dict(pad or {}), keep_ragged, fields
-        spelling = None if loader._fetch.collate else loader.dataset.schema
+        loader = handle.loader
+        spelling = None if handle.has_collate else loader.dataset.schema
         schema = self._schema = None if spelling is None else Schema.parse(spelling)
-        sample = self._picked(loader.peek() if schema is None else _empty_batch(loader))
-        densify({name: sample[name] for name in self._pad if name in sample}, self._pad)  # so that a mistake shows now
+        sample = self._picked(loader.peek() if schema is None else _empty_batch(handle))
+        densify(
+            {name: sample[name] for name in self._pad if name in sample}, self._pad
+        )  # so that a mistake shows at once
         self._names = set(sample)
         self._texts = {
             name: _seen_text(name, column) if schema is None else _declared_text(schema[name])
             for name, column in sample.items()
             if not isinstance(column, np.ndarray | Ragged)
         }
-        self.columns: dict[str, Column] = {}
+        self.columns: dict[str, ColumnSpec] = {}
         for name, column in sample.items():
             for part, array in self._parts(name, sample).items():
                 padded = isinstance(column, Ragged) and part != name + NULL
@@ -61,22 +73,25 @@ class Signature:
         if len(loader) and any(field.type == "image" for field in self._texts.values()):
             self(loader.peek())  # the schema does not say in which form images are read
 
-    def __call__(self, batch: Any) -> Batch:
-        batch = self._picked(batch)
-        for name in batch.keys() ^ self._names:
+    def __call__(self, given: object) -> Batch:
+        """Return one of the loader's batches as the arrays that `columns` describes."""
+        batch = self._picked(given)
+        if batch.keys() != self._names:
+            name = min(batch.keys() ^ self._names, key=str)
             raise SchemaError(f"field {name!r} is in some batches and not in others; {_GIVE_SCHEMA}", field=name)
         arrays = {part: array for name in batch for part, array in self._parts(name, batch).items()}
         if self._schema is None:
             self._check(arrays)
         return arrays
 
-    def _picked(self, batch: Any) -> Batch:
+    def _picked(self, batch: object) -> Batch:
+        """Return the columns of a batch that `fields` asks for."""
         if not isinstance(batch, Mapping):
             raise SchemaError(f"collate must give a dict of columns here, not {describe(batch)}")
         return {name: column for name, column in batch.items() if self._fields is None or name in self._fields}
 
     def _parts(self, name: str, batch: Batch) -> Batch:
-        """A field's array, and those that come with it."""
+        """Return a field's array and its companion columns."""
         if name in self._texts:
             parts = _text_parts(self._texts[name], batch[name])
         elif name in self._pad:
@@ -85,23 +100,27 @@ class Signature:
             parts = densify({name: batch[name]}, keep_ragged=self._keep_ragged)
         return {part if part == name else companion(name, part[len(name) :], batch): parts[part] for part in parts}
 
-    def _column(self, name: str, array: Any, declared: tuple[int, ...] | None) -> Column:
+    def _column(self, name: str, array: NDArray[Any] | Ragged, declared: tuple[int, ...] | None) -> ColumnSpec:
+        """Return the spec of a sample array. If it was padded, `declared` is the shape that its field declares."""
         dtype = (array.values if isinstance(array, Ragged) else array).dtype
         if dtype.kind == "O" and name in self._texts:
             dtype = np.dtype(_text_type(self._texts[name]))
         elif dtype.kind in "OUSMm":
             raise SchemaError(f"field {name!r} is an array of {dtype}; give numbers, or a list of text", field=name)
         if isinstance(array, Ragged):
-            return Column(dtype, tuple(None if size < 0 else size for size in array.declared), is_ragged=True)
+            return ColumnSpec(dtype, tuple(None if size < 0 else size for size in array.declared), is_ragged=True)
         if declared is None:
-            return Column(dtype, array.shape[1:])
+            return ColumnSpec(dtype, array.shape[1:])
         given: Any = padding_of(name, self._pad).get("shape")
         asked = given if np.ndim(given) else [given] * len(declared)
         sizes = zip(array.shape[1:], declared, asked, strict=True)
-        return Column(dtype, tuple(None if own < 0 and want in (None, -1) else size for size, own, want in sizes))
+        # An axis still varies if its field lets it, and `pad` gives it no size.
+        return ColumnSpec(dtype, tuple(None if own < 0 and want in (None, -1) else size for size, own, want in sizes))
 
     def _check(self, arrays: Batch) -> None:
-        for name in arrays.keys() ^ self.columns.keys():
+        """Raise if a batch differs from the first, which gave the signature as there is no schema."""
+        if arrays.keys() != self.columns.keys():
+            name = min(arrays.keys() ^ self.columns.keys(), key=str)
             raise SchemaError(f"column {name!r} is in some batches and not in others; {_GIVE_SCHEMA}", field=name)
         for name, column in self.columns.items():
             array = arrays[name]
@@ -114,35 +133,39 @@ class Signature:
                 )
 
 
-def _fits(array: Any, column: Column) -> bool:
-    if not isinstance(array, Ragged if column.is_ragged else np.ndarray):
+def _fits(array: object, column: ColumnSpec) -> bool:
+    """Return whether an array is of the kind, dtype and shape that `column` says."""
+    if not isinstance(array, Ragged | np.ndarray) or isinstance(array, Ragged) != column.is_ragged:
         return False
     dtype, shape = (array.values.dtype, array.declared) if isinstance(array, Ragged) else (array.dtype, array.shape[1:])
     alike = all(wanted in (None, size) for wanted, size in zip(column.shape, shape, strict=False))
     return bool(dtype == column.dtype) and len(shape) == len(column.shape) and alike
 
 
-def _empty_batch(loader: Loader) -> Batch:
-    batch = loader.dataset.take(np.empty(0, np.int64))
-    if loader._sharing.remainder == "mask":
+def _empty_batch(handle: LoaderHandle) -> Batch:
+    """Return a batch of no rows, which shows the dtypes and shapes without reading anything."""
+    batch = handle.loader.dataset.take(np.empty(0, np.int64))
+    if handle.masks_repeats:
         batch[VALID] = np.empty(0, bool)
     return batch
 
 
-def _no_form(name: str, value: str, advice: str) -> SchemaError:
+def _no_array_error(name: str, value: str, advice: str) -> SchemaError:
     return SchemaError(f"field {name!r} holds {value}, of which no array can be made; {advice}", field=name)
 
 
 def _declared_text(field: Field) -> Field:
+    """Return a field whose column is a list, or raise if its values cannot be text or bytes."""
     if field.type == "msgpack":
-        raise _no_form(field.name, "msgpack", "leave it out with select, or turn it into numbers with map")
+        raise _no_array_error(field.name, "msgpack", "leave it out with select, or turn it into numbers with map")
     return field
 
 
-def _seen_text(name: str, column: Any) -> Field:
+def _seen_text(name: str, column: object) -> Field:
+    """Return the field that a list of text or bytes implies, or raise if the column is anything else."""
     first = column[0] if isinstance(column, list) and column else column
     if not isinstance(column, list) or not isinstance(first, str | bytes):
-        raise _no_form(name, describe(first), f"leave it out with select, or {_GIVE_SCHEMA}")
+        raise _no_array_error(name, describe(first), f"leave it out with select, or {_GIVE_SCHEMA}")
     return Field(name, "string" if isinstance(first, str) else "bytes")
 
 
@@ -151,7 +174,7 @@ def _text_type(field: Field) -> type:
 
 
 def _text_parts(field: Field, rows: Any) -> Batch:
-    """As `densify` does for numbers: None becomes empty and is marked, and lists become a Ragged."""
+    """Return a text column as an array and its companions. None becomes empty, and lists become a Ragged."""
     name, kind = field.name, _text_type(field)
     blank = [] if field.shape else kind()
     filled = [blank if row is None and field.nullable else row for row in rows]
@@ -159,7 +182,7 @@ def _text_parts(field: Field, rows: Any) -> Batch:
     for item in items:
         if not isinstance(item, kind):
             images = "open with images='bytes', or map it to a type such as uint8[-1,-1,3]"
-            raise _no_form(name, describe(item), images if field.type == "image" else _GIVE_SCHEMA)
+            raise _no_array_error(name, describe(item), images if field.type == "image" else _GIVE_SCHEMA)
     values, nulls = np.array(items, object), np.array([row is None for row in rows], bool)
     if not field.shape:
         return {name: values, name + MASK: ~nulls} if field.nullable else {name: values}

@@ -1,4 +1,4 @@
-"""PyTorch: a loader, a collate function for torch's own, and records as tensors."""
+"""The PyTorch adapter: a loader of tensors, a collate function for torch's own loader, and records as tensors."""
 
 from recordfmt.extras import needs_extra
 

@@ -1,16 +1,17 @@
-"""Records and batches as tensors on the CPU."""
+"""Conversion of records and batches to tensors on the CPU."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from recordfmt.arguments import choice
 from recordfmt.dataset import collate as collating
 from recordfmt.errors import SchemaError
 from recordfmt.format.record import Batch, Record
-from recordfmt.loader.dense import densify
+from recordfmt.loader.dense import Padding, densify
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Schema
 
@@ -18,20 +19,27 @@ RAGGED_FORMS = ("pad", "list", "jagged")
 
 
 class TensorBatch(dict[str, Any]):
-    """A dict that moves as a whole, with the tensors in its lists and dicts."""
+    """A batch as a dict, with methods that reach all its tensors, also those inside lists, tuples and dicts."""
 
-    def to(self, device: Any, non_blocking: bool = False) -> "TensorBatch":
+    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "TensorBatch":
+        """Return the batch with every tensor on a device.
+
+        Args:
+            device: The device, as `torch.Tensor.to` takes it.
+            non_blocking: Whether a copy from pinned memory may still be under way when this returns.
+        """
         return self._each(lambda tensor: tensor.to(device=device, non_blocking=non_blocking))
 
     def pin_memory(self) -> "TensorBatch":
+        """Return the batch with every tensor in pinned memory."""
         return self._each(torch.Tensor.pin_memory)
 
-    def _each(self, change: Callable[[Any], Any]) -> "TensorBatch":
+    def _each(self, change: Callable[[torch.Tensor], torch.Tensor]) -> "TensorBatch":
         return TensorBatch({name: _within(column, torch.Tensor, change) for name, column in self.items()})
 
 
 def _within(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
-    """A map may give containers, such as a dict of boxes and labels for each row."""
+    """Apply `change` to each `kind` within a value. A map may give containers, such as a dict of boxes for a row."""
     if isinstance(value, kind):
         return change(value)
     if isinstance(value, list) or type(value) is tuple:
@@ -41,7 +49,8 @@ def _within(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     return {key: _within(item, kind, change) for key, item in value.items()} if type(value) is dict else value
 
 
-def _tensor(array: Any) -> torch.Tensor:
+def _tensor(array: NDArray[Any]) -> torch.Tensor:
+    """Return an array as a tensor, which shares its memory wherever torch can use that."""
     flags = array.flags
     if not (flags.writeable and flags.c_contiguous and array.dtype.isnative and min(array.strides, default=0) >= 0):
         array = np.array(array, array.dtype.newbyteorder("="), order="C")  # as after a flip in a user's map
@@ -50,7 +59,8 @@ def _tensor(array: Any) -> torch.Tensor:
     return torch.from_numpy(array)
 
 
-def _converted(name: str, value: Any) -> Any:
+def _converted(name: str, value: object) -> object:
+    """Return a field's value with every array in it as a tensor."""
     try:
         return _tensor(value) if type(value) is np.ndarray else _within(value, np.ndarray, _tensor)
     except TypeError:
@@ -58,12 +68,17 @@ def _converted(name: str, value: Any) -> Any:
         raise SchemaError(f"field {name!r}: torch has no tensor of {kind}; convert it with map", field=name) from None
 
 
-def to_tensors(record: Mapping[str, Any]) -> Record:
-    """A record with its arrays as tensors, for use in a map. Python scalars stay as they are."""
+def to_tensors(record: Mapping[str, object]) -> Record:
+    """Return a record with its arrays as tensors, for use in a map. Python scalars stay as they are.
+
+    Args:
+        record: A record, as a dataset gives it.
+    """
     return {name: _converted(name, value) for name, value in densify(dict(record)).items()}
 
 
-def batch_to_tensors(batch: Batch, ragged: str, pad: Mapping[str, Any] | None) -> TensorBatch:
+def batch_to_tensors(batch: Batch, ragged: str, pad: Padding | None) -> TensorBatch:
+    """Return a batch of columns as tensors, with `ragged` and `pad` as `DataLoader` takes them."""
     tensors = TensorBatch()
     for name, column in densify(batch, pad, keep_ragged=ragged != "pad").items():
         if isinstance(column, Ragged):
@@ -74,6 +89,7 @@ def batch_to_tensors(batch: Batch, ragged: str, pad: Mapping[str, Any] | None) -
 
 
 def _jagged(name: str, column: Ragged) -> torch.Tensor:
+    """Return a ragged column as a nested tensor with the jagged layout."""
     if -1 in column.declared[1:]:
         raise SchemaError(
             f"field {name!r} has the shape {list(column.declared)}, and in a jagged tensor only the first dimension "
@@ -87,8 +103,14 @@ def _jagged(name: str, column: Ragged) -> torch.Tensor:
     return torch.nested.nested_tensor_from_jagged(values, offsets, min_seqlen=shortest, max_seqlen=longest)
 
 
-def collate(records: Sequence[Record], ragged: str = "pad", pad: Mapping[str, Any] | None = None) -> TensorBatch:
-    """A `collate_fn` for torch's DataLoader that gives the batches of recordfmt's, with the schema's dtypes."""
+def collate(records: Sequence[Record], ragged: str = "pad", pad: Padding | None = None) -> TensorBatch:
+    """Return the batch that `recordfmt.torch.DataLoader` would give. This is a `collate_fn` for torch's own loader.
+
+    Args:
+        records: The batch's records. Those that torch fetched from a dataset carry its schema, which gives the dtypes.
+        ragged: The form of a field whose shape varies: "pad", "list" or "jagged", as for `DataLoader`.
+        pad: For each field named, the shape of a padded row or the arguments of `Ragged.pad`.
+    """
     choice("ragged", ragged, RAGGED_FORMS)
     spelling = getattr(records, "schema", None)
     if spelling is None:

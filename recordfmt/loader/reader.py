@@ -1,0 +1,143 @@
+"""The reading of one rank's batches from any cursor on."""
+
+import contextlib
+import time
+import warnings
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from recordfmt.dataset.dataset import Dataset
+from recordfmt.loader.fetch import Fetched
+from recordfmt.loader.hooks import Hooks, ThreadRunner
+from recordfmt.loader.jobs import Job
+from recordfmt.loader.progress import Iteration, Progress
+from recordfmt.loader.ranks import SharingRequest
+from recordfmt.loader.schedule import Cursor, Schedule, Step
+from recordfmt.loader.stats import Stats
+from recordfmt.samplers import Sampler
+from recordfmt.samplers.orders import Batches, Rows, as_order
+
+
+@dataclass(frozen=True)
+class EpochOrders:
+    """Everything that decides the order of each epoch, which is the same on all ranks."""
+
+    dataset: Dataset
+    sampler: Sampler
+    seed: int
+    num_samples: int | None
+
+    def compute(self, epoch: int) -> Rows | Batches:
+        """Ask the sampler for an epoch's order, and cut it to `num_samples` rows."""
+        order = as_order(self.sampler.order(self.dataset, self.seed, epoch), len(self.dataset))
+        return order.first(self.num_samples)
+
+
+class EpochReader:
+    """The part of a loader that schedules and reads batches, and times that. It holds no position of its own."""
+
+    def __init__(self, orders: EpochOrders, request: SharingRequest, threads: ThreadRunner, hooks: Hooks) -> None:
+        self.request, self.fetcher, self.stats = request, threads.fetcher, Stats()
+        self._orders, self._read_ahead, self._job = orders, threads.read_ahead, hooks.job
+        self._cached_order: tuple[int, Rows | Batches] | None = None  # with its epoch
+        job = self._framework_job()
+        if not callable(hooks.job):  # or else the framework may yet form its group
+            request.check_no_duplicates(job)
+        self.sharing = request.resolve(job)
+        self._runner = threads if hooks.make_runner is None else hooks.make_runner(threads)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_cached_order": None}
+
+    def order(self, epoch: int) -> Rows | Batches:
+        """Return an epoch's order. The last one is kept, as some samplers work through the whole dataset for it."""
+        cached = self._cached_order
+        if cached is None or cached[0] != epoch:
+            start = time.perf_counter()
+            cached = self._cached_order = epoch, self._orders.compute(epoch)
+            self.stats.sampling += time.perf_counter() - start
+        return cached[1]
+
+    def use_sampler(self, sampler: Sampler) -> None:
+        """Take the order of every later schedule from another sampler."""
+        self._orders, self._cached_order = replace(self._orders, sampler=sampler), None
+
+    def schedule(self, cursor: Cursor) -> Schedule:
+        """Return this rank's steps from `cursor` to the end of its epoch."""
+        if self.request.num_shards is None:  # a job may have been formed since the last time
+            job = self._framework_job()
+            self.request.check_no_duplicates(job)
+            self.sharing = self.request.resolve(job)
+        return Schedule(self.order(cursor.epoch), cursor, self.sharing)
+
+    def timed_schedule(self, cursor: Cursor) -> Schedule:
+        """Return `schedule(cursor)` for a loop that is waiting for it."""
+        start = time.perf_counter()
+        schedule = self.schedule(cursor)
+        self.stats.waiting += time.perf_counter() - start
+        return schedule
+
+    def doubt_about_ranks(self) -> str | None:
+        """Return a warning if other processes may be training on the same rows."""
+        return self.request.doubt(self._framework_job())
+
+    def deliver(self, iteration: Iteration, progress: Progress) -> Iterator[Any]:
+        """Yield an iteration's batches, and tell `progress` of each just before it is handed over."""
+        schedule, stats, asked = iteration.schedule, self.stats, time.perf_counter()
+        steps = self._steps(schedule)
+        results = self._runner.run(schedule.start.epoch, steps)
+        # Prefetching is closed first, as the runner's threads may be waiting for it.
+        with contextlib.closing(results), contextlib.closing(steps):
+            for fetched in results:
+                if not fetched.rows:
+                    fetched = self._substitute(schedule, iteration.delivered, fetched)
+                self._record(fetched)
+                iteration.delivered += 1
+                progress.advance(iteration)
+                given = time.perf_counter()
+                stats.waiting += given - asked
+                yield fetched.batch
+                asked = time.perf_counter()
+                stats.training += asked - given
+        iteration.is_exhausted = True
+        if not schedule.steps:
+            progress.advance(iteration)
+
+    def _framework_job(self) -> Job | None:
+        if self.request.num_shards is not None:
+            return None
+        return self._job() if callable(self._job) else self._job
+
+    def _steps(self, schedule: Schedule) -> Generator[Step, None, None]:
+        """Yield a schedule's steps, for a remote dataset each with its records, which are requested well ahead."""
+        plan = self.fetcher.plan
+        if not plan.properties.is_remote:
+            yield from schedule
+            return
+        from recordfmt.dataset.iteration import prefetch_reads
+
+        with contextlib.closing(prefetch_reads(plan, schedule, lambda step: step.rows, self._read_ahead)) as ahead:
+            yield from (step._replace(prefetched=prefetched) for step, prefetched in ahead)
+
+    def _substitute(self, schedule: Schedule, step_number: int, damaged: Fetched) -> Fetched:
+        """Return a batch of another of the epoch's rows, for a step whose own rows are all damaged."""
+        step = schedule.step(step_number)
+        candidates = schedule.sample_rows(int(step.positions[0]))
+        return self.fetcher.substitute(schedule.start.epoch, step, candidates, damaged.skipped)
+
+    def _record(self, fetched: Fetched) -> None:
+        """Add a batch to the statistics, and warn of rows that it skipped."""
+        stats = self.stats
+        stats.batches += 1
+        stats.rows += fetched.rows
+        stats.reading += fetched.seconds - fetched.decoding - fetched.function
+        stats.decoding += fetched.decoding
+        stats.function += fetched.function
+        if fetched.skipped:
+            stats.skipped += fetched.skipped
+            message = (
+                f"skipped {len(fetched.skipped)} damaged row(s) of a batch, which may now repeat an intact one; "
+                f"the first: {fetched.skipped[0]}"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=3)

@@ -1,0 +1,97 @@
+"""Runners that use torch's own DataLoader for its worker processes and its pinning of memory."""
+
+import functools
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch.utils.data
+
+from recordfmt.errors import ArgumentError
+from recordfmt.loader.fetch import Fetched, Fetcher
+from recordfmt.loader.hooks import Runner, ThreadRunner
+from recordfmt.loader.schedule import Step
+
+
+def make_runner(threads: ThreadRunner, options: Mapping[str, Any]) -> Runner:
+    """Return the runner that these arguments of torch's DataLoader ask for."""
+    processes = ProcessRunner(threads.fetcher, **options)  # even with no workers, so that torch checks the arguments
+    if options["num_workers"]:
+        return processes
+    return PinningRunner(threads) if options["pin_memory"] else threads
+
+
+class ProcessRunner:
+    """A runner that sends each step to one of torch's worker processes.
+
+    Workers keep no position of their own, so the loader's state is exact whatever they have prefetched.
+    """
+
+    def __init__(self, fetcher: Fetcher, **options: Any) -> None:
+        self._fetcher, self._options, self._sampler = fetcher, options, _StepSampler()
+        try:
+            self._pool = torch.utils.data.DataLoader(
+                _BatchOfStep(fetcher), None, sampler=self._sampler, collate_fn=_unchanged, **options
+            )
+        except ValueError as error:
+            raise ArgumentError(str(error)) from None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Make a copy start its own workers."""
+        return functools.partial(ProcessRunner, **self._options), (self._fetcher,)
+
+    def run(self, epoch: int, steps: Iterator[Step]) -> Generator[Fetched, None, None]:
+        keys = self._sampler.keys = ((epoch, step) for step in steps)
+        for fetched in self._pool:
+            yield fetched
+            if self._sampler.keys is not keys and self._pool.persistent_workers:
+                raise ArgumentError(
+                    "a later pass has taken over the persistent workers; use peek(), or a second loader"
+                )
+
+
+@dataclass(frozen=True)
+class PinningRunner:
+    """A runner that pins the batches of another. Torch's DataLoader does that, as it knows when and how."""
+
+    inner: Runner
+
+    def run(self, epoch: int, steps: Iterator[Step]) -> Generator[Fetched, None, None]:
+        results = self.inner.run(epoch, steps)
+        try:
+            yield from torch.utils.data.DataLoader(_Results(results), None, collate_fn=_unchanged, pin_memory=True)
+        finally:
+            results.close()
+
+
+class _BatchOfStep(torch.utils.data.Dataset[Fetched]):
+    """A torch dataset whose keys are an epoch and a step, and whose items are whole batches."""
+
+    def __init__(self, fetcher: Fetcher) -> None:
+        self._fetcher = fetcher
+
+    def __getitem__(self, key: tuple[int, Step]) -> Fetched:
+        return self._fetcher(*key)
+
+
+class _StepSampler:
+    """A torch sampler that gives the keys of the iteration under way."""
+
+    keys: Iterable[tuple[int, Step]] = ()
+
+    def __iter__(self) -> Iterator[tuple[int, Step]]:
+        return iter(self.keys)
+
+
+class _Results(torch.utils.data.IterableDataset[Fetched]):
+    """A torch dataset of batches that another runner fetches."""
+
+    def __init__(self, results: Iterable[Fetched]) -> None:
+        self._results = results
+
+    def __iter__(self) -> Iterator[Fetched]:
+        return iter(self._results)
+
+
+def _unchanged(item: Any) -> Any:
+    return item
