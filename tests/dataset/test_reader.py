@@ -137,14 +137,14 @@ def test_a_lost_shard_is_an_error_and_not_fewer_rows(stored, harm, cause):
         dataset.take([0, 35])
 
 
-def test_shards_that_are_slow_to_open_are_announced_once(path, mmap, monkeypatch):
-    files, announced, announce = shards(support.write(path, 10, shard_rows=1)), [], Folder.readahead
+def test_shards_that_are_slow_to_open_get_readahead_once(path, mmap, monkeypatch):
+    files, requested, readahead = shards(support.write(path, 10, shard_rows=1)), [], Folder.readahead
     monkeypatch.setattr(shard_set, "_SLOW_OPEN", -1)
     monkeypatch.setattr(shard_set, "_READAHEAD_SHARDS", 3)
-    monkeypatch.setattr(Folder, "readahead", lambda *given: (announced.append(given[1]), announce(*given)))
+    monkeypatch.setattr(Folder, "readahead", lambda *given: (requested.append(given[1]), readahead(*given)))
     dataset, rows = rf.open(path, mmap=mmap), [5, 4, 4, 3, 2, 1, 0]
     assert dataset.take(rows)["id"].tolist() == rows
-    assert announced == [files[row].name for row in (4, 3, 2, 0)]
+    assert requested == [files[row].name for row in (4, 3, 2, 0)]
     files[9].unlink()
     with pytest.raises(rf.CorruptError, match="row 9: .*missing"):
         dataset.take([0, 8, 9])
