@@ -1,4 +1,4 @@
-"""Filling an index from a shard's records."""
+"""Building a shard's index from its records."""
 
 import hashlib
 import sqlite3
@@ -7,9 +7,10 @@ import weakref
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt import kernel
 from recordfmt.errors import StorageError
@@ -30,12 +31,16 @@ if TYPE_CHECKING:
 
 _VARIABLES = 1000  # for each statement: many rows at once, but still quick to compile
 _SMALL_BYTES = 8 << 20  # an index up to this size goes to the dataset straight from memory
-_HELD_BYTES = 16 << 20
+_HELD_BYTES = 16 << 20  # of numbers that wait to be laid out by `sqlite_pages`
 DECLARED_TYPES = {int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
+
+# The values of one column of a table: an array of int64 or float64 where that can hold them, and else a list.
+Cells: TypeAlias = NDArray[Any] | list[Any]
 
 
 @contextmanager
-def _scratch_work() -> Iterator[None]:
+def _storage_errors() -> Iterator[None]:
+    """Turn the errors of the temporary database into a `StorageError` that says where it is."""
     try:
         yield
     except (sqlite3.OperationalError, OSError) as error:
@@ -47,9 +52,10 @@ def _scratch_work() -> Iterator[None]:
 
 
 class IndexBuilder:
-    """Works in a temporary database, which SQLite moves from memory to the local disk as it grows.
+    """Builds one shard's index: `add` its records in order, and then call `finish` or `save`.
 
-    While the table `records` is small and all numbers, its rows are only held, to be laid out by `sqlite_pages`.
+    It works in a temporary database, which SQLite moves from memory to the local disk as it grows. While the table
+    `records` is small and all numbers, its columns are only held as arrays, for `sqlite_pages` to lay out at the end.
     """
 
     def __init__(self, header: Header, layout: IndexLayout) -> None:
@@ -61,21 +67,22 @@ class IndexBuilder:
         weakref.finalize(self, self._connection.close).atexit = False
         can_serialize = hasattr(self._connection, "serialize")
         is_narrow = len(layout.singles) + len(layout.lengths) < sqlite_pages.MOST_COLUMNS
-        self._held: list[list[Any]] | None = [] if can_serialize and is_narrow and not layout.lists else None
+        self._held: list[list[Cells]] | None = [] if can_serialize and is_narrow and not layout.lists else None
         for setting in ("journal_mode = OFF", "auto_vacuum = NONE", f"page_size = {sqlite_pages.PAGE_SIZE}"):
             self._connection.execute(f"PRAGMA {setting}")
         self._connection.execute("BEGIN")
         for table, columns in layout.tables().items():
             definitions = [f"{quote(name)} {DECLARED_TYPES[kind]}" for name, kind in columns.items()]
-            definitions[0] += " PRIMARY KEY" * (table == "records")
+            if table == "records":
+                definitions[0] += " PRIMARY KEY"
             self._connection.execute(f"CREATE TABLE {quote(table)} ({', '.join(definitions)})")
 
     def add(self, spans: kernel.Spans, offsets: Integers) -> None:
-        """The next records of the shard. Raises `Unreadable` for a damaged one."""
+        """Index the shard's next records, which lie at `offsets` in its file. A damaged one raises `Unreadable`."""
         layout, batch, described = self._layout, self._values.batch(spans), self._extents.describe(spans)
         rows = np.arange(self.rows, self.rows + len(offsets))
-        with _scratch_work():
-            columns: list[Any] = [offsets]
+        with _storage_errors():
+            columns: list[Cells] = [offsets]
             columns += [self._cells(field, batch[field.name], rows) for field in layout.singles]
             for _, field, extent in layout.lengths:
                 table = described[field.name]
@@ -90,7 +97,7 @@ class IndexBuilder:
 
     def finish(self, shard_id: str, path: Path) -> None:
         """Write the database to a file on the local disk."""
-        with _scratch_work(), closing(self):
+        with _storage_errors(), closing(self):
             self._complete(shard_id)
             if self._held:
                 with path.open("wb") as file:
@@ -101,7 +108,7 @@ class IndexBuilder:
     def save(self, shard_id: str, folder: "Folder | StagedFolder") -> IndexFile:
         """Write the database to a synced temporary file of the dataset, whose file system may lock badly."""
         digest = hashlib.sha256()
-        with _scratch_work(), closing(self):
+        with _storage_errors(), closing(self):
             self._complete(shard_id)
             with closing(self._chunks()) as chunks, folder.create_temporary() as copy:
                 for chunk in chunks:
@@ -111,10 +118,12 @@ class IndexBuilder:
         return IndexFile(copy.path.name, digest.hexdigest(), copy.size)
 
     def close(self) -> None:
+        """Discard the temporary database."""
         self._held = None
         self._connection.close()
 
-    def _add_records(self, columns: list[Any]) -> None:
+    def _add_records(self, columns: list[Cells]) -> None:
+        """Hold rows of the table `records` if that is still possible, and else insert them after all held ones."""
         if self._held is not None:
             size = 8 * len(columns) * (self.rows + len(columns[0]))
             if size <= _HELD_BYTES and all(isinstance(column, np.ndarray) for column in columns):
@@ -125,13 +134,15 @@ class IndexBuilder:
                 self._insert_records(earlier, is_first=number == 0)
         self._insert_records(columns, is_first=self.rows == 0)
 
-    def _insert_records(self, columns: list[Any], is_first: bool) -> None:
+    def _insert_records(self, columns: list[Cells], is_first: bool) -> None:
+        """Insert rows into the table `records`. The columns are all but `_row`."""
         if is_first:  # SQLite numbers the others on from this one, which is faster
             self._insert("records", [[0], *(column[:1] for column in columns)])
             columns = [column[1:] for column in columns]
         self._insert("records", columns, "NULL,")
 
-    def _lay_out(self, held: list[list[Any]]) -> Iterator[bytes]:
+    def _lay_out(self, held: list[list[Cells]]) -> Iterator[bytes]:
+        """Return the database's file in pieces, with the held columns laid out as its table `records`."""
         pages = sqlite_pages.Pages(self._connection.serialize())
         roots = dict(self._connection.execute("SELECT name, rootpage FROM sqlite_master"))
         names = list(self._layout.tables()["records"])[1:]
@@ -143,6 +154,7 @@ class IndexBuilder:
         return pages.chunks()
 
     def _complete(self, shard_id: str) -> None:
+        """Add the table `shard` and the B-trees, which are quicker to build once all rows are in, and commit."""
         self._insert("shard", [[shard_id], [self.rows]])
         for name, (table, column) in self._layout.trees().items():
             self._connection.execute(f"CREATE INDEX {quote(name)} ON {quote(table)} ({quote(column)})")
@@ -154,6 +166,7 @@ class IndexBuilder:
             self._connection.backup(target)
 
     def _chunks(self) -> Generator[bytes | memoryview, None, None]:
+        """Yield the completed database's file in pieces."""
         if self._held:
             yield from self._lay_out(self._held)
             return
@@ -166,12 +179,12 @@ class IndexBuilder:
             with Folder(Path(scratch)).open("index.db") as local:
                 yield from local.chunks()
 
-    def _cells(self, field: Field, column: Any, rows: Integers) -> Any:
-        """An array of int64 or float64 where that can hold them, and else a list."""
+    def _cells(self, field: Field, column: Any, rows: Integers) -> Cells:
+        """Return a batch's column as the index holds it, and note the rows with NaN in the table `nans`."""
         if isinstance(column, list):
             return column
         values: Any = np.asarray(column)
-        if "float" in field.type:
+        if field.is_float:
             with np.errstate(invalid="ignore"):
                 values = values.astype(np.float64)
             if nans := rows[np.isnan(values)].tolist():
@@ -183,7 +196,8 @@ class IndexBuilder:
             values = values.astype(np.int64, copy=False)
         return _with_nulls(values, column.mask) if hasattr(column, "mask") else values
 
-    def _insert(self, table: str, columns: list[Any], before: str = "") -> None:
+    def _insert(self, table: str, columns: list[Cells], before: str = "") -> None:
+        """Insert rows, many to a statement. `before` is SQL for any leading values that all of them share."""
         width, count = len(columns), len(columns[0])
         cells: list[Any] = [None] * (width * count)
         for number, column in enumerate(columns):
@@ -200,7 +214,8 @@ class IndexBuilder:
             done = end
 
 
-def _with_nulls(cells: Any, nulls: Any) -> Any:
+def _with_nulls(cells: Cells, nulls: NDArray[np.bool_]) -> Cells:
+    """Return the cells with None wherever `nulls` says so."""
     if nulls.any():
         cells = cells if isinstance(cells, list) else cells.tolist()
         for at in np.flatnonzero(nulls).tolist():
@@ -209,7 +224,7 @@ def _with_nulls(cells: Any, nulls: Any) -> Any:
 
 
 def _flatten(column: Any) -> tuple[Any, Any]:
-    """A list column's items, and how many each row has."""
+    """Return the items in a batch's column of lists, and how many each row has."""
     if isinstance(column, Ragged):
         return column.values, np.diff(column.offsets)
     if isinstance(column, list):

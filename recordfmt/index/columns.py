@@ -1,129 +1,115 @@
-"""Whole columns from the indexes: values, counts and lengths."""
+"""What views and samplers ask of a whole column: each row's label or length, and the number of rows for each value."""
 
 import collections
 import itertools
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.format.index import quote
 from recordfmt.format.record import masked
+from recordfmt.index.column_store import IndexColumn
 from recordfmt.index.indexes import Indexes
-from recordfmt.index.integers import integer_column
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field
 
 
 class Labels(NamedTuple):
-    """Row `owners[i]` has the value `values[codes[i]]`. Unless the field is a list, `owners` counts up from 0."""
+    """A field's values for some rows, as codes. Row `owners[i]` has the value `values[codes[i]]`.
+
+    Rows count from 0 in the order in which they were asked for. Unless the field is a list, each owns one code.
+    """
 
     values: list[Any]  # distinct and sorted, with NaN and then None last
     codes: Integers
-    owners: Integers
-
-
-def _by_shard(indexes: Indexes, rows: Integers) -> Iterator[tuple[int, Integers, Integers]]:
-    """Each shard that has some of the rows, where they are among `rows`, and where in the shard."""
-    order = np.argsort(rows, kind="stable")
-    bounds = np.searchsorted(rows[order], indexes.starts)
-    for shard in np.flatnonzero(np.diff(bounds)).tolist():
-        places = order[bounds[shard] : bounds[shard + 1]]
-        yield shard, places, rows[places] - indexes.starts[shard]
-
-
-def _value(field: Field, cell: Any) -> Any:
-    return cell if cell is None else {"bool": bool, "uint64": int}.get(field.type, lambda same: same)(cell)
-
-
-def label_order(value: Any) -> tuple[int, Any]:
-    """Return the key that sorts a field's values with NaN and then None last."""
-    return (2, 0) if value is None else (1, 0) if value != value else (0, value)
-
-
-def _nan_rows(indexes: Indexes, shard: int, field: Field) -> list[int]:
-    if "float" not in field.type:
-        return []
-    position = indexes.schema.positions[field.name]
-    return [row for (row,) in indexes.ask(shard, "SELECT DISTINCT _row FROM nans WHERE field = ?", [position])]
-
-
-def _whole_column(indexes: Indexes, shard: int, column: str) -> list[Any]:
-    cells = [cell for (cell,) in indexes.ask(shard, f"SELECT {quote(column)} FROM records ORDER BY _row")]
-    if len(cells) != indexes.rows(shard):
-        raise indexes.malformed(shard)
-    return cells
-
-
-def _integers(indexes: Indexes, column: str, dtype: np.dtype[Any], rows: Integers) -> tuple[Any, Any]:
-    """These rows' values, and which are NULL."""
-    values, nulls = np.empty(len(rows), dtype), np.empty(len(rows), bool)
-    for shard, places, local in _by_shard(indexes, rows):
-        values[places], nulls[places] = (whole[local] for whole in integer_column(indexes, shard, column, dtype))
-    return values, nulls
-
-
-def _integer_labels(indexes: Indexes, field: Field, rows: Integers) -> Labels:
-    values, nulls = _integers(indexes, indexes.layout.columns[field.name], field.dtype, rows)
-    distinct, places = np.unique(values[~nulls], return_inverse=True)
-    codes = np.full(len(rows), len(distinct), np.int64)
-    codes[~nulls] = places
-    return Labels([*distinct.tolist(), *[None] * bool(nulls.any())], codes, np.arange(len(rows)))
+    owners: Integers  # in rising order
 
 
 def labels(indexes: Indexes, name: str, rows: Integers) -> Labels:
-    """Of a list, each distinct item of each row."""
-    field = indexes.indexed(name)
-    if field.is_scalar and field.dtype.kind in "biu":
-        return _integer_labels(indexes, field, rows)
-    known: dict[Any, int] = collections.defaultdict(itertools.count().__next__)
-    codes, owners = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    for shard, places, local in _by_shard(indexes, rows):
-        if field.shape is None:
-            cells = _whole_column(indexes, shard, indexes.layout.columns[name])
-            for row in _nan_rows(indexes, shard, field):
-                cells[row] = math.nan  # one object, so that it is one key
-            picked = local
+    """Return the values of an indexed field for some stored rows. Of a list, it gives each row's distinct items."""
+    column = IndexColumn.of_field(indexes, indexes.indexed(name))
+    if column.dtype.kind != "O" and not column.is_list:
+        numbers, nulls, _ = column.take(rows)
+        return Labels(*_encode_numbers(numbers, nulls), np.arange(len(rows)))
+    # Strings get a provisional code as they come, so that only one copy of each is held.
+    provisional: dict[object, int] = collections.defaultdict(itertools.count().__next__)
+    keys, positions = [], []
+    for chunk_positions, chunk in column.pick(rows):
+        positions.append(chunk_positions)
+        if column.dtype.kind == "O":
+            keys.append(np.fromiter(map(provisional.__getitem__, chunk.values), np.int64, len(chunk.values)))
         else:
-            table = quote(indexes.layout.items_table(field))
-            items = indexes.ask(shard, f"SELECT DISTINCT _row, value FROM {table} ORDER BY _row")
-            cells = [math.nan if cell is None else cell for _, cell in items]
-            holders = np.array([row for row, _ in items], np.int64)
-            firsts = np.searchsorted(holders, local)
-            sizes = np.searchsorted(holders, local, side="right") - firsts
-            picked = np.repeat(firsts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
-            places = np.repeat(places, sizes)
-        codes.append(np.fromiter(map(known.__getitem__, map(cells.__getitem__, picked.tolist())), np.int64))
-        owners.append(places)
-    values = [_value(field, cell) for cell in known]
-    ranked = sorted(range(len(values)), key=lambda code: label_order(values[code]))
-    all_owners = np.concatenate(owners)
-    order = np.argsort(all_owners, kind="stable")
-    return Labels(
-        [values[code] for code in ranked], np.argsort(ranked)[np.concatenate(codes)[order]], all_owners[order]
-    )
+            keys.append(chunk.values)
+    if not keys:
+        return Labels([], np.empty(0, np.int64), np.empty(0, np.int64))
+    all_keys, owners = np.concatenate(keys), np.concatenate(positions)
+    if column.dtype.kind == "O":
+        values = sorted(provisional, key=label_order)
+        codes = np.argsort([provisional[value] for value in values])[all_keys]
+    else:
+        values, codes = _encode_numbers(all_keys, np.zeros(len(all_keys), bool))
+    order = np.argsort(owners, kind="stable")
+    return Labels(values, codes[order], owners[order])
+
+
+def _encode_numbers(numbers: NDArray[Any], nulls: NDArray[np.bool_]) -> tuple[list[Any], Integers]:
+    """Return the sorted distinct values, and each number's place among them."""
+    present = ~nulls
+    distinct, places = np.unique(numbers[present], return_inverse=True)  # which puts one NaN last
+    codes = np.full(len(numbers), len(distinct), np.int64)
+    codes[present] = places
+    values = distinct.tolist()
+    if values and values[-1] != values[-1]:
+        values[-1] = math.nan  # a dict finds NaN only as the very same object
+    if nulls.any():
+        values.append(None)
+    return values, codes
+
+
+def label_order(value: object) -> tuple[int, Any]:
+    """Return a key that sorts values as usual, and then NaN, and then None."""
+    if value is None:
+        return 2, 0
+    return (1, 0) if value != value else (0, value)
 
 
 def counts_of_all_rows(indexes: Indexes, name: str) -> dict[Any, int]:
+    """Return how many stored rows have each value of an indexed field or, for a list, contain it.
+
+    SQLite counts them along the field's B-tree, so nothing as long as the dataset is held.
+    """
     field, layout = indexes.indexed(name), indexes.layout
     if field.shape is None:
         sql = f"SELECT {quote(layout.columns[name])}, count(*) FROM records GROUP BY 1"
     else:
         sql = f"SELECT value, count(DISTINCT _row) FROM {quote(layout.items_table(field))} GROUP BY 1"
+    column = IndexColumn.of_field(indexes, field)
     counts: collections.Counter[Any] = collections.Counter()
     for shard in range(len(indexes)):
-        counts.update({_value(field, cell): count for cell, count in indexes.ask(shard, sql)})
-        nans = len(_nan_rows(indexes, shard, field))
-        counts.update({math.nan: nans, None: -nans})
+        counts.update({_python_value(field, cell): count for cell, count in indexes.ask(shard, sql)})
+        nans = len(column.nan_rows(shard))
+        counts.update({math.nan: nans, None: -nans})  # the index holds NaN as NULL
     return {value: counts[value] for value in sorted(+counts, key=label_order)}
 
 
-def lengths(indexes: Indexes, name: str, rows: Integers) -> Any:
+def _python_value(field: Field, cell: Any) -> object:
+    """Return the value that a cell of the index stands for: it holds a bool as 0 or 1, and a large uint64 as text."""
+    if cell is not None and field.type == "bool":
+        return bool(cell)
+    return int(cell) if cell is not None and field.type == "uint64" else cell
+
+
+def lengths(indexes: Indexes, name: str, rows: Integers) -> NDArray[np.int64]:
+    """Return a field's length in each of some stored rows, masked where a nullable field is None.
+
+    The array is `[rows, k]` for `k` varying dimensions, and for an image's height and width.
+    """
     columns = indexes.length_columns(name)
     field = columns[0].field
     if len(columns) > 1 and field.type == "image":
-        columns = columns[1:]  # not the file's size
-    values, nulls = zip(*(_integers(indexes, column.name, np.dtype(np.int64), rows) for column in columns), strict=True)
-    sizes = np.stack(values, axis=1) if len(columns) > 1 else values[0]
-    return masked(sizes, nulls[0]) if field.nullable else sizes
+        columns = columns[1:]  # the first is the size of the image's file
+    chunks = [IndexColumn.of_length(indexes, column).take(rows) for column in columns]
+    sizes = np.stack([chunk.values for chunk in chunks], axis=1) if len(chunks) > 1 else chunks[0].values
+    return masked(sizes, chunks[0].nulls) if field.nullable else sizes

@@ -1,4 +1,4 @@
-"""SQLite reads only local files, so a remote index is copied first."""
+"""Copying a remote index to the local disk, since SQLite reads only local files."""
 
 import hashlib
 from pathlib import Path
@@ -8,15 +8,15 @@ from recordfmt.format.manifest import ShardEntry
 from recordfmt.storage import OutputFile, RemoteFolder
 from recordfmt.table.snapshot import INDEX_MISSING, INDEX_WRONG
 
-_PIECE = 32 << 20
+_REQUEST_BYTES = 32 << 20
 
 
 class _OtherSize(Exception):
-    pass
+    """The remote file does not have the size that the manifest gives."""
 
 
 def download_index(folder: RemoteFolder, entry: ShardEntry, path: Path) -> str | None:
-    """Gives why it cannot be used, if it cannot."""
+    """Copy a shard's index to `path`. Return why it cannot be used, or None if its checksum is right."""
     try:
         for fresh in (False, True):  # the damage may have been done on the way, and cached
             path.unlink(missing_ok=True)
@@ -30,6 +30,7 @@ def download_index(folder: RemoteFolder, entry: ShardEntry, path: Path) -> str |
 
 
 def _copy(folder: RemoteFolder, entry: ShardEntry, path: Path, fresh: bool) -> str:
+    """Copy the index, bypassing the cache if `fresh`, and return the SHA-256 of the copy."""
     size, digest = entry.index_bytes, hashlib.sha256()
 
     def fetch(start: int, end: int) -> memoryview:
@@ -39,8 +40,8 @@ def _copy(folder: RemoteFolder, entry: ShardEntry, path: Path, fresh: bool) -> s
         return memoryview(reply.data)
 
     with OutputFile(path) as copy:
-        for start in range(0, size, _PIECE):
-            piece = folder.cached(entry.index_sha256, size, start, min(start + _PIECE, size), fetch, fresh)
+        for start in range(0, size, _REQUEST_BYTES):
+            piece = folder.cached(entry.index_sha256, size, start, min(start + _REQUEST_BYTES, size), fetch, fresh)
             digest.update(piece)
             copy.write(piece)
     return digest.hexdigest()

@@ -7,59 +7,68 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from recordfmt.index.column_store import Chunk as Chunk
 from recordfmt.kernel.contract import Integers
 
-MOST_DISTINCT = 10_000
+MOST_DISTINCT = 10_000  # values that are counted one by one
 MOST_BARS = 24
 
 
-class Chunk(NamedTuple):
-    values: Any  # an array of numbers, or of objects for str and bytes
-    nulls: Any
-    owners: Integers | None = None  # each value's row, if they are the items of lists
-
-
 class Range(NamedTuple):
+    """A bin for the values from `low` up to, but not including, `high`."""
+
     low: int | float
-    high: int | float  # just outside it
+    high: int | float
 
 
 class Histogram:
-    """`survey` sees every chunk, `settle` chooses the bins, and unless it `is_exact`, `tally` sees every chunk again.
+    """A histogram and summary of one field's values, made in at most two passes over them.
 
-    A bin is a value, a `Range`, None, or `...` for all other values. With `by_value`, none is a range.
-    `most` values have a bin each.
+    Give every chunk to `survey`, and then call `settle` to choose the bins. Unless the histogram `is_exact`, its
+    counts need a second pass, in which every chunk goes to `tally`.
+
+    Args:
+        dtype: The type of the values, which is `object` for strings and bytes.
+        by_value: Whether to give single values their bins, and never use ranges.
+        most: The most values that can have a bin each.
+
+    Attributes:
+        bins: Each is a value, a `Range`, None, or `...` for all other values.
+        counts: The number of values in each bin.
+        distinct: The count of each finite value, or None once there are too many.
+        nulls, nans, finite: How many values are None, NaN, and neither of those nor infinite.
+        least, greatest, mean: These summarize the finite numbers.
     """
 
     def __init__(self, dtype: np.dtype[Any], by_value: bool = False, most: int = MOST_BARS) -> None:
         self._most = most
-        self._dtype, self._is_float = dtype, "float" in dtype.name
+        self._dtype = dtype
+        self._is_float = dtype.kind not in "biucO"  # to NumPy, a bfloat16 is not of the kind "f"
         self._by_value = by_value or dtype.kind == "O"
-        self.distinct: collections.Counter[Any] | None = collections.Counter()  # None once there are too many
+        self.distinct: collections.Counter[Any] | None = collections.Counter()
         self.nulls = self.nans = self.finite = 0
         self.least: Any = None
         self.greatest: Any = None
         self.mean = 0.0
         self._infinities: collections.Counter[float] = collections.Counter()
-        self._edges: Any = None
+        self._edges: NDArray[Any] | None = None  # between the ranges
         self.bins: list[Any] = []
         self.counts: Integers = np.zeros(0, np.int64)
 
     @property
     def is_exact(self) -> bool:
+        """Whether the survey has counted every value, so that no second pass is needed."""
         return self.distinct is not None
 
     @property
-    def has_ranges(self) -> bool:
-        return self._edges is not None
-
-    @property
     def is_hopeless(self) -> bool:
-        """Too many values to count, and no ranges to put them in."""
+        """Whether there are too many values to count, and no ranges to put them in."""
         return self._by_value and not self.is_exact
 
     def survey(self, chunk: Chunk) -> None:
+        """Take in a chunk during the first pass."""
         values = self._widened(chunk.values[~chunk.nulls])
         self.nulls += len(chunk.values) - len(values)
         if self._is_float:
@@ -70,7 +79,9 @@ class Histogram:
             return
         self.finite += len(values)
         if self._dtype.kind != "O":
-            ends = [values.min().item(), values.max().item(), *[self.least, self.greatest] * (self.least is not None)]
+            ends = [values.min().item(), values.max().item()]
+            if self.least is not None:
+                ends += [self.least, self.greatest]
             self.least, self.greatest = min(ends), max(ends)
             self.mean = self.mean * (1 - len(values) / self.finite) + float((values / float(self.finite)).sum())
         if self.distinct is not None:
@@ -79,6 +90,7 @@ class Histogram:
                 self.distinct = None
 
     def settle(self) -> None:
+        """Choose the bins after the first pass, and fill in their counts if the histogram `is_exact`."""
         if self.is_hopeless:
             return
         if self.distinct is None or (len(self.distinct) > self._most and not self._by_value):
@@ -89,22 +101,28 @@ class Histogram:
             self.bins = [*(value for value, _ in self.distinct.most_common(self._most - 1)), ...]
         else:
             self.bins = sorted(self.distinct)
-        self.bins += [*sorted(self._infinities), *[math.nan] * bool(self.nans), *[None] * bool(self.nulls)]
+        self.bins += sorted(self._infinities)
+        if self.nans:
+            self.bins.append(math.nan)
+        if self.nulls:
+            self.bins.append(None)
         self.counts = np.zeros(len(self.bins), np.int64)
         if self.distinct is not None:
             seen = {**self.distinct, **self._infinities, **({math.nan: self.nans} if self.nans else {})}
             chunk = Chunk(np.array(list(seen), self._dtype), np.zeros(len(seen), bool))
             np.add.at(self.counts, self.codes(chunk), np.array(list(seen.values()), np.int64))
-            self.counts[-1:] += self.nulls
+            if self.nulls:
+                self.counts[-1] += self.nulls
 
     def tally(self, chunk: Chunk) -> None:
+        """Count a chunk during the second pass."""
         self.counts += np.bincount(self.codes(chunk), minlength=len(self.bins))
 
-    def codes(self, chunk: Chunk) -> Any:
-        """Each value's bin, in a byte."""
+    def codes(self, chunk: Chunk) -> NDArray[np.uint8]:
+        """Return the number of each value's bin."""
         values = self._widened(chunk.values)
         places = {key: at for at, key in enumerate(self.bins)}
-        if self.has_ranges:
+        if self._edges is not None:
             codes = np.searchsorted(self._edges, values, side="right").astype(np.uint8)
         else:
             codes = np.fromiter(map(places.get, values.tolist(), itertools.repeat(places.get(..., 0))), np.uint8)
@@ -115,25 +133,26 @@ class Histogram:
         codes[chunk.nulls] = places.get(None, 0)
         return codes
 
-    def text(self, key: Any) -> str:
-        """Of a bin or a value, with no more digits than its type has."""
+    def text(self, key: object) -> str:
+        """Return a bin or a value as text, with no more digits than its type has."""
         if isinstance(key, Range):
             return f"{key.low!r} to {key.high if self._is_float else key.high - 1!r}"
         if isinstance(key, float):
             return "NaN" if key != key else str(self._dtype.type(key))
         return "others" if key is ... else repr(key)
 
-    def _widened(self, values: Any) -> Any:
+    def _widened(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Return floats as float64, and other values as they are."""
         with np.errstate(invalid="ignore"):
             return values.astype(np.float64) if self._is_float else values
 
-    def _as_stored(self, edges: list[Any]) -> Any:
-        """Rounded as a query rounds them, so that a bin's condition finds just its rows."""
+    def _as_stored(self, edges: list[Any]) -> NDArray[Any]:
+        """Return edges rounded as a query rounds them, so that a bin's condition finds just its rows."""
         with np.errstate(over="ignore"):
             return self._widened(np.array(edges, np.float64 if self._is_float else self._dtype).astype(self._dtype))
 
     def _round_edges(self) -> list[Any]:
-        """Multiples of 1, 2 or 5 times a power of ten."""
+        """Return the edges of ranges that cover all values, at multiples of 1, 2 or 5 times a power of ten."""
         least, greatest = Fraction(self.least), Fraction(self.greatest)
         wanted = max((greatest - least) / MOST_BARS, Fraction(math.ulp(0) if self._is_float else 1))
         unit = Fraction(10) ** math.floor(math.log10(wanted))

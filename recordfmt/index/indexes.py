@@ -1,4 +1,4 @@
-"""The indexes of a dataset's shards: checked before use, and built again outside the dataset if they fail."""
+"""The indexes of a dataset's fragments. Each is checked before use, and built again elsewhere if it is wrong."""
 
 import contextlib
 import functools
@@ -7,11 +7,12 @@ import shlex
 import shutil
 import sqlite3
 import tempfile
-import warnings
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from recordfmt.errors import ArgumentError, CorruptError, SchemaError, StorageError
 from recordfmt.format.index import IndexLayout, LengthColumn, can_index, quote
@@ -19,64 +20,86 @@ from recordfmt.format.manifest import ShardEntry
 from recordfmt.index import connections
 from recordfmt.index.builder import build_index
 from recordfmt.index.downloads import download_index
+from recordfmt.kernel.contract import Integers
+from recordfmt.runtime.caller import warn_caller
 from recordfmt.runtime.executor import gather
 from recordfmt.schema import Field
 from recordfmt.storage import Folder, RemoteFolder
 from recordfmt.table.catalog import Catalog
+from recordfmt.table.snapshot import Fragment, Snapshot
 
 _DOWNLOADS_AT_ONCE = 16
 
 
+class _CheckedFile(NamedTuple):
+    """An index on the local disk that has been found right."""
+
+    path: Path
+    signature: Hashable  # of the file when it was checked
+
+
+class _Download(NamedTuple):
+    """The local copy of a remote index, whose tables have not been checked yet."""
+
+    path: Path
+    problem: str | None  # why it cannot be used
+
+
 class Indexes:
+    """Runs SQL on the index of any fragment in a catalog. Threads may share it.
+
+    Attributes:
+        schema: The schema of all fragments.
+        layout: The first snapshot's tables and columns. Others may index other fields, but under the same names.
+        starts: Each fragment's first stored row, and last the total.
+    """
+
     def __init__(self, catalog: Catalog) -> None:
-        parts = catalog.snapshots
-        self._parts, self._catalog = parts, catalog
+        self._catalog = catalog
         self.starts: list[int] = catalog.starts.tolist()
-        self.schema = parts[0].manifest.schema
-        self._layouts = {index: IndexLayout(self.schema, index) for index in {part.manifest.index for part in parts}}
-        self.layout = self._layouts[parts[0].manifest.index]  # the names of columns are the same in all
-        self._trusted: dict[int, tuple[Path, object]] = {}  # each file, and its signature when it was checked
-        self._downloaded: dict[int, tuple[Path, str | None]] = {}  # and not checked yet
-        self._warned: set[str] = set()
-        self._key = object()
-        weakref.finalize(self, connections.close_idle, self._key).atexit = False
+        self.schema = catalog.schema
+        indexed_fields = {snapshot.manifest.index for snapshot in catalog.snapshots}
+        self._layouts = {fields: IndexLayout(self.schema, fields) for fields in indexed_fields}
+        self.layout = self._layouts[catalog.snapshots[0].manifest.index]
+        self._checked: dict[int, _CheckedFile] = {}
+        self._downloads: dict[int, _Download] = {}
+        self._warned_snapshots: set[str] = set()
+        self._owner = object()  # stands for this object in the pool of connections, without keeping it alive
+        weakref.finalize(self, connections.close_idle, self._owner).atexit = False
 
     def __len__(self) -> int:
         return len(self._catalog)
 
     def rows(self, shard: int) -> int:
+        """Return the number of rows in a shard."""
         return self.starts[shard + 1] - self.starts[shard]
 
     def indexed(self, name: str) -> Field:
+        """Return a field that every snapshot indexes, or raise a `SchemaError` that says how to index it."""
         field = self.schema[name]
-        for part in self._parts:
-            if name in part.manifest.index:
-                continue
-            if not can_index(field):
-                raise SchemaError(f"field {name!r} is not indexed, and its type {field} cannot be", field=name)
-            names = [*part.manifest.index, name]
-            options = names if any("," in one for one in names) else [",".join(names)]
-            command = " ".join([shlex.quote(str(part)), *(f"--index {shlex.quote(option)}" for option in options)])
-            first = "make a dataset of this lone shard with `recordfmt merge`, and on that " * part.is_lone
-            raise SchemaError(f"field {name!r} is not indexed; {first}run: recordfmt reindex {command}", field=name)
+        for snapshot in self._catalog.snapshots:
+            if name not in snapshot.manifest.index:
+                raise _not_indexed(field, snapshot)
         return field
 
     def length_columns(self, name: str) -> list[LengthColumn]:
+        """Return the columns that hold a field's sizes, or raise a `SchemaError` that says why it has none."""
         field = self.schema[name]
         found = [[one for one in layout.lengths if one.field == field] for layout in self._layouts.values()]
         if not all(found):
-            varies = not field.is_numeric or -1 in (field.shape or ())
+            varies = not field.is_numeric or field.varies
             why = "an index has no room for so many fields' lengths" if varies else f"its type {field} does not vary"
             raise SchemaError(f"field {name!r} has no lengths, as {why}", field=name)
         return found[0]
 
-    def ask(self, shard: int, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        trusted = self._trusted.get(shard)
-        if trusted is None or trusted[1] != _signature(trusted[0]):
-            trusted = self._trusted[shard] = self._find(shard)
-        key, path = (self._key, (shard, trusted[1])), trusted[0]
+    def ask(self, shard: int, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        """Run a SELECT on one shard's index, and return all its rows. A file that has changed is checked again."""
+        checked = self._checked.get(shard)
+        if checked is None or checked.signature != _signature(checked.path):
+            checked = self._checked[shard] = self._check_or_rebuild(shard)
+        key = self._owner, (shard, checked.signature)
         try:
-            connection = connections.borrow(key, path)
+            connection = connections.borrow(key, checked.path)
             try:
                 return connection.execute(sql, parameters).fetchall()
             finally:
@@ -86,71 +109,105 @@ class Indexes:
             if code in ("SQLITE_ERROR", "SQLITE_AUTH", "SQLITE_TOOBIG"):
                 raise ArgumentError(f"SQLite cannot run this query: {error}") from None
             kind = CorruptError if code in ("SQLITE_CORRUPT", "SQLITE_NOTADB") else StorageError
-            raise kind(f"cannot read the index {path}: {error}") from None
+            raise kind(f"cannot read the index {checked.path}: {error}") from None
+
+    def parse_rows(self, shard: int, text: str | None) -> Integers:
+        """Return the rows within a shard that `group_concat(_row)` listed, in rising order.
+
+        One such string is far quicker to fetch than a tuple for each row.
+        """
+        try:
+            rows = np.fromstring(text or "", np.int64, sep=",")
+        except ValueError:
+            raise self.malformed(shard) from None
+        rows.sort()
+        if len(rows) and (rows[0] < 0 or rows[-1] >= self.rows(shard)):
+            raise self.malformed(shard)
+        return rows
 
     def malformed(self, shard: int) -> CorruptError:
+        """Return the error for an index that passed its checks, and yet does not describe its shard."""
         fragment = self._catalog[shard]
-        part, entry = fragment.snapshot, fragment.entry
-        return CorruptError(f"{part.folder.describe(entry.index_path)} does not have the rows of its shard")
+        return CorruptError(f"{_describe(fragment)} does not have the rows of its shard")
 
-    def _find(self, shard: int) -> tuple[Path, object]:
+    def _check_or_rebuild(self, shard: int) -> _CheckedFile:
+        """Return a shard's published index if it is right, and else one that is built in a temporary folder."""
         fragment = self._catalog[shard]
-        part, entry = fragment.snapshot, fragment.entry
-        if isinstance(part.folder, Folder):
-            path = part.folder.path / entry.index_path
-            signature, problem = _signature(path), fragment.index_problem()
+        snapshot, entry = fragment.snapshot, fragment.entry
+        if isinstance(snapshot.folder, Folder):
+            path = snapshot.folder.path / entry.index_path
+            signature = _signature(path)  # before the check, so that a change during it is noticed later
+            problem = fragment.index_problem()
         else:
             path, problem = self._download(shard)
             signature = _signature(path)
-        problem = problem or _structure_problem(path, self._layouts[part.manifest.index], entry)
-        if problem:
-            builder = build_index(fragment, part.manifest.index)
-            published, path = part.folder.describe(entry.index_path), self._new_path()
-            builder.finish(entry.id, path)
-            signature = _signature(path)
-            if not part.is_lone and str(part) not in self._warned:
-                self._warned.add(str(part))
-                mend = f"recordfmt reindex {shlex.quote(str(part))}"
-                message = f"{published}: {problem}, so it and any like it are built again; to mend them run: {mend}"
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
-        return path, signature
+        problem = problem or _structure_problem(path, self._layouts[snapshot.manifest.index], entry)
+        if not problem:
+            return _CheckedFile(path, signature)
+        builder, path = build_index(fragment, snapshot.manifest.index), self._new_path()
+        builder.finish(entry.id, path)
+        if not snapshot.is_lone and str(snapshot) not in self._warned_snapshots:  # a lone shard need have no index
+            self._warned_snapshots.add(str(snapshot))
+            mend = f"to mend them run: recordfmt reindex {shlex.quote(str(snapshot))}"
+            warn_caller(f"{_describe(fragment)}: {problem}, so it and any like it are built again; {mend}")
+        return _CheckedFile(path, _signature(path))
 
-    def _download(self, shard: int) -> tuple[Path, str | None]:
-        """Questions go to every shard in turn, so the next few come along."""
-
-        def download(pair: tuple[int, Path]) -> None:
-            fragment, path = self._catalog[pair[0]], pair[1]
-            part, entry = fragment.snapshot, fragment.entry
-            if isinstance(part.folder, RemoteFolder):
-                problem = fragment.index_problem() if part.is_lone else download_index(part.folder, entry, path)
-                downloads[pair[0]] = path, problem
-
-        downloads: dict[int, tuple[Path, str | None]] = {}
-        if found := self._downloaded.pop(shard, None):
+    def _download(self, shard: int) -> _Download:
+        """Return the local copy of a remote index. Questions go to every shard in turn, so the next few come along."""
+        if found := self._downloads.pop(shard, None):
             return found
+        downloads: dict[int, _Download] = {}
+
+        def download(target: tuple[int, Path]) -> None:
+            number, path = target
+            fragment = self._catalog[number]
+            folder, is_lone = fragment.snapshot.folder, fragment.snapshot.is_lone
+            if isinstance(folder, RemoteFolder):
+                problem = fragment.index_problem() if is_lone else download_index(folder, fragment.entry, path)
+                downloads[number] = _Download(path, problem)
+
         later = range(shard + 1, min(shard + _DOWNLOADS_AT_ONCE, len(self)))
-        wanted = [shard, *(one for one in later if one not in self._trusted and one not in self._downloaded)]
+        wanted = [shard, *(one for one in later if one not in self._checked and one not in self._downloads)]
         gather(download, [(one, self._new_path()) for one in wanted])
         found = downloads.pop(shard)
-        self._downloaded |= downloads
+        self._downloads |= downloads
         return found
 
     def _new_path(self) -> Path:
-        return Path(self._scratch, f"{os.urandom(8).hex()}.db")
+        return Path(self._scratch_folder, f"{os.urandom(8).hex()}.db")
 
     @functools.cached_property
-    def _scratch(self) -> str:
+    def _scratch_folder(self) -> str:
+        """A temporary folder for downloaded and rebuilt indexes, which lasts as long as this object."""
         folder = tempfile.mkdtemp(prefix="recordfmt-")
-        weakref.finalize(self, _remove, folder, os.getpid())
+        weakref.finalize(self, _remove_folder, folder, os.getpid())
         return folder
 
 
-def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:
+def _remove_folder(folder: str, creator: int) -> None:
+    """Remove a folder, but not from a forked child, whose parent may still be using it."""
+    if os.getpid() == creator:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _signature(path: Path) -> object:
+def _describe(fragment: Fragment) -> str:
+    return fragment.snapshot.folder.describe(fragment.entry.index_path)
+
+
+def _not_indexed(field: Field, snapshot: Snapshot) -> SchemaError:
+    """Return the error for a field that a snapshot does not index, with the command that would index it."""
+    name = field.name
+    if not can_index(field):
+        return SchemaError(f"field {name!r} is not indexed, and its type {field} cannot be", field=name)
+    names = [*snapshot.manifest.index, name]
+    options = names if any("," in one for one in names) else [",".join(names)]
+    command = " ".join([shlex.quote(str(snapshot)), *(f"--index {shlex.quote(option)}" for option in options)])
+    first = "make a dataset of this lone shard with `recordfmt merge`, and on that " if snapshot.is_lone else ""
+    return SchemaError(f"field {name!r} is not indexed; {first}run: recordfmt reindex {command}", field=name)
+
+
+def _signature(path: Path) -> Hashable:
+    """Return a value that changes when a file is replaced or written to, or None if it is missing."""
     try:
         status = os.stat(path)
     except OSError:
@@ -159,7 +216,10 @@ def _signature(path: Path) -> object:
 
 
 def _structure_problem(path: Path, layout: IndexLayout, entry: ShardEntry) -> str | None:
-    """A stranger's manifest can vouch for any file, and a view in it would run."""
+    """Return what is wrong with an index's tables and columns, or None.
+
+    The right checksum is not enough: a stranger's manifest can vouch for any file, and a view in it would be run.
+    """
     tables = layout.tables()
     expected = {("table", name, 0) for name in tables} | {("index", name, 0) for name in layout.trees()}
     try:
@@ -168,6 +228,7 @@ def _structure_problem(path: Path, layout: IndexLayout, entry: ShardEntry) -> st
                 return "it has other tables than an index should"
             for table, columns in tables.items():
                 described = connection.execute(f"PRAGMA table_xinfo({quote(table)})")
+                # The seventh value is not 0 for a generated column, whose expression would be run too.
                 if [(column[1], column[6]) for column in described] != [(name, 0) for name in columns]:
                     return "it has other columns than an index should"
             if connection.execute("SELECT id, rows FROM shard LIMIT 2").fetchall() != [(entry.id, entry.rows)]:

@@ -4,8 +4,6 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-import numpy as np
-
 from recordfmt.errors import ArgumentError
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.predicate.checks import Probe, check_tree
@@ -13,8 +11,8 @@ from recordfmt.index.predicate.compiler import Sql, compile_tree
 from recordfmt.index.predicate.resolve import resolve_condition, resolve_keyword
 from recordfmt.index.predicate.tree import Node, field_read_by, join, walk
 from recordfmt.index.rowset import RowSet
-from recordfmt.index.warn import warn_caller
 from recordfmt.kernel.contract import Integers
+from recordfmt.runtime.caller import warn_caller
 
 _LONGEST_CACHED = 10_000  # characters; longer SQL is mostly a list of values, which seldom comes again
 
@@ -77,13 +75,8 @@ def _run_probe(indexes: Indexes, probe: Probe) -> None:
 
 def _matching_rows(indexes: Indexes, condition: Sql) -> Iterator[Integers]:
     """Yield the stored rows that meet a condition, one fragment's at a time."""
-    # One string is far quicker to fetch than a tuple for each row.
     select = f"SELECT group_concat(_row) FROM records WHERE {condition.text}"
     for shard in range(len(indexes)):
         ((text,),) = indexes.ask(shard, select, condition.values)
         if text:
-            rows = np.fromstring(text, np.int64, sep=",")
-            rows.sort()
-            if rows[0] < 0 or rows[-1] >= indexes.rows(shard):
-                raise indexes.malformed(shard)
-            yield rows + indexes.starts[shard]
+            yield indexes.parse_rows(shard, text) + indexes.starts[shard]

@@ -17,56 +17,61 @@ PAGE_SIZE = 4096
 MOST_COLUMNS = 256  # so that a row needs no overflow page
 
 Numbers = NDArray[Any]  # int64, or float64 with no NaN
+ByteRows = NDArray[np.uint8]  # a row of bytes for each value or cell
 
-_INDEX_INTERIOR, _TABLE_INTERIOR, _INDEX_LEAF, _TABLE_LEAF = 2, 5, 10, 13
-_LEAF_HEAD, _INTERIOR_HEAD, _POINTER, _CHILD = 8, 12, 2, 4
-_RESERVED_AT, _PAGE_COUNT_AT = 20, 28
+_INDEX_INTERIOR, _TABLE_INTERIOR, _INDEX_LEAF, _TABLE_LEAF = 2, 5, 10, 13  # the kinds of page
+_LEAF_HEAD, _INTERIOR_HEAD, _POINTER, _CHILD = 8, 12, 2, 4  # sizes in bytes
+_RESERVED_AT, _PAGE_COUNT_AT = 20, 28  # offsets in the file's header
 _CHUNK_PAGES = 512
-_NULL, _FLOAT = 0, 7
-_INTEGER_TYPES = {1: 1, 2: 2, 3: 3, 4: 4, 6: 5, 8: 6}  # by width
+_NULL, _FLOAT = 0, 7  # serial types, which say how a value is stored
+_INTEGER_TYPES = {1: 1, 2: 2, 3: 3, 4: 4, 6: 5, 8: 6}  # the serial type for each width in bytes
 
 
 class Pages:
-    """Starts from a database that SQLite made, with no auto-vacuum, in which the trees to be filled are empty."""
+    """The pages of a SQLite database, to which filled B-trees are added.
+
+    It starts from a database that SQLite made, with no auto-vacuum, in which the trees to be filled are empty. A tree
+    is named by the number of its root page.
+    """
 
     def __init__(self, database: bytes) -> None:
         self._pages = [database[at : at + PAGE_SIZE] for at in range(0, len(database), PAGE_SIZE)]
         self._usable = PAGE_SIZE - database[_RESERVED_AT]
 
     def fill_table(self, root: int, columns: Sequence[Numbers]) -> None:
-        """The table's first column is its INTEGER PRIMARY KEY, which counts from 0. `columns` are the others."""
+        """Fill a table whose first column is an INTEGER PRIMARY KEY that counts from 0. `columns` are the others."""
         rows = len(columns[0])
-        stored = [(_NULL, np.empty((rows, 0), np.uint8)), *map(_stored, columns)]
+        encoded = [(_NULL, np.empty((rows, 0), np.uint8)), *map(_encode, columns)]
         leaves: list[bytes] = []
         last_keys: list[bytes] = []
         start, width = 0, 1
         while start < rows:  # for each width of key
             stop = min(rows, 1 << 7 * width)
-            cells = _cells(stored, start, stop, _varints(np.arange(start, stop), width))
+            cells = _cells(encoded, start, stop, _varints(np.arange(start, stop), width))
             most = self._leaf_room(cells)
             for at in range(0, len(cells), most):
                 leaves.append(self._leaf(_TABLE_LEAF, cells[at : at + most]))
                 last_keys.append(_varint(min(start + at + most, stop) - 1))
             start, width = stop, width + 1
-        self._plant(root, _TABLE_INTERIOR, leaves, last_keys[:-1])
+        self._add_levels(root, _TABLE_INTERIOR, leaves, last_keys[:-1])
 
     def fill_index(self, root: int, column: Numbers) -> None:
-        """For one of the columns of such a table."""
+        """Fill the index on one of the columns that were given to `fill_table`."""
         order = _stable_order(column)
-        cells = _cells([_stored(column[order]), _stored(order)], 0, len(order))
+        cells = _cells([_encode(column[order]), _encode(order)], 0, len(order))
         runs = _runs(len(cells) + 1, self._leaf_room(cells) + 1)  # the cell after each leaf goes in its parent
         leaves = [self._leaf(_INDEX_LEAF, cells[start : stop - 1]) for start, stop in runs]
-        self._plant(root, _INDEX_INTERIOR, leaves, [cells[stop - 1].tobytes() for _, stop in runs[:-1]])
+        self._add_levels(root, _INDEX_INTERIOR, leaves, [cells[stop - 1].tobytes() for _, stop in runs[:-1]])
 
     def chunks(self) -> Iterator[bytes]:
-        """The database's file."""
+        """Return the database's file, in pieces."""
         first = bytearray(self._pages[0])
         struct.pack_into(">I", first, _PAGE_COUNT_AT, len(self._pages))
         pages = [bytes(first), *self._pages[1:]]
         return (b"".join(pages[at : at + _CHUNK_PAGES]) for at in range(0, len(pages), _CHUNK_PAGES))
 
-    def _plant(self, root: int, kind: int, level: list[bytes], keys: list[bytes]) -> None:
-        """Add a level of pages, with a key between each two, and the levels above it."""
+    def _add_levels(self, root: int, kind: int, level: list[bytes], keys: list[bytes]) -> None:
+        """Add a tree's leaves, which have a key between each two, and the levels above them up to its root."""
         while len(level) > 1:
             children = [struct.pack(">I", len(self._pages) + 1 + at) for at in range(len(level))]
             self._pages += level
@@ -76,22 +81,23 @@ class Pages:
             keys = [keys[stop - 1] for _, stop in runs[:-1]]
         self._pages[root - 1] = level[0]
 
-    def _leaf_room(self, cells: Numbers) -> int:
+    def _leaf_room(self, cells: ByteRows) -> int:
+        """Return how many of these cells fit in a leaf."""
         return int((self._usable - _LEAF_HEAD) // (_POINTER + cells.shape[1]))
 
-    def _leaf(self, kind: int, cells: Numbers) -> bytes:
+    def _leaf(self, kind: int, cells: ByteRows) -> bytes:
         head = _leaf_head(kind, self._usable, *cells.shape)
         return (head + cells.tobytes()).ljust(PAGE_SIZE, b"\0")
 
     def _interior(self, kind: int, children: list[bytes], keys: list[bytes]) -> bytes:
+        """Return an interior page. Each child but the last shares a cell with the key that follows it."""
         cells = [child + key for child, key in zip(children[:-1], keys, strict=True)]
-        return (_head(kind, self._usable, list(map(len, cells)), children[-1]) + b"".join(cells)).ljust(
-            PAGE_SIZE, b"\0"
-        )
+        head = _head(kind, self._usable, list(map(len, cells)), children[-1])
+        return (head + b"".join(cells)).ljust(PAGE_SIZE, b"\0")
 
 
 def _head(kind: int, usable: int, sizes: list[int], last_child: bytes = b"") -> bytes:
-    """All of a page that comes before its cells."""
+    """Return all of a page that comes before its cells: the header, the cell pointers and the free space."""
     *starts, _ = itertools.accumulate(sizes, initial=usable - sum(sizes))
     head = struct.pack(">BHHHB", kind, 0, len(sizes), starts[0], 0) + last_child
     return (head + struct.pack(f">{len(starts)}H", *starts)).ljust(starts[0], b"\0")
@@ -103,13 +109,13 @@ def _leaf_head(kind: int, usable: int, count: int, size: int) -> bytes:
 
 
 def _runs(count: int, longest: int) -> list[tuple[int, int]]:
-    """As few as can be, and of even lengths, since a page may not be left with no cell."""
+    """Cut `range(count)` into as few runs as can be. They are of even lengths, since no page may be left empty."""
     runs = -(-count // longest)
     return list(itertools.pairwise(count * at // runs for at in range(runs + 1)))
 
 
-def _stored(column: Numbers) -> tuple[int, Numbers]:
-    """Its serial type, and a row of bytes for each value."""
+def _encode(column: Numbers) -> tuple[int, ByteRows]:
+    """Return the narrowest serial type that holds all of a column, and its values in that type."""
     if column.dtype.kind == "f":
         return _FLOAT, column.astype(">f8").view(np.uint8).reshape(-1, 8)
     bits = max(int(column.max()), ~int(column.min())).bit_length() + 1
@@ -117,33 +123,40 @@ def _stored(column: Numbers) -> tuple[int, Numbers]:
     return _INTEGER_TYPES[width], column.astype(">i8").view(np.uint8).reshape(-1, 8)[:, 8 - width :]
 
 
-def _cells(stored: list[tuple[int, Numbers]], start: int, stop: int, keys: Numbers | None = None) -> Numbers:
-    """A row for each: the record's size, a table's key, and the record, which is serial types and then values."""
-    types = bytes(kind for kind, _ in stored)
+def _cells(encoded: list[tuple[int, ByteRows]], start: int, stop: int, keys: ByteRows | None = None) -> ByteRows:
+    """Return the leaf cells of some rows. Each has the record's size, a table's key, serial types, and values."""
+    types = bytes(kind for kind, _ in encoded)
     header = _varint(len(types) + (1 if len(types) < 127 else 2)) + types
-    values = [matrix[start:stop] for _, matrix in stored]
+    values = [matrix[start:stop] for _, matrix in encoded]
     size = _varint(len(header) + sum(matrix.shape[1] for matrix in values))
-    parts = [np.frombuffer(size, np.uint8), *([] if keys is None else [keys]), np.frombuffer(header, np.uint8), *values]
-    cells, at = np.empty((stop - start, sum(part.shape[-1] for part in parts)), np.uint8), 0
-    for part in parts:
-        for byte in part.T:  # NumPy is slow to copy short rows
+    pieces = [
+        np.frombuffer(size, np.uint8),
+        *([] if keys is None else [keys]),
+        np.frombuffer(header, np.uint8),
+        *values,
+    ]
+    cells, at = np.empty((stop - start, sum(piece.shape[-1] for piece in pieces)), np.uint8), 0
+    for piece in pieces:
+        for byte in piece.T:  # NumPy is slow to copy short rows
             cells[:, at] = byte
             at += 1
     return cells
 
 
 def _stable_order(column: Numbers) -> Numbers:
+    """Return the rows in the order of an index: by value, and then by row."""
     if column.dtype.kind == "i" and int(column.max()) - int(column.min()) < 1 << 16:
         column = (column - column.min()).astype(np.uint16)  # which NumPy sorts by radix
     return np.argsort(column, kind="stable")
 
 
 def _varint(number: int) -> bytes:
-    """Of a number below 2^56."""
+    """Return a number below 2^56 as SQLite's variable-length integer: seven bits to a byte, the highest first."""
     shifts = range(7 * (max(number.bit_length() - 1, 0) // 7), -1, -7)
     return bytes(number >> shift & 0x7F | (0x80 if shift else 0) for shift in shifts)
 
 
-def _varints(numbers: Numbers, width: int) -> Numbers:
+def _varints(numbers: Numbers, width: int) -> ByteRows:
+    """Return the variable-length integers of numbers that all take `width` bytes."""
     shifts = range(7 * (width - 1), -1, -7)
     return np.stack([(numbers >> shift).astype(np.uint8) & 0x7F | (0x80 if shift else 0) for shift in shifts]).T

@@ -17,7 +17,7 @@ from recordfmt.index.indexes import Indexes
 from recordfmt.index.predicate.tree import Value
 from recordfmt.index.predicate.values import misplaced_value, rounding_caveat
 from recordfmt.index.statement import Statement, fold_case
-from recordfmt.index.warn import warn_caller
+from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Field
 
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)

@@ -10,7 +10,7 @@ import pytest
 import support
 
 import recordfmt as rf
-from recordfmt.index import distributions
+from recordfmt.index import column_store
 from recordfmt.maintenance import summary
 
 
@@ -25,7 +25,7 @@ def counts(histogram):
 @pytest.mark.parametrize("together", [0, 1 << 20], ids=["large records", "small records"])
 def test_figures_are_those_of_the_records(path, monkeypatch, together):
     monkeypatch.setattr(summary, "_CHUNK_ROWS", 7)
-    monkeypatch.setattr(distributions, "_CHUNK_ROWS", 7)
+    monkeypatch.setattr(column_store, "OTHER_CHUNK_ROWS", 7)
     monkeypatch.setattr(summary, "_CHUNK_BYTES", together)
     schema = {"label": "int8", "score": "float32?", "tags": "int16[-1]", "text": "string?", "z": "complex64"}
     scores = [None, math.nan, math.inf, *np.linspace(-1, 1, 97)]

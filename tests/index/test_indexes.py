@@ -13,8 +13,8 @@ import support
 from support import files, flip, ids, shards
 
 import recordfmt as rf
+from recordfmt.index.column_store import INTEGER_CHUNK_ROWS
 from recordfmt.index.indexes import Indexes
-from recordfmt.index.integers import WINDOW_ROWS
 from recordfmt.table.opening import open_snapshot
 
 
@@ -121,12 +121,12 @@ def test_a_column_of_integers_holds_one_for_each_row(stored, change):
         ("uint64", [0, 2**63 - 1, 2**63, 2**64 - 1]),
     ],
 )
-def test_integers_and_lengths_are_exact_across_windows(path, kind, values):
-    cells = [[*values, None][row % (len(values) + 1)] for row in range(WINDOW_ROWS + 10)]
+def test_integers_and_lengths_are_exact_across_chunks(path, kind, values):
+    cells = [[*values, None][row % (len(values) + 1)] for row in range(INTEGER_CHUNK_ROWS + 10)]
     texts = [None if row % 7 == 0 else "x" * (row % 5) for row in range(len(cells))]
     with rf.Writer(path, {"cell": f"{kind}?", "text": "string?"}, index=["cell"]) as writer:
         writer.write_batch({"cell": cells, "text": texts})
-    rows = [0, *range(WINDOW_ROWS + 9, WINDOW_ROWS - 9, -1), 3]
+    rows = [0, *range(INTEGER_CHUNK_ROWS + 9, INTEGER_CHUNK_ROWS - 9, -1), 3]
     view = rf.open(path).subset(rows)
     counts = view.counts("cell")
     assert counts == collections.Counter(cells[row] for row in rows)

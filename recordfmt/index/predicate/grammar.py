@@ -11,7 +11,7 @@ from typing import TypeGuard
 from sqlglot import exp
 from sqlglot.dialects.sqlite import SQLite
 from sqlglot.errors import ParseError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from recordfmt.index.predicate.tree import PRECEDENCE, Case, Clauses, Group, Literal, Node, Operation, join
 

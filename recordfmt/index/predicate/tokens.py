@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from sqlglot.dialects.sqlite import SQLite
 from sqlglot.errors import TokenError
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from recordfmt.index.predicate.tree import Span, Value
 

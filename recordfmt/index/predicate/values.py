@@ -31,9 +31,10 @@ def plain_value(value: object) -> Value | list[Value]:
         return None
     if isinstance(value, str):
         return str.__str__(value)  # `str` would give an enum's name
-    for kind in (int, float, bytes):
-        if isinstance(value, kind):
-            return kind(value)  # type: ignore[call-overload, no-any-return]
+    if isinstance(value, bytes):
+        return bytes(value)
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
     if isinstance(value, list | tuple | Set | range):
         scalars = [item for item in map(plain_value, value) if not isinstance(item, list)]
         if len(scalars) == len(value):
