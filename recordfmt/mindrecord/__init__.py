@@ -1,4 +1,4 @@
-"""MindRecord's classes over recordfmt's format, so that a script moves by changing its import."""
+"""MindRecord's classes on top of recordfmt's format, so that a script only has to change its import."""
 
 from recordfmt.mindrecord.readers import FileReader, MindPage
 from recordfmt.mindrecord.writer import FileWriter

@@ -1,4 +1,7 @@
-"""A script names MindRecord's files `data`, or `data0`, `data1` and so on; here they are one folder, `data`."""
+"""Resolve MindRecord's file names to dataset folders.
+
+A script calls its files `data`, or `data0`, `data1` and so on. Here all of those are one folder, `data`.
+"""
 
 import collections
 from collections.abc import Sequence
@@ -11,8 +14,8 @@ from recordfmt.table.files import read_manifest
 METADATA_KEY = "mindrecord"
 
 
-def _member_of(path: Path) -> tuple[Path, int] | None:
-    """The dataset that this is a numbered file of, and how many such it was said to have."""
+def _numbered_dataset(path: Path) -> tuple[Path, int] | None:
+    """Return the dataset that a name like `data1` stands for, and its `shard_num`; or None for any other name."""
     if Folder(path.parent).has(path.name):
         return None
     for digits in range(1, len(path.name)):
@@ -27,17 +30,23 @@ def _member_of(path: Path) -> tuple[Path, int] | None:
 
 
 def dataset_of(name: LocalPath) -> Path:
+    """Return the folder that a name stands for: `data` for both `data` and `data0`."""
     path = resolve_path(name)
-    member = _member_of(path)
-    return member[0] if member else path
+    found = _numbered_dataset(path)
+    return path if found is None else found[0]
 
 
 def datasets_of(names: LocalPath | Sequence[LocalPath]) -> list[Path]:
-    """One numbered name stands for all. A list means just its files, which exist here only together."""
+    """Return the folders that one name or a list of names stands for.
+
+    As in MindRecord, one numbered name stands for all of its set. A list there means only the listed files, which
+    cannot be read apart here, so a list must name all of a set.
+    """
     if not isinstance(names, list | tuple):
         return [dataset_of(names)]  # type: ignore[arg-type]
     paths = list(map(resolve_path, names))
-    for (folder, count), listed in collections.Counter(filter(None, map(_member_of, set(paths)))).items():
+    listed_files = collections.Counter(filter(None, map(_numbered_dataset, set(paths))))
+    for (folder, count), listed in listed_files.items():
         if listed < count:
             raise ArgumentError(
                 f"the list names {listed} of the {count} files of {folder}, which is one dataset here; name all, or "

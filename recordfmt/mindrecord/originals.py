@@ -1,4 +1,4 @@
-"""Files that MindSpore wrote, which a script that has moved may still come upon."""
+"""Recognise files in MindRecord's own format, which may be left from a script's runs with MindSpore."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ from recordfmt.errors import ArgumentError
 
 
 def refuse_original(path: Path) -> None:
+    """Raise `ArgumentError` if the path is a file that MindSpore wrote."""
     if not path.is_file() or path.suffix == ".rec":
         return
     from recordfmt.convert.formats.mindrecord.source import MindRecordSource

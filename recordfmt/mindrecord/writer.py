@@ -1,8 +1,8 @@
-"""FileWriter."""
+"""`FileWriter`, MindRecord's way to write."""
 
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Self
 
 from recordfmt.arguments import flag, integer
 from recordfmt.errors import ArgumentError, ArgumentTypeError
@@ -16,14 +16,22 @@ from recordfmt.writer.writer import Writer
 
 
 class FileWriter:
-    """Writes the dataset folder `file_name`. Nothing shows, and nothing is overwritten, before `commit`."""
+    """A writer of one dataset. Readers see nothing, and nothing is overwritten, before `commit`.
+
+    Args:
+        file_name: The dataset's folder.
+        shard_num: How many numbered names, such as `data0` and `data1`, open the dataset. It does not affect the files.
+        overwrite: Whether to replace an existing dataset.
+    """
 
     def __init__(self, file_name: LocalPath, shard_num: int = 1, overwrite: bool = False) -> None:
         self._path, self._mode = resolve_path(file_name), "overwrite" if flag("overwrite", overwrite) else "create"
-        self._about: dict[str, Any] = {"shard_num": integer("shard_num", shard_num, 1)}
-        # Left from a run with MindSpore, these would be opened in the place of what is written now.
-        for name in (self._path.name, f"{self._path.name}{0:0{len(str(shard_num - 1))}}")[: 1 + (shard_num > 1)]:
-            refuse_original(self._path.parent / name)
+        self._metadata: dict[str, object] = {"shard_num": integer("shard_num", shard_num, 1)}
+        # A file left from a run with MindSpore would be opened instead of the dataset that is written here.
+        refuse_original(self._path)
+        if shard_num > 1:
+            first_number = "0" * len(str(shard_num - 1))  # MindRecord pads all numbers to the width of the last
+            refuse_original(self._path.parent / f"{self._path.name}{first_number}")
         self._schema: Schema | None = None
         self._index: tuple[str, ...] | None = None
         self._writer: Writer | None = None
@@ -31,40 +39,66 @@ class FileWriter:
 
     @classmethod
     def open_for_append(cls, file_name: LocalPath) -> Self:
-        """A writer that adds rows to a dataset, with its schema and index."""
+        """Return a writer that adds rows to a dataset, with its schema and index.
+
+        Args:
+            file_name: The dataset's folder, or one of its numbered names.
+        """
         writer = cls(dataset_of(file_name))
         writer._schema = open_snapshot(writer._path).manifest.schema
         writer._writer = Writer(writer._path, mode="append", resume=False)
         return writer
 
-    def add_schema(self, content: Mapping[str, Any], desc: str | None = None) -> None:
-        """`desc` is kept in the dataset's metadata."""
+    def add_schema(self, content: Mapping[str, object], desc: str | None = None) -> None:
+        """Set the schema. Call this once, before anything else.
+
+        Args:
+            content: Each field's name and type, such as `{"tokens": {"type": "int64", "shape": [-1]}}`.
+            desc: A description, which is kept in the dataset's metadata.
+        """
         if self._schema is not None:
             raise ArgumentError("the schema is set already")
         self._schema = Schema.parse(content)
-        self._about["desc"] = desc
+        self._metadata["desc"] = desc
 
     def add_index(self, index_fields: Iterable[str]) -> None:
-        """Without this, every scalar and string field is indexed."""
+        """Index some fields, before the first row. Without a call, every scalar and string field is indexed.
+
+        Args:
+            index_fields: The fields' names. They are added to those of earlier calls.
+        """
         if self._writer is not None:
             raise ArgumentError("add_index must come before the first row; `recordfmt reindex --index` can come later")
-        self._index = choose_index(
-            self._known_schema(), [*(self._index or ()), *choose_index(self._known_schema(), index_fields)]
-        )
+        schema = self._require_schema()
+        added = choose_index(schema, index_fields)
+        self._index = choose_index(schema, [*(self._index or ()), *added])
 
     def set_header_size(self, header_size: int) -> None:
-        """Does nothing, as a header takes the room that it needs."""
+        """Do nothing, as a header takes the room that it needs.
+
+        Args:
+            header_size: Any positive integer.
+        """
         integer("header_size", header_size, 1)
 
     def set_page_size(self, page_size: int) -> None:
-        """Does nothing, as there are no pages for a record to outgrow."""
+        """Do nothing, as there are no pages for a record to outgrow.
+
+        Args:
+            page_size: Any positive integer.
+        """
         integer("page_size", page_size, 1)
 
-    def write_raw_data(self, raw_data: Iterable[Mapping[str, Any]], parallel_writer: bool = False) -> None:
-        """A row that does not fit raises `rf.SchemaError`, and those before it stay written."""
+    def write_raw_data(self, raw_data: Iterable[Mapping[str, object]], parallel_writer: bool = False) -> None:
+        """Write some rows. One that does not fit raises `rf.SchemaError`, and those before it stay written.
+
+        Args:
+            raw_data: The rows, each a dict. Keys that are not in the schema are left out, with a warning.
+            parallel_writer: Has no effect.
+        """
         if isinstance(raw_data, Mapping) or not isinstance(raw_data, Iterable):
             raise ArgumentTypeError(f"write_raw_data needs a list of rows, not {type(raw_data).__name__}")
-        writer, known = self._started(), self._known_schema().positions
+        writer, known = self._open_writer(), self._require_schema().positions
         for row in raw_data:
             if isinstance(row, Mapping) and (others := row.keys() - known):
                 if new := others - self._left_out:
@@ -75,20 +109,23 @@ class FileWriter:
 
     def commit(self) -> None:
         """Publish the rows."""
-        self._started().close()
+        self._open_writer().close()
 
-    def _known_schema(self) -> Schema:
+    def _require_schema(self) -> Schema:
         if self._schema is None:
             raise ArgumentError("call add_schema first")
         return self._schema
 
-    def _started(self) -> Writer:
+    def _open_writer(self) -> Writer:
+        """Return the underlying `Writer`. It is made at the first need, when the schema and index are final."""
         if self._writer is None:
-            schema = self._known_schema()
-            usual = [
+            schema = self._require_schema()
+            default_index = [
                 field.name for field in schema if can_index(field) and field.shape is None and field.type != "bytes"
             ]
-            options: dict[str, Any] = {"metadata": {METADATA_KEY: self._about}, "mode": self._mode}
+            index, metadata = self._index or default_index, {METADATA_KEY: self._metadata}
             # A script for MindRecord always writes from its first row, so it has no use for checkpoints.
-            self._writer = Writer(self._path, schema.spelling(), self._index or usual, resume=False, **options)
+            self._writer = Writer(
+                self._path, schema.spelling(), index, metadata=metadata, mode=self._mode, resume=False
+            )
         return self._writer

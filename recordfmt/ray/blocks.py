@@ -1,11 +1,12 @@
-"""Ray's blocks as batches for a writer."""
+"""Convert Ray's blocks, which are Arrow tables or pandas frames, to batches for a writer."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from ray.data import extensions
-from ray.data.block import BlockAccessor
+from ray.data.block import Block, BlockAccessor
 
 from recordfmt.errors import SchemaError
 from recordfmt.format.record import Batch
@@ -13,20 +14,25 @@ from recordfmt.loader.dense import NULL
 from recordfmt.ray.derive import null_columns
 from recordfmt.schema import Schema
 
+if TYPE_CHECKING:
+    import pandas as pd
 
-def to_batch(block: Any, schema: Schema) -> Batch:
+
+def to_batch(block: Block, schema: Schema) -> Batch:
+    """Return a block as a batch, with None in the rows that a `_mask` or `_null` column marks as missing."""
     if isinstance(block, pa.Table):
         batch = {name: _from_arrow(block, name) for name in block.column_names}
-    else:  # not by way of Arrow, which would make a null of each NaN
+    else:  # a pandas frame; converting it to Arrow first would turn each NaN into a null
         batch = {name: _from_pandas(series) for name, series in block.items()}
     for name, field in null_columns(schema).items():
         if name in batch and field.name in batch:
-            nulls = _nulls(name, batch.pop(name), field.name)
+            nulls = _null_rows(name, batch.pop(name), field.name)
             batch[field.name] = [None if null else row for row, null in zip(batch[field.name], nulls, strict=True)]
     return batch
 
 
-def _from_arrow(table: Any, name: str) -> Any:
+def _from_arrow(table: pa.Table, name: str) -> Any:
+    """Return an Arrow column as a NumPy array where that loses nothing, and otherwise as a list."""
     column = table[name]
     if isinstance(column.type, extensions.get_arrow_extension_tensor_types()):
         return BlockAccessor.for_block(table).to_numpy(name)
@@ -34,7 +40,8 @@ def _from_arrow(table: Any, name: str) -> Any:
     return column.to_numpy() if is_number and not column.null_count else column.to_pylist()
 
 
-def _from_pandas(series: Any) -> Any:
+def _from_pandas(series: "pd.Series") -> Any:
+    """Return a pandas column as a NumPy array where that loses nothing, and otherwise as a list."""
     if isinstance(series.dtype, extensions.TensorDtype):
         return series.array.to_numpy()
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biufc":
@@ -42,7 +49,8 @@ def _from_pandas(series: Any) -> Any:
     return [None if null else item for item, null in zip(series.tolist(), series.isna(), strict=True)]
 
 
-def _nulls(name: str, column: Any, field: str) -> Any:
+def _null_rows(name: str, column: Any, field: str) -> NDArray[np.bool_]:
+    """Return which rows of `field` are None, from its `_mask` or `_null` column, which is called `name`."""
     marks = np.asarray(column).reshape(len(column), -1)
     if marks.dtype != bool or (marks.any(axis=1) != marks.all(axis=1)).any():
         raise SchemaError(

@@ -1,9 +1,9 @@
-"""One schema for all of a job's tasks, from Ray's."""
+"""Derive one schema for all of a write job's tasks from Ray's columns, or check a given schema against them."""
 
 import dataclasses
-from typing import Any
 
 import pyarrow as pa
+import ray.data
 from ray.data import extensions
 
 from recordfmt.errors import SchemaError
@@ -13,56 +13,59 @@ from recordfmt.schema import Field, Schema
 from recordfmt.schema.conform import in_schema_order
 
 
-def derive_schema(ray_dataset: Any) -> Schema:
+def derive_schema(ray_dataset: ray.data.Dataset) -> Schema:
+    """Return a schema that follows from the types of Ray's columns. Ray may run its pipeline for a first row."""
     known = ray_dataset.schema()
     if known is None or not known.names:
         raise SchemaError("Ray knows no columns of this empty dataset; pass a schema, as in schema={'label': 'int64'}")
-    columns = _columns(known)
-    if any(kind is object for kind in known.types):  # pandas does not say what its objects are
+    columns = _as_arrow_schema(known)
+    if any(kind is object for kind in known.types):  # pandas does not say what its objects are, so look at a row
         for first in ray_dataset.limit(1).iter_batches(batch_size=1, batch_format="pyarrow"):
             columns = pa.schema(first.field(one.name) if one.type == pa.null() else one for one in columns)
-    fields = {column.name: _declared(column, columns) or _field(column.name, column.type) for column in columns}
+    fields = {column.name: _noted_field(column, columns) or _field_for(column.name, column.type) for column in columns}
     for name, field in list(fields.items()):
         if field and (suffix := null_suffix(field, columns.field(name).type)):
-            del fields[name + suffix]
-    for name in (name for name, field in fields.items() if field is None):
+            del fields[name + suffix]  # that column only marks this field's None
+    untyped = next((name for name, field in fields.items() if field is None), None)
+    if untyped is not None:
         spelling = {name: str(field or "...") for name, field in fields.items()}
         raise SchemaError(
-            f"field {name!r}: no type follows from Ray's {columns.field(name).type}; convert or drop the column, "
+            f"field {untyped!r}: no type follows from Ray's {columns.field(untyped).type}; convert or drop the column, "
             f"or fill in and pass schema={spelling}",
-            field=name,
+            field=untyped,
         )
     return Schema(filter(None, fields.values()))
 
 
-def check_columns(ray_dataset: Any, schema: Schema) -> None:
-    """Refuse what cannot fit, if Ray knows its columns without running anything."""
+def check_columns(ray_dataset: ray.data.Dataset, schema: Schema) -> None:
+    """Raise `SchemaError` for columns that cannot fit the schema, if Ray knows them without running anything."""
     known = ray_dataset.schema(fetch_if_missing=False)
     if known is None or not known.names:
         return
     marks = null_columns(schema)
-    columns = {column.name: column for column in _columns(known) if column.name not in marks}
+    columns = {column.name: column for column in _as_arrow_schema(known) if column.name not in marks}
     for field, column in zip(schema, in_schema_order(schema, columns, "Ray dataset"), strict=True):
-        found = _field(field.name, column.type)
+        found = _field_for(field.name, column.type)
         if found is not None and not _may_fit(found, field):
             raise SchemaError(f"field {field.name!r} is {field} in the schema and {found} in Ray", field=field.name)
 
 
 def null_columns(schema: Schema) -> dict[str, Field]:
-    """The names of the columns that would mark a field's None, as `read` makes them."""
+    """Return the names of the columns that may mark which rows are None, each with the field that it belongs to."""
     names = {field.name + suffix: field for field in schema if field.nullable for suffix in (MASK, NULL)}
     return {name: field for name, field in names.items() if name not in schema.positions}
 
 
-def _columns(known: Any) -> Any:
+def _as_arrow_schema(known: ray.data.Schema) -> pa.Schema:
+    """Return Ray's schema as Arrow's, with the null type for a column whose type Ray does not know."""
     if isinstance(known.base_schema, pa.Schema):
         return pa.schema(map(known.base_schema.field, known.names))
     kinds = (kind if isinstance(kind, pa.DataType) else pa.null() for kind in known.types)
     return pa.schema(zip(known.names, kinds, strict=True))
 
 
-def _declared(column: Any, columns: Any) -> Field | None:
-    """The type that `read` noted, unless the column has changed since."""
+def _noted_field(column: pa.Field, columns: pa.Schema) -> Field | None:
+    """Return the field that `read` noted in a column's metadata, or None if it noted none or the column has changed."""
     spelling = (column.metadata or {}).get(TYPE_KEY)
     if spelling is None:
         return None
@@ -73,14 +76,15 @@ def _declared(column: Any, columns: Any) -> Field | None:
     return field if suffix is None or field.name + suffix in columns.names else None
 
 
-def _field(name: str, kind: Any) -> Field | None:
+def _field_for(name: str, kind: pa.DataType) -> Field | None:
+    """Return the field that holds values of an Arrow type, or None if no type does."""
     if pa.types.is_dictionary(kind):
-        return _field(name, kind.value_type)
+        return _field_for(name, kind.value_type)
     if isinstance(kind, extensions.get_arrow_extension_tensor_types()):
-        item, shape = _field(name, kind.value_type), tuple(-1 if size is None else size for size in kind.shape)
+        item, shape = _field_for(name, kind.value_type), tuple(-1 if size is None else size for size in kind.shape)
         return dataclasses.replace(item, shape=shape) if item and item.is_numeric else None
     if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        return _list_of(_field(name, kind.value_type), getattr(kind, "list_size", -1))
+        return _list_of(_field_for(name, kind.value_type), getattr(kind, "list_size", -1))
     if pa.types.is_boolean(kind):
         return Field(name, "bool")
     if pa.types.is_integer(kind):
@@ -95,6 +99,7 @@ def _field(name: str, kind: Any) -> Field | None:
 
 
 def _list_of(item: Field | None, size: int) -> Field | None:
+    """Return the field for lists of `item` with this size, which is -1 if it varies."""
     if item is None:
         return None
     if item.is_numeric:
@@ -105,7 +110,7 @@ def _list_of(item: Field | None, size: int) -> Field | None:
 
 
 def _may_fit(found: Field, field: Field) -> bool:
-    """Whether some values of the one type would fit the other. The writer checks each."""
+    """Return whether some values of Ray's type, `found`, would fit `field`. The writer checks each value later."""
     if field.type == "msgpack":
         return True
     if field.type == "image":

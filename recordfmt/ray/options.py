@@ -1,16 +1,20 @@
-"""The options that are passed on to Ray."""
+"""Check the keyword options that are passed on to Ray."""
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from recordfmt.arguments import suggestion
 from recordfmt.errors import ArgumentTypeError
 
 
-def check_names(options: Iterable[str], ours: Callable[..., Any], rays: Callable[..., Any]) -> None:
-    """Ray ignores a read option that it does not know."""
-    parameters = [*inspect.signature(ours).parameters.values(), *inspect.signature(rays).parameters.values()]
+def check_names(
+    options: Iterable[str], our_function: Callable[..., object], ray_function: Callable[..., object]
+) -> None:
+    """Raise for an option that neither our function nor Ray's takes, since Ray ignores an unknown one when reading."""
+    parameters = [
+        *inspect.signature(our_function).parameters.values(),
+        *inspect.signature(ray_function).parameters.values(),
+    ]
     known = [parameter.name for parameter in parameters if parameter.default is not parameter.empty]
     for name in options:
         if name not in known:

@@ -1,4 +1,8 @@
-"""Where tasks write their parts, which are no part of the dataset until the driver joins them."""
+"""The staging folder of a write job.
+
+Each task writes a *part* there: a small dataset of its own rows. Readers see none of them until the driver merges the
+parts into the destination.
+"""
 
 import contextlib
 import itertools
@@ -14,10 +18,10 @@ from recordfmt.storage.failures import attempt
 
 @contextlib.contextmanager
 def staging_in(destination: AnyFolder) -> Iterator[AnyFolder]:
-    """A new folder, inside the destination so that shards can be hard-linked. It is deleted afterwards."""
+    """Yield a new staging folder, and delete it afterwards. It is inside the destination, to allow hard links."""
     staging = destination.child(f".recordfmt-ray-{os.urandom(8).hex()}")
     if isinstance(staging, Folder):
-        with _made(staging.path):
+        with _local_folder(staging.path):
             yield staging
         return
     try:
@@ -28,7 +32,8 @@ def staging_in(destination: AnyFolder) -> Iterator[AnyFolder]:
 
 
 @contextlib.contextmanager
-def _made(staging: Path) -> Iterator[None]:
+def _local_folder(staging: Path) -> Iterator[None]:
+    """Create a local staging folder. Afterwards delete it, and any parents created for it that are still empty."""
     missing = list(itertools.takewhile(lambda path: not Folder(path).exists(), staging.parents))
     try:
         Folder(staging).make()
@@ -42,7 +47,7 @@ def _made(staging: Path) -> Iterator[None]:
 
 
 def new_part(staging: AnyFolder) -> AnyFolder:
-    """Each attempt at a task has its own, since an earlier one may have left files or still be running."""
+    """Return a new folder for one attempt at a task. An earlier attempt may have left files, or still be running."""
     part = staging.child(os.urandom(8).hex())
     if not isinstance(part, Folder):
         return part

@@ -1,4 +1,4 @@
-"""A dataset's batches as Arrow tables, whose types depend on the schema alone."""
+"""Convert a dataset's batches to Arrow tables for Ray. Their types depend on the schema alone, never on the rows."""
 
 import math
 from typing import Any
@@ -14,10 +14,12 @@ from recordfmt.loader.dense import MASK, NULL, companion, densify
 from recordfmt.schema import Field, Schema
 
 TYPE_KEY = b"recordfmt.type"  # in an Arrow field's metadata: the type as a schema spells it
-_WAYS_OUT = {"bfloat16": "float32", "complex64": "pairs of float32", "complex128": "pairs of float64"}
+# The types that Arrow lacks, each with what the error suggests converting it to.
+_SUBSTITUTES = {"bfloat16": "float32", "complex64": "pairs of float32", "complex128": "pairs of float64"}
 
 
-def arrow_schema(dataset: Dataset) -> Any:
+def arrow_schema(dataset: Dataset) -> pa.Schema:
+    """Return the Arrow schema of a dataset's blocks: a column for each field, and those that mark None."""
     if dataset.schema is None:
         raise SchemaError("Ray needs the same types in every block; give map a schema, as in map(fn, {'x': 'int64'})")
     schema, images = Schema.parse(dataset.schema), plan_of(dataset).properties.images
@@ -31,7 +33,8 @@ def arrow_schema(dataset: Dataset) -> Any:
     return pa.schema(columns)
 
 
-def arrow_type(field: Field, images: str | None) -> Any:
+def arrow_type(field: Field, images: str | None) -> pa.DataType:
+    """Return the Arrow type of a field's column, when images come in the form that `images` names."""
     if field.is_numeric:
         return _numeric_type(field)
     if field.type in ("string", "bytes") or (field.type == "image" and images == "bytes"):
@@ -42,38 +45,43 @@ def arrow_type(field: Field, images: str | None) -> Any:
     return extensions.ArrowPythonObjectType()
 
 
-def _numeric_type(field: Field) -> Any:
+def _numeric_type(field: Field) -> pa.DataType:
+    """Return the Arrow type of a number, or Ray's tensor type for an array."""
     shape = field.shape or ()
-    if field.type in _WAYS_OUT:
+    if field.type in _SUBSTITUTES:
         raise SchemaError(
             f"field {field.name!r}: Arrow has no {field.type}; leave it out with `columns`, or read a view that "
-            f"makes {_WAYS_OUT[field.type]} of it with map",
+            f"makes {_SUBSTITUTES[field.type]} of it with map",
             field=field.name,
         )
     item = pa.from_numpy_dtype(field.dtype)
-    if -1 in shape:
+    if field.varies:
         return extensions.ArrowVariableShapedTensorType(item, len(shape))
     return _fixed_type(item, shape)
 
 
-def _fixed_type(item: Any, shape: tuple[int, ...] | None) -> Any:
+def _fixed_type(item: pa.DataType, shape: tuple[int, ...] | None) -> pa.DataType:
     return extensions.ArrowTensorTypeV2(shape, item) if shape else item
 
 
-def null_suffix(field: Field, kind: Any) -> str | None:
-    """That of the column which marks None, where Ray would make floats or objects of a batch with Arrow's nulls."""
+def null_suffix(field: Field, kind: pa.DataType) -> str | None:
+    """Return the suffix of the extra column that marks a field's None, or None if Arrow's own nulls will do.
+
+    Numbers and tensors need one, because Ray turns those with Arrow's nulls into floats or objects.
+    """
     if field.nullable and isinstance(kind, extensions.ArrowVariableShapedTensorType):
         return NULL
     return MASK if field.nullable and field.is_numeric else None
 
 
-def to_table(batch: Batch, schema: Any) -> Any:
+def to_table(batch: Batch, schema: pa.Schema) -> pa.Table:
+    """Return a batch as an Arrow table with the schema from `arrow_schema`."""
     dense = densify(batch, keep_ragged=True)
     return pa.Table.from_arrays([_to_array(dense[column.name], column.type) for column in schema], schema=schema)
 
 
-def _to_array(column: Any, kind: Any) -> Any:
-    """Ray's own constructors choose a type by the rows at hand."""
+def _to_array(column: Any, kind: pa.DataType) -> pa.Array:
+    """Return a column as an Arrow array of exactly this type. Ray's constructors would choose one by the rows."""
     if isinstance(kind, extensions.ArrowTensorTypeV2):
         offsets = np.arange(len(column) + 1) * math.prod(kind.shape)
         return kind.wrap_array(pa.LargeListArray.from_arrays(offsets, column.ravel()))

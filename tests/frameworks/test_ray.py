@@ -24,7 +24,7 @@ os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 
 import ray
 
-from recordfmt.ray.source import RecordfmtDatasource
+from recordfmt.ray.datasource import RecordfmtDatasource
 from recordfmt.ray.staging import new_part
 from recordfmt.storage import Folder
 
@@ -86,7 +86,7 @@ def files(folder):
     return {str(file.relative_to(folder)): file.is_file() and file.read_bytes() for file in folder.rglob("*")}
 
 
-def picture(height, width):
+def pixels(height, width):
     return (np.arange(height * width * 3) % 251).astype(np.uint8).reshape(height, width, 3)
 
 
@@ -111,8 +111,8 @@ EVERY_TYPE = {
     "words": ("string[-1]?", [["a\0", ""], ["b", "c"], [], None]),
     "blobs": ("bytes[-1]", [[], [], [b"\0"], [b"x", b""]]),
     "extra": ("msgpack", [[1, 2], [3, 4.0], {"a": {1: b"\0"}}, 2**64 - 1]),
-    "photo": ("image?", [picture(2, 3), picture(2, 3), None, picture(1, 1)]),
-    "album": ("image[-1]", [[picture(1, 2), picture(3, 1)], [], [picture(2, 2)], []]),
+    "photo": ("image?", [pixels(2, 3), pixels(2, 3), None, pixels(1, 1)]),
+    "album": ("image[-1]", [[pixels(1, 2), pixels(3, 1)], [], [pixels(2, 2)], []]),
 }
 
 

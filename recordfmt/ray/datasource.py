@@ -1,11 +1,12 @@
-"""recordfmt.ray.read."""
+"""`recordfmt.ray.read`, and the Ray datasource behind it."""
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import ray.data
 from ray.data.block import BlockMetadata
 
@@ -20,27 +21,35 @@ from recordfmt.schema.images import MODES
 from recordfmt.storage import Location, StorageOptions
 from recordfmt.table.catalog import mean_row_bytes
 
-_STEP_BYTES = 16 << 20
-_STEP_ROWS = 256  # where sizes vary, the rows so far do not say how large the next are
+_STEP_BYTES = 16 << 20  # a task reads its rows in steps of about this size, and yields a table for each
+_STEP_ROWS = 256  # the most in a step where sizes vary, since the next rows may be far larger than the last
+_OFFSET_BYTES = 8
 _PIXELS_PER_STORED_BYTE = 8  # a guess, between PNG and JPEG
 
 
 def read(
     path_or_dataset: Location | Sequence[Location] | Dataset,
     columns: str | Iterable[str] | None = None,
-    where: str | Mapping[str, Any] | None = None,
-    params: Any = (),
+    where: str | Mapping[str, object] | None = None,
+    params: Collection[object] = (),
     images: str | None = None,
     mmap: bool = True,
     *,
     storage_options: StorageOptions = None,
-    **ray_options: Any,
-) -> Any:
-    """A `ray.data.Dataset` of a path, a list of paths or a view, which tasks read in parallel.
+    **ray_options: object,
+) -> ray.data.Dataset:
+    """Return a `ray.data.Dataset` whose tasks read a dataset in parallel.
 
-    `where` is SQL, with `params`, or a dict of the keywords of `Dataset.where`. `images`, `mmap` and
-    `storage_options` are those of `rf.open`: images are "rgb" by default, and a view's stay as it was opened. Other
-    options are those of `ray.data.read_datasource`.
+    Args:
+        path_or_dataset: A path or URL, a list of them, or a `Dataset`. A view made by `map` needs its schema.
+        columns: The fields to read. The default is all.
+        where: A condition on indexed fields: SQL, or a dict of the keywords of `Dataset.where`.
+        params: The values of the `?` marks in `where` in order, or a dict of those of its `:name` marks.
+        images: The form of images: "rgb", "raw", "pil" or "bytes". The default is "rgb" for a path, and for a `Dataset`
+            the form that it was opened with. Use "bytes" if the rows will be written again.
+        mmap: Whether to memory-map local shards. Pass False on a network file system.
+        storage_options: For a URL: its endpoint, region, credentials and so on, as in `rf.open`.
+        **ray_options: Options of `ray.data.read_datasource`, such as `override_num_blocks`.
     """
     check_names(ray_options, read, ray.data.read_datasource)
     choice("images", images, (*MODES, None))
@@ -54,7 +63,8 @@ def read(
     return ray.data.read_datasource(RecordfmtDatasource(dataset), **ray_options)
 
 
-def _matching(dataset: Dataset, where: Any, params: Any) -> Dataset:
+def _matching(dataset: Dataset, where: str | Mapping[str, Any] | None, params: Collection[object]) -> Dataset:
+    """Return the view of the rows that meet `where`, or the dataset itself if there is no condition."""
     if isinstance(where, str):
         return dataset.where(where, params)
     if not isinstance(where, Mapping | None):
@@ -65,21 +75,25 @@ def _matching(dataset: Dataset, where: Any, params: Any) -> Dataset:
 
 
 class RecordfmtDatasource(ray.data.Datasource):  # type: ignore[misc]
-    """Shares out runs of rows, whatever the number of shard files."""
+    """A Ray datasource that gives each read task a run of consecutive rows, whatever the number of shard files."""
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__()
         self._dataset, self._arrow_schema = dataset, arrow_schema(dataset)
         schema = Schema.parse(dataset.schema)
         self._sizes_vary = not all(map(_is_fixed, schema))
-        self._row_bytes = _fixed_bytes(schema) + (_varying_bytes(dataset, schema) if self._sizes_vary else 0)
+        self._row_bytes = _fixed_bytes(schema)
+        if self._sizes_vary:
+            self._row_bytes += _varying_bytes(dataset, schema)
 
     def estimate_inmemory_data_size(self) -> int:
+        """Return an estimate of the bytes of all blocks, without reading any record."""
         return self._row_bytes * len(self._dataset)
 
     def get_read_tasks(
-        self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
-    ) -> list[Any]:
+        self, parallelism: int, per_task_row_limit: int | None = None, data_context: ray.data.DataContext | None = None
+    ) -> list[ray.data.ReadTask]:
+        """Return up to `parallelism` tasks, which share out the rows evenly."""
         block_bytes = (data_context or ray.data.DataContext.get_current()).target_max_block_size
         step_bytes = min(block_bytes or _STEP_BYTES, _STEP_BYTES)
         length = len(self._dataset)
@@ -87,16 +101,18 @@ class RecordfmtDatasource(ray.data.Datasource):  # type: ignore[misc]
         bounds = itertools.pairwise(length * number // count for number in range(count + 1))
         return [self._task(range(start, stop)[:per_task_row_limit], step_bytes) for start, stop in bounds]
 
-    def _task(self, rows: range, step_bytes: int) -> Any:
+    def _task(self, rows: range, step_bytes: int) -> ray.data.ReadTask:
+        """Return the task that reads these rows, as tables of about `step_bytes` each."""
         dataset, schema = _excerpt(self._dataset, rows), self._arrow_schema
         most_rows = _STEP_ROWS if self._sizes_vary else max(step_bytes // max(self._row_bytes, 1), 1)
         first_rows = 1 if self._sizes_vary else most_rows
 
-        def read_rows() -> Iterator[Any]:  # it must not refer to `self`, which holds the whole view
+        def read_rows() -> Iterator[pa.Table]:  # it must not refer to `self`, which holds the whole view
             start, step = rows.start, first_rows
             while start < rows.stop:
                 table = to_table(dataset.take(np.arange(start, min(start + step, rows.stop))), schema)
                 start += step
+                # Aim at `step_bytes` by the size of the last rows, but grow slowly in case those were unusually small.
                 step = max(min(step * step_bytes // max(table.nbytes, 1), 4 * step, most_rows), 1)
                 yield table
 
@@ -114,17 +130,24 @@ def _excerpt(dataset: Dataset, rows: range) -> Dataset:
 
 
 def _is_fixed(field: Field) -> bool:
-    return field.is_numeric and -1 not in (field.shape or ())
+    """Return whether every value of a field has the same size."""
+    return field.is_numeric and not field.varies
 
 
 def _fixed_bytes(schema: Schema) -> int:
-    """With a byte of mask for each item that may be None, and an offset for each value that is no scalar."""
-    items = sum((f.dtype.itemsize + f.nullable) * math.prod(f.shape or ()) for f in schema if _is_fixed(f))
-    return items + 8 * sum(not field.is_scalar for field in schema)
+    """Return the bytes that each row takes in Arrow whatever its values: fixed-size items, masks and offsets."""
+    total = 0
+    for field in schema:
+        if _is_fixed(field):
+            mask_bytes = 1 if field.nullable else 0
+            total += (field.dtype.itemsize + mask_bytes) * math.prod(field.shape or ())
+        if not field.is_scalar:
+            total += _OFFSET_BYTES
+    return total
 
 
 def _varying_bytes(dataset: Dataset, schema: Schema) -> int:
-    """A guess from the manifest alone, which does not say how a record's bytes are shared among its fields."""
+    """Estimate the bytes of a row's other values. The manifest has only the size of whole records to go by."""
     catalogs = [one.catalog for one in plan_of(dataset).properties.catalogs]
     record_bytes = mean_row_bytes(catalogs)
     growth = _PIXELS_PER_STORED_BYTE if any(field.type == "image" for field in schema) else 1

@@ -1,0 +1,139 @@
+"""`recordfmt.ray.write`, and the Ray datasink behind it."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import ray.data
+from ray.data.block import Block
+
+from recordfmt.arguments import choice, integer, parse_size
+from recordfmt.errors import ArgumentTypeError, SchemaError
+from recordfmt.format.manifest import Manifest
+from recordfmt.maintenance.merge import merge
+from recordfmt.ray.blocks import to_batch
+from recordfmt.ray.derive import check_columns, derive_schema
+from recordfmt.ray.options import check_names
+from recordfmt.ray.staging import new_part, staging_in
+from recordfmt.schema import Schema
+from recordfmt.storage import AnyFolder, Location, StorageOptions, folder_at
+from recordfmt.table.transaction import MODES, open_transaction
+from recordfmt.writer.options import WriterOptions, check_metadata
+from recordfmt.writer.write import ExactWriter
+from recordfmt.writer.writer import Writer
+
+if TYPE_CHECKING:
+    from ray.data.datasource import WriteResult
+
+
+def write(
+    ray_dataset: ray.data.Dataset,
+    path: Location,
+    schema: Mapping[str, str | Mapping[str, object]] | None = None,
+    mode: str = "create",
+    index: str | Iterable[str] | None = None,
+    compression: str | Mapping[str, str | None] | None = None,
+    shard_size: int | str = "256MB",
+    shard_rows: int | None = None,
+    metadata: Mapping[str, object] | None = None,
+    *,
+    storage_options: StorageOptions = None,
+    **ray_options: object,
+) -> int:
+    """Write a `ray.data.Dataset` in parallel, publish it whole or not at all, and return the number of its rows.
+
+    Args:
+        ray_dataset: The rows to write.
+        path: The dataset's folder or URL, which the driver and all nodes must be able to reach.
+        schema: Each field's name and type. By default an append takes the dataset's, and otherwise one is derived from
+            the types of Ray's columns.
+        mode: "create" refuses an existing dataset, "append" adds to it, and "overwrite" replaces it.
+        index: The fields to index for `where`. The default is that of `rf.Writer`.
+        compression: "zstd" or None for all fields, or a dict with either for each field.
+        shard_size: The size at which a task starts a new shard, in bytes or as text such as "256MB".
+        shard_rows: The most rows in a shard.
+        metadata: JSON values to keep with the dataset.
+        storage_options: For a URL: its endpoint, region, credentials and so on, as in `rf.open`.
+        **ray_options: Options of `ray.data.Dataset.write_datasink`, such as `concurrency`.
+    """
+    if not isinstance(ray_dataset, ray.data.Dataset):
+        raise ArgumentTypeError(f"expected a ray.data.Dataset, not {type(ray_dataset).__name__}; rf.write takes others")
+    check_names(ray_options, write, ray_dataset.write_datasink)
+    choice("mode", mode, MODES)
+    codecs = compression.values() if isinstance(compression, Mapping) else [compression]
+    for codec in codecs:
+        choice("compression", codec, ("zstd", None))
+    shard_bytes = parse_size("shard_size", shard_size)
+    shard_rows = None if shard_rows is None else integer("shard_rows", shard_rows, 1)
+    index = list(index) if isinstance(index, Iterable) and not isinstance(index, str) else index
+    parsed = None if schema is None else Schema.parse(schema)
+    settings = WriterOptions(parsed, index, compression, check_metadata(metadata))
+    destination = folder_at(path, storage_options)
+    with staging_in(destination) as staging:
+        # The lock turns other writers away now, rather than this one at the end.
+        with open_transaction(destination) as transaction:
+            transaction.refuse_to_discard()
+            transaction.check_mode(mode)
+            base = transaction.base.manifest if mode == "append" and transaction.base else None
+            is_derived = schema is None and base is None
+            if is_derived:
+                settings = dataclasses.replace(settings, schema=derive_schema(ray_dataset))
+            manifest = settings.for_new_dataset() if base is None else settings.for_existing(base, str(destination))
+            check_columns(ray_dataset, manifest.schema)
+            sink = RecordfmtDatasink(staging, manifest, shard_bytes, shard_rows, is_derived)
+            ray_dataset.write_datasink(sink, **ray_options)
+            parts = sink.parts or [sink.write_part([])]  # with no rows, an empty part carries the schema
+        # The values come from the manifest, which on an append also lists the classes that only the old rows have.
+        given = {key: manifest.metadata[key] for key in settings.metadata}
+        return merge(parts, destination, mode=mode, metadata=given)
+
+
+class RecordfmtDatasink(ray.data.Datasink):  # type: ignore[misc]
+    """A Ray datasink whose tasks each write their rows as a part: a dataset in the staging folder.
+
+    After the job, `parts` lists them in task order. Ray hands back one result for each task, so the parts of failed
+    attempts are never among them.
+    """
+
+    def __init__(
+        self, staging: AnyFolder, manifest: Manifest, shard_size: int, shard_rows: int | None, is_derived: bool
+    ) -> None:
+        self._staging, self._manifest, self._is_derived = staging, manifest, is_derived
+        self._shard_size, self._shard_rows = shard_size, shard_rows
+        self.parts: list[AnyFolder] = []
+
+    def write(self, blocks: Iterable[Block], ctx: Any) -> tuple[int, AnyFolder] | None:
+        """Write one task's blocks. Return the task's number and its part, or None if it has no rows."""
+        filled = filter(len, blocks)  # an empty block may have any columns, or none
+        first = next(filled, None)
+        return None if first is None else (ctx.task_idx, self.write_part(itertools.chain([first], filled)))
+
+    def on_write_complete(self, write_result: "WriteResult") -> None:
+        """Collect the tasks' parts. Ray calls this on the driver, once all tasks have succeeded."""
+        self.parts = [part for _, part in sorted(filter(None, write_result.write_returns))]
+
+    def write_part(self, blocks: Iterable[Block]) -> AnyFolder:
+        """Write blocks into a new part, and return its folder."""
+        part, manifest = new_part(self._staging), self._manifest
+        # The user did not choose a derived schema, so no value may be rounded to fit it.
+        writer_class = ExactWriter if self._is_derived else Writer
+        with writer_class(
+            part, manifest.schema.spelling(), manifest.index, manifest.compression, self._shard_size, self._shard_rows
+        ) as writer:
+            for block in blocks:
+                try:
+                    writer.write_batch(to_batch(block, manifest.schema))
+                except SchemaError as error:
+                    raise self._explained(error) from None
+        return part
+
+    def _explained(self, error: SchemaError) -> SchemaError:
+        """Return a writer's error with advice for Ray. It has no `row`, as a task cannot know how many came before."""
+        message = f"among one task's rows, {error}"
+        if self._is_derived:
+            message += (
+                f". The schema was derived from Ray's, as {self._manifest.schema.spelling()}; pass one that fits all "
+                "rows, with ? to allow None and -1 for a size that varies"
+            )
+        return SchemaError(message, field=error.field)
