@@ -13,6 +13,7 @@ from recordfmt.errors import ArgumentTypeError, SchemaError
 from recordfmt.format.manifest import Manifest
 from recordfmt.maintenance.merge import merge
 from recordfmt.ray.blocks import to_batch
+from recordfmt.ray.decoded_images import warn_of_decoded_images
 from recordfmt.ray.derive import check_columns, derive_schema
 from recordfmt.ray.options import check_names
 from recordfmt.ray.staging import new_part, staging_in
@@ -42,6 +43,8 @@ def write(
     **ray_options: object,
 ) -> int:
     """Write a `ray.data.Dataset` in parallel, publish it whole or not at all, and return the number of its rows.
+
+    It warns if it is given images that `read` decoded, since their stored files are lost. Read those as "bytes".
 
     Args:
         ray_dataset: The rows to write.
@@ -81,6 +84,7 @@ def write(
                 settings = dataclasses.replace(settings, schema=derive_schema(ray_dataset))
             manifest = settings.for_new_dataset() if base is None else settings.for_existing(base, str(destination))
             check_columns(ray_dataset, manifest.schema)
+            warn_of_decoded_images(ray_dataset, manifest.schema, is_derived)
             sink = RecordfmtDatasink(staging, manifest, shard_bytes, shard_rows, is_derived)
             ray_dataset.write_datasink(sink, **ray_options)
             parts = sink.parts or [sink.write_part([])]  # with no rows, an empty part carries the schema

@@ -14,6 +14,7 @@ from recordfmt.arguments import choice
 from recordfmt.dataset import opening
 from recordfmt.dataset.dataset import Dataset, plan_of, project
 from recordfmt.errors import ArgumentError, ArgumentTypeError
+from recordfmt.ray.decoded_images import note_decoded_images
 from recordfmt.ray.options import check_names
 from recordfmt.ray.tables import arrow_schema, to_table
 from recordfmt.schema import Field, Schema
@@ -60,7 +61,9 @@ def read(
     else:
         dataset = path_or_dataset
     dataset = project(_matching(dataset, where, params), columns, images)
-    return ray.data.read_datasource(RecordfmtDatasource(dataset), **ray_options)
+    ray_dataset = ray.data.read_datasource(RecordfmtDatasource(dataset), **ray_options)
+    note_decoded_images(ray_dataset, dataset)
+    return ray_dataset
 
 
 def _matching(dataset: Dataset, where: str | Mapping[str, Any] | None, params: Collection[object]) -> Dataset:

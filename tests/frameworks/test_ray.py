@@ -1,5 +1,6 @@
 """recordfmt.ray, on a real cluster of one node."""
 
+import io
 import os
 import re
 import runpy
@@ -34,6 +35,8 @@ pytestmark = [
 ]
 DOCS = Path(__file__).parents[2] / "docs"
 NUMBERS = {"id": "int64", "x": "float32[2]"}
+IMAGES = {"id": "int64", "photo": "image", "mask": "image", "depth": "image"}
+DECODED = "will be written from decoded pixels"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -123,6 +126,7 @@ def every_type(tmp_path):
     return rf.open(tmp_path / "every")
 
 
+@pytest.mark.filterwarnings(f"ignore:.*{DECODED}")
 @pytest.mark.parametrize(("images", "blocks"), [("rgb", 4), ("rgb", 1), ("bytes", 2), ("raw", 2), ("pil", 2)])
 def test_every_type_round_trips(every_type, path, images, blocks):
     assert rf.ray.write(rf.ray.read(every_type, images=images, override_num_blocks=blocks), path) == 4
@@ -130,6 +134,7 @@ def test_every_type_round_trips(every_type, path, images, blocks):
     assert exact(rf.open(path)) == exact(every_type)
 
 
+@pytest.mark.filterwarnings(f"ignore:.*{DECODED}")
 def test_every_type_survives_a_function(every_type, path):
     rows = rf.ray.read(every_type, override_num_blocks=2).map_batches(lambda batch: batch, batch_format="pyarrow")
     rf.ray.write(rows, path, every_type.schema)
@@ -177,6 +182,45 @@ def test_a_view_keeps_its_form_of_images(path):
     stored = rf.open(path, images="bytes")
     assert rf.ray.read(stored).take_all() == list(stored)
     assert rf.ray.read(path).take_all()[0]["photo"].shape == (1, 2, 3)
+
+
+@pytest.fixture
+def scenes(tmp_path):
+    """A dataset of images that do not survive being decoded to RGB and encoded again."""
+    photo, mask = io.BytesIO(), Image.fromarray(np.eye(4, dtype=np.uint8))
+    Image.fromarray(pixels(4, 4)).save(photo, "JPEG")
+    mask.putpalette([0, 0, 0, 128, 0, 0])
+    rf.write(tmp_path / "scenes", [(0, photo.getvalue(), mask, np.full((4, 4), 1000, np.uint16))], IMAGES)
+    return tmp_path / "scenes"
+
+
+def test_images_read_as_bytes_keep_their_files_with_no_warning(scenes, path):
+    rf.ray.read(scenes)  # what one read decodes says nothing about another
+    rf.ray.write(rf.ray.read(scenes, images="bytes").map(lambda row: row | {"id": 7}), path, IMAGES)
+    assert list(rf.open(path, images="bytes")) == [rf.open(scenes, images="bytes")[0] | {"id": 7}]
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "schema", "names"),
+    [
+        (lambda ds: rf.ray.read(ds), None, "'photo', 'mask', 'depth'"),
+        (lambda ds: rf.ray.read(ds).map(lambda row: row), IMAGES, "'photo', 'mask', 'depth'"),
+        (lambda ds: rf.ray.read(ds, ["id", "mask"]).map(lambda row: row).materialize(), None, "'mask'"),
+        (lambda ds: rf.ray.read(ds, "mask").map(lambda row: {"y": row["mask"]}), {"y": "image"}, "'y'"),
+        (lambda ds: rf.ray.read(ds.map(dict, IMAGES), "depth", images="bytes"), None, "'depth'"),
+    ],
+    ids=["copied", "mapped in Ray", "derived as an array", "renamed", "mapped view"],
+)
+def test_writing_decoded_images_warns_once(scenes, path, pipeline, schema, names):
+    with pytest.warns(RuntimeWarning, match=rf"^\[{names}\] {DECODED}.*images='bytes'") as caught:
+        rf.ray.write(pipeline(rf.open(scenes)), path, schema)
+    assert [warning.filename for warning in caught if DECODED in str(warning.message)] == [__file__]
+
+
+def test_pixels_that_are_meant_give_no_warning(scenes, path):
+    rows = rf.ray.read(scenes, "photo").map(lambda row: row | {"id": 1})
+    rf.ray.write(rows, path, {"photo": "uint8[4,4,3]", "id": "int64"})
+    assert exact(rf.open(path)[0]["photo"]) == exact(rf.open(scenes)[0]["photo"])
 
 
 @pytest.mark.parametrize(
@@ -237,6 +281,14 @@ def test_views(numbers):
     ]:
         assert exact(rf.ray.read(view, override_num_blocks=3).take_all()) == exact(view)
     assert ids(rf.ray.read(ds.where("id > 9"), override_num_blocks=2).limit(3)) == [10, 11, 12]
+
+
+def test_a_list_of_datasets(numbers, path):
+    rf.write(path, [(n, [n, -n]) for n in range(100, 110)], NUMBERS)
+    joined = rf.Loader([rf.open(numbers).where("id % 20 = 0"), rf.open(path)], 2).dataset
+    expected = [{"id": n, "x": np.float32([n, -n])} for n in (0, 20, 40, 60, 80, *range(100, 110))]
+    assert exact(rf.ray.read(joined, override_num_blocks=4).take_all()) == exact(expected)
+    assert ids(rf.ray.read(joined, "id", "id BETWEEN 70 AND 101", override_num_blocks=2)) == [80, 100, 101]
 
 
 def test_a_task_carries_only_its_own_rows(numbers):
