@@ -1,23 +1,25 @@
-"""The `recordfmt` command."""
+"""The `recordfmt` command, a group of the commands that this package's modules define."""
 
 import warnings
-from typing import Any
 
 import click
 
 import recordfmt
 from recordfmt import kernel
 from recordfmt.cli import convert, export, inspect, maintain, query, stats, view
-from recordfmt.cli.places import storage_option
+from recordfmt.cli.options import storage_option
 from recordfmt.display import printable
 
 
-def _show_warning(message: Warning | str, *origin: Any, **more: Any) -> None:
+def _show_warning(message: Warning | str, *origin: object, **more: object) -> None:
+    """Print a warning as one line, without Python's file name and source line."""
     click.echo(f"Warning: {printable(str(message))}", err=True)
 
 
 class _Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
+    """A group of commands that shows warnings and expected errors as plain messages, with no traceback."""
+
+    def invoke(self, ctx: click.Context) -> object:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             try:

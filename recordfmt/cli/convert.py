@@ -9,8 +9,7 @@ import click
 from rich import progress as bars
 from rich.console import Console
 
-from recordfmt.cli.inspect import json_option, split_names
-from recordfmt.cli.places import place
+from recordfmt.cli.options import json_option, location_of, split_names
 from recordfmt.cli.text import print_json, print_table
 from recordfmt.display import counted, printable
 from recordfmt.table.transaction import MODES
@@ -102,7 +101,7 @@ def convert(paths: tuple[str, ...], index: tuple[str, ...], as_json: bool, **opt
         task = bar.add_task("", total=None)
         outcome = run(
             sources,
-            place(dest),
+            location_of(dest),
             index=list(filter(None, split_names(index, ()))) if index else None,
             on_skip=lambda bad: console.out(f"skipped: {printable(str(bad))}", highlight=False),
             progress=lambda done, total: bar.update(task, completed=done, total=total),

@@ -1,4 +1,4 @@
-"""The command that takes records out."""
+"""The command `export`, which writes records in another format."""
 
 import contextlib
 import sys
@@ -10,8 +10,7 @@ from rich import progress as bars
 from rich.console import Console
 
 import recordfmt as rf
-from recordfmt.cli.inspect import split_names
-from recordfmt.cli.places import place
+from recordfmt.cli.options import columns_option, location_of, split_names
 from recordfmt.display import counted, printable
 from recordfmt.export.csv_text import csv_lines
 from recordfmt.export.description import Description
@@ -22,7 +21,7 @@ from recordfmt.format.record import Record
 from recordfmt.schema import Schema
 
 _BY_ENDING = {".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", "": "folder"}
-Advance = Callable[[int], None]
+Advance = Callable[[int], None]  # moves the progress bar on by some rows
 
 
 @click.command()
@@ -30,9 +29,7 @@ Advance = Callable[[int], None]
 @click.argument("dest")
 @click.option("--to", "form", type=click.Choice(["parquet", "jsonl", "csv", "folder"]), help="Else by DEST's ending.")
 @click.option("--where", metavar="SQL", help="Only the rows that meet this condition on indexed fields.")
-@click.option(
-    "--columns", "-c", multiple=True, metavar="NAMES", help="Only these fields: repeat it, or put commas between them."
-)
+@columns_option
 @click.option("--overwrite", is_flag=True, help="Replace DEST if it exists.")
 @click.option("--exact", is_flag=True, help="In CSV, put no apostrophe before text that a spreadsheet would run.")
 def export(
@@ -47,7 +44,7 @@ def export(
     form = form or _form_of(dest)
     if dest == "-" and form not in ("jsonl", "csv"):
         raise click.UsageError("only jsonl and csv can go to standard output")
-    dataset = rf.open(place(path), images="bytes", mmap=False)
+    dataset = rf.open(location_of(path), images="bytes", mmap=False)
     if where is not None:
         dataset = dataset.where(where)
     if columns:
@@ -55,7 +52,7 @@ def export(
     if dest == "-":
         _print(dataset, form, exact)
         return
-    with staged(place(dest), path, form == "folder", overwrite) as target, _progress(len(dataset)) as advance:
+    with staged(location_of(dest), path, form == "folder", overwrite) as target, _progress(len(dataset)) as advance:
         if form == "parquet":
             from recordfmt.export.parquet import write_parquet
 
@@ -70,6 +67,7 @@ def export(
 
 
 def _form_of(dest: str) -> str:
+    """Return the format that the destination's ending implies."""
     form = "jsonl" if dest == "-" else "folder" if dest.endswith("/") else _BY_ENDING.get(Path(dest).suffix.lower())
     if form is None:
         raise click.UsageError(f"cannot tell the form from {dest!r}; end it in .parquet, .jsonl or .csv, or pass --to")
@@ -77,7 +75,7 @@ def _form_of(dest: str) -> str:
 
 
 def _print(dataset: rf.Dataset, form: str, exact: bool) -> None:
-    """CSV has no escapes, so a program gets its control characters as they are; a terminal must not."""
+    """Write the lines to standard output. CSV has no escapes, so control characters are escaped only on a terminal."""
     is_terminal = sys.stdout.isatty()
     for line in _lines(dataset, form, exact, lambda rows: None):
         sys.stdout.buffer.write((printable(line) if is_terminal else line).encode() + b"\n")
@@ -85,11 +83,13 @@ def _print(dataset: rf.Dataset, form: str, exact: bool) -> None:
 
 
 def _lines(dataset: rf.Dataset, form: str, exact: bool, advance: Advance) -> Iterator[str]:
+    """Return the dataset's lines in CSV or JSON Lines."""
     records = _records(dataset, advance)
     return csv_lines(Schema.parse(dataset.schema), records, exact) if form == "csv" else map(json_text, records)
 
 
 def _records(dataset: rf.Dataset, advance: Advance) -> Iterator[Record]:
+    """Yield the dataset's records, and report each one to the progress bar."""
     for record in dataset:
         yield record
         advance(1)
@@ -97,6 +97,7 @@ def _records(dataset: rf.Dataset, advance: Advance) -> Iterator[Record]:
 
 @contextlib.contextmanager
 def _progress(rows: int) -> Iterator[Advance]:
+    """Show a progress bar if standard error is a terminal, and yield the function that advances it."""
     console = Console(stderr=True)
     columns = "Exporting", bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
     with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:

@@ -1,45 +1,40 @@
-"""The commands that show a dataset."""
+"""The commands `info`, `head` and `get`, which show a dataset and its records."""
 
 import io
 import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import click
 import numpy as np
 
 import recordfmt as rf
-from recordfmt.cli.places import place
+from recordfmt.cli.options import columns_option, json_option, location_of, split_names
 from recordfmt.cli.text import print_json, print_table, terminal_width
 from recordfmt.display import counted, printable, size_text
-from recordfmt.export.destination import refuse_datasets_file
+from recordfmt.export.destination import refuse_dataset_file
+from recordfmt.format.manifest import Manifest
+from recordfmt.format.record import Record
 from recordfmt.format.versions import VERSION
-from recordfmt.schema import Schema
+from recordfmt.schema import Field, Schema
 from recordfmt.schema.summary import summary
 from recordfmt.table.files import has_unpublished_rows
 from recordfmt.table.opening import open_snapshot
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, in full.")
-_columns_option = click.option(
-    "--columns", "-c", multiple=True, metavar="NAMES", help="Only these fields: repeat it, or put commas between them."
-)
 UNFINISHED = (
     "A job is at work here or was left unfinished; its rows are not published. "
     "A writer can go on with resume=True, and convert with --resume."
 )
 _SHOWN_SHARDS = 10
-
-
-def split_names(given: Sequence[str], known: Sequence[str]) -> list[str]:
-    """A field's own name may hold a comma."""
-    names = (name for text in given for name in ([text] if text in known else text.split(",")))
-    return [name if name in known else name.strip() for name in names]
+_SHOWN_METADATA = 400  # characters
+_LEAST_COLUMN_WIDTH = 12
 
 
 def _open(path: str, columns: Sequence[str]) -> rf.Dataset:
-    dataset = rf.open(place(path), images="bytes", mmap=False)
+    """Open a dataset with its images as files, and with only the fields of `--columns` if it was given."""
+    dataset = rf.open(location_of(path), images="bytes", mmap=False)
     return dataset.select(split_names(columns, list(dataset.schema or ()))) if columns else dataset
 
 
@@ -51,18 +46,18 @@ def info(path: str, as_json: bool) -> None:
 
     Example: recordfmt info train
     """
-    part = open_snapshot(place(path))
-    manifest, shards = part.manifest, part.manifest.shards
+    snapshot = open_snapshot(location_of(path))
+    manifest, shards = snapshot.manifest, snapshot.manifest.shards
     data_bytes, index_bytes = sum(shard.bytes for shard in shards), sum(shard.index_bytes for shard in shards)
-    unfinished = not part.is_lone and has_unpublished_rows(part.folder)
+    unfinished = not snapshot.is_lone and has_unpublished_rows(snapshot.folder)
     if as_json:
-        totals = {"path": str(part), "version": VERSION, "generation": manifest.generation, "rows": manifest.rows}
+        totals = {"path": str(snapshot), "version": VERSION, "generation": manifest.generation, "rows": manifest.rows}
         totals |= {"bytes": data_bytes, "index_bytes": index_bytes, "unfinished_job": unfinished}
         settings = {"index": manifest.index, "compression": manifest.compression, "metadata": manifest.metadata}
         listed = [shard._asdict() for shard in shards]
         print_json({**totals, "schema": manifest.schema.spelling(), **settings, "shards": listed}, indent=2)
         return
-    click.echo(printable(str(part)))
+    click.echo(printable(str(snapshot)))
     click.echo(
         f"{counted(manifest.rows, 'row')} in {counted(len(shards), 'shard')}: {size_text(data_bytes)} of data, "
         f"{size_text(index_bytes)} of indexes (format {VERSION}, generation {manifest.generation})"
@@ -71,20 +66,11 @@ def info(path: str, as_json: bool) -> None:
         click.echo(UNFINISHED)
     if manifest.metadata:
         text = printable(json.dumps(manifest.metadata, ensure_ascii=False))
-        click.echo(f"metadata: {text[:400]}{'… (--json shows all)' * (len(text) > 400)}")
+        if len(text) > _SHOWN_METADATA:
+            text = text[:_SHOWN_METADATA] + "… (--json shows all)"
+        click.echo(f"metadata: {text}")
     click.echo()
-    print_table(
-        ["field", "type", "indexed", "compression"],
-        (
-            [
-                field.name,
-                str(field),
-                "yes" * (field.name in manifest.index),
-                str(manifest.compression.get(field.name, "")),
-            ]
-            for field in manifest.schema
-        ),
-    )
+    print_table(["field", "type", "indexed", "compression"], (_field_row(field, manifest) for field in manifest.schema))
     click.echo()
     rows = ([shard.path, f"{shard.rows:,}", size_text(shard.bytes)] for shard in shards[:_SHOWN_SHARDS])
     print_table(["shard", "rows", "size"], rows, numeric=[1, 2])
@@ -92,10 +78,16 @@ def info(path: str, as_json: bool) -> None:
         click.echo(f"and {len(shards) - _SHOWN_SHARDS:,} more (--json lists all)")
 
 
+def _field_row(field: Field, manifest: Manifest) -> list[str]:
+    """Return a field's row in the table of `info`."""
+    indexed = "yes" if field.name in manifest.index else ""
+    return [field.name, str(field), indexed, str(manifest.compression.get(field.name, ""))]
+
+
 @click.command()
 @click.argument("path")
 @click.option("--rows", "-n", "count", type=click.IntRange(0), default=10, show_default=True, help="How many.")
-@_columns_option
+@columns_option
 @json_option
 def head(path: str, count: int, columns: tuple[str, ...], as_json: bool) -> None:
     """Show the first records. With --json, each is one line.
@@ -110,7 +102,7 @@ def head(path: str, count: int, columns: tuple[str, ...], as_json: bool) -> None
         return
     cells = [[summary(field, record[field.name], 4) for field in schema] for record in dataset]
     width = terminal_width()
-    if width is not None and width < 12 * len(schema):  # too many fields to stand side by side
+    if width is not None and width < _LEAST_COLUMN_WIDTH * len(schema):  # too many fields to stand side by side
         lines = ([str(row), *pair] for row, own in enumerate(cells) for pair in zip(schema.positions, own, strict=True))
         print_table(["row", "field", "value"], lines, numeric=[0])
     else:
@@ -120,7 +112,7 @@ def head(path: str, count: int, columns: tuple[str, ...], as_json: bool) -> None
 @click.command(context_settings={"ignore_unknown_options": True})  # so that -1 is a row
 @click.argument("path")
 @click.argument("row", type=int)
-@_columns_option
+@columns_option
 @click.option("--save", type=click.File("wb"), help="Write one field's value to this file; - is standard output.")
 @json_option
 def get(path: str, row: int, columns: tuple[str, ...], save: BinaryIO | None, as_json: bool) -> None:
@@ -131,18 +123,18 @@ def get(path: str, row: int, columns: tuple[str, ...], save: BinaryIO | None, as
     Example: recordfmt get train 7 -c image --save 7.jpg
     """
     dataset = _open(path, columns)
-    record = dataset[row]
+    record, schema = dataset[row], Schema.parse(dataset.schema)
     if save is not None:
-        _save(Schema.parse(dataset.schema), record, save)
+        _save(schema, record, save)
     elif as_json:
         print_json(record)
     else:
-        rows = ([f.name, str(f), summary(f, record[f.name], 32)] for f in Schema.parse(dataset.schema))
+        rows = ([field.name, str(field), summary(field, record[field.name], 32)] for field in schema)
         print_table(["field", "type", "value"], rows)
 
 
-def _save(schema: Schema, record: dict[str, Any], file: BinaryIO) -> None:
-    """Click opens the file at the first write, so a mistake leaves an existing one alone."""
+def _save(schema: Schema, record: Record, file: BinaryIO) -> None:
+    """Write a record's only value to a file. Click opens it at the first write, so a mistake leaves it alone."""
     if len(schema) > 1:
         raise click.UsageError(f"--save takes one field; choose with -c from {printable(str(list(record)))}")
     (field,), (value,) = schema, record.values()
@@ -150,11 +142,10 @@ def _save(schema: Schema, record: dict[str, Any], file: BinaryIO) -> None:
         raise click.ClickException(f"field {field.name!r} is {'None' if value is None else field} here; use --json")
     if field.is_numeric:
         buffer = io.BytesIO()
-        np.save(
-            buffer, np.asarray(value, np.float32 if field.type == "bfloat16" else field.dtype)
-        )  # .npy has no bfloat16
+        dtype = np.float32 if field.type == "bfloat16" else field.dtype  # .npy has no bfloat16
+        np.save(buffer, np.asarray(value, dtype))
         value = buffer.getvalue()
     if file.name in ("-", "<stdout>") and sys.stdout.isatty():
         raise click.ClickException("standard output is a terminal; redirect it, or name a file")
-    refuse_datasets_file(Path(file.name))
+    refuse_dataset_file(Path(file.name))
     file.write(value.encode() if isinstance(value, str) else value)

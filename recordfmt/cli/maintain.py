@@ -1,4 +1,4 @@
-"""The commands that check or change a dataset."""
+"""The commands `verify`, `repair`, `reindex` and `merge`, which check or change a dataset."""
 
 import contextlib
 from collections.abc import Iterator
@@ -8,20 +8,21 @@ from rich import progress as bars
 from rich.console import Console
 
 import recordfmt as rf
-from recordfmt.cli.inspect import UNFINISHED, json_option, split_names
-from recordfmt.cli.places import place
+from recordfmt.cli.inspect import UNFINISHED
+from recordfmt.cli.options import json_option, location_of, split_names
 from recordfmt.cli.text import print_json
 from recordfmt.display import counted, printable, size_text
 from recordfmt.maintenance.progress import Progress
 from recordfmt.maintenance.reindex import reindex as rebuild_indexes
-from recordfmt.maintenance.repair import repair as salvage
+from recordfmt.maintenance.repair import repair as repair_dataset
 from recordfmt.table.transaction import MODES
 
-_ROWS_LOST = 3
+_ROWS_LOST = 3  # the exit status of a repair that could not save everything
 
 
 @contextlib.contextmanager
 def progress_bar(title: str) -> Iterator[Progress]:
+    """Show a bar of bytes if standard error is a terminal, and yield the function that updates it."""
     console = Console(stderr=True)
     columns = [title, bars.BarColumn(), bars.DownloadColumn(), bars.TransferSpeedColumn(), bars.TimeRemainingColumn()]
     with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:  # type: ignore[arg-type]
@@ -40,7 +41,7 @@ def verify(path: str, as_json: bool) -> None:
     Example: recordfmt verify train
     """
     with progress_bar("Verifying") as progress:
-        report = rf.verify(place(path), progress=progress)
+        report = rf.verify(location_of(path), progress=progress)
     if as_json:
         print_json({"ok": report.ok, **vars(report), "problems": [one._asdict() for one in report.problems]}, indent=2)
     else:
@@ -70,7 +71,7 @@ def repair(source: str, dest: str, as_json: bool) -> None:
     Example: recordfmt repair train train-repaired
     """
     with progress_bar("Repairing") as progress:
-        outcome = salvage(place(source), place(dest), progress)
+        outcome = repair_dataset(location_of(source), location_of(dest), progress)
     if as_json:
         lists = {"lost": [one._asdict() for one in outcome.lost], "notes": [one._asdict() for one in outcome.notes]}
         print_json(vars(outcome) | lists, indent=2)
@@ -78,10 +79,10 @@ def repair(source: str, dest: str, as_json: bool) -> None:
         for kind, problems in (("note", outcome.notes), ("lost", outcome.lost)):
             for problem in problems:
                 click.echo(f"{kind}: {printable(str(problem))}")
-        uncounted = ", and perhaps more that cannot be counted" * any(one.rows is None for one in outcome.lost)
-        click.echo(
-            f"Saved {counted(outcome.saved, 'row')} to {printable(dest)}; lost {outcome.lost_rows:,}{uncounted}."
-        )
+        message = f"Saved {counted(outcome.saved, 'row')} to {printable(dest)}; lost {outcome.lost_rows:,}"
+        if any(problem.rows is None for problem in outcome.lost):
+            message += ", and perhaps more that cannot be counted"
+        click.echo(f"{message}.")
     if outcome.lost:
         raise SystemExit(_ROWS_LOST)
 
@@ -102,10 +103,10 @@ def reindex(path: str, names: tuple[str, ...]) -> None:
 
     Example: recordfmt reindex train --index label,name
     """
-    known = list(rf.open(place(path)).schema or ())
+    known = list(rf.open(location_of(path)).schema or ())
     fields = [name for name in split_names(names, known) if name or name in known] if names else None
     with progress_bar("Indexing") as progress:
-        rebuilt = rebuild_indexes(place(path), fields, progress)
+        rebuilt = rebuild_indexes(location_of(path), fields, progress)
     for name, why in rebuilt.items():
         click.echo(f"{name}: {why}")
     click.echo(f"Rebuilt {counted(len(rebuilt), 'index')}." if rebuilt else "No index needed rebuilding.")
@@ -121,5 +122,5 @@ def merge(parts: tuple[str, ...], dest: str, mode: str) -> None:
     Example: recordfmt merge part-0 part-1 train
     """
     with progress_bar("Merging") as progress:
-        rows = rf.merge(map(place, parts), place(dest), mode=mode, progress=progress)
+        rows = rf.merge(map(location_of, parts), location_of(dest), mode=mode, progress=progress)
     click.echo(f"Merged {counted(rows, 'row')} from {counted(len(parts), 'part')} into {printable(dest)}.")

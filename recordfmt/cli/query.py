@@ -1,15 +1,13 @@
-"""The command that runs SQL over a dataset's indexes."""
+"""The command `query`, which runs SQL over a dataset's indexes."""
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import click
 from rich.cells import cell_len
 
 import recordfmt as rf
-from recordfmt.cli.inspect import json_option
-from recordfmt.cli.places import place
+from recordfmt.cli.options import json_option, location_of
 from recordfmt.dataset.dataset import catalog_of
 from recordfmt.display import printable
 from recordfmt.export.json_text import json_text
@@ -31,28 +29,32 @@ def query(path: str, sql: str, as_json: bool) -> None:
 
     Example: recordfmt query train "SELECT label, count(*) FROM records GROUP BY label"
     """
-    with run_query(catalog_of(rf.open(place(path), mmap=False)).indexes, sql) as result:
+    with run_query(catalog_of(rf.open(location_of(path), mmap=False)).indexes, sql) as result:
         lines = _json_lines(result) if as_json else _table_lines(result)
         while page := list(itertools.islice(lines, _PAGE_ROWS)):
             click.echo("\n".join(page))
 
 
 def _json_lines(result: Result) -> Iterator[str]:
+    """Return a JSON object for each row. A repeated column name gets `:1`, `:2` and so on."""
     keys: list[str] = []
-    for name in result.names:  # a repeated key would hide a column
-        others = (f"{name}:{number}" for number in itertools.count(1))
-        keys.append(next(key for key in others if key not in keys + result.names) if name in keys else name)
+    for name in result.names:
+        if name in keys:  # a repeated key would hide a column
+            numbered = (f"{name}:{number}" for number in itertools.count(1))
+            keys.append(next(key for key in numbered if key not in keys + result.names))
+        else:
+            keys.append(name)
     return (json_text(dict(zip(keys, row, strict=True))) for row in result.rows)
 
 
 def _table_lines(result: Result) -> Iterator[str]:
-    """The first rows decide the widths, so that the rest need not be held. Nothing is cut off."""
+    """Yield the lines of a table. The first rows decide the widths, so the rest need not be held in memory."""
     first = list(itertools.islice(result.rows, _PAGE_ROWS))
     columns = list(zip(result.names, *first, strict=True))
     widths = [min(max(cell_len(_cell(value)) for value in column), _WIDEST_PADDING) for column in columns]
     numeric = [any(isinstance(value, int | float) for value in column) for column in columns]
 
-    def line(row: Iterable[Any]) -> str:
+    def line(row: Iterable[object]) -> str:
         cells = []
         for text, width, is_numeric in zip(map(_cell, row), widths, numeric, strict=True):
             padding = " " * (width - cell_len(text))
@@ -64,5 +66,7 @@ def _table_lines(result: Result) -> Iterator[str]:
     yield from map(line, itertools.chain(first, result.rows))
 
 
-def _cell(value: Any) -> str:
-    return "NULL" if value is None else printable(value) if isinstance(value, str) else repr(value)
+def _cell(value: object) -> str:
+    if value is None:
+        return "NULL"
+    return printable(value) if isinstance(value, str) else repr(value)

@@ -1,13 +1,12 @@
-"""The command that sums up a dataset's fields."""
+"""The command `stats`, which summarises a dataset's fields."""
 
+import math
 from collections.abc import Mapping
-from typing import Any
 
 import click
 
 import recordfmt as rf
-from recordfmt.cli.inspect import json_option
-from recordfmt.cli.places import place
+from recordfmt.cli.options import json_option, location_of
 from recordfmt.cli.text import print_json, print_table, terminal_width
 from recordfmt.dataset.dataset import catalog_of
 from recordfmt.display import counted, printable, size_text
@@ -26,7 +25,7 @@ def stats(path: str, as_json: bool) -> None:
 
     Example: recordfmt stats train
     """
-    dataset = rf.open(place(path), mmap=False)
+    dataset = rf.open(location_of(path), mmap=False)
     summaries, damaged = summarize(catalog_of(dataset))
     if damaged:
         click.echo(f"Warning: left out {counted(damaged, 'damaged row')}; run `recordfmt verify`", err=True)
@@ -46,15 +45,17 @@ def stats(path: str, as_json: bool) -> None:
 
 
 def _nans(summary: FieldSummary) -> int | None:
-    """None where they are not counted, or cannot occur."""
-    return summary.values.nans if summary.values is not None and "float" in summary.field.type else None
+    """Return a field's number of NaNs, or None where they are not counted or cannot occur."""
+    return summary.values.nans if summary.values is not None and summary.field.is_float else None
 
 
 def _ratio(summary: FieldSummary) -> float | None:
+    """Return a field's compression ratio, or None if it has no stored bytes."""
     return summary.content_bytes / summary.stored_bytes if summary.stored_bytes else None
 
 
 def _overview(summary: FieldSummary) -> list[str]:
+    """Return a field's row in the first table."""
     nans, ratio = _nans(summary), _ratio(summary)
     counts = [f"{summary.nulls:,}", "" if nans is None else f"{nans:,}"]
     sizes = [size_text(summary.content_bytes), size_text(summary.stored_bytes), f"{ratio:.2f}" if ratio else ""]
@@ -62,6 +63,7 @@ def _overview(summary: FieldSummary) -> list[str]:
 
 
 def _print_histogram(title: str, histogram: Histogram, classes: Mapping[int, str]) -> None:
+    """Print a line of facts about some values, then a bar for each bin."""
     labels = [printable(f"{histogram.text(key)} {classes.get(key, '')}".rstrip()) for key in histogram.bins]
     labels = [label if len(label) <= _LABEL_WIDTH else label[: _LABEL_WIDTH - 1] + "…" for label in labels]
     if len(labels) == 1:
@@ -74,7 +76,8 @@ def _print_histogram(title: str, histogram: Histogram, classes: Mapping[int, str
     if histogram.distinct:
         fewest, most = min(histogram.distinct.values()), max(histogram.distinct.values())
         facts.append(counted(len(histogram.distinct), "distinct value"))
-        facts.append(f"each in {f'{fewest:,} to ' * (fewest < most)}{counted(most, 'row')}")
+        lower_bound = f"{fewest:,} to " if fewest < most else ""
+        facts.append(f"each in {lower_bound}{counted(most, 'row')}")
     elif histogram.is_hopeless:
         facts.append(f"more than {MOST_DISTINCT:,} distinct values")
     click.echo(f"\n{printable(title)}: {', '.join(facts) or 'no finite values'}")
@@ -84,11 +87,12 @@ def _print_histogram(title: str, histogram: Histogram, classes: Mapping[int, str
     left, digits = max(map(len, labels)), len(f"{max(counts):,}")
     room = max(min((terminal_width() or 100) - left - digits - 15, 40), 1)
     for label, count in zip(labels, counts, strict=True):
-        bar = "█" * -(-room * count // max(counts))
+        bar = "█" * math.ceil(room * count / max(counts))
         click.echo(f"  {label:<{left}}  {count:>{digits},}  {count / sum(counts):>6.1%}  {bar}".rstrip())
 
 
-def _field_json(summary: FieldSummary) -> dict[str, Any]:
+def _field_json(summary: FieldSummary) -> dict[str, object]:
+    """Return a field's summary as JSON. docs/viewer.md lists the keys."""
     return {
         "type": str(summary.field),
         "nulls": summary.nulls,
@@ -101,19 +105,26 @@ def _field_json(summary: FieldSummary) -> dict[str, Any]:
     }
 
 
-def _histogram_json(histogram: Histogram, classes: Mapping[int, str]) -> dict[str, Any]:
-    counts = histogram.distinct and [
-        {"value": value, "rows": rows} | ({"name": classes[value]} if value in classes else {})
-        for value, rows in sorted(histogram.distinct.items())
-    ]
+def _histogram_json(histogram: Histogram, classes: Mapping[int, str]) -> dict[str, object]:
+    """Return a histogram as JSON. docs/viewer.md lists the keys."""
+    counts = None
+    if histogram.distinct is not None:
+        counts = [
+            {"value": value, "rows": rows} | ({"name": classes[value]} if value in classes else {})
+            for value, rows in sorted(histogram.distinct.items())
+        ]
+    bins = zip(histogram.bins, histogram.counts.tolist(), strict=True)
     return {
         "min": histogram.least,
         "max": histogram.greatest,
         "mean": None if histogram.least is None else histogram.mean,
-        "counts": (counts or []) if histogram.is_exact else None,
-        "bins": [
-            (key._asdict() if isinstance(key, Range) else {"others": True} if key is ... else {"value": key})
-            | {"rows": rows}
-            for key, rows in zip(histogram.bins, histogram.counts.tolist(), strict=True)
-        ],
+        "counts": counts,
+        "bins": [_bin_json(key) | {"rows": rows} for key, rows in bins],
     }
+
+
+def _bin_json(key: object) -> dict[str, object]:
+    """Return what a bin stands for: a range, one value, or all other values."""
+    if isinstance(key, Range):
+        return key._asdict()
+    return {"others": True} if key is ... else {"value": key}

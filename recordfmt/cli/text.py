@@ -1,9 +1,8 @@
-"""Printing tables and JSON."""
+"""Print tables and JSON, with the data's control characters escaped."""
 
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import click
 from rich import box
@@ -16,6 +15,7 @@ from recordfmt.export.json_text import json_text
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[int] = ()) -> None:
+    """Print a table that fits the terminal. The columns whose numbers are in `numeric` are aligned to the right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for number, header in enumerate(headers):
         table.add_column(Text(printable(header)), justify="right" if number in numeric else "left", overflow="fold")
@@ -29,8 +29,10 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric: 
 
 
 def terminal_width() -> int | None:
+    """Return the terminal's width in characters, or None if standard output is not a terminal."""
     return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
 
 
-def print_json(value: Any, indent: int | None = None) -> None:
+def print_json(value: object, indent: int | None = None) -> None:
+    """Print a value as strict JSON."""
     click.echo(json_text(value, indent))

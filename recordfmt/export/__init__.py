@@ -1,1 +1,1 @@
-"""Taking records out, in forms that other tools read."""
+"""Export records in formats that other tools read: Arrow, Parquet, JSON Lines, CSV and a folder of files."""

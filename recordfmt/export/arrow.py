@@ -1,4 +1,4 @@
-"""Records as Arrow batches, and back. docs/exporting.md lists the types."""
+"""Convert records to Arrow batches, and back. docs/exporting.md lists the types."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -6,6 +6,7 @@ from typing import Any
 
 import msgpack
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.dataset import collate, copying
 from recordfmt.dataset.dataset import Dataset, project
@@ -24,8 +25,12 @@ METADATA_KEY = b"recordfmt"
 BATCH_BYTES = 8 << 20
 _VALUE_OVERHEAD = 64  # about what Python adds to a value while a batch is gathered
 
+# For each field, its column and which of its rows are None. The second is None if no row can be.
+_BatchWithNulls = dict[str, tuple[Any, NDArray[np.bool_] | None]]
 
-def arrow_schema(dataset: Dataset) -> Any:
+
+def arrow_schema(dataset: Dataset) -> pa.Schema:
+    """Return the Arrow schema of a dataset's batches, with its `Description` in the metadata."""
     schema = _schema_of(dataset)
     shape_columns, fields = _shape_columns(schema), []
     for field in schema:
@@ -37,19 +42,21 @@ def arrow_schema(dataset: Dataset) -> Any:
     return pa.schema(fields, {METADATA_KEY: Description.of(dataset, schema).text()})
 
 
-def to_arrow(dataset: Dataset) -> Iterator[Any]:
-    """All rows, in batches that pass BATCH_BYTES by at most one record."""
+def to_arrow(dataset: Dataset) -> Iterator[pa.RecordBatch]:
+    """Yield all rows, in batches that exceed `BATCH_BYTES` by at most one record."""
     schema, target = _schema_of(dataset), arrow_schema(dataset)
-    shaped = _shape_columns(schema)
+    with_shapes = _shape_columns(schema)
     for batch in _batches(project(dataset, images="bytes"), schema):
-        columns = [_column(field, *batch[field.name]) for field in schema]
-        for ragged, nulls in map(batch.__getitem__, shaped):
+        columns = [_to_array(field, *batch[field.name]) for field in schema]
+        for name in with_shapes:
+            ragged, nulls = batch[name]
             sizes = Field("", "int64", ragged.shapes.shape[1:])
             columns.append(numbers_to_arrow(sizes, ragged.shapes, nulls))
         yield pa.RecordBatch.from_arrays(columns, schema=target)
 
 
-def stream(dataset: Dataset, requested_schema: Any) -> Any:
+def stream(dataset: Dataset, requested_schema: object) -> object:
+    """Return all rows as a capsule of Arrow's C stream interface, as `__arrow_c_stream__` must."""
     schema = arrow_schema(dataset)
     for name in schema.names:
         if "\0" in name:
@@ -57,8 +64,8 @@ def stream(dataset: Dataset, requested_schema: Any) -> Any:
     return pa.RecordBatchReader.from_batches(schema, to_arrow(dataset)).__arrow_c_stream__(requested_schema)
 
 
-def from_arrow(batch: Any, spelling: Mapping[str, Any]) -> Iterator[Record]:
-    """The records of a batch from `to_arrow`, which may have been through Parquet. The writer checks their values."""
+def from_arrow(batch: pa.RecordBatch, spelling: Mapping[str, object]) -> Iterator[Record]:
+    """Return the records of a batch from `to_arrow`, which may have been through Parquet. A writer checks them."""
     schema = Schema.parse(spelling)
     shape_columns, columns = _shape_columns(schema), []
     for field in schema:
@@ -79,15 +86,20 @@ def _schema_of(dataset: Dataset) -> Schema:
     return Schema.parse(dataset.schema)
 
 
-def _item_type(field: Field) -> Any:
+def _item_type(field: Field) -> pa.DataType:
+    """Return the Arrow type of one item of a field that is not numeric."""
     return pa.large_string() if field.type == "string" else pa.large_binary()
 
 
 def _shape_columns(schema: Schema) -> dict[str, str]:
-    """Nested lists cannot tell an array of 0 by 4 from one of 0 by 5, so fields that allow both get another column."""
+    """Return the fields that need an extra column for their shapes, each with that column's name.
+
+    Nested lists cannot tell an array of 0 by 4 from one of 0 by 5, so a field that allows both needs one.
+    """
     names: dict[str, str] = {}
     for field in schema:
-        if -1 in [size for size in field.shape or () if size <= 0][1:]:
+        may_be_empty = [size for size in field.shape or () if size in (0, -1)]
+        if -1 in may_be_empty[1:]:  # a size that varies, inside an axis that may have no items
             name = f"_shape_{field.name}"
             while name in schema.positions or name in names.values():
                 name = "_" + name
@@ -95,9 +107,9 @@ def _shape_columns(schema: Schema) -> dict[str, str]:
     return names
 
 
-def _batches(dataset: Dataset, schema: Schema) -> Iterator[dict[str, tuple[Any, Any]]]:
-    """Each field's column, and which of its rows are None."""
-    if all(f.is_scalar or (f.is_numeric and -1 not in (f.shape or ()) and not f.nullable) for f in schema):
+def _batches(dataset: Dataset, schema: Schema) -> Iterator[_BatchWithNulls]:
+    """Yield the dataset's rows in batches of about `BATCH_BYTES`."""
+    if all(map(_has_fixed_size, schema)):
         row_bytes = sum(field.dtype.itemsize * math.prod(max(n, 1) for n in field.shape or ()) for field in schema)
         step = max(1, BATCH_BYTES // (row_bytes + _VALUE_OVERHEAD))
         for start in range(0, len(dataset), step):
@@ -108,24 +120,31 @@ def _batches(dataset: Dataset, schema: Schema) -> Iterator[dict[str, tuple[Any, 
     records, size = [], 0
     for row, record in enumerate(copying.records_to_copy(dataset, schema), 1):
         records.append(record)
-        size += sum(map(_size, record.values()))
+        size += sum(map(_memory_bytes, record.values()))
         if size >= BATCH_BYTES or row == len(dataset):
-            yield _gathered(schema, records)
+            yield _collate(schema, records)
             records, size = [], 0
 
 
-def _size(value: Any) -> int:
+def _has_fixed_size(field: Field) -> bool:
+    """Return whether every row of a field takes the same room in Arrow."""
+    return field.is_scalar or (field.is_numeric and not field.varies and not field.nullable)
+
+
+def _memory_bytes(value: object) -> int:
+    """Estimate the memory that a value takes."""
     if isinstance(value, str | bytes):
         return _VALUE_OVERHEAD + len(value)
     if isinstance(value, list | dict):
-        return _VALUE_OVERHEAD + sum(map(_size, value.items() if isinstance(value, dict) else value))
+        return _VALUE_OVERHEAD + sum(map(_memory_bytes, value.items() if isinstance(value, dict) else value))
     if isinstance(value, tuple):
-        return sum(map(_size, value))
+        return sum(map(_memory_bytes, value))
     return _VALUE_OVERHEAD + int(getattr(value, "nbytes", 0))
 
 
-def _gathered(schema: Schema, records: list[Record]) -> dict[str, tuple[Any, Any]]:
-    columns = {}
+def _collate(schema: Schema, records: list[Record]) -> _BatchWithNulls:
+    """Return records as a batch, noting which rows of each nullable field are None."""
+    columns: _BatchWithNulls = {}
     for name, column in collate.by_schema(schema, records).items():
         values = [record[name] for record in records]
         if isinstance(values[0], np.ma.MaskedArray):  # windows, in which each stored row may be None
@@ -134,7 +153,8 @@ def _gathered(schema: Schema, records: list[Record]) -> dict[str, tuple[Any, Any
     return columns
 
 
-def _column(field: Field, column: Any, nulls: Any) -> Any:
+def _to_array(field: Field, column: Any, nulls: NDArray[np.bool_] | None) -> pa.Array:
+    """Return one column of a batch as an Arrow array."""
     if field.is_numeric:
         return numbers_to_arrow(field, column, nulls)
     if field.type == "msgpack":
@@ -144,14 +164,15 @@ def _column(field: Field, column: Any, nulls: Any) -> Any:
     return pa.array(column, pa.large_list(_item_type(field)) if field.shape else _item_type(field))
 
 
-def _image_files(value: Any) -> Any:
-    """Stored images are files already, but a map may give pixels."""
+def _image_files(value: object) -> object:
+    """Return an image, or a list of them, as files. Stored images are files already, but a map may give pixels."""
     if isinstance(value, list):
         return list(map(_image_files, value))
     return value if value is None or isinstance(value, bytes) else images.encode(value)[0]
 
 
-def _unpacked(field: Field, column: Any) -> Iterator[Any]:
+def _unpacked(field: Field, column: pa.Array) -> Iterator[object]:
+    """Yield the values of a `msgpack` field, from a column of their encoded bytes."""
     unpack = content_unpacker(field, "bytes")
     assert unpack is not None
     for data in column.to_pylist():

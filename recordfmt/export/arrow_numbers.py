@@ -1,11 +1,13 @@
-"""Columns of numbers and of arrays as Arrow's nested lists, and back, with every bit."""
+"""Convert columns of numbers and arrays to Arrow's nested lists, and back, without changing a bit."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.extras import needs_extra
+from recordfmt.kernel.contract import Integers
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Field
 
@@ -15,22 +17,24 @@ with needs_extra("tables"):
 _HALF_FLOATS = ("float16", "bfloat16")  # few readers know these, and float32 holds both exactly
 
 
-def number_type(field: Field) -> Any:
-    if field.dtype.kind == "c":
-        part = pa.float32() if field.type == "complex64" else pa.float64()
-        return pa.struct([("real", part), ("imag", part)])
+def number_type(field: Field) -> pa.DataType:
+    """Return the Arrow type of one item of a numeric field."""
+    if field.is_complex:
+        component = pa.float32() if field.type == "complex64" else pa.float64()
+        return pa.struct([("real", component), ("imag", component)])
     return pa.float32() if field.type in _HALF_FLOATS else pa.from_numpy_dtype(field.dtype)
 
 
-def numbers_to_arrow(field: Field, column: Any, nulls: Any) -> Any:
-    """`nulls` marks the rows that are None."""
+def numbers_to_arrow(field: Field, column: NDArray[Any] | Ragged, nulls: NDArray[np.bool_] | None) -> pa.Array:
+    """Return a numeric column as an Arrow array, with a null for each row that `nulls` marks as None."""
     if isinstance(column, Ragged):
         values, shapes = column.values, column.shapes
     else:
         shapes = np.tile(np.array(column.shape[1:], np.int64), (len(column), 1))
         values = (column[~nulls] if field.shape and nulls is not None else column).ravel()
-    array = _items(field, np.asarray(values), np.ma.getmaskarray(values) if np.ma.is_masked(values) else None)
+    array = _items_to_arrow(field, np.asarray(values), np.ma.getmaskarray(values) if np.ma.is_masked(values) else None)
     present = np.ones(len(shapes), np.int64) if nulls is None else (~nulls).astype(np.int64)
+    # Wrap the flat items in one level of lists for each axis, innermost first. A row that is None has no items.
     for axis in reversed(range(shapes.shape[1])):
         if axis:
             lengths, mask = np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1) * present), None
@@ -40,9 +44,15 @@ def numbers_to_arrow(field: Field, column: Any, nulls: Any) -> Any:
     return array
 
 
-def numbers_from_arrow(field: Field, column: Any, shapes: list[Any] | None) -> Iterator[Any]:
-    """What another tool has changed is given as Python's lists, for the writer to convert or refuse."""
-    levels: list[tuple[Any, Any]] = []  # each axis' offsets, and a running count of changes in its lengths
+def numbers_from_arrow(field: Field, column: pa.Array, shapes: list[list[int] | None] | None) -> Iterator[object]:
+    """Yield each row of an Arrow column as a NumPy array, or None.
+
+    `shapes` holds each row's shape, if the export has a column for that. A row that another tool has changed, so that
+    it is no array of the field's type, comes as Python lists for the writer to convert or refuse.
+    """
+    # For each axis: its lists' offsets, and a running count of how often a list's length differs from the one before.
+    # The lists in a range are all equally long, as in an array, if that count is the same at both ends.
+    levels: list[tuple[Integers, Integers]] = []
     items = column
     for _ in field.shape or ():
         if not hasattr(items, "value_lengths") or (levels and items.null_count):
@@ -50,8 +60,8 @@ def numbers_from_arrow(field: Field, column: Any, shapes: list[Any] | None) -> I
         lengths = items.value_lengths().fill_null(0).to_numpy()
         levels.append((_offsets(lengths), _offsets(lengths[1:] != lengths[:-1])))
         items = items.flatten()
-    is_ours = len(levels) == len(field.shape or ()) and items.type == number_type(field)
-    values = _values(field, items) if is_ours and not (levels and items.null_count) else None
+    is_as_exported = len(levels) == len(field.shape or ()) and items.type == number_type(field)
+    values = _items_from_arrow(field, items) if is_as_exported and not (levels and items.null_count) else None
     if values is None:
         yield from column.to_pylist()
         return
@@ -62,54 +72,64 @@ def numbers_from_arrow(field: Field, column: Any, shapes: list[Any] | None) -> I
         start, end, shape = row, row + 1, []
         for axis, (offsets, changes) in enumerate(levels):
             if start == end:  # no list is left to show this size
-                given = shapes[row] if shapes and shapes[row] and len(shapes[row]) == len(levels) else field.shape
-                shape.append(max((given or ())[axis] or 0, 0))
+                noted = shapes[row] if shapes else None
+                given = noted if noted and len(noted) == len(levels) else field.shape or ()
+                shape.append(max(given[axis] or 0, 0))
             elif changes[start] == changes[end - 1]:
                 shape.append(offsets[start + 1] - offsets[start])
             start, end = offsets[start], offsets[end]
         yield values[start:end].reshape(shape) if len(shape) == len(levels) else column[row].as_py()
 
 
-def _offsets(lengths: Any) -> Any:
+def _offsets(lengths: NDArray[Any]) -> Integers:
+    """Return the running sum of some lengths, starting with 0."""
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
 
 
-def _items(field: Field, values: Any, nulls: Any) -> Any:
-    if field.dtype.kind == "c":
-        parts = [pa.array(np.ascontiguousarray(part)) for part in (values.real, values.imag)]
-        return pa.StructArray.from_arrays(parts, ["real", "imag"], mask=None if nulls is None else pa.array(nulls))
+def _items_to_arrow(field: Field, values: NDArray[Any], nulls: NDArray[np.bool_] | None) -> pa.Array:
+    """Return a flat array of a field's items as an Arrow array of its `number_type`."""
+    if field.is_complex:
+        components = [pa.array(np.ascontiguousarray(component)) for component in (values.real, values.imag)]
+        return pa.StructArray.from_arrays(components, ["real", "imag"], mask=None if nulls is None else pa.array(nulls))
     return pa.array(_widen(values) if field.type in _HALF_FLOATS else values, mask=nulls)
 
 
-def _values(field: Field, items: Any) -> Any:
-    if field.dtype.kind == "c":
-        if any(part.null_count > items.null_count for part in items.flatten()):
+def _items_from_arrow(field: Field, items: pa.Array) -> NDArray[Any] | None:
+    """Return flat Arrow items as a NumPy array, or None if a complex number lacks a component.
+
+    Half floats get their own dtype back only if it holds every value exactly.
+    """
+    if field.is_complex:
+        if any(component.null_count > items.null_count for component in items.flatten()):
             return None
-        return np.stack([_flat(part) for part in items.flatten()], axis=1).view(field.dtype)[:, 0]
-    values = _flat(items)
+        return np.stack([_to_numpy(component) for component in items.flatten()], axis=1).view(field.dtype)[:, 0]
+    values: NDArray[Any] = _to_numpy(items)
     if field.type not in _HALF_FLOATS:
         return values
     narrow = _narrow(values, field.dtype)
     return narrow if _widen(narrow).tobytes() == values.tobytes() else values
 
 
-def _flat(items: Any) -> Any:
+def _to_numpy(items: pa.Array) -> Any:
+    """Return Arrow's numbers as a NumPy array, with zero for each null."""
     filled = items.fill_null(pa.scalar(0).cast(items.type)) if items.null_count else items
     return filled.to_numpy(zero_copy_only=False)
 
 
-def _widen(values: Any) -> Any:
-    """By bits where a cast might change a NaN's."""
+def _widen(values: NDArray[Any]) -> NDArray[np.float32]:
+    """Return half floats as float32. NaNs are converted bit by bit, since a cast might change their payload."""
     bits = values.view(np.uint16).astype(np.uint32)
     if values.dtype != np.float16:
         return (bits << 16).view(np.float32)
     with np.errstate(all="ignore"):
         cast = values.astype(np.float32).view(np.uint32)
+    # A NaN keeps its sign and its payload, around an exponent of all ones.
     nan = (bits & 0x8000) << 16 | 0x7F800000 | (bits & 0x3FF) << 13
     return np.where((bits & 0x7FFF) > 0x7C00, nan, cast).astype(np.uint32).view(np.float32)
 
 
-def _narrow(values: Any, dtype: np.dtype[Any]) -> Any:
+def _narrow(values: NDArray[np.float32], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Return float32 values as half floats of this dtype. This undoes `_widen` exactly."""
     bits = values.view(np.uint32)
     if dtype != np.float16:
         return (bits >> 16).astype(np.uint16).view(dtype)

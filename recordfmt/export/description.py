@@ -1,4 +1,4 @@
-"""What an export notes beside its records, so that it converts back to the same dataset."""
+"""The description that an export keeps beside its records, so that it converts back to the same dataset."""
 
 import json
 from typing import Any, NamedTuple
@@ -9,19 +9,22 @@ from recordfmt.schema import Schema
 
 
 class Description(NamedTuple):
+    """A dataset's schema, its metadata and the names of its indexed fields."""
+
     schema: dict[str, str]
     metadata: dict[str, Any]
     indexed: list[str]
 
     @classmethod
     def of(cls, dataset: Dataset, schema: Schema) -> "Description":
+        """Return the description of a dataset or view whose fields are `schema`."""
         names = {name for one in plan_of(dataset).properties.snapshots for name in one.manifest.index}
         indexed = [field.name for field in schema if field.name in names and can_index(field)]
         return cls(schema.spelling(), dataset.metadata, indexed)
 
     @classmethod
     def parse(cls, text: bytes) -> "Description":
-        """Raises ValueError for a damaged one."""
+        """Return the description in some JSON from `text`. Raise `ValueError` if it is damaged."""
         try:
             noted = json.loads(text)
             schema = Schema.parse(noted["schema"])
@@ -32,4 +35,5 @@ class Description(NamedTuple):
             raise ValueError(error) from None
 
     def text(self, indent: int | None = None) -> str:
+        """Return the description as JSON."""
         return json.dumps({"schema": self.schema, "metadata": self.metadata, "index": self.indexed}, indent=indent)

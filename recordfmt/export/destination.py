@@ -1,4 +1,4 @@
-"""An export appears whole or not at all."""
+"""Write an export to a temporary path first, so that it appears at its destination whole or not at all."""
 
 import contextlib
 import os
@@ -14,15 +14,19 @@ from recordfmt.format.manifest import MANIFEST
 from recordfmt.storage import Location, RemoteFolder
 
 
-def staged(destination: Location, source: str, is_folder: bool, overwrite: bool) -> AbstractContextManager[Path]:
-    """Gives a path to write, which becomes `destination` if all goes well."""
+def staged(destination: Location, dataset_path: str, is_folder: bool, overwrite: bool) -> AbstractContextManager[Path]:
+    """Return a context that gives a path to write. That becomes `destination` if the block ends without an error.
+
+    `dataset_path` is the dataset being exported, which the export must never replace.
+    """
     if isinstance(destination, RemoteFolder):
         return _uploaded(destination, is_folder, overwrite)
-    return _renamed(str(destination), source, is_folder, overwrite)
+    return _renamed(str(destination), dataset_path, is_folder, overwrite)
 
 
 @contextlib.contextmanager
 def _uploaded(destination: RemoteFolder, is_folder: bool, overwrite: bool) -> Iterator[Path]:
+    """Yield a local path, and upload the file that was written there."""
     folder, name = destination.parent, destination.name
     if is_folder or folder.store.is_read_only or not name:
         raise ArgumentError(f"cannot export to {destination}: only a single file can go to a URL, and only to a bucket")
@@ -36,13 +40,14 @@ def _uploaded(destination: RemoteFolder, is_folder: bool, overwrite: bool) -> It
 
 
 @contextlib.contextmanager
-def _renamed(destination: str, source: str, is_folder: bool, overwrite: bool) -> Iterator[Path]:
+def _renamed(destination: str, dataset_path: str, is_folder: bool, overwrite: bool) -> Iterator[Path]:
+    """Yield a path beside the destination, and rename what was written there."""
     if os.path.exists(destination) and not (os.path.isfile(destination) or os.path.isdir(destination)):
         raise ArgumentError(f"{destination} is a pipe or a device; a DEST of - is standard output")
-    target, dataset = Path(os.path.realpath(destination)), Path(os.path.realpath(source))
+    target, dataset = Path(os.path.realpath(destination)), Path(os.path.realpath(dataset_path))
     if not target.parent.is_dir():
         raise NotFoundError(f"cannot write {destination}: there is no folder {target.parent}")
-    _check(target, dataset, is_folder, overwrite)
+    _check_replaceable(target, dataset, is_folder, overwrite)
     try:
         staging = tempfile.TemporaryDirectory(prefix=".recordfmt-export-", dir=target.parent)
     except OSError as error:
@@ -53,9 +58,9 @@ def _renamed(destination: str, source: str, is_folder: bool, overwrite: bool) ->
         if not is_folder:
             with open(new, "r+b") as file:
                 os.fsync(file.fileno())
-        _check(target, dataset, is_folder, overwrite)  # much time may have passed
+        _check_replaceable(target, dataset, is_folder, overwrite)  # much time may have passed
         try:
-            if target.is_dir():
+            if target.is_dir():  # a rename cannot replace a folder that has files, so move it aside first
                 target.rename(old)
             new.replace(target)
         except BaseException:
@@ -64,19 +69,21 @@ def _renamed(destination: str, source: str, is_folder: bool, overwrite: bool) ->
             raise
 
 
-def refuse_datasets_file(path: Path) -> None:
+def refuse_dataset_file(path: Path) -> None:
+    """Raise `ExistsError` if the path is a dataset's shard, index, manifest or journal."""
     target = Path(os.path.realpath(path))
     is_listed = (target.suffix == ".db" or target.name in (MANIFEST, JOURNAL)) and (target.parent / MANIFEST).exists()
     if target.is_file() and (is_listed or target.suffix == ".rec"):
         raise ExistsError(f"{target} is a part of a dataset, so it is never replaced; choose another place")
 
 
-def _check(target: Path, dataset: Path, is_folder: bool, overwrite: bool) -> None:
+def _check_replaceable(target: Path, dataset: Path, is_folder: bool, overwrite: bool) -> None:
+    """Raise `ExistsError` unless `target` is free, or looks like an earlier export that may be overwritten."""
     if not target.exists() or (is_folder and target.is_dir() and not any(target.iterdir())):
         return
     if dataset.is_relative_to(target):
         raise ExistsError(f"{target} holds the dataset or a part of it; export to another place")
-    refuse_datasets_file(target)
+    refuse_dataset_file(target)
     if not (target / LISTING if is_folder else target).is_file():
         kind = f"folder with a {LISTING}" if is_folder else "plain file"
         raise ExistsError(f"{target} exists and is no {kind}, so it is never replaced; export to another place")

@@ -1,4 +1,4 @@
-"""Records as a folder of files, with a line for each in metadata.jsonl."""
+"""Write records as a folder: a file for each image or bytes value, and a line for each record in metadata.jsonl."""
 
 import re
 from collections.abc import Iterable
@@ -18,6 +18,7 @@ _ENDINGS |= {name: name.lower() for name in ("PNG", "WEBP", "GIF", "BMP", "TIFF"
 
 
 def write_folder(description: Description, records: Iterable[Record], count: int, folder: Path) -> None:
+    """Create `folder` and write the records into it. `count` is their number, which sets the width of file names."""
     subfolders, digits = _subfolders(Schema.parse(description.schema)), len(str(max(count - 1, 0)))
     folder.mkdir()
     (folder / DESCRIPTION).write_text(description.text(indent=2) + "\n", encoding="ascii")
@@ -25,12 +26,15 @@ def write_folder(description: Description, records: Iterable[Record], count: int
         (folder / name).mkdir()
     with open(folder / LISTING, "x", encoding="ascii", newline="") as listing:
         for row, record in enumerate(records):
-            paths = {name: _save(record[name], folder, f"{own}/{row:0{digits}}") for name, own in subfolders.items()}
+            paths = {
+                name: _save(record[name], folder, f"{subfolder}/{row:0{digits}}")
+                for name, subfolder in subfolders.items()
+            }
             listing.write(json_text(record | paths) + "\n")
 
 
 def _subfolders(schema: Schema) -> dict[str, str]:
-    """A field's name may be any text, and some file systems ignore case."""
+    """Return a safe folder name for each field of files. A field's name is any text, and a disk may ignore case."""
     names: dict[str, str] = {}
     taken = set()
     for position, field in enumerate(schema):
@@ -43,11 +47,12 @@ def _subfolders(schema: Schema) -> dict[str, str]:
     return names
 
 
-def _save(value: Any, folder: Path, stem: str) -> Any:
+def _save(value: Any, folder: Path, stem: str) -> object:
+    """Write a value, or each item of a list, as a file. Return the path or paths, relative to `folder`."""
     if value is None:
         return None
     if isinstance(value, list):
-        return [_save(item, folder, f"{stem}-{at}") for at, item in enumerate(value)]
+        return [_save(item, folder, f"{stem}-{number}") for number, item in enumerate(value)]
     name = f"{stem}.{_ENDINGS.get(images.caption(value).split()[0], 'bin')}"
     (folder / name).write_bytes(value)
     return name

@@ -1,18 +1,19 @@
-"""Stored values as JSON, in ASCII with no control character."""
+"""Format values as strict JSON. docs/command-line.md lists the spellings of those that JSON lacks."""
 
 import base64
 import json
 import math
-from typing import Any
 
 import numpy as np
 
 
-def json_text(value: Any, indent: int | None = None) -> str:
+def json_text(value: object, indent: int | None = None) -> str:
+    """Return a value as JSON in ASCII, with every control character escaped so that a terminal can show it."""
     return json.dumps(jsonable(value), indent=indent, allow_nan=False).replace("\x7f", "\\u007f")
 
 
-def jsonable(value: Any) -> Any:
+def jsonable(value: object) -> object:
+    """Return a value with its arrays, bytes, complex numbers, NaNs and non-text keys replaced by what JSON has."""
     if isinstance(value, np.ndarray):
         return value.tolist() if value.dtype.kind in "biu" else jsonable(value.tolist())
     if isinstance(value, list | tuple):

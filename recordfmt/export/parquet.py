@@ -1,4 +1,4 @@
-"""Records as one Parquet file."""
+"""Write records as one Parquet file."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +12,7 @@ with needs_extra("tables"):
 
 
 def write_parquet(dataset: Dataset, path: Path, advance: Callable[[int], None]) -> None:
+    """Write all rows to a new file, and call `advance` with the number of rows in each batch that is done."""
     with open(path, "xb") as file, pq.ParquetWriter(file, arrow_schema(dataset), compression="zstd") as writer:
         for batch in to_arrow(dataset):
             writer.write_batch(batch)

@@ -1,1 +1,1 @@
-"""Looking at records: in a browser, which needs the extra `view`, and in a notebook, which does not."""
+"""Show records in a browser, which needs the extra `view`, and in a notebook, which does not."""

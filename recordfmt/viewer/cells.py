@@ -1,9 +1,9 @@
-"""A record's values as text and pictures, with damage in the place of what it took."""
+"""Turn a record's values into the text and previews that a page shows. A damaged value is marked as such."""
 
 import contextlib
 import pprint
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sized
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,23 +12,27 @@ from recordfmt.display import printable, size_text
 from recordfmt.errors import CorruptError, Error
 from recordfmt.schema import Field
 from recordfmt.schema.summary import summary
-from recordfmt.viewer.pictures import Picture, pictures_in
+from recordfmt.viewer.previews import Preview, previews_in
 
 _FULL_CHARACTERS = 100_000
 _FULL_ITEMS = 4096
+_SHORT_CHARACTERS = 200
+_CLASS_NAMES = 32  # the most that are shown for a list of labels
 
 
 class Cell(NamedTuple):
+    """One value of a record, ready to be shown."""
+
     field: Field
     text: str
-    pictures: list[Picture]
+    previews: list[Preview]
     class_name: str = ""
     is_null: bool = False
     is_unreadable: bool = False
 
 
-class Shown(NamedTuple):
-    """A record, of which some or all fields may be unreadable."""
+class ShownRecord(NamedTuple):
+    """One record, ready to be shown. If some or all of its fields are unreadable, `problem` says why."""
 
     row: int
     cells: list[Cell]
@@ -36,44 +40,59 @@ class Shown(NamedTuple):
     is_damaged: bool = False
 
 
-def show(
-    dataset: Dataset, row: int, fields: list[Field], classes: Mapping[str, Mapping[int, str]], pictures: int, full: bool
-) -> Shown:
-    """With up to this many pictures of each list."""
+def show_record(
+    dataset: Dataset,
+    row: int,
+    fields: list[Field],
+    classes: Mapping[str, Mapping[int, str]],
+    most_previews: int,
+    full: bool,
+) -> ShownRecord:
+    """Read a row and return its cells, including those of a damaged record that are still intact.
+
+    `classes` has the class names of each field that has any. `most_previews` limits the previews of a list. With
+    `full`, the text is for a record's own page; without, it is one short line.
+    """
     problem: Exception | None = None
     try:
         record = dataset[row]
     except (Error, OSError) as error:
         problem, record = error, {}
-        for field in fields if getattr(error, "field", None) is not None else ():
-            with contextlib.suppress(Error, OSError):
-                record |= dataset.select([field.name])[row]
+        if getattr(error, "field", None) is not None:  # the fault is in one field, so others may be intact
+            for field in fields:
+                with contextlib.suppress(Error, OSError):
+                    record |= dataset.select([field.name])[row]
     cells = [
-        cell(field, record[field.name], classes.get(field.name, {}), pictures, full)
+        make_cell(field, record[field.name], classes.get(field.name, {}), most_previews, full)
         if field.name in record
         else Cell(field, "unreadable", [], is_unreadable=True)
         for field in fields
     ]
-    return Shown(row, cells, printable(str(problem or "")), isinstance(problem, CorruptError))
+    return ShownRecord(row, cells, printable(str(problem or "")), isinstance(problem, CorruptError))
 
 
-def cell(field: Field, value: Any, classes: Mapping[int, str], pictures: int, full: bool) -> Cell:
-    found = pictures_in(value, pictures, field.type == "image")
+def make_cell(field: Field, value: object, classes: Mapping[int, str], most_previews: int, full: bool) -> Cell:
+    """Return the cell of one value. The arguments are as for `show_record`, with this field's `classes`."""
+    found = previews_in(value, most_previews, field.type == "image")
     if isinstance(value, np.ndarray) and classes and value.ndim == 1:
-        name = ", ".join(classes.get(item, str(item)) for item in value[:32].tolist()) + ", …" * (len(value) > 32)
+        name = ", ".join(classes.get(item, str(item)) for item in value[:_CLASS_NAMES].tolist())
+        if len(value) > _CLASS_NAMES:
+            name += ", …"
     else:
         name = classes.get(value, "") if isinstance(value, int) else ""
     text = _full_text(field, value) if full else printable(_short_text(field, value))
     return Cell(field, text, found, printable(name), value is None)
 
 
-def _short_text(field: Field, value: Any) -> str:
+def _short_text(field: Field, value: object) -> str:
+    """Return a value as one short line."""
     if isinstance(value, str):
-        return " ".join(value[:200].splitlines()) + "…" * (len(value) > 200)
+        return " ".join(value[:_SHORT_CHARACTERS].splitlines()) + _ellipsis(value, _SHORT_CHARACTERS)
     return f"{value:.5g}" if isinstance(value, float) and abs(value) < 1e4 else summary(field, value, 8)
 
 
-def _full_text(field: Field, value: Any) -> str:
+def _full_text(field: Field, value: object) -> str:
+    """Return a value as text of several lines, with its control characters escaped. A huge one is cut off."""
     if isinstance(value, str):
         text = value
     elif isinstance(value, np.ndarray):
@@ -81,11 +100,18 @@ def _full_text(field: Field, value: Any) -> str:
     elif field.type == "msgpack":
         text = pprint.pformat(value, sort_dicts=False)
     elif isinstance(value, bytes) and field.type == "bytes":
-        text = f"{size_text(len(value))}\n{value[:_FULL_ITEMS]!r}{'…' * (len(value) > _FULL_ITEMS)}"
+        text = f"{size_text(len(value))}\n{value[:_FULL_ITEMS]!r}{_ellipsis(value, _FULL_ITEMS)}"
     elif isinstance(value, list):
         lines = [repr(item) if isinstance(item, str) else summary(field, item, 32) for item in value[:_FULL_ITEMS]]
-        text = "\n".join(lines + ["…"] * (len(value) > _FULL_ITEMS)) or "[]"
+        if len(value) > _FULL_ITEMS:
+            lines.append("…")
+        text = "\n".join(lines) or "[]"
     else:
         text = summary(field, value, 32)
     lines = text[:_FULL_CHARACTERS].replace("\r\n", "\n").expandtabs(4).split("\n")
-    return "\n".join(map(printable, lines)) + "…" * (len(text) > _FULL_CHARACTERS)
+    return "\n".join(map(printable, lines)) + _ellipsis(text, _FULL_CHARACTERS)
+
+
+def _ellipsis(whole: Sized, shown: int) -> str:
+    """Return the mark that follows the first `shown` items of a value, if it has more."""
+    return "…" if len(whole) > shown else ""

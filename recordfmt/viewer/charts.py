@@ -1,25 +1,30 @@
-"""The page's histograms. Each keeps a byte for each row, so that a filter's counts need no query."""
+"""Build the viewer's histograms. Each keeps a byte for each row, so counting under a filter needs no query."""
 
 import dataclasses
 import functools
 import itertools
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.format.index import quote
 from recordfmt.index.distributions import indexed_lengths, indexed_values, measure_of, value_histogram
 from recordfmt.index.histograms import Chunk, Histogram, Range
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.predicate.tree import RESERVED_WORDS
+from recordfmt.kernel.contract import Integers
 
 _MOST_CHARTS = 12
 _LONGEST_LITERAL = 500
 
 
 class Bar(NamedTuple):
+    """One bar of a chart: a value, a range of values, or all others."""
+
     label: str
     class_name: str
     condition: str | None  # None if a click cannot filter by it
@@ -28,14 +33,17 @@ class Bar(NamedTuple):
 
 @dataclasses.dataclass
 class Chart:
+    """A histogram of one indexed field or length, which can be counted again for any set of rows."""
+
     title: str
     bars: list[Bar]
-    ends: tuple[str, str]
-    totals: list[int]
-    codes: Any
-    owners: Any  # each code's row, if they are not one to a row
+    ends: tuple[str, str]  # the labels at the two ends of the axis, if the bars are ranges
+    totals: list[int]  # each bar's count with no filter
+    codes: NDArray[np.uint8]  # the number of each value's bar
+    owners: Integers | None  # each value's row, if the values are items of lists
 
-    def counts(self, mask: Any) -> list[int]:
+    def counts(self, mask: NDArray[np.bool_] | None) -> list[int]:
+        """Return each bar's count among the rows that `mask` marks, or among all rows if it is None."""
         if mask is None:
             return self.totals
         codes = self.codes[mask if self.owners is None else mask[self.owners]]
@@ -43,11 +51,12 @@ class Chart:
 
 
 def sql_name(name: str) -> str:
+    """Return a field's name as SQL, in quotes only if it needs them."""
     return name if re.fullmatch(r"[A-Za-z_]\w*", name) and name.upper() not in RESERVED_WORDS else quote(name)
 
 
 def make_charts(indexes: Indexes, classes: Mapping[str, Mapping[int, str]]) -> list[Chart]:
-    """Of classes, other indexed fields, and lengths: the first that have something to show."""
+    """Return the first few charts that have something to show: of classes, then other indexed fields, then lengths."""
     makers: list[Callable[[], Chart | None]] = []
     for field in sorted(indexes.layout.indexed, key=lambda field: field.name not in classes):
         histogram, chunks = value_histogram(field, field.name in classes), indexed_values(indexes, field)
@@ -58,12 +67,15 @@ def make_charts(indexes: Indexes, classes: Mapping[str, Mapping[int, str]]) -> l
         term = f"{measure}({sql_name(name)})" if measure.isalpha() else quote(column.name)
         histogram, chunks = Histogram(np.dtype(np.int64)), indexed_lengths(indexes, column)
         makers.append(functools.partial(_chart, f"{measure}({name})", term, histogram, chunks, {}))
-    return list(itertools.islice(filter(None, (make() for make in makers[: 2 * _MOST_CHARTS])), _MOST_CHARTS))
+    # Each attempt reads a whole column of the index, so they are made one by one, and only so many.
+    attempts = (make() for make in makers[: 2 * _MOST_CHARTS])
+    return list(itertools.islice(filter(None, attempts), _MOST_CHARTS))
 
 
 def _chart(
     title: str, term: str, histogram: Histogram, chunks: Iterator[Chunk], classes: Mapping[int, str]
 ) -> Chart | None:
+    """Return the chart of some values, or None if it would say nothing. `term` is how SQL refers to them."""
     kept = []
     for chunk in chunks:
         histogram.survey(chunk)
@@ -90,13 +102,16 @@ def _chart(
 
 
 def _condition(term: str, key: Any, histogram: Histogram, is_list: bool) -> str | None:
+    """Return the SQL that selects the rows of the bin `key`, or None if there is none that fits in a URL."""
     if key is ...:
         return None
-    if key is None or key != key:
-        return f"{term} IS NULL" if key is None else f"isnan({term})"
+    if key is None:
+        return f"{term} IS NULL"
+    if isinstance(key, float) and math.isnan(key):
+        return f"isnan({term})"
     if isinstance(key, Range) and isinstance(key.low, int):
         return f"{term} BETWEEN {key.low} AND {key.high - 1}"
-    if isinstance(key, Range):
+    if isinstance(key, Range):  # SQL has no word for infinity, but reads 9e999 as it
         return f"{term} >= {key.low!r} AND {term} < {repr(key.high).replace('inf', '9e999')}"
     if isinstance(key, str):
         literal = "'" + key.replace("'", "''") + "'"

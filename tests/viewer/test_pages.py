@@ -1,4 +1,4 @@
-"""The viewer's pages and pictures, without a browser."""
+"""The viewer's pages and images, without a browser."""
 
 import html
 import io
@@ -13,7 +13,7 @@ from PIL import Image
 import recordfmt as rf
 from recordfmt.dataset.dataset import catalog_of
 from recordfmt.viewer.app import make_app
-from recordfmt.viewer.browsing import Browser, State
+from recordfmt.viewer.browsing import Explorer, PageState
 
 pytestmark = pytest.mark.once
 PIXELS = np.arange(12 * 10 * 3).astype(np.uint8).reshape(12, 10, 3)
@@ -74,18 +74,18 @@ def test_every_bar_filters_to_as_many_rows_as_it_shows(path):
     }
     schema = {name: kind for name, (kind, _) in columns.items()}
     rf.write(path, zip(*(values for _, values in columns.values()), strict=True), schema, index=schema, shard_rows=60)
-    browser = Browser(rf.open(path))
+    explorer = Explorer(rf.open(path))
     for where in ("", "small > -90"):
-        charts = browser.charts(State(where))
+        charts = explorer.charts(PageState(where))
         assert [chart.title for chart, _ in charts] == [*schema, 'len(q")', "len(tags)"]
         for chart, bars in charts:
             assert chart.title == "tags" or sum(one.rows for one in bars) == (61 if where else 100)
             for one in bars:
                 if one.bar.label != "others":
-                    assert len(browser.rows(State(where, (one.bar.condition,)))) == one.rows, one
+                    assert len(explorer.rows(PageState(where, (one.bar.condition,)))) == one.rows, one
 
 
-def test_pictures_are_found_and_encoded_anew(path):
+def test_images_are_found_and_encoded_anew(path):
     gif, hidden = encoded(PIXELS[..., 0], "GIF"), encoded(PIXELS, "PNG") + b"<script>"
     schema = {"a": "image", "b": "image[-1]", "c": "bytes", "d": "uint8[12,10,3]", "e": "uint8[3,12,10]"}
     schema |= {"svg": "bytes", "boxes": "uint8[-1,4]"}
@@ -99,7 +99,7 @@ def test_pictures_are_found_and_encoded_anew(path):
         assert b"<script>" not in response.data
         shown = np.array(Image.open(io.BytesIO(response.data)).convert("RGB"))
         assert (shown == (PIXELS[..., :1] if at == 2 else PIXELS)).all()
-    assert {get(f"/picture/small/{place}").status_code for place in ("0/5/0", "0/1/2", "1/0/0", "0/9/0")} == {404}
+    assert {get(f"/picture/small/{route}").status_code for route in ("0/5/0", "0/1/2", "1/0/0", "0/9/0")} == {404}
 
 
 def test_large_deep_and_broken_images(path):

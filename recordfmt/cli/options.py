@@ -1,0 +1,43 @@
+"""The options and arguments that several commands share."""
+
+from collections.abc import Sequence
+
+import click
+
+from recordfmt.storage import Location, folder_at, is_url
+
+_STORAGE_OPTIONS = "recordfmt.storage_options"
+
+
+def _remember_storage_options(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> None:
+    """Keep the values of `--storage-option` in Click's context, where `location_of` finds them."""
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter("write it as KEY=VALUE, such as endpoint=http://localhost:9000")
+    context.meta[_STORAGE_OPTIONS] = dict(pair.split("=", 1) for pair in pairs)
+
+
+storage_option = click.option(
+    "--storage-option",
+    multiple=True,
+    metavar="KEY=VALUE",
+    expose_value=False,
+    callback=_remember_storage_options,
+    help="For a URL: its endpoint, region and so on. Credentials are safer in the environment.",
+)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, in full.")
+columns_option = click.option(
+    "--columns", "-c", multiple=True, metavar="NAMES", help="Only these fields: repeat it, or put commas between them."
+)
+
+
+def split_names(given: Sequence[str], known: Sequence[str]) -> list[str]:
+    """Return the field names in an option's values, split at commas. A `known` name is kept whole, commas and all."""
+    names = (name for text in given for name in ([text] if text in known else text.split(",")))
+    return [name if name in known else name.strip() for name in names]
+
+
+def location_of(text: str) -> Location:
+    """Return a path as it is, or a URL as a folder that has the command's storage options."""
+    return folder_at(text, click.get_current_context().meta[_STORAGE_OPTIONS]) if is_url(text) else text
