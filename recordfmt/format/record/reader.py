@@ -10,7 +10,7 @@ from recordfmt import kernel
 from recordfmt.format.record.columns import RGB_SHAPE, public_column
 from recordfmt.format.record.decompressor import Decompressor
 from recordfmt.format.record.layout import slots_of
-from recordfmt.kernel.contract import Column, Damage, Fault, Integers
+from recordfmt.kernel.contract import Damage, Fault, Integers
 from recordfmt.ragged import Ragged
 from recordfmt.runtime.timing import SPENT
 from recordfmt.schema import Field, Schema
@@ -111,20 +111,6 @@ class RecordReader:
             else:
                 batch[name] = [self._unpack_value(name, content, at) for at, content in enumerate(batch[name])]
         return batch
-
-    def values(self, spans: kernel.Spans) -> dict[str, list[Any]]:
-        """Return each column as a list of values that keep every bit, which a Python float would not of a NaN."""
-        columns = self._decode(self.decoder.batch, spans)
-        for name, column in columns.items():
-            if name in self.unpackers:
-                columns[name] = [self._unpack_value(name, content, at) for at, content in enumerate(column)]
-            elif not isinstance(column, Column):
-                columns[name] = list(column)
-            elif column.offsets is None and column.nulls is not None:
-                columns[name] = [None if null else row for row, null in zip(column.values, column.nulls, strict=True)]
-            else:
-                columns[name] = list(public_column(self._schema[name], column))
-        return columns
 
     def describe(self, spans: kernel.Spans) -> dict[str, Integers]:
         """Return what the heads say about each field that is not a scalar, without reading any value.
