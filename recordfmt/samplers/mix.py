@@ -68,7 +68,7 @@ class Mix(BuiltIn):
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows:
         shares = self._cached(dataset, self._shares)
-        stretches = (_stretches_of_release_1 if self._is_release_1 else _stretches)(shares, epoch)
+        stretches = (_stretches_of_release_1 if self._is_release_1 else _stretches)(shares, int(epoch))
         bounds, first_rows = np.array(stretches.bounds), np.cumsum([0, *shares.lengths])
         slots_of = permutation(stretches.bounds[-1], seed, epoch, "mix").many
 
