@@ -46,11 +46,11 @@ def _authorize(action: int, first: str | None, function: str | None, *origin: st
     return sqlite3.SQLITE_DENY if refused else sqlite3.SQLITE_OK
 
 
-def borrow(key: Key, path: Path) -> Connection:
+def borrow(key: Key, path: str) -> Connection:
     """Return a connection that can only read, for this thread alone until it calls `give_back`."""
     connection = _idle.pop(key, None)
     if connection is None:
-        connection = connect(path)
+        connection = connect(Path(path))
         connection.set_authorizer(_authorize)
     return connection
 

@@ -34,7 +34,7 @@ _DOWNLOADS_AT_ONCE = 16
 class _CheckedFile(NamedTuple):
     """An index on the local disk that has been found right."""
 
-    path: Path
+    path: str  # `os.stat` takes a string more quickly than a `Path`, and runs for every query
     signature: Hashable  # of the file when it was checked
 
 
@@ -52,6 +52,7 @@ class Indexes:
         schema: The schema of all fragments.
         layout: The first snapshot's tables and columns. Others may index other fields, but under the same names.
         starts: Each fragment's first stored row, and last the total.
+        lookups: The SQL of recent lookups and the fields that it reads, which `selection` keeps here.
     """
 
     def __init__(self, catalog: Catalog) -> None:
@@ -61,6 +62,7 @@ class Indexes:
         indexed_fields = {snapshot.manifest.index for snapshot in catalog.snapshots}
         self._layouts = {fields: IndexLayout(self.schema, fields) for fields in indexed_fields}
         self.layout = self._layouts[catalog.snapshots[0].manifest.index]
+        self.lookups: dict[Hashable, tuple[str, frozenset[str]]] = {}
         self._checked: dict[int, _CheckedFile] = {}
         self._downloads: dict[int, _Download] = {}
         self._warned_snapshots: set[str] = set()
@@ -143,14 +145,14 @@ class Indexes:
             signature = _signature(path)
         problem = problem or _structure_problem(path, self._layouts[snapshot.manifest.index], entry)
         if not problem:
-            return _CheckedFile(path, signature)
+            return _CheckedFile(str(path), signature)
         builder, path = build_index(fragment, snapshot.manifest.index), self._new_path()
         builder.finish(entry.id, path)
         if not snapshot.is_lone and str(snapshot) not in self._warned_snapshots:  # a lone shard need have no index
             self._warned_snapshots.add(str(snapshot))
             mend = f"to mend them run: recordfmt reindex {shlex.quote(str(snapshot))}"
             warn_caller(f"{_describe(fragment)}: {problem}, so it and any like it are built again; {mend}")
-        return _CheckedFile(path, _signature(path))
+        return _CheckedFile(str(path), _signature(path))
 
     def _download(self, shard: int) -> _Download:
         """Return the local copy of a remote index. Questions go to every shard in turn, so the next few come along."""
@@ -206,7 +208,7 @@ def _not_indexed(field: Field, snapshot: Snapshot) -> SchemaError:
     return SchemaError(f"field {name!r} is not indexed; {first}run: recordfmt reindex {command}", field=name)
 
 
-def _signature(path: Path) -> Hashable:
+def _signature(path: Path | str) -> Hashable:
     """Return a value that changes when a file is replaced or written to, or None if it is missing."""
     try:
         status = os.stat(path)

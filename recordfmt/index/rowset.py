@@ -25,9 +25,8 @@ class RowSet:
         """Return the set of all rows in some arrays, which may come one at a time and in any order."""
         bitmap = BitMap64()
         for rows in pieces:
-            packed = array.array("Q")  # the one kind of buffer that pyroaring reads without making Python ints
-            packed.frombytes(np.ascontiguousarray(rows, np.int64).view(np.uint8).data)
-            bitmap.update(packed)
+            # An `array` is the one kind of buffer that pyroaring reads without making a Python int of each row.
+            bitmap.update(array.array("Q", rows.astype(np.int64, copy=False).tobytes()))
         return cls(bitmap)
 
     def __len__(self) -> int:

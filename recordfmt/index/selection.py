@@ -7,14 +7,16 @@ from typing import NamedTuple
 from recordfmt.errors import ArgumentError
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.predicate.checks import Probe, check_tree
-from recordfmt.index.predicate.compiler import Sql, compile_tree
+from recordfmt.index.predicate.compiler import compile_tree
+from recordfmt.index.predicate.lookups import is_lookup, lookup_arguments
 from recordfmt.index.predicate.resolve import resolve_condition, resolve_keyword
-from recordfmt.index.predicate.tree import Node, field_read_by, join, walk
+from recordfmt.index.predicate.tree import Node, Value, field_read_by, join, walk
 from recordfmt.index.rowset import RowSet
 from recordfmt.kernel.contract import Integers
 from recordfmt.runtime.caller import warn_caller
 
 _LONGEST_CACHED = 10_000  # characters; longer SQL is mostly a list of values, which seldom comes again
+_MOST_LOOKUPS = 64
 
 
 class Selection(NamedTuple):
@@ -33,26 +35,28 @@ def select_rows(indexes: Indexes, sql: str | None, parameters: object, equals: M
         parameters: The values of its parameters: a sequence for `?`, or a mapping for `:name`.
         equals: For each field, the value that it must have, or a list of which any will do.
     """
+    arguments = lookup_arguments(sql, parameters, equals)
+    if arguments is not None and (lookup := indexes.lookups.get(arguments.shape)):
+        text, fields = lookup
+        return Selection(RowSet.of(_matching_rows(indexes, text, arguments.values)), fields)
     try:
-        tree = _predicate(indexes, sql, parameters, equals)
+        parsed = None if sql is None else _parse_cached(sql) if len(sql) <= _LONGEST_CACHED else _parse(sql)
+        conditions = [] if parsed is None else [resolve_condition(indexes, parsed, parameters)]
+        conditions += [resolve_keyword(indexes, name, wanted) for name, wanted in equals.items()]
+        tree = join("AND", conditions)
         # The names of the columns are the same in every fragment's index, so all get the same SQL.
-        condition = compile_tree(indexes.layout, tree)
+        text, values = compile_tree(indexes.layout, tree)
         for probe in check_tree(tree):
             _run_probe(indexes, probe)
     except RecursionError:
         raise ArgumentError("the query is nested too deeply") from None
-    fields = frozenset([field.name for field in map(field_read_by, walk(tree)) if field is not None])
-    return Selection(RowSet.of(_matching_rows(indexes, condition)), fields)
-
-
-def _predicate(indexes: Indexes, sql: str | None, parameters: object, equals: Mapping[str, object]) -> Node:
-    """Return the one resolved tree for the SQL and the keywords."""
-    conditions = []
-    if sql is not None:
-        parse = _parse_cached if len(sql) <= _LONGEST_CACHED else _parse
-        conditions.append(resolve_condition(indexes, parse(sql), parameters))
-    conditions += [resolve_keyword(indexes, name, wanted) for name, wanted in equals.items()]
-    return join("AND", conditions)
+    read = [field for field in map(field_read_by, walk(tree)) if field is not None]
+    fields = frozenset([field.name for field in read])
+    if arguments is not None and is_lookup(parsed, read):
+        if len(indexes.lookups) >= _MOST_LOOKUPS:
+            indexes.lookups.clear()
+        indexes.lookups[arguments.shape] = text, fields
+    return Selection(RowSet.of(_matching_rows(indexes, text, values)), fields)
 
 
 def _parse(sql: str) -> Node:
@@ -73,10 +77,10 @@ def _run_probe(indexes: Indexes, probe: Probe) -> None:
         warn_caller(probe.message)
 
 
-def _matching_rows(indexes: Indexes, condition: Sql) -> Iterator[Integers]:
+def _matching_rows(indexes: Indexes, condition: str, values: list[Value]) -> Iterator[Integers]:
     """Yield the stored rows that meet a condition, one fragment's at a time."""
-    select = f"SELECT group_concat(_row) FROM records WHERE {condition.text}"
+    select = f"SELECT group_concat(_row) FROM records WHERE {condition}"
     for shard in range(len(indexes)):
-        ((text,),) = indexes.ask(shard, select, condition.values)
+        ((text,),) = indexes.ask(shard, select, values)
         if text:
             yield indexes.parse_rows(shard, text) + indexes.starts[shard]

@@ -177,3 +177,23 @@ def test_keywords_need_no_sql_parser(stored):
         assert len(dataset.where("id = 1")) == 1 and "sqlglot" in sys.modules
     """
     support.run(code, stored)
+
+
+def test_a_repeated_lookup_answers_for_its_own_values(stored):
+    dataset = rf.open(stored)
+    calls = [
+        ("id = ?", [[0], [2], [2**64], [1.0]], [[0], [2], [], [1]]),
+        ("id > ? AND day < ?", [[0, "3"], [-1, "2025"], [0, "é"]], [[1, 2], [0], [1, 2]]),
+        ("id >= ?2 AND id <= ?1", [[1, 1], [2, 1]], [[1], [1, 2]]),
+        ("id = -?", [[0], [-2]], [[0], [2]]),
+        ("id = ? OR id = 1", [[1], [0]], [[1], [0, 1]]),
+        ("len(note) = ?", [[3], [9]], [[0], [1]]),
+    ]
+    for sql, parameters, rows in calls:
+        assert [found(dataset.where(sql, given)) for given in parameters] == rows, sql
+    assert [found(dataset.where(id=key)) for key in (1, 2, [0, 2], None)] == [[1], [2], [0, 2], []]
+    assert [found(dataset.where("id >= ?", [low], note=note)) for low, note in [(0, "now"), (1, "now")]] == [[0], []]
+    with pytest.raises(rf.SchemaError, match="cannot equal str"):
+        dataset.where("id = ?", ["1"])
+    with pytest.raises(ArgumentError, match="has no \\? for 1"):
+        dataset.where("id = ?", [1, 2])

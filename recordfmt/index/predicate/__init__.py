@@ -8,5 +8,5 @@ A condition passes through these modules in order. `tree` defines the nodes that
 4. `checks` finds what the index would answer misleadingly.
 5. `compiler` writes the SQL, and `values` converts each value to the form in which the index holds it.
 
-The first two steps need no dataset, so their result is cached.
+The first two steps need no dataset, so their result is cached. A simple lookup skips all five, through `lookups`.
 """

@@ -39,6 +39,7 @@ class Probe(NamedTuple):
 def check_tree(tree: Node) -> list[Probe]:
     """Return the probes for a resolved tree. Raises `ArgumentError` for what would mislead whatever the data is."""
     probes: list[Probe] = []
+    computes_with_floats = False
     for node in walk(tree):
         if isinstance(node, Comparison):
             if (stored := misplaced_value(node.field, node.operator, node.value)) is not None:
@@ -48,11 +49,13 @@ def check_tree(tree: Node) -> list[Probe]:
             name = node.field.name
             message = f"field {name!r} has values from 2^63, with which SQLite cannot compute; compare it directly"
             probes.append(Probe(Comparison(node.field, ">=", 1 << 63), message))
-        elif isinstance(node, Operation) and node.operator in (*EQUALITIES, "IN"):
+        elif isinstance(node, FieldValue) and node.field.is_float:
+            computes_with_floats = True
+        elif isinstance(node, Operation) and (node.operator in EQUALITIES or node.operator == "IN"):
             _refuse_inexact_equality(node)
         elif isinstance(node, Call) and functions.is_date_function(node):
             probes += _clock_probes(node)
-    if tree.operands:
+    if computes_with_floats:
         probes += _nan_probes(tree)
     return list(dict.fromkeys(probes))
 

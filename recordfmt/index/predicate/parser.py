@@ -195,7 +195,7 @@ class _Parser:
     def _skip_type(self, level: _Level) -> None:
         """Go from the AS of a CAST to its closing parenthesis. A type is words, and perhaps sizes: DECIMAL(9, 2)."""
         level.type_start = self._take().span[1]
-        while self._peek().kind is Kind.WORD:
+        while self._peek().kind in (Kind.WORD, Kind.QUOTED_NAME) or isinstance(self._peek().value, str):
             self._take()
         if self._peek().key == "(":
             self._take()

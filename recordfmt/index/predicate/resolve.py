@@ -49,7 +49,9 @@ def resolve_keyword(indexes: Indexes, name: str, wanted: object) -> Node:
     field, given = indexes.indexed(name), plain_value(wanted)
     values = given if isinstance(given, list) else [given]
     ordinary = tuple([value for value in values if value is not None and not is_nan(value)])
-    tests: list[Node] = [HasValue(field, ordinary)] if ordinary or not values else []
+    if len(ordinary) == len(values):
+        return HasValue(field, ordinary)
+    tests: list[Node] = [HasValue(field, ordinary)] if ordinary else []
     if None in values:
         tests.append(_null_test(indexes, field, "IS"))
     if any(map(is_nan, values)):
@@ -59,7 +61,7 @@ def resolve_keyword(indexes: Indexes, name: str, wanted: object) -> Node:
 
 def resolve_condition(indexes: Indexes, tree: Node, parameters: object) -> Node:
     """Return a parsed condition with the dataset's fields and these parameters in it."""
-    if isinstance(parameters, str | bytes) or not isinstance(parameters, Iterable):
+    if isinstance(parameters, (str, bytes)) or not isinstance(parameters, (list, tuple, Iterable)):
         raise ArgumentTypeError(f"parameters come in a list or a dict, as in [{reprlib.repr(parameters)}]")
     is_named = hasattr(parameters, "keys")
     given = cast("Mapping[int | str, object]", parameters if is_named else dict(enumerate(parameters, 1)))
@@ -170,15 +172,28 @@ class _Resolver:
         return Operation(sign, (resolved,))
 
     def _comparison(self, operator: str, left: Node, right: Node) -> Node:
-        for subject, facing, other in (_bare(left), operator, right), (_bare(right), MIRRORED[operator], left):
-            if isinstance(subject, FieldValue) and isinstance(value := self._fold_for(subject.field, other), Literal):
-                if value.value is None and facing in ("IS", "IS NOT"):
-                    return _null_test(self._indexes, subject.field, facing)
-                _not_a_list(subject)
-                _check_comparable(subject.field, [value.value])
-                return Comparison(subject.field, facing, value.value)
+        direct = self._direct(left, operator, right) or self._direct(right, MIRRORED[operator], left)
+        if direct:
+            return direct
         _check_operands(operator, _not_a_list(left), _not_a_list(right))
         return Operation(operator, (left, right))
+
+    def _direct(self, subject: Node, operator: str, other: Node) -> Node | None:
+        """Return the node that compares a field with a value, or None if these operands are not such."""
+        subject = without_plus(subject)
+        if not isinstance(subject, FieldValue):
+            return None
+        field = subject.field
+        if other.operands:
+            other = self._fold_for(field, other)
+        if not isinstance(other, Literal):
+            return None
+        if other.value is None and operator in ("IS", "IS NOT"):
+            return _null_test(self._indexes, field, operator)
+        if field.shape is not None:
+            raise _list_error(field)
+        _check_comparable(field, [other.value])
+        return Comparison(field, operator, other.value)
 
     def _membership(self, subject: Node, collection: Node) -> Node:
         """Resolve `subject IN collection`, where the collection is a list of values or a list field."""
@@ -197,7 +212,7 @@ class _Resolver:
             values = [item.value for item in resolved if isinstance(item, Literal)]
             if len(values) < len(resolved):
                 return Operation("IN", (subject, *resolved))
-        if isinstance(bare := _bare(subject), FieldValue):
+        if isinstance(bare := without_plus(subject), FieldValue):
             _check_comparable(bare.field, values)
             return HasValue(bare.field, tuple(values))
         literals = [Literal(value) for value in values]
@@ -246,7 +261,7 @@ class _Resolver:
 
     def _fold_for(self, field: Field, node: Node) -> Node:
         """Fold a number that is compared with a field, so that `score >= 7 / 10.0` means `score >= 0.7`."""
-        if node.operands and (is_narrow_float(field) or field.type == "uint64"):
+        if is_narrow_float(field) or field.type == "uint64":
             folded = self._fold(node)
             if isinstance(folded, Literal) and isinstance(folded.value, int | float):
                 return folded
@@ -255,7 +270,7 @@ class _Resolver:
 
 def _truth(node: Node) -> Node:
     """Return a resolved node as a condition. A numeric field is true unless it is 0, so NaN is true."""
-    if isinstance(bare := _bare(node), FieldValue) and bare.field.is_numeric:
+    if isinstance(bare := without_plus(node), FieldValue) and bare.field.is_numeric:
         return Comparison(bare.field, "!=", 0)
     return node
 
@@ -265,12 +280,6 @@ def _null_test(indexes: Indexes, field: Field, operator: str) -> Node:
     if field.shape is None:
         return Comparison(field, operator, None)
     return Operation(operator, (Length(indexes.length_columns(field.name)[-1]), Literal(None)))
-
-
-def _bare(node: Node) -> Node:
-    """Return the field of `+field`, which can be compared directly. Return any other node as it is."""
-    inner = without_plus(node)
-    return inner if isinstance(inner, FieldValue) else node
 
 
 def _is_float_field(node: Node) -> bool:

@@ -208,11 +208,11 @@ def walk(root: Node) -> Iterator[Node]:
     while waiting:
         node = waiting.pop()
         yield node
-        waiting += reversed(node.operands)
+        waiting += node.operands[::-1]
 
 
 def field_read_by(node: Node) -> Field | None:
     """Return the field whose value or length this very node of a resolved tree reads, if there is one."""
-    if isinstance(node, Comparison | HasValue | IsNan | FieldValue):
+    if isinstance(node, (Comparison, HasValue, IsNan, FieldValue)):
         return node.field
     return node.column.field if isinstance(node, Length) else None

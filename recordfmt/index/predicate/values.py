@@ -84,7 +84,7 @@ def index_value(field: Field, operator: str, value: Value) -> Value:
     """
     if value is None:
         return None
-    if isinstance(value, str | bytes):
+    if isinstance(value, (str, bytes)):
         if field.type == ("string" if isinstance(value, str) else "bytes"):
             return value
     elif field.is_float:
