@@ -9,9 +9,12 @@ import sys
 from typing import NamedTuple
 
 # Each launcher's variables for the number of processes and for this one's rank.
-_TRAINING_LAUNCHERS = (("WORLD_SIZE", "RANK"), ("MS_WORKER_NUM", "RANK_ID"), ("RANK_SIZE", "RANK_ID"))
+_WORLD_SIZE = ("WORLD_SIZE", "RANK")
 # SLURM_NTASKS is left out, as it is also set for the single process of a batch script.
-_GENERAL_LAUNCHERS = (
+_LAUNCHERS = (
+    _WORLD_SIZE,
+    ("MS_WORKER_NUM", "RANK_ID"),
+    ("RANK_SIZE", "RANK_ID"),
     ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
     ("PMI_SIZE", "PMI_RANK"),
     ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
@@ -27,20 +30,20 @@ class Job(NamedTuple):
     is_data_parallel: bool = True  # False if only the user can know how rows should be divided
 
 
-def training_job() -> Job | None:
-    """Return the job of several ranks that a framework, or its launcher, says this process trains in."""
+def any_job() -> Job | None:
+    """Return the job of several ranks that any framework or launcher says this process belongs to."""
     for find in (torch_job, jax_job, tensorflow_job, mindspore_job):
         job = find()
         if job is not None and job.size > 1:
             return job
     if os.environ.get("MS_ROLE") == "MS_SCHED":  # MindSpore's scheduler runs the workers' script, but does not train
         return None
-    return _launched_by(_TRAINING_LAUNCHERS)
+    return _launched_by(_LAUNCHERS)
 
 
-def scheduled_job() -> Job | None:
-    """Return the tasks that MPI or Slurm started together, which may be one training job or independent ones."""
-    return _launched_by(_GENERAL_LAUNCHERS)
+def world_size_job() -> Job | None:
+    """Return the job that WORLD_SIZE announces, as torchrun and most trainers set it."""
+    return _launched_by((_WORLD_SIZE,))
 
 
 def torch_job() -> Job | None:

@@ -18,6 +18,7 @@ from recordfmt.loader.reader import EpochOrders, EpochReader
 from recordfmt.loader.schedule import Cursor, Schedule
 from recordfmt.loader.state import LoaderState
 from recordfmt.loader.stats import Stats
+from recordfmt.runtime.caller import warn_caller
 from recordfmt.samplers import Random, Sampler, Sequential
 from recordfmt.samplers.base import (
     BuiltIn,
@@ -46,7 +47,7 @@ class Loader:
         seed: The seed of the order and of every `random_map`. It must be the same on all ranks.
         num_samples: The rows in an epoch, counted over all ranks. A sampler that draws rows gives this many, and any
             other at most this many.
-        num_shards: The number of ranks that share each epoch. A process of a distributed job must pass it; 1 says
+        num_shards: The number of ranks that share each epoch. In a distributed job, always pass it; 1 says
             that this process should read every row.
         shard_id: This process's rank, from 0 to `num_shards - 1`.
         remainder: What to do when the rows do not divide among the ranks. "repeat" evens out the shares with repeated
@@ -216,7 +217,7 @@ class Loader:
         if doubt := self._reader.doubt_about_ranks():
             mistakes.append(doubt)
         for mistake in mistakes:
-            warnings.warn(mistake, RuntimeWarning, stacklevel=3)
+            warn_caller(mistake)
         return iteration
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from recordfmt.arguments import choice, partition
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.errors import ArgumentError
-from recordfmt.loader.jobs import Job, scheduled_job, training_job
+from recordfmt.loader.jobs import Job, any_job, world_size_job
 from recordfmt.loader.schedule import REMAINDERS, Sharing
 
 _REMEDY = (
@@ -49,19 +49,22 @@ class SharingRequest:
         return all(f"/{job.rank} of {job.size}/" in partitions + "/" for partitions in self._partitions())
 
     def check_no_duplicates(self, framework_job: Job | None) -> None:
-        """Raise if this process is one of several ranks, and nothing says which rows are its own."""
-        if self.num_shards is None and not self.follows(framework_job):
-            job = framework_job or training_job()
-            if job is not None and not self.is_sharded_for(job):
-                raise ArgumentError(f"{job.evidence}, {_REMEDY}")
+        """Raise if nothing says which rows are this rank's, in a job of the adapter's framework or under WORLD_SIZE."""
+        if complaint := self._complaint(framework_job, framework_job or world_size_job()):
+            raise ArgumentError(complaint)
 
     def doubt(self, framework_job: Job | None) -> str | None:
-        """Return a warning if a scheduler started several tasks. They may be independent, so it is no error."""
-        if self.num_shards is None and not self.follows(framework_job):
-            job = scheduled_job()
-            if job is not None and not self.is_sharded_for(job):
-                return f"{job.evidence}, {_REMEDY}"
-        return None
+        """Return a warning for any other job of several processes.
+
+        It is no error, since a loader there may be right to read every row: one rank may validate alone, and a
+        scheduler's tasks may be independent.
+        """
+        return self._complaint(framework_job, any_job()) if self.num_shards is None else None
+
+    def _complaint(self, framework_job: Job | None, job: Job | None) -> str | None:
+        if self.num_shards is not None or self.follows(framework_job) or job is None or self.is_sharded_for(job):
+            return None
+        return f"{job.evidence}, {_REMEDY}"
 
     def _partitions(self) -> list[str]:
         """Return each dataset's `shard` views, as text such as "/3 of 8", which is empty if there are none."""

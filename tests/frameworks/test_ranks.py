@@ -11,7 +11,7 @@ from support.ranks import free_addresses, loopback_only, outputs_of, started
 ALL = list(range(16))
 PRELUDE = """
     import json, os, sys, numpy as np, recordfmt as rf
-    from support.ranks import listening_hosts, outcome
+    from support.ranks import listening_hosts, outcome, warning_of
 
     ds, rank, seen = rf.open(sys.argv[1]).select("id"), int(os.environ["TEST_RANK"]), {}
 """
@@ -52,9 +52,9 @@ JAX = """
     jax.distributed.initialize(
         address, count, rank, cluster_detection_method="deactivate", coordinator_bind_address=address
     )
-    seen["plain, before the backend"] = outcome(lambda: list(plain))
+    seen["plain, before the backend"] = warning_of(plain)
     seen["made early"] = rows(early)
-    seen["plain"] = outcome(lambda: rf.Loader(ds, 4))
+    seen["plain"] = warning_of(rf.Loader(ds, 4))
     seen["default"], seen["length"] = rows(make()), len(make())
     seen["whole"], seen["own view"] = rows(make(num_shards=1)), rows(make(ds.shard(count, rank)))
     seen["local"] = rows(make(device=over(np.reshape(jax.local_devices(), (2, 1)), "data")))
@@ -113,7 +113,7 @@ TENSORFLOW = """
         tf.train.ClusterSpec(cluster), task_type=task["type"], task_id=0, rpc_layer="grpc"
     )
     strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver)  # with no TF_CONFIG
-    seen["plain"] = outcome(lambda: rf.Loader(ds, 4))
+    seen["plain"] = warning_of(rf.Loader(ds, 4))
     seen["function"] = rows(strategy.distribute_datasets_from_function(lambda context: make()))
     from_context = lambda context: make(num_shards=context.num_input_pipelines, shard_id=context.input_pipeline_id)
     seen["context"] = rows(strategy.distribute_datasets_from_function(from_context))
@@ -153,10 +153,10 @@ MINDSPORE = """
         return [row for batch in data.create_dict_iterator(1, output_numpy=True) for row in batch["id"].tolist()]
 
     if os.environ["MS_ROLE"] == "MS_WORKER":
-        seen["before init"] = outcome(make)
+        seen["before init"] = warning_of(make().loader)
     init()
     if os.environ["MS_ROLE"] == "MS_WORKER":
-        seen["no mode"], seen["plain"] = outcome(make), outcome(lambda: rf.Loader(ds, 4))
+        seen["no mode"], seen["plain"] = outcome(make), warning_of(rf.Loader(ds, 4))
         seen["whole"], seen["own view"] = rows(make(num_shards=1)), rows(make(ds.shard(2, rank)))
         ms.set_auto_parallel_context(parallel_mode="data_parallel")
         seen["data_parallel"], seen["size"] = rows(make()), make().get_dataset_size()

@@ -15,13 +15,11 @@ def tf_config(task_type, index, **sizes):
 
 
 # Each is rank 1 of 4.
-TRAINING = {
+LAUNCHERS = {
     "WORLD_SIZE is 4": {"WORLD_SIZE": "4", "RANK": "1"},
     "MS_WORKER_NUM is 4": {"MS_WORKER_NUM": "4", "MS_ROLE": "MS_WORKER", "RANK_ID": "1"},
     "RANK_SIZE is 4": {"RANK_SIZE": "4", "RANK_ID": "1"},
     "TF_CONFIG has 4 workers": tf_config("worker", 0, chief=1, worker=3, evaluator=1),
-}
-SCHEDULED = {
     "OMPI_COMM_WORLD_SIZE is 4": {"OMPI_COMM_WORLD_SIZE": "4", "OMPI_COMM_WORLD_RANK": "1"},
     "PMI_SIZE is 4": {"PMI_SIZE": "4", "PMI_RANK": "1"},
     "SLURM_STEP_NUM_TASKS is 4": {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "1"},
@@ -37,11 +35,10 @@ def launch(monkeypatch):
     return set_variables
 
 
-@pytest.mark.parametrize("evidence", TRAINING)
-def test_a_training_job_must_say_how_it_shards(launch, evidence):
-    ds = dataset(8)
+def test_under_world_size_a_loader_must_say_how_it_shards(launch):
+    ds, evidence = dataset(8), "WORLD_SIZE is 4"
     made_earlier = rf.Loader(ds, 2)
-    launch(TRAINING[evidence])
+    launch(LAUNCHERS[evidence])
     with pytest.raises(rf.Error, match=f"{evidence}.*num_shards"):
         list(made_earlier)
     for view in (ds, ds.shard(4, 0), ds.shard(40, 1), [ds.shard(4, 1), ds]):
@@ -51,18 +48,19 @@ def test_a_training_job_must_say_how_it_shards(launch, evidence):
         rf.Loader(ds, 2, shard_id=0)
 
 
-@pytest.mark.parametrize("evidence", SCHEDULED)
-def test_tasks_of_a_scheduler_may_be_independent_and_are_only_warned(launch, evidence):
-    launch(SCHEDULED[evidence])
-    loader = rf.Loader(dataset(8), 2)
-    with pytest.warns(RuntimeWarning, match=f"{evidence}.*num_shards") as caught:
-        assert ids(list(loader)) == list(range(8))
-    assert caught[0].filename == __file__
+@pytest.mark.parametrize("evidence", [*LAUNCHERS][1:])
+def test_in_any_other_job_it_warns_and_reads_every_row(launch, evidence):
+    made_earlier = rf.Loader(dataset(8), 2)
+    launch(LAUNCHERS[evidence])
+    for loader in (made_earlier, rf.Loader(dataset(8), 2)):
+        with pytest.warns(RuntimeWarning, match=f"{evidence}.*num_shards") as caught:
+            assert ids(list(loader)) == list(range(8))
+        assert caught[0].filename == __file__
 
 
-@pytest.mark.parametrize("evidence", TRAINING | SCHEDULED)
+@pytest.mark.parametrize("evidence", LAUNCHERS)
 def test_explicit_shards_and_a_rank_s_own_view_are_accepted(launch, evidence):
-    launch((TRAINING | SCHEDULED)[evidence])
+    launch(LAUNCHERS[evidence])
     ds = dataset(8)
     assert ids(rf.Loader(ds, 2, num_shards=1)) == list(range(8))
     assert ids(rf.Loader(ds, 2, num_shards=2, shard_id=0, remainder="drop")) == [0, 2, 4, 6]

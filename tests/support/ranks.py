@@ -7,6 +7,7 @@ import socket
 import stat
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import recordfmt as rf
@@ -98,3 +99,11 @@ def outcome(read):
         return read()
     except rf.Error as error:
         return str(error)
+
+
+def warning_of(loader):
+    """The one warning that an epoch of `loader` gives."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        list(loader)
+    (warning,) = caught
+    return str(warning.message)

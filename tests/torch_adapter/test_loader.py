@@ -143,14 +143,14 @@ def test_fashion_mnist_is_killed_on_2_ranks_resumes_on_1_and_is_evaluated_on_3(t
 SPAWNING = """
     import json, os, sys, torch, torch.distributed as dist, recordfmt as rf
     from support.epochs import ids
-    from support.ranks import outcome
+    from support.ranks import outcome, warning_of
 
     def work(rank, path):
         ds = rf.open(path).select("id")
         early = {"torch": rf.torch.DataLoader(ds, 2, remainder="drop"), "plain": rf.Loader(ds, 2)}
         dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/store", rank=rank, world_size=2)
-        seen = {name: outcome(lambda: ids(loader)) for name, loader in early.items()}
-        seen["plain, made later"] = outcome(lambda: rf.Loader(ds, 2))
+        seen = {"torch": ids(early["torch"]), "plain": warning_of(early["plain"])}
+        seen["plain, made later"] = warning_of(rf.Loader(ds, 2))
         seen["whole"] = ids(rf.torch.DataLoader(ds, 2, num_shards=1))
         seen["own view"] = ids(rf.torch.DataLoader(ds.shard(2, rank), 2))
         seen["other view"] = outcome(lambda: rf.torch.DataLoader(ds.shard(4, 0), 2, shuffle=True))
