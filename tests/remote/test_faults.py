@@ -158,7 +158,7 @@ def test_mistakes_in_a_url_or_its_options(proxy, url, options, problem):
 
 def test_credentials_show_nowhere(bucket, proxy, endpoint):
     options = s3.options(proxy.endpoint) | IMPATIENT
-    dataset = rf.open(write(bucket / "data", 4, storage_options=options), storage_options=options)
+    dataset = rf.open(write(bucket / "data", 4, storage_options=s3.options(proxy.endpoint)), storage_options=options)
     loader = rf.Loader(dataset, 2)
     with rf.Writer(bucket / "data", mode="append", storage_options=options) as writer:
         shown = [repr(writer), bucket.read("data/.pending").decode(), bucket.read("data/manifest.json").decode()]
