@@ -15,7 +15,7 @@ from recordfmt.loader.adapter import AdaptedLoader, BatchCounter, LoaderHandle, 
 from recordfmt.loader.dense import Padding
 from recordfmt.loader.fetch import VALID
 from recordfmt.loader.hooks import Hooks
-from recordfmt.loader.jobs import Job, jax_job
+from recordfmt.loader.jobs import DistributedJob, jax_job
 from recordfmt.loader.loader import Loader
 from recordfmt.loader.signature import ColumnSpec, Signature
 from recordfmt.loader.state import LoaderState
@@ -62,7 +62,7 @@ def batches(
     return DeviceBatches(LoaderHandle(AdaptedLoader(hooks, ds, batch_size, **loader_options)), device, pad, parts)
 
 
-def _data_parallel_job(sharding: Sharding) -> Job:
+def _data_parallel_job(sharding: Sharding) -> DistributedJob:
     """Return the groups of processes that hold different rows under `sharding`, as the ranks of a job."""
     axes = max(len(getattr(sharding, "spec", ())), 1)
     divisible_shape = (len(sharding.device_set),) * axes
@@ -79,10 +79,10 @@ def _data_parallel_job(sharding: Sharding) -> Job:
             "that any two processes hold either the same rows, or as many different ones"
         )
     own = parts.index(tuple(sorted(first_rows[jax.process_index()])))
-    return Job(len(parts), own, f"the sharding divides a batch into {len(parts)} part(s) among processes")
+    return DistributedJob(len(parts), own, f"the sharding divides a batch into {len(parts)} part(s) among processes")
 
 
-def _check_replicas_agree(sharding: Sharding, job: Job, options: LoaderOptions) -> None:
+def _check_replicas_agree(sharding: Sharding, job: DistributedJob, options: LoaderOptions) -> None:
     """Raise if the user made each process a rank, though some hold replicas. JAX would not notice that they differ."""
     has_replicas = job.size < len({device.process_index for device in sharding.device_set})
     given = options.get("num_shards"), options.get("shard_id")

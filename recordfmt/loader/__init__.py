@@ -5,7 +5,7 @@ A batch passes through these modules:
 - `loader` checks the arguments and is the public class.
 - `ranks` decides which rank this process is, from the arguments or from the distributed job that `jobs` detects.
 - `schedule` cuts that rank's share of the sampler's order into steps, each with the row numbers of one batch.
-- `reader` runs the steps, on threads if asked to, and `fetch` reads the batch of each.
+- `reader` runs the steps through a runner from `hooks`, which may use threads, and `fetch` reads the batch of each.
 - `progress` counts the batches delivered, and `state` saves and restores that position.
 
 An *iteration* is one loop over a loader: a whole epoch, or the rest of one after a state was loaded. A *cursor* is a

@@ -19,7 +19,7 @@ from typing import Any, TypedDict, Unpack
 
 from recordfmt.dataset.dataset import Dataset
 from recordfmt.loader.hooks import Hooks
-from recordfmt.loader.jobs import Job
+from recordfmt.loader.jobs import DistributedJob
 from recordfmt.loader.loader import Loader
 from recordfmt.loader.progress import Iteration
 from recordfmt.loader.schedule import Cursor
@@ -70,7 +70,7 @@ class LoaderHandle:
         self.batch_size = request.batch_size
         self.drops_last = request.drop_last
         self.masks_repeats = request.remainder == "mask"  # so that batches have the column `_valid`
-        self.has_collate = self._reader.fetcher.collate is not None
+        self.has_collate = self._reader.batch_reader.collate is not None
 
     @property
     def forms_batches(self) -> bool:
@@ -85,7 +85,7 @@ class LoaderHandle:
         assert isinstance(order, Batches)  # or the loader would have asked for a batch_size
         return max((len(order.batch(unit)) for unit in range(len(order))), default=0)
 
-    def reads_a_share(self, job: Job | None) -> bool:
+    def reads_a_share(self, job: DistributedJob | None) -> bool:
         """Return whether the loader gives only this rank's rows, so that the framework must not shard them again."""
         return self._reader.sharing.num_shards > 1 or (job is not None and self._reader.request.is_sharded_for(job))
 

@@ -31,7 +31,7 @@ class Fetched(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fetcher:
+class BatchReader:
     """A callable that reads a step's batch. It has no state, so any thread or process gives the same batch."""
 
     plan: Node

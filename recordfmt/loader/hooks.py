@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from recordfmt.format.record import Batch
-from recordfmt.loader.fetch import Fetched, Fetcher
-from recordfmt.loader.jobs import Job
+from recordfmt.loader.fetch import BatchReader, Fetched
+from recordfmt.loader.jobs import DistributedJob
 from recordfmt.loader.schedule import Step
 from recordfmt.runtime.ahead import map_ahead
 
@@ -23,12 +23,12 @@ class Runner(Protocol):
 class ThreadRunner:
     """The usual runner, which fetches on `workers` threads or, with none, in the loop's own thread."""
 
-    fetcher: Fetcher
+    batch_reader: BatchReader
     workers: int
     read_ahead: int  # bytes
 
     def run(self, epoch: int, steps: Iterator[Step]) -> Generator[Fetched, None, None]:
-        fetch = functools.partial(self.fetcher, epoch)
+        fetch = functools.partial(self.batch_reader, epoch)
         if self.workers:
             return map_ahead(fetch, steps, self.workers, self.read_ahead)
         return (fetch(step) for step in steps)
@@ -46,6 +46,6 @@ class Hooks:
         make_runner: Is given the usual runner, and returns the one to use.
     """
 
-    job: Job | Callable[[], Job | None] | None = None
+    job: DistributedJob | Callable[[], DistributedJob | None] | None = None
     convert: Callable[[Batch], Batch] | None = None
     make_runner: Callable[[ThreadRunner], Runner] | None = None

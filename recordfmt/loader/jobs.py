@@ -21,7 +21,7 @@ _LAUNCHERS = (
 )
 
 
-class Job(NamedTuple):
+class DistributedJob(NamedTuple):
     """A group of ranks that should each read different rows, and this process's rank in it."""
 
     size: int
@@ -30,7 +30,7 @@ class Job(NamedTuple):
     is_data_parallel: bool = True  # False if only the user can know how rows should be divided
 
 
-def any_job() -> Job | None:
+def any_job() -> DistributedJob | None:
     """Return the job of several ranks that any framework or launcher says this process belongs to."""
     for find in (torch_job, jax_job, tensorflow_job, mindspore_job):
         job = find()
@@ -41,22 +41,22 @@ def any_job() -> Job | None:
     return _launched_by(_LAUNCHERS)
 
 
-def world_size_job() -> Job | None:
+def world_size_job() -> DistributedJob | None:
     """Return the job that WORLD_SIZE announces, as torchrun and most trainers set it."""
     return _launched_by((_WORLD_SIZE,))
 
 
-def torch_job() -> Job | None:
+def torch_job() -> DistributedJob | None:
     """Return torch's default process group, if it has been formed."""
     distributed = sys.modules.get("torch.distributed")
     # The function is missing from builds without distributed support, and while another thread imports torch.
     if distributed is None or not hasattr(distributed, "is_initialized") or not distributed.is_initialized():
         return None
     size = distributed.get_world_size()
-    return Job(size, distributed.get_rank(), f"torch.distributed has {size} ranks")
+    return DistributedJob(size, distributed.get_rank(), f"torch.distributed has {size} ranks")
 
 
-def jax_job() -> Job | None:
+def jax_job() -> DistributedJob | None:
     """Return JAX's processes, if it is known that there are several."""
     # `jax.process_count` starts the backend, after which `jax.distributed.initialize` would fail.
     bridge = sys.modules.get("jax._src.xla_bridge")
@@ -67,10 +67,10 @@ def jax_job() -> Job | None:
         if cluster is None or cluster.client is None:
             return None
         size, rank = cluster.num_processes, cluster.process_id
-    return Job(size, rank, f"JAX has {size} processes") if size > 1 else None
+    return DistributedJob(size, rank, f"JAX has {size} processes") if size > 1 else None
 
 
-def tensorflow_job() -> Job | None:
+def tensorflow_job() -> DistributedJob | None:
     """Return the workers of the running multi-worker strategy, or else of the cluster in TF_CONFIG."""
     # A strategy may have got its cluster from another resolver, and TensorFlow has no public way to ask for it.
     current_context = getattr(sys.modules.get("tensorflow.python.eager.context"), "context_safe", None)
@@ -89,7 +89,9 @@ def tensorflow_job() -> Job | None:
         return None  # it describes no cluster, so TensorFlow will not form one from it
 
 
-def _tensorflow_workers(sizes: dict[str, int], task_type: str | None, task_index: int, origin: str) -> Job | None:
+def _tensorflow_workers(
+    sizes: dict[str, int], task_type: str | None, task_index: int, origin: str
+) -> DistributedJob | None:
     """Return a cluster's training tasks, numbered as TensorFlow numbers its input pipelines: the chief first."""
     chiefs = sizes.get("chief", 0) + sizes.get("master", 0)
     size = chiefs + sizes.get("worker", 0)
@@ -97,26 +99,26 @@ def _tensorflow_workers(sizes: dict[str, int], task_type: str | None, task_index
         return None
     evidence = f"{origin} has {size} workers"
     if task_type is None:
-        return Job(size, None, evidence, is_data_parallel=False)
+        return DistributedJob(size, None, evidence, is_data_parallel=False)
     rank = task_index + chiefs if task_type == "worker" else task_index
     # With parameter servers, the chief may read for all workers or for none.
-    return Job(size, rank, evidence, is_data_parallel=not sizes.get("ps"))
+    return DistributedJob(size, rank, evidence, is_data_parallel=not sizes.get("ps"))
 
 
-def mindspore_job() -> Job | None:
+def mindspore_job() -> DistributedJob | None:
     """Return MindSpore's communication group, if it has been initialised."""
     communication = sys.modules.get("mindspore.communication")
     if communication is None or not hasattr(communication, "GlobalComm") or not communication.GlobalComm.INITED:
         return None
     size = communication.get_group_size()
-    return Job(size, communication.get_rank(), f"MindSpore's communication group has {size} ranks")
+    return DistributedJob(size, communication.get_rank(), f"MindSpore's communication group has {size} ranks")
 
 
-def _launched_by(launchers: tuple[tuple[str, str], ...]) -> Job | None:
+def _launched_by(launchers: tuple[tuple[str, str], ...]) -> DistributedJob | None:
     """Return the job of the first launcher whose variables say that it started several processes."""
     for size_variable, rank_variable in launchers:
         size = os.environ.get(size_variable, "")
         if size.isdecimal() and int(size) > 1:
             rank = os.environ.get(rank_variable, "")
-            return Job(int(size), int(rank) if rank.isdecimal() else None, f"{size_variable} is {size}")
+            return DistributedJob(int(size), int(rank) if rank.isdecimal() else None, f"{size_variable} is {size}")
     return None

@@ -10,7 +10,7 @@ from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.dataset.plan.concat import concatenate
 from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.loader import state
-from recordfmt.loader.fetch import Fetcher
+from recordfmt.loader.fetch import BatchReader
 from recordfmt.loader.hooks import Hooks, ThreadRunner
 from recordfmt.loader.progress import Iteration, Progress
 from recordfmt.loader.ranks import SharingRequest
@@ -98,8 +98,10 @@ class Loader:
         self._sampler = fit_to_loader(chosen, LoaderSettings(batch_size, drop_last, num_samples))
         orders = EpochOrders(self.dataset, self._sampler, seed, num_samples)
         keeps_size = drop_last or remainder == "mask"
-        fetcher = Fetcher(plan_of(self.dataset), collate, on_corrupt == "skip", keeps_size, seed, self._hooks.convert)
-        self._reader = EpochReader(orders, request, ThreadRunner(fetcher, workers, read_ahead), self._hooks)
+        batch_reader = BatchReader(
+            plan_of(self.dataset), collate, on_corrupt == "skip", keeps_size, seed, self._hooks.convert
+        )
+        self._reader = EpochReader(orders, request, ThreadRunner(batch_reader, workers, read_ahead), self._hooks)
         self._progress = Progress()
         # Where release 1's order was faulty after the first epoch, a state that it saved still goes on in that order.
         self._release_1_sampler = as_in_release_1(self._sampler, self.dataset)
@@ -161,7 +163,7 @@ class Loader:
         """Return the batch that the next loop will begin with, without counting it as delivered."""
         for cursor in (self._progress.start, Cursor(self.epoch + 1)):
             for step in self._reader.schedule(cursor):
-                return self._reader.fetcher(cursor.epoch, step).batch
+                return self._reader.batch_reader(cursor.epoch, step).batch
         raise ArgumentError("this rank has no batch to peek at")
 
     def state_dict(self, batches: int | None = None) -> LoaderState:

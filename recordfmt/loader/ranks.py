@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from recordfmt.arguments import choice, partition
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.errors import ArgumentError
-from recordfmt.loader.jobs import Job, any_job, world_size_job
+from recordfmt.loader.jobs import DistributedJob, any_job, world_size_job
 from recordfmt.loader.schedule import REMAINDERS, Sharing
 
 _REMEDY = (
@@ -27,7 +27,7 @@ class SharingRequest:
     remainder: str | None
     drop_last: bool
 
-    def resolve(self, framework_job: Job | None) -> Sharing:
+    def resolve(self, framework_job: DistributedJob | None) -> Sharing:
         """Return the sharing that the arguments ask for, or else the one for the job that an adapter found."""
         if self.shard_id is None and self.num_shards not in (None, 1):
             raise ArgumentError(f"num_shards={self.num_shards} needs a shard_id")
@@ -39,21 +39,21 @@ class SharingRequest:
             raise ArgumentError("the dataset is sharded already, and sharding it again would leave most rows unread")
         return Sharing(self.batch_size, num_shards, shard_id, self._remainder(num_shards), self.drop_last)
 
-    def follows(self, framework_job: Job | None) -> bool:
+    def follows(self, framework_job: DistributedJob | None) -> bool:
         """Return whether the ranks are those of the job that an adapter found."""
         is_unspecified = self.num_shards is None and self.shard_id is None
         return is_unspecified and framework_job is not None and framework_job.is_data_parallel
 
-    def is_sharded_for(self, job: Job) -> bool:
+    def is_sharded_for(self, job: DistributedJob) -> bool:
         """Return whether every dataset is a view `shard(job.size, job.rank)`, so that ranks have different rows."""
         return all(f"/{job.rank} of {job.size}/" in partitions + "/" for partitions in self._partitions())
 
-    def check_no_duplicates(self, framework_job: Job | None) -> None:
+    def check_no_duplicates(self, framework_job: DistributedJob | None) -> None:
         """Raise if nothing says which rows are this rank's, in a job of the adapter's framework or under WORLD_SIZE."""
         if complaint := self._complaint(framework_job, framework_job or world_size_job()):
             raise ArgumentError(complaint)
 
-    def doubt(self, framework_job: Job | None) -> str | None:
+    def doubt(self, framework_job: DistributedJob | None) -> str | None:
         """Return a warning for any other job of several processes.
 
         It is no error, since a loader there may be right to read every row: one rank may validate alone, and a
@@ -61,7 +61,7 @@ class SharingRequest:
         """
         return self._complaint(framework_job, any_job()) if self.num_shards is None else None
 
-    def _complaint(self, framework_job: Job | None, job: Job | None) -> str | None:
+    def _complaint(self, framework_job: DistributedJob | None, job: DistributedJob | None) -> str | None:
         if self.num_shards is not None or self.follows(framework_job) or job is None or self.is_sharded_for(job):
             return None
         return f"{job.evidence}, {_REMEDY}"

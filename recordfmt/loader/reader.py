@@ -10,7 +10,7 @@ from typing import Any
 from recordfmt.dataset.dataset import Dataset
 from recordfmt.loader.fetch import Fetched
 from recordfmt.loader.hooks import Hooks, ThreadRunner
-from recordfmt.loader.jobs import Job
+from recordfmt.loader.jobs import DistributedJob
 from recordfmt.loader.progress import Iteration, Progress
 from recordfmt.loader.ranks import SharingRequest
 from recordfmt.loader.schedule import Cursor, Schedule, Step
@@ -38,7 +38,7 @@ class EpochReader:
     """The part of a loader that schedules and reads batches, and times that. It holds no position of its own."""
 
     def __init__(self, orders: EpochOrders, request: SharingRequest, threads: ThreadRunner, hooks: Hooks) -> None:
-        self.request, self.fetcher, self.stats = request, threads.fetcher, Stats()
+        self.request, self.batch_reader, self.stats = request, threads.batch_reader, Stats()
         self._orders, self._read_ahead, self._job = orders, threads.read_ahead, hooks.job
         self._cached_order: tuple[int, Rows | Batches] | None = None  # with its epoch
         job = self._framework_job()
@@ -104,14 +104,14 @@ class EpochReader:
         if not schedule.steps:
             progress.advance(iteration)
 
-    def _framework_job(self) -> Job | None:
+    def _framework_job(self) -> DistributedJob | None:
         if self.request.num_shards is not None:
             return None
         return self._job() if callable(self._job) else self._job
 
     def _steps(self, schedule: Schedule) -> Generator[Step, None, None]:
         """Yield a schedule's steps, for a remote dataset each with its records, which are requested well ahead."""
-        plan = self.fetcher.plan
+        plan = self.batch_reader.plan
         if not plan.properties.is_remote:
             yield from schedule
             return
@@ -124,7 +124,7 @@ class EpochReader:
         """Return a batch of another of the epoch's rows, for a step whose own rows are all damaged."""
         step = schedule.step(step_number)
         candidates = schedule.sample_rows(int(step.positions[0]))
-        return self.fetcher.substitute(schedule.start.epoch, step, candidates, damaged.skipped)
+        return self.batch_reader.substitute(schedule.start.epoch, step, candidates, damaged.skipped)
 
     def _record(self, fetched: Fetched) -> None:
         """Add a batch to the statistics, and warn of rows that it skipped."""

@@ -13,7 +13,7 @@ from recordfmt.extras import needs_extra
 from recordfmt.loader.adapter import AdaptedLoader, LoaderHandle, LoaderOptions
 from recordfmt.loader.dense import Padding
 from recordfmt.loader.hooks import Hooks
-from recordfmt.loader.jobs import Job, mindspore_job
+from recordfmt.loader.jobs import DistributedJob, mindspore_job
 
 with needs_extra("mindspore"):
     from mindspore import get_auto_parallel_context
@@ -66,16 +66,22 @@ def _make_loader(ds: Dataset | Sequence[Dataset], batch_size: int | None, option
     return handle
 
 
-def _data_parallel_job() -> Job | None:
+def _data_parallel_job() -> DistributedJob | None:
     """Return the communication group, as far as the parallel context says which rows each rank reads."""
     job = mindspore_job()
     if job is None or job.size == 1:
         return job
     mode, strategy = get_auto_parallel_context("parallel_mode"), get_auto_parallel_context("dataset_strategy")
     if mode == "stand_alone":  # also under `AutoParallel`, which shows its strategy only while it compiles
-        return Job(job.size, job.rank, f"{job.evidence} and parallel_mode is not set", is_data_parallel=False)
+        return DistributedJob(
+            job.size, job.rank, f"{job.evidence} and parallel_mode is not set", is_data_parallel=False
+        )
     if strategy == "full_batch" and mode in ("semi_auto_parallel", "auto_parallel"):
-        return Job(1, 0, "dataset_strategy is 'full_batch'")  # each rank takes its own slice of the same batch
+        return DistributedJob(
+            1, 0, "dataset_strategy is 'full_batch'"
+        )  # each rank takes its own slice of the same batch
     if strategy != "data_parallel" or get_auto_parallel_context("pipeline_stages") > 1:
-        return Job(job.size, job.rank, f"{job.evidence} and is not only data-parallel", is_data_parallel=False)
+        return DistributedJob(
+            job.size, job.rank, f"{job.evidence} and is not only data-parallel", is_data_parallel=False
+        )
     return job

@@ -8,14 +8,16 @@ from typing import Any
 import torch.utils.data
 
 from recordfmt.errors import ArgumentError
-from recordfmt.loader.fetch import Fetched, Fetcher
+from recordfmt.loader.fetch import BatchReader, Fetched
 from recordfmt.loader.hooks import Runner, ThreadRunner
 from recordfmt.loader.schedule import Step
 
 
 def make_runner(threads: ThreadRunner, options: Mapping[str, Any]) -> Runner:
     """Return the runner that these arguments of torch's DataLoader ask for."""
-    processes = ProcessRunner(threads.fetcher, **options)  # even with no workers, so that torch checks the arguments
+    processes = ProcessRunner(
+        threads.batch_reader, **options
+    )  # even with no workers, so that torch checks the arguments
     if options["num_workers"]:
         return processes
     return PinningRunner(threads) if options["pin_memory"] else threads
@@ -27,18 +29,18 @@ class ProcessRunner:
     Workers keep no position of their own, so the loader's state is exact whatever they have prefetched.
     """
 
-    def __init__(self, fetcher: Fetcher, **options: Any) -> None:
-        self._fetcher, self._options, self._sampler = fetcher, options, _StepSampler()
+    def __init__(self, batch_reader: BatchReader, **options: Any) -> None:
+        self._batch_reader, self._options, self._sampler = batch_reader, options, _StepSampler()
         try:
             self._pool = torch.utils.data.DataLoader(
-                _BatchOfStep(fetcher), None, sampler=self._sampler, collate_fn=_unchanged, **options
+                _BatchOfStep(batch_reader), None, sampler=self._sampler, collate_fn=_unchanged, **options
             )
         except ValueError as error:
             raise ArgumentError(str(error)) from None
 
     def __reduce__(self) -> tuple[object, ...]:
         """Make a copy start its own workers."""
-        return functools.partial(ProcessRunner, **self._options), (self._fetcher,)
+        return functools.partial(ProcessRunner, **self._options), (self._batch_reader,)
 
     def run(self, epoch: int, steps: Iterator[Step]) -> Generator[Fetched, None, None]:
         keys = self._sampler.keys = ((epoch, step) for step in steps)
@@ -67,11 +69,11 @@ class PinningRunner:
 class _BatchOfStep(torch.utils.data.Dataset[Fetched]):
     """A torch dataset whose keys are an epoch and a step, and whose items are whole batches."""
 
-    def __init__(self, fetcher: Fetcher) -> None:
-        self._fetcher = fetcher
+    def __init__(self, batch_reader: BatchReader) -> None:
+        self._batch_reader = batch_reader
 
     def __getitem__(self, key: tuple[int, Step]) -> Fetched:
-        return self._fetcher(*key)
+        return self._batch_reader(*key)
 
 
 class _StepSampler:
