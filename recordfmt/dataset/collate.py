@@ -103,25 +103,18 @@ def _numbers(value: Any) -> Any:
 
 
 def with_rgb_fields(schema: Schema, batch: Batch, rgb_fields: Collection[str]) -> Batch:
-    """Return the batch with a Ragged for these image fields and a list for any other, whatever made its columns."""
+    """Return the batch with a Ragged for these image fields if their values are RGB, and a list for any other image."""
     for field in schema:
         column = batch[field.name]
-        if field.name in rgb_fields and not isinstance(column, Ragged):
-            batch[field.name] = image_column(field, [_rgb_array(field, image) for image in column])
-        elif field.type == "image" and field.name not in rgb_fields:
-            batch[field.name] = list(column)
+        if field.name not in rgb_fields:
+            batch[field.name] = list(column) if field.type == "image" else column
+        elif not isinstance(column, Ragged) and all(map(_is_rgb_or_none, column)):
+            batch[field.name] = image_column(field, column)
     return batch
 
 
-def _rgb_array(field: Field, image: Any) -> Any:
-    if image is None:
-        return None
-    if is_array(image) and (array := as_array(image)).dtype == np.uint8 and array.shape[2:] == (3,):
-        return array
-    raise SchemaError(
-        f"field {field.name!r} is uint8 [height, width, 3] in the list's first dataset, but here {describe(image)}",
-        field=field.name,
-    )
+def _is_rgb_or_none(image: object) -> bool:
+    return image is None or (isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,))
 
 
 def join(batches: list[Batch], order: Integers) -> Batch:
@@ -139,6 +132,6 @@ def join_columns(columns: list[Any], order: Integers) -> Any:
         return masked(values, np.concatenate([np.ma.getmaskarray(column) for column in columns])[order])
     rows = [row for column in columns for row in column]
     rows = [rows[at] for at in order.tolist()]
-    if isinstance(first, Ragged):
+    if all(isinstance(column, Ragged) for column in columns):
         return join_rows(rows, first.values.dtype, first.declared, first.nulls is not None)
     return rows

@@ -8,6 +8,8 @@ import copy
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from recordfmt.format.record import Record
 from recordfmt.schema import Schema
 from recordfmt.schema.content import content_unpacker
@@ -18,8 +20,6 @@ from recordfmt.schema.refusal import Refusal
 class _Entry(NamedTuple):
     """One image that a scan has decoded."""
 
-    field: str
-    position: int  # among the field's images in the ledger: a list or a window has several
     file: bytes
     image: object  # what the map was given, and may have changed since
     content: tuple[object, ...]  # a copy of what it held then
@@ -29,7 +29,8 @@ class ImageLedger:
     """The images that were decoded for one row of a view, each with its stored file."""
 
     def __init__(self) -> None:
-        self._entries: list[_Entry] = []
+        self._by_field: dict[str, list[_Entry]] = {}  # in order: a list or a window has several
+        self._by_address: dict[int, _Entry] = {}
 
     def unpack(self, schema: Schema, unpack: Callable[[Record, int], Record], packed: Record, row: int) -> Record:
         """Return `unpack(packed, row)`, and note the images that it decodes."""
@@ -37,44 +38,50 @@ class ImageLedger:
         stored = [packed[field.name] for field in fields]
         record = unpack(packed, row)
         for field, content in zip(fields, stored, strict=True):
-            split_list = content_unpacker(field, "bytes")
-            files, images = (
-                (split_list(content), record[field.name]) if split_list else ([content], [record[field.name]])
-            )
-            before = sum(entry.field == field.name for entry in self._entries)
-            for position, (file, image) in enumerate(zip(files, images, strict=True), before):
+            split_list, decoded = content_unpacker(field, "bytes"), record[field.name]
+            for file, image in zip(split_list(content), decoded, strict=True) if split_list else [(content, decoded)]:
                 if (pixels := _content_of(image)) is not None:
-                    self._entries.append(_Entry(field.name, position, file, image, pixels))
+                    entry = self._by_address[_address(image)] = _Entry(file, image, pixels)
+                    self._by_field.setdefault(field.name, []).append(entry)
         return record
 
     def unchanged_files(self, record: object) -> Record:
         """Return the record's fields that hold an unchanged image, with its file in its place."""
         found: Record = {}
-        if not self._entries or not isinstance(record, Mapping):
+        if not self._by_field or not isinstance(record, Mapping):
             return found
         for name, value in record.items():
-            if isinstance(value, list | tuple) or getattr(value, "ndim", None) == 4:  # a list, or a stack, of images
-                files = [self._file_of(name, position, item) for position, item in enumerate(value)]
-                if any(files):
-                    found[name] = [file or item for file, item in zip(files, value, strict=True)]
-            elif file := self._file_of(name, 0, value):
-                found[name] = file
+            if not _may_be_several_images(value):
+                if file := self._file_of(name, 0, value):
+                    found[name] = file
+            elif any(files := [self._file_of(name, position, item) for position, item in enumerate(value)]):
+                found[name] = [file or item for file, item in zip(files, value, strict=True)]
         return found
 
     def _file_of(self, field: str, position: int, value: object) -> bytes | None:
         """Return the file that was decoded to exactly this value, if there is one."""
-        content = _content_of(value)
-        equal = [entry for entry in self._entries if entry.content == content]
+        if (content := _content_of(value)) is None:
+            return None
         # Different files can decode alike, as a black photo and a blank depth map do. The surest match comes first.
+        own = self._by_field.get(field, [])
+        at_address = self._by_address.get(_address(value))
         for candidates in (
-            [entry for entry in equal if _is_same_memory(entry.image, value)],
-            [entry for entry in equal if (entry.field, entry.position) == (field, position)],
-            [entry for entry in equal if entry.field == field],
-            equal,
+            [] if at_address is None else [at_address],
+            own[position : position + 1],
+            own,
+            self._by_address.values(),
         ):
-            if len({entry.file for entry in candidates}) == 1:
-                return candidates[0].file
+            files = {entry.file for entry in candidates if entry.content == content}
+            if len(files) == 1:
+                return files.pop()
         return None
+
+
+def _may_be_several_images(value: Any) -> bool:
+    """Return whether a value is a list or a stack whose items may be images, and not such as token ids."""
+    if isinstance(value, list | tuple):
+        return bool(value) and not isinstance(value[0], int | float | str | np.generic)
+    return getattr(value, "ndim", None) == 4
 
 
 def _content_of(value: Any) -> tuple[object, ...] | None:
@@ -93,7 +100,6 @@ def _content_of(value: Any) -> tuple[object, ...] | None:
     return array.dtype, array.shape, array.tobytes()
 
 
-def _is_same_memory(image: Any, value: Any) -> bool:
-    if is_pil_image(image):
-        return image is value
-    return bool(as_array(value).ctypes.data == image.ctypes.data)
+def _address(image: object) -> int:
+    """Return where an image lies in memory, which is the same for a tensor that shares an array's."""
+    return id(image) if is_pil_image(image) else int(as_array(image).ctypes.data)

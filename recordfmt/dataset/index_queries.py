@@ -5,21 +5,27 @@ Each catalog is asked by itself, so the datasets of a list need to agree only in
 
 import collections
 import math
-from collections.abc import Collection, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.dataset import collate
 from recordfmt.dataset.open_catalog import OpenCatalog
-from recordfmt.dataset.plan.node import Aspect, Node
+from recordfmt.dataset.plan.node import Node
 from recordfmt.errors import SchemaError
 from recordfmt.index import columns
 from recordfmt.index.columns import Labels
 from recordfmt.kernel.contract import Integers
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Field
+
+if TYPE_CHECKING:
+    from recordfmt.dataset.probe import Aspect
+
+_PROBED_MATCHES = 4
+_PROBED_VALUES = 1024
 
 
 def matching_rows(node: Node, sql: str | None, parameters: object, equals: Mapping[str, object]) -> Integers:
@@ -30,9 +36,12 @@ def matching_rows(node: Node, sql: str | None, parameters: object, equals: Mappi
         parameters = list(parameters)
     catalogs = dict.fromkeys(node.properties.catalogs)
     selections = {one: select_rows(one.indexes, sql, parameters, equals) for one in catalogs}
+    rows = node.matching_rows(lambda catalog: selections[catalog].rows).to_array()
     if node.properties.is_mapped:
-        _warn_if_replaced(node, sorted({name for one in selections.values() for name in one.fields}), "value")
-    return node.matching_rows(lambda catalog: selections[catalog].rows).to_array()
+        indexed = node.properties.snapshots[0].manifest.index  # of any other field, a condition can read only lengths
+        for name in sorted({name for one in selections.values() for name in one.fields}):
+            _warn_if_replaced(node, name, "value" if name in indexed else "length", rows[:_PROBED_MATCHES])
+    return rows
 
 
 def stored_field(node: Node, name: str) -> Field:
@@ -50,8 +59,11 @@ def stored_field(node: Node, name: str) -> Field:
 def labels(node: Node, name: str) -> Labels:
     """Return each row's value of an indexed field or, for a list, each of its distinct items."""
     parts = [(places, columns.labels(one.indexes, name, rows)) for one, places, rows in _by_catalog(node, name)]
-    _warn_if_replaced(node, [name], "value")
-    return parts[0][1] if len(parts) == 1 else _merged_labels(parts)
+    found = parts[0][1] if len(parts) == 1 else _merged_labels(parts)
+    if node.properties.is_mapped:  # one row of each value shows a map that merges just two classes
+        first_of_each = np.unique(found.codes, return_index=True)[1][:_PROBED_VALUES]
+        _warn_if_replaced(node, name, "value", found.owners[first_of_each])
+    return found
 
 
 def groups(node: Node, name: str) -> Labels:
@@ -63,9 +75,11 @@ def groups(node: Node, name: str) -> Labels:
 
 def counts(node: Node, name: str) -> dict[Any, int]:
     """Return the result of `Dataset.counts`."""
-    if node.properties.is_whole and len(node.properties.catalogs) == 1:  # SQLite counts, with no array of all rows
-        found = columns.counts_of_all_rows(node.properties.catalogs[0].indexes, name)
-        _warn_if_replaced(node, [name], "value")
+    properties = node.properties
+    if properties.is_whole and len(properties.catalogs) == 1:  # SQLite counts, with no array of all rows
+        found = columns.counts_of_all_rows(properties.catalogs[0].indexes, name)
+        if properties.is_mapped:
+            _warn_if_replaced(node, name, "value", np.arange(0))
         return found
     own = labels(node, name)
     return dict(zip(own.values, np.bincount(own.codes).tolist(), strict=True))
@@ -74,11 +88,13 @@ def counts(node: Node, name: str) -> dict[Any, int]:
 def lengths(node: Node, name: str) -> NDArray[np.int64]:
     """Return the result of `Dataset.lengths`."""
     parts = [(places, columns.lengths(one.indexes, name, rows)) for one, places, rows in _by_catalog(node, name)]
-    _warn_if_replaced(node, [name], "length")
     found: NDArray[np.int64] = parts[0][1]
     if len(parts) > 1:
         order = np.argsort(np.concatenate([places for places, _ in parts]))
         found = collate.join_columns([column for _, column in parts], order)
+    if node.properties.is_mapped and len(found):  # the extremes show a map that crops or pads
+        totals = np.asarray(found).reshape(len(found), -1).sum(axis=1)
+        _warn_if_replaced(node, name, "length", np.array([totals.argmax(), totals.argmin()]))
     return found
 
 
@@ -113,10 +129,12 @@ def _merged_labels(parts: list[tuple[Integers, Labels]]) -> Labels:
     return Labels(values, np.concatenate(codes)[order], np.concatenate(owners)[order])
 
 
-def _warn_if_replaced(node: Node, names: Collection[str], aspect: Aspect) -> None:
-    for name, function in node.replaced_fields(names, aspect):
+def _warn_if_replaced(node: Node, name: str, aspect: "Aspect", telling_rows: Integers) -> None:
+    """Warn if a mapped node changes a stored field. `telling_rows` are those that would best show it."""
+    from recordfmt.dataset.probe import is_changed
+
+    if is_changed(node, node.properties.catalogs[0].catalog.schema[name], aspect, telling_rows):
         warn_caller(
-            f"the map {function} changes the {aspect} of field {name!r}, but queries and samplers see only the stored "
-            f"{aspect}; to use the new one, write the mapped view and open that; if the stored one is meant, filter "
-            "before the map"
+            f"a map changes the {aspect} of field {name!r}, but queries and samplers see only the stored {aspect}; to "
+            "use the new one, write the mapped view and open that; if the stored one is meant, ask before the map"
         )

@@ -1,80 +1,124 @@
-"""Finding out whether a map changes a field, by trying it on a sample of the rows.
+"""Finding out whether a view's maps change a stored field, by reading a sample of its rows.
 
-The indexes know only stored values. So `where`, samplers and the like warn if a map in front of them has changed the
-field that they use. Nothing but running the function can tell, and a change to only a few rows can escape the sample.
+The indexes know only stored values. So `where`, samplers and the like warn if a map has changed the field that they
+use. Nothing but running the map can tell, and a change to only a few rows can escape the sample.
 """
 
-import collections
 import contextlib
-import copy
+import random
+import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal
 
 import numpy as np
 
-from recordfmt.dataset.plan.node import Aspect, Node
+from recordfmt.dataset.plan.concat import Concat
+from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
+from recordfmt.dataset.plan.scan import Scan
 from recordfmt.format.order import permutation
-from recordfmt.format.record import Record
+from recordfmt.kernel.contract import Integers
+from recordfmt.schema import Field, Schema, images
 from recordfmt.schema.numbers import as_array, is_array, is_pil_image
+from recordfmt.table.catalog import mean_row_bytes
+
+Aspect = Literal["value", "length"]  # what is taken from the index about a field
 
 _SAMPLE_ROWS = 128
 _RUN_ROWS = 16
-_MAX_SECONDS = 3  # only a very slow function is tried on fewer rows
+_MAX_BYTES = 16 << 20  # of stored rows, for each of the two samples
+_MAX_SECONDS = 1
+
+# What the sample of all rows has shown, for each view and field.
+_verdicts: weakref.WeakKeyDictionary[Node, dict[tuple[str, Aspect], bool]] = weakref.WeakKeyDictionary()
 
 
-def changed_fields(
-    child: Node,
-    apply: Callable[[ReadRequest, Iterator[Record]], Iterator[Record]],
-    names: Sequence[str],
-    aspect: Aspect,
-) -> set[str]:
-    """Return those of `names` that a map gives another value or length, or adds. `apply` is `Map.apply`."""
-    length, deadline = child.properties.length, time.monotonic() + _MAX_SECONDS
-    sample = permutation(length, 0, 0, "probe").many(np.arange(min(length, _SAMPLE_ROWS)))
-    is_same = _is_same_value if aspect == "value" else _is_same_length
-    changed: set[str] = set()
-    before: Record = {}
+def is_changed(node: Node, field: Field, aspect: Aspect, telling_rows: Integers) -> bool:
+    """Return whether the node gives a stored field with another value or length than the stored one.
 
-    def remember(record: Record) -> Record:
-        before.clear()
-        before.update({name: copy.deepcopy(record[name]) for name in names if name in record})
-        return record
-
-    for request in ReadRequest(sample).in_runs(_RUN_ROWS):
-        # A row that is damaged, or that the function refuses, raises its error when it is really read.
-        with contextlib.suppress(Exception):
-            for after in apply(request, map(remember, child.stream(request))):
-                given = [name for name in names if name in after] if isinstance(after, Mapping) else []
-                changed.update(name for name in given if name not in before or not is_same(before[name], after[name]))
-                if len(changed) == len(names) or time.monotonic() > deadline:
-                    return changed
-    return changed
+    It tries a sample of all rows, once for each node, and `telling_rows`: those that would best show a change.
+    """
+    verdicts, length = _verdicts.setdefault(node, {}), node.properties.length
+    if (field.name, aspect) not in verdicts:
+        sample = permutation(length, 0, 0, "probe").many(np.arange(min(length, _SAMPLE_ROWS)))
+        verdicts[field.name, aspect] = _differs_at(node, field, aspect, sample)
+    return verdicts[field.name, aspect] or _differs_at(node, field, aspect, telling_rows)
 
 
-def _is_same_value(before: Any, after: Any) -> bool:
+def _differs_at(node: Node, field: Field, aspect: Aspect, rows: Integers) -> bool:
+    if not len(rows):
+        return False
+    catalogs, deadline = node.properties.catalogs, time.monotonic() + _MAX_SECONDS
+    rows = rows[: max(_MAX_BYTES // mean_row_bytes([one.catalog for one in catalogs]), 1)]
+    stored_data = Concat([Scan(one, Schema([one.catalog.schema[field.name]]), "bytes") for one in catalogs])
+    is_same: Callable[[Field, Any, Any], bool] = _is_same_value if aspect == "value" else _is_same_length
+    with _random_state_kept():
+        for request in ReadRequest(rows).in_runs(_RUN_ROWS):
+            # A row that is damaged, or that a map refuses, raises its error when it is really read.
+            with contextlib.suppress(Exception):
+                stored_records = stored_data.stream(ReadRequest(node.stored_rows(request.rows)))
+                for stored, record in zip(stored_records, node.stream(request), strict=True):
+                    if isinstance(record, Mapping) and field.name in record:
+                        before, after = stored[field.name], record[field.name]
+                        # A window's stored row is its first one.
+                        is_window = bool(node.properties.windows)
+                        if not (is_same(field, before, after) or (is_window and is_same(field, before, after[0]))):
+                            return True
+                    if time.monotonic() > deadline:
+                        return False
+    return False
+
+
+@contextlib.contextmanager
+def _random_state_kept() -> Iterator[None]:
+    """Put back the global generators that a map may draw from, so that probing changes no seeded program's results."""
+    with contextlib.ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        if "numpy.random" in sys.modules:
+            stack.callback(np.random.set_state, np.random.get_state(legacy=False))
+        if (torch := sys.modules.get("torch")) is not None:
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+        yield
+
+
+def _is_same_value(field: Field, before: Any, after: Any) -> bool:
     """Return whether two values are equal, whatever holds them: the label 3 may have become a tensor."""
-    if before is None or after is None:
-        return before is after
-    if is_array(before) or is_array(after):
-        before, after = (as_array(value).tolist() if is_array(value) else value for value in (before, after))
-    if isinstance(before, list | tuple) and isinstance(after, list | tuple):
-        return len(before) == len(after) and (before == after or all(map(_is_same_value, before, after)))
+    before, after = (_as_python(value) for value in (before, after))
+    if isinstance(before, list) and isinstance(after, list):
+        pairs = zip(before, after, strict=False)
+        return len(before) == len(after) and (before == after or all(_is_same_value(field, *pair) for pair in pairs))
     return bool(before == after or (before != before and after != after))
 
 
-def _is_same_length(before: Any, after: Any) -> bool:
-    """Return whether the sizes are still there. Moving or adding an axis, as for an image's channels, changes none."""
-    sizes_before, sizes_after = _sizes(before), _sizes(after)
-    if not sizes_before or not sizes_after:
-        return sizes_before == sizes_after
-    return sizes_before <= sizes_after or sizes_after <= sizes_before
-
-
-def _sizes(value: Any) -> collections.Counter[int]:
-    if is_pil_image(value):
-        return collections.Counter(value.size)
+def _as_python(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
     if is_array(value):
-        return collections.Counter(as_array(value).shape)
-    return collections.Counter([len(value)] if hasattr(value, "__len__") else [])
+        return as_array(value).tolist()
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _is_same_length(field: Field, before: Any, after: Any) -> bool:
+    """Return whether the sizes that vary are still there, in order. Axes may be added, such as an image's channels."""
+    if before is None or after is None:
+        return before is after
+    sizes = _shape(field, before)
+    if field.is_numeric:
+        sizes = [size for size, declared in zip(sizes, field.shape or (), strict=True) if declared < 0]
+    remaining = iter(_shape(field, after))
+    return all(size in remaining for size in sizes)
+
+
+def _shape(field: Field, value: Any) -> list[int]:
+    """Return an array's shape, an image's height and width, or the length of anything else that has one."""
+    if isinstance(value, bytes) and field.type == "image" and not field.shape:
+        value = images.open_lazily(value)
+    if is_pil_image(value):
+        return [value.height, value.width]
+    if is_array(value):
+        return list(value.shape)
+    if field.is_numeric and isinstance(value, list | tuple) and value:
+        return [len(value), *_shape(field, value[0])]
+    return [len(value)] if hasattr(value, "__len__") else []

@@ -46,28 +46,40 @@ def sample_view(inference: Inference, view: Dataset) -> tuple[Iterator[Any], dic
     """Show `inference` the first records of a view that has no schema.
 
     Return all records, and the types that override the inferred ones: `image` for each field in which the sample has
-    an unchanged image, since its pixels alone would pass for an array.
+    only unchanged images, since their pixels alone would pass for arrays.
     """
     if not copying.decodes_images(plan_of(view)):
         return iter(show_sample(inference, view)), {}
     files_of_read_records: collections.deque[Record] = collections.deque()
+    with_other_values: set[str] = set()
 
     def read() -> Iterator[Any]:
         for record, files in _with_unchanged_files(view, None, 0):
             files_of_read_records.append(files)
+            for name in set(record.keys()) - with_other_values:
+                if not _has_only_files(files.get(name, record[name])):
+                    with_other_values.add(name)
             yield record
 
-    records = show_sample(inference, read())
-    inferred = inference.schema()
-    is_list = {name: isinstance(file, list) for files in files_of_read_records for name, file in files.items()}
-    target = Schema(
-        Field(field.name, "image", (-1,) if is_list[field.name] else None, field.nullable)
-        if field.name in is_list
-        else field
-        for field in inferred
-    )
-    image_types = {name: str(target[name]) for name in target.positions if name in is_list}
-    return (copying.with_files(record, files_of_read_records.popleft(), target) for record in records), image_types
+    all_records = show_sample(inference, read())
+    shapes = {
+        name: (-1,) if isinstance(file, list) else None
+        for files in files_of_read_records
+        for name, file in files.items()
+    }
+    image_fields = {
+        field.name: Field(field.name, "image", shapes[field.name], field.nullable)
+        for field in inference.schema()
+        if field.name in shapes and field.name not in with_other_values
+    }
+    target = Schema(image_fields.get(field.name, field) for field in inference.schema())
+    records = (copying.with_files(record, files_of_read_records.popleft(), target) for record in all_records)
+    return records, {name: str(field) for name, field in image_fields.items()}
+
+
+def _has_only_files(value: object) -> bool:
+    items = value if isinstance(value, list) else [value]
+    return all(item is None or isinstance(item, bytes) for item in items)
 
 
 def _with_unchanged_files(view: Dataset, names: list[str] | None, first_row: int) -> Iterator[tuple[Any, Record]]:

@@ -4,6 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import support
 from support.strategies import png
 
 import recordfmt as rf
@@ -46,6 +47,16 @@ def test_a_crop_of_large_values(large, mmap, make):
     assert view.take(range(ROWS))["v"].tolist() == [[7] * 4] * ROWS
 
 
+@pytest.mark.parametrize(
+    "wrap", [lambda v: v, lambda v: (v, 1), lambda v: {"views": [v, v]}], ids=["bare", "tuple", "list"]
+)
+def test_a_slice_anywhere_in_a_result(path, wrap):
+    rf.write(path, [{"v": np.arange(1 << 16)}])
+    view = rf.open(path).subset([0] * 64).map(lambda record: wrap(record["v"][:4]))
+    assert peak_bytes(lambda: view.__getitems__(range(64))) < 4 << 20
+    support.assert_same(view.__getitems__([0])[0], wrap(np.arange(4)))
+
+
 def test_a_batch_of_the_few_large_rows_among_many_small_ones(path):
     rf.write(path, [{"v": bytes(4 << 20)}, *[{"v": b"small"}] * 2000])
     view = rf.open(path).subset([0, 1] * 32).map(lambda record: {"n": len(record["v"])})
@@ -57,6 +68,8 @@ def test_images_are_decoded_one_at_a_time(path):
     rf.write(path, [{"v": png(1000, 1000)}], {"v": "image"})
     view = rf.open(path).subset([0] * 16).map(lambda record: {"v": record["v"][0, 0]})
     assert peak_bytes(lambda: next(iter(rf.Loader(view, 16)))) < 20 << 20
+    windows = rf.open(path).windows(1).subset([0] * 16).map(lambda record: {"v": record["v"][0][0, 0]})
+    assert peak_bytes(lambda: windows.take(range(16))) < 20 << 20
 
 
 def test_windows_are_read_a_few_at_a_time(path):

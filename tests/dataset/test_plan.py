@@ -22,8 +22,7 @@ class Repeat(Node):
 
     def __init__(self, child, times):
         self.children, self.times = (child,), times
-        length = child.properties.length * times
-        self.properties = child.properties._replace(length=length, is_whole=False, member_lengths=None)
+        self.properties = child.properties.rearranged(child.properties.length * times)
 
     def inputs(self, rows):
         yield self.children[0], rows // self.times
@@ -69,8 +68,26 @@ def test_a_view_that_combines_rows_cannot_pass_for_one_that_picks_them(data):
         def inputs(self, rows):
             yield self.children[0], np.repeat(rows, 2)
 
-    with pytest.raises(TypeError, match="must override stored_rows and matching_rows"):
+    with pytest.raises(TypeError, match="combines rows, so it must override"):
         rf.Dataset(Pairs(plan_of(data), 1)).where(id=3)
+
+
+def test_nor_can_a_view_with_several_children(data):
+    node = Repeat(plan_of(data), 1)
+    node.children *= 2
+    for ask in (lambda view: view.where(id=-1), lambda view: view.counts("id")):
+        with pytest.raises(TypeError, match="has several children, so it must override"):
+            ask(rf.Dataset(node))
+
+
+def test_a_new_view_passes_on_a_shuffle_s_random_key(data):
+    def draws(epoch, wrap):
+        return list(wrap(data.shuffle(0, epoch)).random_map(lambda record, rng: rng.random()))
+
+    def repeat_once(view):
+        return rf.Dataset(Repeat(plan_of(view), 1))
+
+    assert draws(0, repeat_once) != draws(1, repeat_once) == draws(1, lambda view: view)
 
 
 def test_views_say_where_their_rows_come_from(data, tmp_path):
@@ -130,8 +147,10 @@ def test_a_list_s_images_have_one_form_in_every_batch(path):
         assert type(joined(mapped, stored).take(rows)["image"]) is list
     assert_same(joined(stored, mapped).take([3, 0])["image"], stored.take([1, 0])["image"])
     assert joined(stored, stored).__getitems__([0]).rgb_fields == ("image",)
-    with pytest.raises(rf.SchemaError, match="'image' is uint8 .* first dataset"):
-        joined(stored, rf.open(path, images="bytes")).take([2])
+    for rows in ([0], [2], [3, 0]):
+        assert type(joined(stored, rf.open(path, images="bytes")).take(rows)["image"]) is list
+    gray = stored.map(lambda record: {"image": record["image"][..., 0]}, stored.schema)
+    assert [image.shape for image in joined(stored, gray).take([0, 2])["image"]] == [(3, 2, 3), (3, 2)]
 
 
 def test_a_list_needs_only_the_field_that_is_asked_about_to_agree(tmp_path):

@@ -10,7 +10,7 @@ from support.epochs import dataset, ids
 import recordfmt as rf
 from recordfmt.loader.adapter import AdaptedLoader, LoaderHandle
 from recordfmt.loader.hooks import Hooks
-from recordfmt.loader.jobs import Job
+from recordfmt.loader.jobs import DistributedJob
 from recordfmt.samplers import Mix
 
 
@@ -52,9 +52,9 @@ def test_the_job_is_asked_for_at_every_epoch_unless_num_shards_is_given():
     hooks = Hooks(job=lambda: jobs[-1])
     following, fixed = (AdaptedLoader(hooks, dataset(8), 2, remainder="drop", num_shards=count) for count in (None, 1))
     assert ids(following) == list(range(8))
-    jobs.append(Job(4, 1, "there are 4 ranks"))
+    jobs.append(DistributedJob(4, 1, "there are 4 ranks"))
     assert (ids(following), ids(fixed)) == ([1, 5], list(range(8)))
-    jobs.append(Job(4, 1, "there are 4 ranks", is_data_parallel=False))
+    jobs.append(DistributedJob(4, 1, "there are 4 ranks", is_data_parallel=False))
     with pytest.raises(rf.Error, match="there are 4 ranks, so pass num_shards"):
         iter(following)
 

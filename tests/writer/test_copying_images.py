@@ -75,6 +75,14 @@ def test_with_an_inferred_schema(source, path):
     assert list(rf.open(path, list(SCHEMA), images="bytes")) == RELABELLED
 
 
+def test_a_field_that_is_changed_in_some_rows_is_inferred_as_arrays(source, path):
+    view = rf.open(source, ["mask", "label"], images="raw")
+    view = view.map(lambda record: {"mask": record["mask"][::-1] if record["label"] % 2 else record["mask"]})
+    rf.write(path, view)
+    assert rf.open(path).schema == {"mask": "uint8[6,6]"}
+    assert (rf.open(path).take(range(6))["mask"] == view.take(range(6))["mask"]).all()
+
+
 @pytest.mark.parametrize("images", ["rgb", "raw", "pil"])
 def test_an_image_changed_in_place_is_encoded_anew(source, path, images):
     def paint(record):

@@ -11,6 +11,7 @@ from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.properties import Properties
 from recordfmt.dataset.plan.request import ReadRequest
+from recordfmt.dataset.random_key import RandomKey
 from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Integers
@@ -51,7 +52,7 @@ class Concat(Node):
             schema=own[0].schema if has_schema else None,
             catalogs=tuple(catalog for one in own for catalog in one.catalogs),
             images=own[0].images if all(one.images == own[0].images for one in own) else None,
-            rgb_fields=own[0].rgb_fields if has_schema else (),
+            rgb_fields=own[0].rgb_fields if has_schema and all(one.images in ("rgb", None) for one in own) else (),
             is_whole=all(one.is_whole for one in own),
             member_lengths=tuple(one.length for one in own),
             is_mapped=any(one.is_mapped for one in own),
@@ -105,6 +106,9 @@ class Concat(Node):
 
         members = zip(self.children, self._starts.tolist(), strict=False)
         return RowSet.of(member.matching_rows(select).to_array() + start for member, start in members)
+
+    def random_key(self, rows: Integers) -> RandomKey:
+        return RandomKey(0, 0, rows)
 
     def identity(self, with_maps: bool = False) -> str:
         return f"[{', '.join(member.identity(with_maps) for member in self.children)}]"

@@ -1,17 +1,15 @@
 """The node behind `map` and `random_map`: a user's function of each record."""
 
 import functools
-import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from recordfmt.dataset import collate
 from recordfmt.dataset.open_catalog import OpenCatalog
-from recordfmt.dataset.plan.node import Aspect, Node
+from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
-from recordfmt.dataset.random_key import RandomKey
 from recordfmt.dataset.user_code import call_user, name_of
 from recordfmt.errors import ArgumentTypeError, SchemaError
 from recordfmt.format.record import Batch, Record
@@ -23,7 +21,9 @@ from recordfmt.schema.refusal import describe
 if TYPE_CHECKING:
     from recordfmt.index.rowset import RowSet
 
-_LARGE_ARRAY_BYTES = 1 << 20
+_LARGE_ARRAY_BYTES = 16 << 10
+_CONTAINERS = frozenset({dict, list, tuple})
+_MAY_HOLD_ARRAYS = _CONTAINERS | {np.ndarray}
 
 
 def map_records(node: Node, function: Callable[..., object], schema: Mapping[str, str] | None, is_random: bool) -> Node:
@@ -50,7 +50,6 @@ class Map(Node):
     ) -> None:
         self.child, self.children, self.function = child, (child,), function
         self._declared, self._is_random, self._selected = declared, is_random, selected
-        self._is_replaced: dict[tuple[str, Aspect], bool] = {}  # what probes have found, for each field
         self.properties = child.properties._replace(
             schema=declared if declared is None or selected is None else Schema(declared.pick(selected)),
             images=None,
@@ -62,41 +61,37 @@ class Map(Node):
     def record(self, row: int) -> Record:
         if self._is_random:
             return super().record(row)
-        return self._apply(None, self.child.record(row), row, 0)
+        return self._apply((self.child.record(row),), row)
 
     def records(self, request: ReadRequest) -> list[Record]:
-        return list(map(_without_large_bases, self.stream(request)))
+        results = self.stream(request)
+        if len(request.rows) < 2:
+            return list(results)
+        # Looking through each result for slices would show in the time of small rows. There, the first stands for all.
+        first = next(results)
+        records = [_without_large_bases(first)]
+        may_hold_slices = records[0] is not first or self._has_large_inputs
+        del first
+        records += map(_without_large_bases, results) if may_hold_slices else results
+        return records
 
     def batch(self, request: ReadRequest) -> Batch:
         records, schema = self.records(request), self.properties.schema
         return collate.by_values(records, request.rows) if schema is None else collate.by_schema(schema, records)
 
     def stream(self, request: ReadRequest) -> Iterator[Record]:
-        return self.apply(request, self.child.stream(request))
-
-    def apply(self, request: ReadRequest, inputs: Iterator[Record]) -> Iterator[Record]:
-        """Yield the function's result for each of `inputs`, which are the child's records for `request`."""
-        key = (request.random_key or self.child.random_key(request.rows)) if self._is_random else None
-        # Unlike a loop's variable, `map` does not keep the last input alive while the next one is read.
-        return map(functools.partial(self._apply, key), inputs, request.rows.tolist(), itertools.count())
+        # No variable holds an input, so that each is freed before the next is read.
+        inputs, rows = self.child.stream(request), request.rows.tolist()
+        if not self._is_random:
+            return (self._apply((next(inputs),), row) for row in rows)
+        key, number = request.random_key or self.child.random_key(request.rows), self.properties.random_maps
+        return (self._apply((next(inputs), key.generator(at, number)), row) for at, row in enumerate(rows))
 
     def inputs(self, rows: Integers) -> Iterator[tuple[Node, Integers]]:
         yield self.child, rows
 
     def matching_rows(self, select: Callable[[OpenCatalog], "RowSet"]) -> "RowSet":
         return self.child.matching_rows(select)
-
-    def random_key(self, rows: Integers) -> RandomKey:
-        return self.child.random_key(rows)
-
-    def replaced_fields(self, names: Collection[str], aspect: Aspect) -> Iterator[tuple[str, str]]:
-        from recordfmt.dataset.probe import changed_fields
-
-        yield from super().replaced_fields(names, aspect)
-        if unknown := [name for name in names if (name, aspect) not in self._is_replaced]:
-            changed = changed_fields(self.child, self.apply, unknown, aspect)
-            self._is_replaced.update({(name, aspect): name in changed for name in unknown})
-        yield from ((name, name_of(self.function)) for name in names if self._is_replaced[name, aspect])
 
     def identity(self, with_maps: bool = False) -> str:
         if not with_maps:
@@ -114,9 +109,12 @@ class Map(Node):
             self.properties.schema.pick(names)  # which refuses a field that an earlier `select` left out
         return Map(self.child, self.function, self._declared, self._is_random, names)
 
-    def _apply(self, key: RandomKey | None, record: Record, row: int, at: int) -> Record:
-        """Return the checked result for one record, which is number `at` among those that `key` is for."""
-        arguments = (record,) if key is None else (record, key.generator(at, self.properties.random_maps))
+    @functools.cached_property
+    def _has_large_inputs(self) -> bool:
+        return self.child.row_bytes() > _LARGE_ARRAY_BYTES
+
+    def _apply(self, arguments: tuple[object, ...], row: int) -> Record:
+        """Return the function's checked result for one row."""
         result: Any = call_user(self.function, arguments, lambda: self._place(row))
         try:
             if result is None:
@@ -129,7 +127,7 @@ class Map(Node):
         except SchemaError as error:
             message = f"the result of {name_of(self.function)} for {self._place(row)}: {error}"
             raise SchemaError(message, row=row, field=error.field) from None
-        record = result if self._selected is None else {name: result[name] for name in self._selected}
+        record: Record = result if self._selected is None else {name: result[name] for name in self._selected}
         return record
 
     def _place(self, row: int) -> str:
@@ -137,12 +135,24 @@ class Map(Node):
         return f"row {row}" if stored == row else f"row {row} (stored row {stored})"
 
 
-def _without_large_bases(record: Record) -> Record:
-    """Return the record with a copy of any array that is a small slice of a large one, which it would keep alive."""
-    if type(record) is dict:
-        for name, value in record.items():
-            if type(value) is np.ndarray and value.base is not None:
-                base_bytes = len(base) if isinstance(base := value.base, bytes) else getattr(base, "nbytes", 0)
-                if base_bytes > max(_LARGE_ARRAY_BYTES, 2 * value.nbytes):
-                    record = {**record, name: value.copy()}
-    return record
+def _without_large_bases(value: Any, depth: int = 0) -> Any:
+    """Return a map's result with a copy of each array that is a small slice of a large one, which it would keep alive.
+
+    A container with such an array is copied too, since the function may still own it.
+    """
+    kind = type(value)
+    if kind is np.ndarray:
+        base = value.base
+        base_bytes = len(base) if isinstance(base, bytes) else getattr(base, "nbytes", 0)
+        return value.copy() if base_bytes > _LARGE_ARRAY_BYTES and base_bytes > 2 * value.nbytes else value
+    if kind not in _CONTAINERS or depth > 2:
+        return value
+    if kind is list and depth and value and type(value[0]) not in _MAY_HOLD_ARRAYS:
+        return value  # such as token ids, which would take long to go through
+    copies = {}
+    for key, item in value.items() if kind is dict else enumerate(value):
+        if type(item) in _MAY_HOLD_ARRAYS and (copy := _without_large_bases(item, depth + 1)) is not item:
+            copies[key] = copy
+    if not copies:
+        return value
+    return value | copies if kind is dict else kind(copies.get(at, item) for at, item in enumerate(value))

@@ -3,14 +3,18 @@
 Behind each `Dataset` is a tree of nodes, its *plan*. The leaves are scans, which read stored rows. Every other node
 turns a request for its own rows into requests to its children, and makes its answer of theirs.
 
-To add a view, write one module here with a subclass of `Node`, and a method of `Dataset` that builds it. The abstract
-methods are enough for a node that makes each row of one row of one child. Loaders, prefetching, `where`, samplers,
-saved states and Ray then work with it. Any other node also overrides `stored_rows` and `matching_rows`.
+A view that only picks or reorders rows needs no node: write a `Selector` (dataset/selectors.py) and pass it to `pick`.
+
+For any other, write one module here with a subclass of `Node`, and a method of `Dataset` that builds it. The subclass
+sets `children` and `properties`, and defines the abstract methods. That is enough for a node with one child that makes
+each row of one of the child's rows: loaders, prefetching, `where`, samplers, saved states and Ray then work with it. A
+node that combines rows, as window.py does, or has several children, as concat.py does, also overrides `stored_rows`,
+`matching_rows` and `random_key`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, Literal, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,16 +30,15 @@ if TYPE_CHECKING:
     from recordfmt.dataset.plan.scan import Scan
     from recordfmt.index.rowset import RowSet
 
-T = TypeVar("T")
-Aspect = Literal["value", "length"]  # what is taken from the index about a field
 
 STREAM_BYTES = 8 << 20  # about how much `Node.stream` reads at once, unless one row is larger
+_OVERRIDE = "so it must override stored_rows, matching_rows and random_key"
 
 
 class Node(ABC):
     """One step of a plan. It never changes, so threads and views may share it."""
 
-    properties: Properties
+    properties: Properties  # as a rule the child's, or `rearranged` of those, with any other changes
     children: tuple["Node", ...]
 
     # Reading
@@ -55,7 +58,9 @@ class Node(ABC):
     def stream(self, request: ReadRequest) -> Iterator[Record]:
         """Yield what `records` returns, and hold only a few megabytes of it at a time. This is how a map reads."""
         for run in request.in_runs(max(STREAM_BYTES // self.row_bytes(), 1)):
-            yield from drain(self.records(run))
+            records = self.records(run)[::-1]
+            while records:
+                yield records.pop()  # so that each is freed as soon as the caller is done with it
 
     def row_bytes(self) -> int:
         """Return a rough size of one row in memory, which is at least 1."""
@@ -73,7 +78,10 @@ class Node(ABC):
             yield from child.origins(child_rows)
 
     def stored_rows(self, rows: Integers, field: str | None = None) -> Integers:
-        """Return the one stored row that stands for each row, and that holds its value of `field` if one is named."""
+        """Return the one stored row that stands for each row, and that holds its value of `field` if one is named.
+
+        With several scans, their stored rows are numbered end to end, in the order of `properties.catalogs`.
+        """
         child, child_rows = self._one_to_one(rows)
         return child.stored_rows(child_rows, field)
 
@@ -81,20 +89,15 @@ class Node(ABC):
         """Return the rows that are made only of selected stored rows. `select` gives those for each catalog."""
         from recordfmt.index.rowset import RowSet
 
-        matching = self.children[0].matching_rows(select)
+        matching = self._only_child().matching_rows(select)
         if len(matching) == 0:
             return matching
         return RowSet.of(rows[matching.contains(self._one_to_one(rows)[1])] for rows in chunks(self.properties.length))
 
     def random_key(self, rows: Integers) -> RandomKey:
-        """Return the key for a random map over these rows, when its request has none."""
-        return RandomKey(0, 0, rows)
-
-    def replaced_fields(self, names: Collection[str], aspect: Aspect) -> Iterator[tuple[str, str]]:
-        """Yield each of these stored fields that a map has changed, with the name of that map's function."""
-        for child in self.children:
-            if child.properties.is_mapped:
-                yield from child.replaced_fields(names, aspect)
+        """Return the key for a random map over these rows, when its request has none: that of a shuffle below."""
+        child, child_rows = self._one_to_one(rows)
+        return child.random_key(child_rows)
 
     @abstractmethod
     def identity(self, with_maps: bool = False) -> str:
@@ -116,21 +119,20 @@ class Node(ABC):
 
     def excerpt(self, rows: Integers) -> "Node":
         """Return a copy with a small pickle, in which only these rows can be read. They keep their numbers."""
-        if not self.properties.holds_row_lists:
+        if not self.properties.holds_row_lists or len(self.children) != 1:
             return self
-        asked = dict(self.inputs(rows))
-        return self.with_children([child.excerpt(asked[child]) if child in asked else child for child in self.children])
+        asked = np.concatenate([child_rows for _, child_rows in self.inputs(rows)])
+        return self.with_children([self.children[0].excerpt(asked)])
+
+    def _only_child(self) -> "Node":
+        if len(self.children) != 1:
+            raise TypeError(f"{type(self).__name__} has several children, {_OVERRIDE}")
+        return self.children[0]
 
     def _one_to_one(self, rows: Integers) -> tuple["Node", Integers]:
         """Return the only child, and the one row of it that each of `rows` is made of."""
-        (child, child_rows), *others = self.inputs(rows)
+        child = self._only_child()
+        (_, child_rows), *others = self.inputs(rows)
         if others or len(child_rows) != len(rows):
-            raise TypeError(f"{type(self).__name__} combines rows, so it must override stored_rows and matching_rows")
+            raise TypeError(f"{type(self).__name__} combines rows, {_OVERRIDE}")
         return child, child_rows
-
-
-def drain(items: list[T]) -> Iterator[T]:
-    """Yield a list's items in order while emptying it, so that each is freed as soon as the caller is done with it."""
-    items.reverse()
-    while items:
-        yield items.pop()

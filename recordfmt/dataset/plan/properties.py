@@ -30,12 +30,16 @@ class Properties(NamedTuple):
     rgb_fields: tuple[str, ...]  # the fields whose column in a batch is a Ragged of RGB images
     is_whole: bool  # whether row i comes from stored row i, for all stored rows
     member_lengths: tuple[int, ...] | None  # of the datasets laid end to end here, while all are still whole
-    is_mapped: bool  # whether a user's function has made the records
+    is_mapped: bool  # whether a user's function has made the records, through `map` or `random_map`
     random_maps: int  # how many of those functions take a random generator
     is_shuffled: bool
     partitions: str  # the `shard` views on the way here, such as "/0 of 8"; random keys include this text
     windows: tuple[WindowSettings, ...]
     holds_row_lists: bool  # whether the plan holds arrays of row numbers, which make its pickle large
+
+    def rearranged(self, length: int) -> "Properties":
+        """Return the properties of `length` rows that are made of these by moving, dropping, repeating or joining."""
+        return self._replace(length=length, is_whole=False, member_lengths=None)
 
     @property
     def snapshots(self) -> list[Snapshot]:

@@ -3,25 +3,27 @@
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from recordfmt import kernel
 from recordfmt.dataset.open_catalog import OpenCatalog
-from recordfmt.dataset.plan.node import STREAM_BYTES, Node, drain
+from recordfmt.dataset.plan.node import STREAM_BYTES, Node
 from recordfmt.dataset.plan.properties import Properties
 from recordfmt.dataset.plan.request import ReadRequest
+from recordfmt.dataset.random_key import RandomKey
 from recordfmt.errors import ArgumentError
 from recordfmt.format.record import Batch, Record, RecordReader, Unreadable
 from recordfmt.kernel.contract import Damage, Integers
-from recordfmt.schema import Field, Schema
+from recordfmt.schema import Schema
 from recordfmt.table.catalog import mean_row_bytes
 
 if TYPE_CHECKING:
     from recordfmt.index.rowset import RowSet
 
 T = TypeVar("T")
+_HEAD_BYTES = 64  # a rough size of a record's head
 
 
 class Scan(Node):
@@ -76,15 +78,20 @@ class Scan(Node):
         return self._shards.read(request.rows, reader.batch, self.names, reader.heads_only, request.prefetched)
 
     def stream(self, request: ReadRequest) -> Iterator[Record]:
+        """Yield the records, each decoded only when its turn comes."""
+        if len(request.rows) == 1 and request.prefetched is None and request.image_ledger is None:
+            return map(self.record, request.rows.tolist())
         packed = self._packed_records(request)
         if request.image_ledger is not None:
             unpack = functools.partial(request.image_ledger.unpack, self._schema, self._unpack)
             return map(unpack, packed, request.rows.tolist())
-        # Images grow many times over when they are decoded, so each record is unpacked only when its turn comes.
         return map(self._unpack, packed, request.rows.tolist()) if self.reader.unpackers else packed
 
     def row_bytes(self) -> int:
-        return self._row_bytes
+        if self._images != "bytes" and any(field.type == "image" for field in self._schema):
+            return STREAM_BYTES  # a small file may decode to any size
+        fixed = (field for field in self._schema if field.is_numeric and not field.varies)
+        return max(sum(field.dtype.itemsize * math.prod(field.shape or ()) for field in fixed), self._stored_row_bytes)
 
     def inputs(self, rows: Integers) -> Iterator[tuple[Node, Integers]]:
         return iter(())
@@ -94,6 +101,9 @@ class Scan(Node):
 
     def stored_rows(self, rows: Integers, field: str | None = None) -> Integers:
         return rows
+
+    def random_key(self, rows: Integers) -> RandomKey:
+        return RandomKey(0, 0, rows)
 
     def matching_rows(self, select: Callable[[OpenCatalog], "RowSet"]) -> "RowSet":
         return select(self.opened)
@@ -123,46 +133,27 @@ class Scan(Node):
             raise self._shards.row_error(row, unreadable) from unreadable.__cause__
 
     def _packed_records(self, request: ReadRequest) -> Iterator[Record]:
-        """Yield the records as the kernel gives them, read in runs of about STREAM_BYTES."""
-        for run in request.in_runs(max(STREAM_BYTES // self._row_bytes, 1)):
-            found = self._read(run, self._records_if_small)
-            if isinstance(found, list):
-                yield from drain(found)
-            else:
-                for rows in np.split(run.rows, found):
-                    yield from drain(self._read(run.for_rows(rows, None), self.reader.packed_records))
+        """Yield the records as the kernel gives them, for `_unpack` to finish.
 
-    def _records_if_small(self, spans: kernel.Spans) -> list[Record] | Integers:
-        """Return the packed records, unless their heads show them to be too large: then where to cut them into runs.
-
-        An average misjudges rows that compress well, and a batch of a dataset's few large rows.
+        Locating a row reads its stored bytes unless its shard is memory-mapped, so local rows are located in runs of
+        about STREAM_BYTES. Remote ones are fetched all at once, as each round of requests is a long wait.
         """
-        if self._varying_fields:
-            heads = self.reader.describe(spans)
-            sizes = sum(_content_bytes(field, heads[field.name]) for field in self._varying_fields)
-            assert isinstance(sizes, np.ndarray)
-            if len(sizes) > 1 and sizes.sum() > 2 * STREAM_BYTES:
-                return np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // STREAM_BYTES)) + 1
-        return self.reader.packed_records(spans)
+        decode, run_length = self.reader.decoder.record, max(STREAM_BYTES // self._stored_row_bytes, 1)
+        is_one_run = len(request.rows) <= run_length or self._shards.fetcher is not None
+        for run in (request,) if is_one_run else request.in_runs(run_length):
+            spans = self._read(run, _as_located)
+            for at in range(len(run.rows)):
+                try:
+                    yield decode(spans, at)
+                except Damage:  # the general path fetches a remote row again, or says where and why
+                    yield self._read(run.for_rows(run.rows[at : at + 1], None), self.reader.packed_record)
+            del spans  # before the next run is read
 
     @functools.cached_property
-    def _varying_fields(self) -> list[Field]:
-        return [field for field in self._schema if field.varies or not field.is_numeric]
-
-    @functools.cached_property
-    def _row_bytes(self) -> int:
-        fixed = sum(_fixed_bytes(field) for field in self._schema if field not in self._varying_fields)
-        return max(fixed, 1 if self.reader.heads_only else mean_row_bytes([self.opened.catalog]))
+    def _stored_row_bytes(self) -> int:
+        """The bytes that locating a row may read, on average."""
+        return _HEAD_BYTES if self.reader.heads_only else mean_row_bytes([self.opened.catalog])
 
 
-def _fixed_bytes(field: Field) -> int:
-    """Return the bytes of a numeric value, counting each dimension that varies as 1."""
-    return field.dtype.itemsize * math.prod(size for size in field.shape or () if size >= 0)
-
-
-def _content_bytes(field: Field, described: Any) -> Any:
-    """Return each value's size after decompression, from a table that `RecordReader.describe` gave."""
-    if not field.is_numeric:
-        return described[:, 2]
-    extents = described[:, 2] if described.shape[1] == 3 else described[:, 2:].prod(axis=1)
-    return extents * _fixed_bytes(field)
+def _as_located(spans: kernel.Spans) -> kernel.Spans:
+    return spans

@@ -11,6 +11,7 @@ from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.properties import WindowSettings
 from recordfmt.dataset.plan.request import ReadRequest
+from recordfmt.dataset.random_key import RandomKey
 from recordfmt.dataset.rows import chunks
 from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.record import Batch, Record
@@ -57,12 +58,9 @@ class Window(Node):
         self._settings, self._size = settings, settings.size
         self._run_starts, self._windows_before = run_starts, windows_before
         schema = child.properties.schema
-        self.properties = child.properties._replace(
-            length=int(windows_before[-1]),
+        self.properties = child.properties.rearranged(int(windows_before[-1]))._replace(
             schema=None if schema is None else Schema(map(self._stacked_field, schema)),
             rgb_fields=(),
-            is_whole=False,
-            member_lengths=None,
             windows=(settings,),
         )
 
@@ -95,6 +93,9 @@ class Window(Node):
         return RowSet.of(
             rows[matching.contains_runs(self._first_rows(rows), self._size)] for rows in chunks(self.properties.length)
         )
+
+    def random_key(self, rows: Integers) -> RandomKey:
+        return RandomKey(0, 0, rows)
 
     def identity(self, with_maps: bool = False) -> str:
         size, stride, by = self._settings

@@ -85,14 +85,14 @@ class RecordReader:
         """Return the first span as a record."""
         return self.unpack(self._decode(self.decoder.record, spans))
 
+    def packed_record(self, spans: kernel.Spans) -> Record:
+        """Return the first span as the kernel gives it, for `unpack` to finish."""
+        return self._decode(self.decoder.record, spans)
+
     def records(self, spans: kernel.Spans) -> list[Record]:
         """Return each span as a record."""
-        records = self.packed_records(spans)
+        records = self._decode(self.decoder.records, spans)
         return [self.unpack(record, at) for at, record in enumerate(records)] if self.unpackers else records
-
-    def packed_records(self, spans: kernel.Spans) -> list[Record]:
-        """Return the records as the kernel gives them, for `unpack` to finish one at a time."""
-        return self._decode(self.decoder.records, spans)
 
     def unpack(self, record: Record, at: int = 0) -> Record:
         """Unpack a record from `decoder` in place, and return it. `at` is its place, for an error to give."""

@@ -24,10 +24,12 @@ cdef class Decoder(HeadReader):
         shards.follow(&span, EVERYTHING)
         return self.read_record(&span)
 
-    def record(self, Spans spans not None):
-        if spans.count == 0:
-            raise IndexError(0)
-        return self.read_record(spans.spans)
+    def record(self, Spans spans not None, Py_ssize_t at=0):
+        if not 0 <= at < spans.count:
+            raise IndexError(at)
+        if at + AHEAD < spans.count:
+            prefetch_record(self, &spans.spans[at + AHEAD], RECORD_LEAD)
+        return self.read_record(&spans.spans[at])
 
     def records(self, Spans spans not None):
         cdef Py_ssize_t at

@@ -61,9 +61,11 @@ class Decoder:
         span = shards.span(row)
         return None if span is None else self._record(span)
 
-    def record(self, spans: Spans) -> dict[str, Any]:
-        """Return the first span as a record: a dict of Python scalars, arrays, bytes, str and None."""
-        return self._record(spans.spans[0])
+    def record(self, spans: Spans, at: int = 0) -> dict[str, Any]:
+        """Return one span as a record: a dict of Python scalars, arrays, bytes, str and None."""
+        if not 0 <= at < len(spans.spans):
+            raise IndexError(at)
+        return self._record(spans.spans[at])
 
     def records(self, spans: Spans) -> list[dict[str, Any]]:
         """Return each span as a record."""
