@@ -72,5 +72,11 @@ def test_a_build_that_insists_on_the_kernel_fails_with_no_compiler(checkout):
 
 def test_importing_loads_nothing_heavy():
     heavy = {"sqlite_utils", "PIL", "torch", "click", "rich", "ml_dtypes", "zstandard", "pandas", "sqlite3"}
+    heavy |= {"sqlglot", "pyroaring"}
     heavy |= {"recordfmt.writer", "recordfmt.loader", "recordfmt.format.journal", "recordfmt.storage.remote.calls"}
     assert not heavy & set(support.run("print(*sys.modules)").split())
+
+
+def test_a_shuffled_epoch_loads_nothing_that_only_queries_need(path):
+    code = "list(rf.Loader(rf.open(sys.argv[1]), 2, shuffle=True)); print(*sys.modules)"
+    assert not {"sqlite3", "sqlglot", "pyroaring"} & set(support.run(code, support.write(path, 4)).split())

@@ -1,6 +1,5 @@
 """What is needed to copy a view into a new dataset or an export: its records with their images' stored files."""
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +7,7 @@ from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.dataset.image_ledger import ImageLedger
 from recordfmt.dataset.iteration import row_requests
 from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.format.record import Record
 from recordfmt.schema import Schema
 
@@ -26,7 +26,7 @@ def records_with_ledgers(dataset: Dataset) -> Iterator[tuple[Any, ImageLedger]]:
     plan = plan_of(dataset)
     for request in row_requests(plan):
         ledger = ImageLedger()
-        yield plan.records(dataclasses.replace(request, image_ledger=ledger))[0], ledger
+        yield plan.records(ReadRequest(request.rows, None, request.prefetched, ledger))[0], ledger
 
 
 def with_files(record: Any, files: Record, target: Schema) -> Any:

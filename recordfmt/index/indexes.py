@@ -21,14 +21,13 @@ from recordfmt.index import connections
 from recordfmt.index.builder import build_index
 from recordfmt.index.downloads import download_index
 from recordfmt.kernel.contract import Integers
+from recordfmt.runtime import budget
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.runtime.executor import gather
 from recordfmt.schema import Field
 from recordfmt.storage import Folder, RemoteFolder
 from recordfmt.table.catalog import Catalog
 from recordfmt.table.snapshot import Fragment, Snapshot
-
-_DOWNLOADS_AT_ONCE = 16
 
 
 class _CheckedFile(NamedTuple):
@@ -168,7 +167,7 @@ class Indexes:
                 problem = fragment.index_problem() if is_lone else download_index(folder, fragment.entry, path)
                 downloads[number] = _Download(path, problem)
 
-        later = range(shard + 1, min(shard + _DOWNLOADS_AT_ONCE, len(self)))
+        later = range(shard + 1, min(shard + budget.INDEX_DOWNLOADS, len(self)))
         wanted = [shard, *(one for one in later if one not in self._checked and one not in self._downloads)]
         gather(download, [(one, self._new_path()) for one in wanted])
         found = downloads.pop(shard)

@@ -25,6 +25,9 @@ PREFETCHES = 8
 DOWNLOAD_CHUNKS = 16
 """The chunks of one whole file that are downloaded, and so held in memory, at once."""
 
+INDEX_DOWNLOADS = 16
+"""The indexes of a remote dataset that one query downloads at once."""
+
 UPLOAD_PARTS = 8
 """The parts of one file that are uploaded at once."""
 

@@ -1,19 +1,20 @@
 """Samplers over the classes of an indexed field. A row with a list of labels is in each of their classes."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from recordfmt.arguments import flag, integer
-from recordfmt.dataset import index_queries
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.errors import ArgumentError
 from recordfmt.format.order import permutation
-from recordfmt.index.columns import Labels
 from recordfmt.kernel.contract import Integers
 from recordfmt.samplers.base import BuiltIn, LoaderSettings, Sampler, optional_count
 from recordfmt.samplers.orders import Batches, Rows, listed, shuffled
 from recordfmt.samplers.simple import draw_count
+
+if TYPE_CHECKING:
+    from recordfmt.index.columns import Labels
 
 
 class _Classes(NamedTuple):
@@ -24,7 +25,7 @@ class _Classes(NamedTuple):
     sizes: Integers
 
     @classmethod
-    def of(cls, labels: Labels, order: Integers) -> "_Classes":
+    def of(cls, labels: "Labels", order: Integers) -> "_Classes":
         sizes = np.bincount(labels.codes)
         members = labels.owners[order[np.argsort(labels.codes[order], kind="stable")]]
         return cls(members, np.cumsum(sizes) - sizes, sizes)
@@ -32,6 +33,12 @@ class _Classes(NamedTuple):
     def rows(self, classes: Integers, turns: Integers) -> Integers:
         """Return the row that each class gives at a turn. It gives each of its rows before it gives any again."""
         return self.members[self.starts[classes] + turns % self.sizes[classes]]
+
+
+def _labels(dataset: Dataset, field: str) -> "Labels":
+    from recordfmt.dataset.index_queries import labels  # which loads SQLite, for which most loaders have no use
+
+    return labels(plan_of(dataset), field)
 
 
 class Balanced(BuiltIn):
@@ -54,7 +61,7 @@ class Balanced(BuiltIn):
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows:
         field, num_samples = self._settings
-        labels = self._cached(dataset, lambda dataset: index_queries.labels(plan_of(dataset), field))
+        labels = self._cached(dataset, lambda dataset: _labels(dataset, field))
         classes = _Classes.of(labels, shuffled(len(labels.codes), seed, epoch, "members"))
         class_order = shuffled(len(labels.values), seed, epoch, "classes")  # the first get any turns left over
         count = draw_count(num_samples, len(dataset), len(class_order))
@@ -111,7 +118,7 @@ class PK(BuiltIn):
         def arrange(length: int, purpose: str) -> Integers:
             return shuffled(length, seed, epoch, purpose) if shuffle else np.arange(length)
 
-        labels = self._cached(dataset, lambda dataset: index_queries.labels(plan_of(dataset), field))
+        labels = self._cached(dataset, lambda dataset: _labels(dataset, field))
         classes, count = _Classes.of(labels, arrange(len(labels.codes), "members")), len(labels.values)
         if p is None:
             return listed(classes.rows(*np.divmod(arrange(count * k, "pk"), k))).first(num_samples)

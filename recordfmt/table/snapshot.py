@@ -1,7 +1,7 @@
 """One version of a dataset, and the fragments that it is made of."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from recordfmt.errors import CorruptError, Error, NotFoundError, ReplacedError, SchemaError
 from recordfmt.format.manifest import MANIFEST, Manifest, ShardEntry
@@ -81,8 +81,7 @@ class Snapshot:
         return current is not None and current.files_to_keep().get(name) != self.files()[name]
 
 
-@dataclass(frozen=True, slots=True)
-class Fragment:
+class Fragment(NamedTuple):
     """Consecutive rows of a snapshot, and the files that hold them: one shard and its index.
 
     It checks that those files are the ones that the manifest lists, and words the errors when they are not.
