@@ -14,6 +14,7 @@ Their adapters use a `LoaderHandle`, which separates the two:
     counter.finish()
 """
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
@@ -155,9 +156,9 @@ class Resumable:
     """A mixin that gives an adapter's dataset the loader's methods for choosing where to start."""
 
     @property
+    @abstractmethod
     def loader(self) -> Loader:
         """The `rf.Loader` that reads the batches."""
-        raise NotImplementedError
 
     def load_state_dict(self, state: Mapping[str, object]) -> None:
         """Make the next loop go on from a saved position.

@@ -287,8 +287,8 @@ def test_the_ranks_of_tf_config(monkeypatch):
     early, nowhere = shuffled(), "127.0.0.1:9"
     configure(chief=[nowhere], worker=[nowhere] * 2)
     assert ids(shuffled()) == ids(shuffled(rf.Loader, num_shards=3, shard_id=2))
-    with pytest.raises(rf.Error, match="TF_CONFIG has 3 workers"):
-        list(early)
+    with pytest.warns(RuntimeWarning, match="TF_CONFIG has 3 workers"):
+        assert ids(early) == ids(shuffled(rf.Loader, num_shards=1))
     configure(worker=[nowhere] * 2, ps=[nowhere])
     with pytest.raises(rf.Error, match="TF_CONFIG has 2 workers, so pass num_shards"):
         shuffled()
