@@ -6,19 +6,11 @@ from typing import Any
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.dataset.image_ledger import ImageLedger
 from recordfmt.dataset.iteration import row_requests
-from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.format.record import Record
 from recordfmt.schema import Schema
 
 _FILE_TYPES = ("image", "bytes")
-
-
-def decodes_images(node: Node) -> bool:
-    """Return whether reading the node's rows decodes any stored image."""
-    if node.children:
-        return any(map(decodes_images, node.children))
-    return node.properties.images != "bytes" and any(field.type == "image" for field in node.properties.schema or ())
 
 
 def records_with_ledgers(dataset: Dataset) -> Iterator[tuple[Any, ImageLedger]]:
@@ -37,7 +29,7 @@ def with_files(record: Any, files: Record, target: Schema) -> Any:
 
 def records_to_copy(dataset: Dataset, target: Schema) -> Iterator[Record]:
     """Return the records of a dataset that has a schema, with the stored file for each image that no map changed."""
-    if not decodes_images(plan_of(dataset)):
+    if not plan_of(dataset).decodes_images():
         return iter(dataset)
     pairs = records_with_ledgers(dataset)
     return (with_files(record, ledger.unchanged_files(record), target) for record, ledger in pairs)

@@ -8,7 +8,6 @@ import numpy as np
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.kernel.contract import Integers
-from recordfmt.table.catalog import mean_row_bytes
 
 if TYPE_CHECKING:
     from recordfmt.io.prefetched import PrefetchedRecords
@@ -35,8 +34,7 @@ def prefetch_reads(
 def row_requests(node: Node) -> Iterator[ReadRequest]:
     """Yield a request for each single row in turn, with its remote records."""
     length = node.properties.length
-    row_bytes = mean_row_bytes([one.catalog for one in node.properties.catalogs])
-    count = min(max(_PIECE_BYTES // row_bytes, 1), _PIECE_ROWS)
+    count = min(max(_PIECE_BYTES // node.properties.stored_row_bytes, 1), _PIECE_ROWS)
     pieces = (np.arange(start, min(start + count, length)) for start in range(0, length, count))
     if not node.properties.is_remote:
         for rows in pieces:

@@ -22,7 +22,6 @@ from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field, Schema, images
 from recordfmt.schema.numbers import as_array, is_array, is_pil_image
-from recordfmt.table.catalog import mean_row_bytes
 
 Aspect = Literal["value", "length"]  # what is taken from the index about a field
 
@@ -51,7 +50,7 @@ def _differs_at(node: Node, field: Field, aspect: Aspect, rows: Integers) -> boo
     if not len(rows):
         return False
     catalogs, deadline = node.properties.catalogs, time.monotonic() + _MAX_SECONDS
-    rows = rows[: max(_MAX_BYTES // mean_row_bytes([one.catalog for one in catalogs]), 1)]
+    rows = rows[: max(_MAX_BYTES // node.properties.stored_row_bytes, 1)]
     stored_data = Concat([Scan(one, Schema([one.catalog.schema[field.name]]), "bytes") for one in catalogs])
     is_same: Callable[[Field, Any, Any], bool] = _is_same_value if aspect == "value" else _is_same_length
     with _random_state_kept():

@@ -20,7 +20,6 @@ from recordfmt.ray.tables import arrow_schema, to_table
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.images import MODES
 from recordfmt.storage import Location, StorageOptions
-from recordfmt.table.catalog import mean_row_bytes
 
 _STEP_BYTES = 16 << 20  # a task reads its rows in steps of about this size, and yields a table for each
 _STEP_ROWS = 256  # the most in a step where sizes vary, since the next rows may be far larger than the last
@@ -151,7 +150,7 @@ def _fixed_bytes(schema: Schema) -> int:
 
 def _varying_bytes(dataset: Dataset, schema: Schema) -> int:
     """Estimate the bytes of a row's other values. The manifest has only the size of whole records to go by."""
-    catalogs = [one.catalog for one in plan_of(dataset).properties.catalogs]
-    record_bytes = mean_row_bytes(catalogs)
+    properties = plan_of(dataset).properties
+    record_bytes = properties.stored_row_bytes
     growth = _PIXELS_PER_STORED_BYTE if any(field.type == "image" for field in schema) else 1
-    return max(record_bytes - _fixed_bytes(catalogs[0].schema), 0) * growth
+    return max(record_bytes - _fixed_bytes(properties.catalogs[0].catalog.schema), 0) * growth

@@ -10,7 +10,6 @@ its transformations inherit. Arrow's field metadata would not do: a function ove
 
 import ray.data
 
-from recordfmt.dataset.copying import decodes_images
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Schema
@@ -21,7 +20,7 @@ _CONTEXT_KEY = "recordfmt.decoded_images"
 def note_decoded_images(ray_dataset: ray.data.Dataset, dataset: Dataset) -> None:
     """Note on a Ray dataset which image fields of `dataset`, which it reads, come from decoded files."""
     names = []
-    if decodes_images(plan_of(dataset)):
+    if plan_of(dataset).decodes_images():
         names = [field.name for field in Schema.parse(dataset.schema) if field.type == "image"]
     ray_dataset.context.set_config(_CONTEXT_KEY, names)
 

@@ -13,7 +13,6 @@ from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
 from recordfmt.samplers.base import BuiltIn, optional_count
 from recordfmt.samplers.orders import Rows, shuffled
-from recordfmt.table.catalog import mean_row_bytes
 
 # Large enough for a request to pay, and small enough for a loader to have all its streams' blocks in view.
 _BLOCK_BYTES, _BLOCK_ROWS = 8 << 20, 8192
@@ -91,8 +90,7 @@ class Blocks(BuiltIn):
         bounds = np.unique(np.concatenate([[0, length], *starts]))
         if block_rows is not None:
             return bounds
-        row_bytes = mean_row_bytes([one.catalog for one in plan.properties.catalogs])
-        rows = min(max(_BLOCK_BYTES // row_bytes, 1), _BLOCK_ROWS)
+        rows = min(max(_BLOCK_BYTES // plan.properties.stored_row_bytes, 1), _BLOCK_ROWS)
         return np.concatenate([*(np.arange(*pair, rows) for pair in itertools.pairwise(bounds.tolist())), [length]])
 
 

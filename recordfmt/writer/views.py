@@ -37,7 +37,7 @@ def view_records(view: Dataset, target: Schema, start: int) -> Iterator[Any]:
     images = [field.name for field in plan_of(view).properties.schema or () if field.type == "image"]
     wants_pixels = any(field.name in images and field.is_numeric for field in target)
     rest = view[start:] if wants_pixels else project(view[start:], images="bytes")
-    if not copying.decodes_images(plan_of(rest)):
+    if not plan_of(rest).decodes_images():
         return iter(rest)
     return (copying.with_files(*pair, target) for pair in _with_unchanged_files(rest, list(target.positions), start))
 
@@ -48,7 +48,7 @@ def sample_view(inference: Inference, view: Dataset) -> tuple[Iterator[Any], dic
     Return all records, and the types that override the inferred ones: `image` for each field in which the sample has
     only unchanged images, since their pixels alone would pass for arrays.
     """
-    if not copying.decodes_images(plan_of(view)):
+    if not plan_of(view).decodes_images():
         return iter(show_sample(inference, view)), {}
     files_of_read_records: collections.deque[Record] = collections.deque()
     with_other_values: set[str] = set()

@@ -66,6 +66,10 @@ class Node(ABC):
         """Return a rough size of one row in memory, which is at least 1."""
         return max(child.row_bytes() for child in self.children)
 
+    def decodes_images(self) -> bool:
+        """Return whether reading a row decodes any stored image."""
+        return any(child.decodes_images() for child in self.children)
+
     # Where rows come from
 
     @abstractmethod

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.schema import Schema
+from recordfmt.table.catalog import mean_row_bytes
 from recordfmt.table.snapshot import Snapshot
 
 
@@ -50,6 +51,11 @@ class Properties(NamedTuple):
     def stored_length(self) -> int:
         """The number of stored rows, in all catalogs."""
         return sum(one.catalog.rows for one in self.catalogs)
+
+    @property
+    def stored_row_bytes(self) -> int:
+        """The stored size of an average row, over all catalogs."""
+        return mean_row_bytes([one.catalog for one in self.catalogs])
 
     @property
     def is_remote(self) -> bool:

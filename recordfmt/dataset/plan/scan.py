@@ -17,7 +17,6 @@ from recordfmt.errors import ArgumentError
 from recordfmt.format.record import Batch, Record, RecordReader, Unreadable
 from recordfmt.kernel.contract import Damage, Integers
 from recordfmt.schema import Schema
-from recordfmt.table.catalog import mean_row_bytes
 
 if TYPE_CHECKING:
     from recordfmt.index.rowset import RowSet
@@ -88,10 +87,13 @@ class Scan(Node):
         return map(self._unpack, packed, request.rows.tolist()) if self.reader.unpackers else packed
 
     def row_bytes(self) -> int:
-        if self._images != "bytes" and any(field.type == "image" for field in self._schema):
+        if self.decodes_images():
             return STREAM_BYTES  # a small file may decode to any size
         fixed = (field for field in self._schema if field.is_numeric and not field.varies)
         return max(sum(field.dtype.itemsize * math.prod(field.shape or ()) for field in fixed), self._stored_row_bytes)
+
+    def decodes_images(self) -> bool:
+        return self._images != "bytes" and any(field.type == "image" for field in self._schema)
 
     def inputs(self, rows: Integers) -> Iterator[tuple[Node, Integers]]:
         return iter(())
@@ -152,7 +154,7 @@ class Scan(Node):
     @functools.cached_property
     def _stored_row_bytes(self) -> int:
         """The bytes that locating a row may read, on average."""
-        return _HEAD_BYTES if self.reader.heads_only else mean_row_bytes([self.opened.catalog])
+        return _HEAD_BYTES if self.reader.heads_only else self.properties.stored_row_bytes
 
 
 def _as_located(spans: kernel.Spans) -> kernel.Spans:
