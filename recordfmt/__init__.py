@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from recordfmt.dataset.dataset import Dataset
 from recordfmt.dataset.opening import open
 from recordfmt.errors import (
+    ConflictError,
     CorruptError,
     DeniedError,
     Error,
@@ -31,8 +32,17 @@ from recordfmt.ragged import Ragged
 
 if TYPE_CHECKING:
     from recordfmt import samplers
+    from recordfmt.edit.add_fields import add_fields
+    from recordfmt.edit.delete import delete
+    from recordfmt.edit.descriptions import drop_fields, rename_fields, update_metadata
+    from recordfmt.edit.diff import diff
+    from recordfmt.edit.update import update
+    from recordfmt.edit.versions import history, restore, tag, untag
     from recordfmt.loader.loader import Loader
+    from recordfmt.maintenance.compact import compact
+    from recordfmt.maintenance.expire import expire
     from recordfmt.maintenance.merge import merge
+    from recordfmt.maintenance.purge import purge
     from recordfmt.maintenance.verify import verify
     from recordfmt.writer.write import write
     from recordfmt.writer.writer import Writer
@@ -40,6 +50,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "ConflictError",
     "CorruptError",
     "Dataset",
     "DeniedError",
@@ -55,9 +66,23 @@ __all__ = [
     "UnfinishedError",
     "UnsupportedError",
     "Writer",
+    "add_fields",
+    "compact",
+    "delete",
+    "diff",
+    "drop_fields",
+    "expire",
+    "history",
     "merge",
     "open",
+    "purge",
+    "rename_fields",
+    "restore",
     "samplers",
+    "tag",
+    "untag",
+    "update",
+    "update_metadata",
     "verify",
     "write",
 ]
@@ -67,7 +92,21 @@ _LAZY_MODULES = ("jax", "mindspore", "ray", "samplers", "tensorflow", "torch")
 _LAZY_NAMES = {
     "Loader": "loader.loader",
     "Writer": "writer.writer",
+    "add_fields": "edit.add_fields",
+    "compact": "maintenance.compact",
+    "delete": "edit.delete",
+    "diff": "edit.diff",
+    "drop_fields": "edit.descriptions",
+    "expire": "maintenance.expire",
+    "history": "edit.versions",
     "merge": "maintenance.merge",
+    "purge": "maintenance.purge",
+    "rename_fields": "edit.descriptions",
+    "restore": "edit.versions",
+    "tag": "edit.versions",
+    "untag": "edit.versions",
+    "update": "edit.update",
+    "update_metadata": "edit.descriptions",
     "verify": "maintenance.verify",
     "write": "writer.write",
 }

@@ -59,6 +59,10 @@ class ReplacedError(Error):
     """The dataset was replaced after it was opened."""
 
 
+class ConflictError(ReplacedError):
+    """A change was refused because another job has changed the same data since the view was opened."""
+
+
 class StorageError(Error, OSError):
     """The file system or the store failed or refused an operation."""
 

@@ -54,7 +54,7 @@ def info(path: str, as_json: bool) -> None:
         totals = {"path": str(snapshot), "version": VERSION, "generation": manifest.generation, "rows": manifest.rows}
         totals |= {"bytes": data_bytes, "index_bytes": index_bytes, "unfinished_job": unfinished}
         settings = {"index": manifest.index, "compression": manifest.compression, "metadata": manifest.metadata}
-        listed = [shard._asdict() for shard in shards]
+        listed = [shard.stored() for shard in shards]
         print_json({**totals, "schema": manifest.schema.spelling(), **settings, "shards": listed}, indent=2)
         return
     click.echo(printable(str(snapshot)))

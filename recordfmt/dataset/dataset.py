@@ -16,7 +16,7 @@ from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.plan.scan import Scan
 from recordfmt.dataset.rows import RowNumbers, many_rows, one_row, sliced_rows
 from recordfmt.dataset.selectors import RowList, RowRange, Shuffle
-from recordfmt.errors import ArgumentTypeError
+from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Damage
 from recordfmt.table.catalog import merged_metadata
@@ -38,8 +38,8 @@ class Records(list[Record]):
 class Dataset:
     """A sequence of records that can be read in any order. `rf.open` gives one, and so does each view of one.
 
-    A dataset never changes. Threads may share it, and it survives a fork. A pickle of it is only for passing it to
-    another process that has the same release of recordfmt.
+    It keeps reading the version that was opened, whatever changes come later. Threads may share it, and it
+    survives a fork. A pickle of it is only for passing it to another process that has the same release of recordfmt.
     """
 
     def __init__(self, plan: Node) -> None:
@@ -67,6 +67,22 @@ class Dataset:
     def metadata(self) -> dict[str, Any]:
         """A copy of the JSON values that the writer was given as `metadata`."""
         return merged_metadata(self._plan.properties.snapshots)
+
+    @property
+    def version(self) -> int | None:
+        """The number of the stored version that this reads. It is None for a lone shard and for a list of paths."""
+        first, *others = self._plan.properties.snapshots
+        return None if others else first.version
+
+    def row_ids(self) -> NDArray[np.int64]:
+        """Return each row's id: the number that it would have in the whole dataset if no row had ever been deleted.
+
+        A row keeps its id through every change, and no other row ever gets it. In a list of paths, each dataset has
+        its own ids.
+        """
+        if self._plan.properties.windows:
+            raise ArgumentError("a window has several rows, and so no id; select '_row_id' before making windows")
+        return catalog_of(self).catalog.row_ids(self._plan.stored_rows(np.arange(self._length)))
 
     def __len__(self) -> int:
         return self._length
@@ -148,7 +164,8 @@ class Dataset:
         """Return a view with only some fields. The others are not read, unless an earlier `map` needs them.
 
         Args:
-            columns: The name of one field, or several names in the order that records should have them.
+            columns: The name of one field, or several names in the order that records should have them. One may be
+                "_row_id", which gives the values of `row_ids`.
         """
         return project(self, columns)
 

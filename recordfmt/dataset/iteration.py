@@ -26,7 +26,7 @@ def prefetch_reads(
     def remote_rows_of(read: T) -> Iterator[RemoteRows]:
         for scan, stored_rows in node.origins(rows_of(read)):
             if (fetcher := scan.opened.shards.fetcher) is not None:
-                yield RemoteRows(fetcher, scan.names, fetcher.remote_rows(stored_rows))
+                yield RemoteRows(fetcher, scan.rows.names, fetcher.remote_records(scan.rows.records_of(stored_rows)))
 
     return prefetch(reads, remote_rows_of, budget)
 

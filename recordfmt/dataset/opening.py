@@ -15,7 +15,7 @@ from recordfmt.schema.images import MODES
 from recordfmt.storage import AnyFolder, LocalPath, Location, RemoteFolder, StorageOptions, folder_at, resolve_path
 from recordfmt.table.catalog import Catalog
 from recordfmt.table.opening import open_snapshot
-from recordfmt.table.snapshot import check_same_schema
+from recordfmt.table.snapshot import Snapshot, check_same_schema
 
 
 def open(
@@ -25,6 +25,7 @@ def open(
     shard_id: int = 0,
     images: str = "rgb",
     *,
+    version: int | str | Sequence[int | str | None] | None = None,
     mmap: bool = True,
     storage_options: StorageOptions = None,
     cache: LocalPath | None = None,
@@ -39,6 +40,7 @@ def open(
         shard_id: This reader's number among them, from 0.
         images: The form of `image` fields: "rgb" (uint8 [height, width, 3]), "raw" (an array in the file's own mode),
             "pil" or "bytes".
+        version: The number or tag of an earlier version to read. A list of paths takes one for all, or a list.
         mmap: Whether local shards are memory-mapped. Pass False on network and FUSE mounts, where a failed read of a
             memory-mapped file would kill the process.
         storage_options: For URLs, the store's settings, such as its endpoint and keys.
@@ -51,15 +53,24 @@ def open(
     if not paths:
         raise ArgumentError("the list of paths to open is empty")
     limit = parse_size("cache_size", cache_size)
-    snapshots = [open_snapshot(_with_cache(folder_at(one, storage_options), cache, limit)) for one in paths]
+    versions: Sequence[Any] = version if isinstance(version, list | tuple) else [version] * len(paths)
+    if len(versions) != len(paths):
+        raise ArgumentError(f"version needs one value for each of the {len(paths)} paths, not {len(versions)}")
+    folders = [_with_cache(folder_at(one, storage_options), cache, limit) for one in paths]
+    snapshots = list(map(open_snapshot, folders, versions))
     check_same_schema(snapshots)
     if difference := class_difference((str(one), one.manifest.metadata) for one in snapshots):
         warnings.warn(f"{difference}; the labels are read as they are stored", RuntimeWarning, stacklevel=2)
-    catalog = Catalog(snapshots)
-    dataset = Dataset(Scan(OpenCatalog(catalog, mmap), catalog.schema, images))
+    dataset = dataset_of(snapshots, images, mmap)
     if columns is not None:
         dataset = project(dataset, columns)
     return dataset if count == 1 else dataset.shard(count, number)
+
+
+def dataset_of(snapshots: Sequence[Snapshot], images: str = "rgb", mmap: bool = True) -> Dataset:
+    """Return all rows and fields of some versions that have one schema, end to end."""
+    catalog = Catalog(snapshots)
+    return Dataset(Scan(OpenCatalog(catalog, mmap), catalog.schema, images))
 
 
 def _with_cache(folder: AnyFolder, cache: LocalPath | None, limit: int) -> AnyFolder:

@@ -66,6 +66,8 @@ class LengthColumn(NamedTuple):
 class IndexLayout:
     """The tables, columns and B-trees that the index of a schema has, if `index` names the indexed fields.
 
+    Only a shard's index `has_offsets`. Nothing reads them, and they would be a twentieth of what a side file costs.
+
     Attributes:
         columns: The column's name for each field of the schema, indexed or not, by the field's name.
         indexed: The indexed fields.
@@ -74,8 +76,8 @@ class IndexLayout:
         lengths: The length columns of `records`.
     """
 
-    def __init__(self, schema: Schema, index: Iterable[str]) -> None:
-        self.schema = schema
+    def __init__(self, schema: Schema, index: Iterable[str], has_offsets: bool = True) -> None:
+        self.schema, self.has_offsets = schema, has_offsets
         self.columns = _column_names(schema)
         self.indexed = [schema[name] for name in index]
         self.singles = [field for field in self.indexed if field.shape is None]
@@ -104,7 +106,7 @@ class IndexLayout:
 
     def tables(self) -> dict[str, dict[str, type]]:
         """Return each table's columns by name, with the Python type that stands for the declared SQL type."""
-        records: dict[str, type] = {"_row": int, "_offset": int}
+        records: dict[str, type] = {"_row": int, "_offset": int} if self.has_offsets else {"_row": int}
         records |= {self.columns[field.name]: _declared_type(field) for field in self.singles}
         records |= {column.name: int for column in self.lengths}
         items = {self.items_table(field): {"_row": int, "value": _declared_type(field)} for field in self.lists}

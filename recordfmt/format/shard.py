@@ -6,6 +6,7 @@ The last three make up the footer.
 """
 
 import functools
+import hashlib
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,10 +16,10 @@ import msgpack
 import numpy as np
 
 from recordfmt import kernel, limits
-from recordfmt.errors import CorruptError, SchemaError
+from recordfmt.errors import CorruptError, SchemaError, UnsupportedError
 from recordfmt.format.index import check_index
 from recordfmt.format.record import Decompressor, RecordReader
-from recordfmt.format.versions import VERSION, check_requires, check_version
+from recordfmt.format.versions import HISTORY, VERSION, check_requires, check_version
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field, Schema
 
@@ -63,11 +64,10 @@ class Header:
     index: tuple[str, ...]
     dictionaries: Mapping[str, bytes]
 
-    def pack(self) -> bytes:
+    def pack(self, requires: Sequence[str] = ()) -> bytes:
         """Return the header's bytes, or raise SchemaError if they would be above the format's limit."""
-        body: bytes = msgpack.packb(
-            {"requires": [], "schema": self.schema.stored(), "index": self.index, "dictionaries": self.dictionaries}
-        )
+        described = {"schema": self.schema.stored(), "index": self.index, "dictionaries": self.dictionaries}
+        body: bytes = msgpack.packb({"requires": requires, **described})
         if len(body) > limits.HEADER_BYTES:
             raise SchemaError(f"the schema takes {len(body):,} bytes, above the limit of 64 MiB for a shard's header")
         checked = _HEADER_PREFIX.pack(MAGIC, VERSION, len(body)) + body
@@ -118,6 +118,15 @@ def pack_trailer_end(trailer_start: bytes, shard_id: bytes) -> bytes:
     return shard_id + _checksum(trailer_start + shard_id) + _END_MAGIC
 
 
+def history_marker() -> bytes:
+    """Return the shard with no rows that marks a folder with a history: see spec/history.md."""
+    header = Header(Schema([Field("marker", "bool")]), (), {}).pack([HISTORY])
+    table = pack_offsets(np.array([len(header)]))
+    trailer_start = pack_trailer_start(0, len(header), len(header), kernel.crc32c(table))
+    hashed = header + table + header + trailer_start
+    return hashed + pack_trailer_end(trailer_start, hashlib.sha256(hashed).digest())
+
+
 def read_header(file: ShardBytes, offset: int = 0) -> tuple[Header, int]:
     """Return the header at `offset` and its size, or raise CorruptError or UnsupportedError."""
     prefix = file.read(offset, _HEADER_PREFIX.size)
@@ -133,6 +142,11 @@ def read_header(file: ShardBytes, offset: int = 0) -> tuple[Header, int]:
         raise _damaged(file, "its header is cut short or fails its checksum")
     try:
         header, requires = _parse_header_body(data[_HEADER_PREFIX.size : -_CHECKSUM_SIZE])
+        if requires == [HISTORY]:
+            raise UnsupportedError(
+                f"{file.path} only marks a dataset that has a history, whose shards alone may hold deleted rows and "
+                "old values; open its folder"
+            )
         check_requires(requires, str(file.path))
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise _damaged(file, f"its header is malformed: {error!r}") from None

@@ -24,7 +24,7 @@ from recordfmt.ragged import Ragged
 from recordfmt.schema import Field
 from recordfmt.storage import Folder
 from recordfmt.table.files import IndexFile
-from recordfmt.table.snapshot import Fragment
+from recordfmt.table.record_file import RecordFile
 
 if TYPE_CHECKING:
     from recordfmt.storage.remote.staged import StagedFolder
@@ -82,12 +82,14 @@ class IndexBuilder:
         layout, batch, described = self._layout, self._values.batch(spans), self._extents.describe(spans)
         rows = np.arange(self.rows, self.rows + len(offsets))
         with _storage_errors():
-            columns: list[Cells] = [offsets]
+            columns: list[Cells] = [offsets] if layout.has_offsets else []
             columns += [self._cells(field, batch[field.name], rows) for field in layout.singles]
             for _, field, extent in layout.lengths:
                 table = described[field.name]
                 columns.append(_with_nulls(table[:, 2 + extent].copy(), table[:, 0] < 0))
-            if len(rows):
+            if not columns:
+                self._insert("records", [rows])
+            elif len(rows):
                 self._add_records(columns)
             for field in layout.lists:
                 items, counts = _flatten(batch[field.name])
@@ -233,15 +235,15 @@ def _flatten(column: Any) -> tuple[Any, Any]:
     return np.asarray(column)[present], present.sum(axis=1)
 
 
-def build_index(fragment: Fragment, fields: tuple[str, ...]) -> IndexBuilder:
-    """Return a builder that has been given all records of a fragment's shard, to index these fields."""
-    file, header, trailer = fragment.open_shard()
-    builder = IndexBuilder(header, IndexLayout(header.schema, fields))
+def build_index(record_file: RecordFile, layout: IndexLayout) -> IndexBuilder:
+    """Return a builder of an index with this layout that has been given all records of a file."""
+    file, header, trailer = record_file.open_shard()
+    builder = IndexBuilder(header, layout)
     with file:
         for row, offsets in runs(file, trailer):
             try:
                 builder.add(spans_of(*read_run(file, offsets), row), offsets[:-1])
             except Unreadable as unreadable:
                 builder.close()
-                raise fragment.row_error(row + unreadable.at, unreadable) from None
+                raise record_file.row_error(row + unreadable.at, unreadable) from None
     return builder

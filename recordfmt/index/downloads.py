@@ -4,9 +4,9 @@ import hashlib
 from pathlib import Path
 
 from recordfmt.errors import NotFoundError
-from recordfmt.format.manifest import ShardEntry
+from recordfmt.format.entries import ShardEntry
 from recordfmt.storage import OutputFile, RemoteFolder
-from recordfmt.table.snapshot import INDEX_MISSING, INDEX_WRONG
+from recordfmt.table.record_file import INDEX_MISSING, INDEX_WRONG
 
 _REQUEST_BYTES = 32 << 20
 

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recordfmt.errors import ArgumentError, CorruptError, SchemaError, StorageError
+from recordfmt.format.entries import ShardEntry
 from recordfmt.format.index import IndexLayout, LengthColumn, can_index, quote
-from recordfmt.format.manifest import ShardEntry
 from recordfmt.index import connections
 from recordfmt.index.builder import build_index
 from recordfmt.index.downloads import download_index
@@ -145,7 +145,7 @@ class Indexes:
         problem = problem or _structure_problem(path, self._layouts[snapshot.manifest.index], entry)
         if not problem:
             return _CheckedFile(str(path), signature)
-        builder, path = build_index(fragment, snapshot.manifest.index), self._new_path()
+        builder, path = build_index(fragment, fragment.index_layout), self._new_path()
         builder.finish(entry.id, path)
         if not snapshot.is_lone and str(snapshot) not in self._warned_snapshots:  # a lone shard need have no index
             self._warned_snapshots.add(str(snapshot))

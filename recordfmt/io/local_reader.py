@@ -5,7 +5,7 @@ from recordfmt.format.shard import TRAILER_SIZE, Header, Trailer, read_offsets
 from recordfmt.io.reader import ShardReader
 from recordfmt.storage import Folder, InputFile
 from recordfmt.storage.open_files import OPEN_FILES
-from recordfmt.table.snapshot import Fragment
+from recordfmt.table.record_file import RecordFile
 
 
 class LocalShardReader(ShardReader):
@@ -14,8 +14,8 @@ class LocalShardReader(ShardReader):
     A memory map holds no descriptor. Any other shard's file is kept in `OPEN_FILES`, which may close it at any time.
     """
 
-    def __init__(self, fragment: Fragment, owner: int, shard: int) -> None:
-        super().__init__(fragment)
+    def __init__(self, listed: RecordFile, owner: int, shard: int) -> None:
+        super().__init__(listed)
         self._owner, self._shard = owner, shard  # together, its key in OPEN_FILES
         self.is_attached = False
         self.is_memory_mapped = False
@@ -38,7 +38,7 @@ class LocalShardReader(ShardReader):
 
     def readahead_ends(self, header_size: int) -> None:
         """Ask the operating system to start fetching the header and trailer, which opening the shard will read."""
-        folder, entry = self.fragment.folder, self.fragment.entry
+        folder, entry = self.listed.folder, self.listed.entry
         assert isinstance(folder, Folder)
         folder.readahead(entry.path, (0, header_size), (entry.bytes - TRAILER_SIZE, TRAILER_SIZE))
 
@@ -55,7 +55,7 @@ class LocalShardReader(ShardReader):
         return self.header, self.trailer
 
     def _open(self) -> InputFile:
-        file, header, trailer = self.fragment.open_shard()
+        file, header, trailer = self.listed.open_shard()
         assert isinstance(file, InputFile)
         self._ends = header, trailer
         return file

@@ -30,7 +30,7 @@ _FIRST_READ_FACTOR = 4  # the first read fetches at most this many times its own
 
 
 class RemoteRows(NamedTuple):
-    """The stored rows that one read takes from one catalog's remote shards."""
+    """The records that one read takes from one catalog's remote files, by their numbers."""
 
     fetcher: RangeFetcher
     names: tuple[str, ...]  # the fields that are read
@@ -90,7 +90,7 @@ def _grouped(reads: Iterable[T], remote_rows_of: Callable[[T], Iterable[RemoteRo
         group.reads.append((read, pending))
         cost = 0
         for fetcher, names, rows in remote_rows_of(read):
-            cost += len(rows) * max(fetcher.row_bytes, _MIN_ROW_BYTES)
+            cost += len(rows) * max(fetcher.record_bytes, _MIN_ROW_BYTES)
             group.needs.append(_Need(fetcher, (fetcher.catalog.identity, names), rows, pending))
         group.size += max(cost, _MIN_READ_BYTES)
         if group.size >= size or number == 0:
@@ -127,8 +127,8 @@ def _start_group(group: _Group[T], horizon: Iterable[_Group[T]], pools: "_Pools"
 def _start_fetch(fetcher: RangeFetcher, due: Integers, in_view: list[_Need], pools: "_Pools", is_urgent: bool) -> None:
     """Fetch the rows that are due, and with them any in view that the same requests can bring."""
     rows, places = np.unique(np.concatenate([need.rows for need in in_view]), return_inverse=True)
-    is_far = np.diff(rows) > 1 + MAX_GAP // fetcher.row_bytes
-    is_break = cut_long_runs(is_far, rows, 1 + MAX_REQUEST // fetcher.row_bytes)
+    is_far = np.diff(rows) > 1 + MAX_GAP // fetcher.record_bytes
+    is_break = cut_long_runs(is_far, rows, 1 + MAX_REQUEST // fetcher.record_bytes)
     runs, is_due = np.concatenate([[0], np.cumsum(is_break)]), np.isin(rows, due)
     due_counts, counts = np.bincount(runs, is_due), np.bincount(runs)
     if is_urgent:  # training waits, so other rows come along only where that saves many requests

@@ -1,22 +1,23 @@
 """What every kind of shard reader can do."""
 
+import functools
 from abc import ABC, abstractmethod
 
 from recordfmt.errors import CorruptError
 from recordfmt.format.shard import Header, Trailer
-from recordfmt.table.snapshot import Fragment
+from recordfmt.table.record_file import RecordFile
 
 Buffer = bytes | memoryview
 
 
 class ShardReader(ABC):
-    """The bytes of one shard, which are known to be those of the shard that the manifest lists.
+    """The bytes of one shard, side file or patch, which are known to be those of the file that is `listed`.
 
     A reader opens its shard when it is first used. It needs no lock: two threads that race only open it twice.
     """
 
-    def __init__(self, fragment: Fragment) -> None:
-        self.fragment = fragment
+    def __init__(self, listed: RecordFile) -> None:
+        self.listed = listed
         self._ends: tuple[Header, Trailer] | None = None
 
     @property
@@ -34,6 +35,11 @@ class ShardReader(ABC):
         """The shard's trailer, which says where its offset table is."""
         return (self._ends or self._read_ends())[1]
 
+    @functools.cached_property
+    def own_positions(self) -> dict[int, int]:
+        """The position in this file of each field that it has, by the position in the dataset's schema."""
+        return {position: own for own, position in enumerate(self.listed.positions())}
+
     @abstractmethod
     def _read_ends(self) -> tuple[Header, Trailer]:
         """Open the shard, check it against the manifest, and keep and return its header and trailer."""
@@ -43,6 +49,9 @@ class ShardReader(ABC):
         """Return the shard's bytes from offset `start` up to `end`."""
 
 
-def error_at_row(row: int, error: CorruptError) -> CorruptError:
-    """Return the error for damage to a whole shard, with the stored row that was asked of it."""
-    return CorruptError(f"cannot read row {row}: {error}", shard=error.shard, row=row)
+class DamagedFile(Exception):
+    """A whole file cannot be read. The caller knows which row needed the record, and makes the user's error of this."""
+
+    def __init__(self, record: int, error: CorruptError) -> None:
+        super().__init__(record, error)
+        self.record, self.error = record, error

@@ -5,7 +5,7 @@ from recordfmt.format.shard import TRAILER_SIZE, Header, Trailer, read_header, r
 from recordfmt.io.reader import Buffer, ShardReader
 from recordfmt.storage import Readable, RemoteFolder
 from recordfmt.storage.remote.store import Reply, Version
-from recordfmt.table.snapshot import Fragment
+from recordfmt.table.record_file import RecordFile
 
 _HEADER_GUESS = 40 << 10  # the size of a header that has a dictionary
 _TABLE_WITH_TAIL = 64 << 10  # an offset table up to this size is fetched together with the trailer
@@ -19,10 +19,10 @@ class RemoteShardReader(ShardReader):
     overwritten object cannot pass for the old one. Where a method takes `fresh`, True bypasses the local cache.
     """
 
-    def __init__(self, fragment: Fragment) -> None:
-        super().__init__(fragment)
-        assert isinstance(fragment.folder, RemoteFolder)
-        self._folder, self._entry = fragment.folder, fragment.entry
+    def __init__(self, listed: RecordFile) -> None:
+        super().__init__(listed)
+        assert isinstance(listed.folder, RemoteFolder)
+        self._folder, self._entry = listed.folder, listed.entry
         self._versions: list[Version] = []  # those that are known to be the shard
 
     def open(self, fresh: bool = False) -> bytes:
@@ -34,11 +34,11 @@ class RemoteShardReader(ShardReader):
         try:
             trailer = read_trailer(file)
             header, _ = read_header(file, 0 if fresh else trailer.header_copy_offset)
-            self.fragment.check_shard(header, trailer)
+            self.listed.check_shard(header, trailer)
         except CorruptError as error:
             if not fresh:
                 return self.open(fresh=True)
-            raise self.fragment.explain(error) from None
+            raise self.listed.explain(error) from None
         self._ends = header, trailer
         return file.read(trailer.table_offset, table_size) if trailer.table_offset >= tail_start else b""
 
@@ -63,8 +63,8 @@ class RemoteShardReader(ShardReader):
                     data: Buffer = reply.data
                     return data
         except (NotFoundError, CorruptError) as error:
-            raise self.fragment.explain(error, was_intact=bool(self._versions)) from None
-        raise ReplacedError(f"{self.fragment.shard_path} has another ETag at each request")
+            raise self.listed.explain(error, was_intact=bool(self._versions)) from None
+        raise ReplacedError(f"{self.listed.shard_path} has another ETag at each request")
 
     def _checked_version(self, tail: Reply | None) -> Version:
         """Return a version of the object that ends with the shard's id. `tail` is a reply that holds the trailer."""
@@ -73,11 +73,11 @@ class RemoteShardReader(ShardReader):
             reply, tail = tail or self._get(max(size - TRAILER_SIZE, 0), size), None
             if reply.data[-40:-8].hex() == self._entry.id:
                 return reply.version
-        raise self.fragment.damaged("it is another shard than the manifest lists, or its trailer is damaged")
+        raise self.listed.damaged("it is another shard than the manifest lists, or its trailer is damaged")
 
     def _get(self, start: int, end: int) -> Reply:
         reply = self._folder.store.get(self._folder.key(self._entry.path), (start, end))
-        self.fragment.check_size(reply.size)
+        self.listed.check_size(reply.size)
         return reply
 
 
@@ -85,7 +85,7 @@ class _FileWithTail(Readable):
     """A remote shard as a file, whose bytes from `tail_start` on are fetched at once and then need no request."""
 
     def __init__(self, reader: RemoteShardReader, tail_start: int, fresh: bool) -> None:
-        self.path, self.size = reader.fragment.shard_path, reader.fragment.entry.bytes
+        self.path, self.size = reader.listed.shard_path, reader.listed.entry.bytes
         self._reader, self._tail_start, self._fresh = reader, tail_start, fresh
         self._tail = reader.read(tail_start, self.size, fresh)
 

@@ -1,4 +1,4 @@
-"""The shards of a catalog, opened as they are needed: from stored rows to the bytes of their records."""
+"""The record files of a catalog, opened as they are needed: from a record's number to its bytes."""
 
 import functools
 import itertools
@@ -11,10 +11,11 @@ import numpy as np
 
 from recordfmt import kernel
 from recordfmt.errors import CorruptError, Error
-from recordfmt.format.record import Decompressor, Unreadable, layout_of
+from recordfmt.format.record import Decompressor, Unreadable, layout_of, slots_of
+from recordfmt.io.layouts import find_layouts
 from recordfmt.io.local_reader import LocalShardReader
-from recordfmt.io.reader import Buffer, ShardReader, error_at_row
-from recordfmt.kernel.contract import EVERYTHING, Integers
+from recordfmt.io.reader import Buffer, DamagedFile, ShardReader
+from recordfmt.kernel.contract import EVERYTHING, Integers, Sources
 from recordfmt.storage.open_files import OPEN_FILES
 from recordfmt.table.catalog import Catalog
 
@@ -30,34 +31,46 @@ _READAHEAD_SHARDS = 256
 
 
 class _Readers(dict[int, ShardReader]):
-    """Each shard's reader, made on first use. This is the one place that chooses how a shard is read."""
+    """Each record file's reader, made on first use. This is the one place that chooses how a file is read."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self.owner = catalog, next(_owners)
 
-    def __missing__(self, shard: int) -> ShardReader:
-        fragment = self._catalog[shard]
-        if not fragment.snapshot.is_remote:
-            return self.setdefault(shard, LocalShardReader(fragment, self.owner, shard))
+    def __missing__(self, number: int) -> ShardReader:
+        file = self._catalog.file(number)
+        if not file.snapshot.is_remote:
+            return self.setdefault(number, LocalShardReader(file, self.owner, number))
         from recordfmt.io.remote_reader import RemoteShardReader
 
-        return self.setdefault(shard, RemoteShardReader(fragment))
+        return self.setdefault(number, RemoteShardReader(file))
+
+    def dictionary(self, number: int, position: int) -> bytes | None:
+        """Return a file's zstd dictionary for the field at a position of the dataset's schema, if it has one."""
+        reader = self[number]
+        return reader.header.dictionary(reader.own_positions[position] if self._catalog.is_edited else position)
 
 
 class ShardSet:
-    """Finds the records of stored rows, as `kernel.Spans` for a decoder. Threads may share it.
+    """Finds records by their numbers in a catalog, as `kernel.Spans` for a decoder. Threads may share it.
 
-    The kernel finds the rows of local shards by itself, once those are attached to `kernel_shards`. The rows of remote
-    shards come from `fetcher`.
+    The kernel finds the records of local files by itself, once those are attached to `kernel_shards`. Remote records
+    come from `fetcher`.
+
+    Attributes:
+        sources: What a decoder needs to join rows, or None unless the catalog is edited.
     """
 
     def __init__(self, catalog: Catalog, mmap: bool) -> None:
         self.catalog, self.mmap = catalog, mmap
-        self.kernel_shards = kernel.Shards(catalog.starts)
-        # The lambda must not refer to `self`, as a cycle would keep files memory-mapped until the next collection.
+        self.kernel_shards = kernel.Shards(catalog.record_starts)
+        # Nothing here may refer to `self`, as a cycle would keep files memory-mapped until the next collection.
         self._readers = readers = _Readers(catalog)
-        self.decompressor = Decompressor(lambda shard, position: readers[shard].header.dictionary(position))
+        self.decompressor = Decompressor(readers.dictionary)
         weakref.finalize(self, OPEN_FILES.drop, readers.owner).atexit = False
+        self.sources: Sources | None = None
+        if catalog.is_edited:
+            layouts, numbers = find_layouts(catalog)
+            self.sources = Sources([(slots_of(one.schema), one.positions) for one in layouts], numbers.tolist())
         self.fetcher: RangeFetcher | None = None
         if catalog.is_remote:
             from recordfmt.io import fetcher
@@ -66,122 +79,131 @@ class ShardSet:
 
     def read(
         self,
-        rows: Integers,
+        records: Integers,
         decode: Callable[[kernel.Spans], T],
         names: tuple[str, ...],
         heads_only: bool,
         prefetched: "PrefetchedRecords | None" = None,
+        row_at: Callable[[int], int] | None = None,
     ) -> T:
-        """Return what `decode` makes of the rows' records. An error names the shard, the row and the field.
+        """Return what `decode` makes of some records. An error names the file, the row and the field.
 
         Args:
-            rows: Stored rows, known to be in range.
+            records: Record numbers, known to be in range.
             decode: A method of a `RecordReader`, or any function that raises `Unreadable` as those do.
             names: The fields that `decode` reads. A remote record is fetched without the others, if that pays.
             heads_only: Whether `decode` reads nothing but the records' heads, which hold the scalars.
             prefetched: Remote records that need not be fetched again.
+            row_at: Gives the stored row that needs the record at a place in `records`, unless the two are equal.
         """
-        if self.fetcher is not None and len(remote_rows := self.fetcher.remote_rows(rows)):
-            at_hand = {} if prefetched is None else prefetched.get((self.catalog.identity, names))
-            return self._read_with_remote(rows, remote_rows.tolist(), decode, names, heads_only, at_hand)
+        max_bytes = self._max_head_size if heads_only else EVERYTHING
         try:
-            return decode(self._local_spans(rows, self._max_head_size if heads_only else EVERYTHING))
+            if self.fetcher is not None and len(remote := self.fetcher.remote_records(records)):
+                at_hand = {} if prefetched is None else prefetched.get((self.catalog.identity, names))
+                return self._read_with_remote(records, remote.tolist(), decode, names, max_bytes, at_hand)
+            return decode(self._local_spans(records, max_bytes))
         except Unreadable as unreadable:
-            raise self.row_error(int(rows[unreadable.at]), unreadable) from unreadable.__cause__
+            record = int(records[unreadable.at])
+            row = row_at(unreadable.at) if row_at else record
+            raise self.record_error(record, row, unreadable) from unreadable.__cause__
+        except DamagedFile as damaged:
+            row = row_at(records.tolist().index(damaged.record)) if row_at else damaged.record
+            raise CorruptError(f"cannot read row {row}: {damaged.error}", shard=damaged.error.shard, row=row) from None
 
-    def row_error(self, row: int, unreadable: Unreadable) -> Error:
-        """Return the error that users get for a stored row that cannot be read."""
-        fragment = self.catalog.fragment_of(row)
-        return fragment.row_error(row - fragment.first_row, unreadable)
+    def record_error(self, record: int, row: int, unreadable: Unreadable) -> Error:
+        """Return the error that users get for a record that cannot be read, and that a stored row needs."""
+        number = self._file_of(record)
+        return self.catalog.file(number).row_error(record - self.catalog.record_starts.item(number), unreadable, row)
 
-    def _local_spans(self, rows: Integers, max_bytes: int) -> kernel.Spans:
-        """Return the spans of rows that all lie in local shards. At most `max_bytes` of each record are needed."""
+    def _local_spans(self, records: Integers, max_bytes: int) -> kernel.Spans:
+        """Return the spans of records that all lie in local files. At most `max_bytes` of each are needed."""
         shards = self.kernel_shards
-        spans = shards.locate(rows, max_bytes)
-        if spans is None:  # a shard is not attached yet, or a read has failed
-            self._attach_shards_of(rows)
-            return shards.locate(rows, max_bytes) or self._spans_of(rows, self._read_local(rows, max_bytes))
-        if shards.reopened_rows > _REOPENED_ROWS and len(rows):  # so that the open files follow the reading
+        spans = shards.locate(records, max_bytes)
+        if spans is None:  # a file is not attached yet, or a read has failed
+            self._attach_files_of(records)
+            return shards.locate(records, max_bytes) or self._spans_of(records, self._read_local(records, max_bytes))
+        if shards.reopened_rows > _REOPENED_ROWS and len(records):  # so that the open files follow the reading
             shards.reopened_rows = 0
-            self._keep_open(int(rows[-1]))
+            self._keep_open(int(records[-1]))
         return spans
 
     def _read_with_remote(
         self,
-        rows: Integers,
-        remote_rows: list[int],
+        records: Integers,
+        remote: list[int],
         decode: Callable[[kernel.Spans], T],
         names: tuple[str, ...],
-        heads_only: bool,
+        max_bytes: int,
         at_hand: Mapping[int, Buffer],
     ) -> T:
-        """As `read`. A remote row that fails a check is fetched once more, as it may have been damaged on its way."""
-        fetcher, may_refetch = self.fetcher, set(remote_rows)
+        """As `read`. A remote record that fails a check is fetched once more, as the way may have damaged it."""
+        fetcher, may_refetch = self.fetcher, set(remote)
         assert fetcher is not None
-        records = {row: at_hand[row] for row in remote_rows if row in at_hand}
-        if missing := [row for row in remote_rows if row not in records]:
-            records |= fetcher.fetch(fetcher.locate(np.array(missing, np.int64)), names)
-        if len(remote_rows) < len(rows):
-            max_bytes = self._max_head_size if heads_only else EVERYTHING
-            records |= self._read_local(np.setdiff1d(rows, remote_rows), max_bytes)
+        found = {record: at_hand[record] for record in remote if record in at_hand}
+        if missing := [record for record in remote if record not in found]:
+            found |= fetcher.fetch(fetcher.locate(np.array(missing, np.int64)), names)
+        if len(remote) < len(records):
+            found |= self._read_local(np.setdiff1d(records, remote), max_bytes)
         while True:
             try:
-                return decode(self._spans_of(rows, records))
+                return decode(self._spans_of(records, found))
             except Unreadable as unreadable:
-                row = int(rows[unreadable.at])
-                if row not in may_refetch or not unreadable.is_damage:
-                    raise self.row_error(row, unreadable) from unreadable.__cause__
-            may_refetch.remove(row)
-            records |= fetcher.fetch(fetcher.locate(np.array([row], np.int64), fresh=True), names, fresh=True)
+                record = int(records[unreadable.at])
+                if record not in may_refetch or not unreadable.is_damage:
+                    raise
+            may_refetch.remove(record)
+            found |= fetcher.fetch(fetcher.locate(np.array([record], np.int64), fresh=True), names, fresh=True)
 
-    def _spans_of(self, rows: Integers, records: Mapping[int, Buffer]) -> kernel.Spans:
-        shards = self.catalog.shards_of(rows)
-        pieces = list(map(records.__getitem__, rows.tolist()))
-        return kernel.Spans.of_pieces(pieces, rows - self.catalog.starts[shards], shards)
+    def _spans_of(self, records: Integers, found: Mapping[int, Buffer]) -> kernel.Spans:
+        files = self.catalog.files_of(records)
+        pieces = list(map(found.__getitem__, records.tolist()))
+        return kernel.Spans.of_pieces(pieces, records - self.catalog.record_starts[files], files)
 
-    def _local(self, shard: int) -> LocalShardReader:
-        reader = self._readers[shard]
+    def _file_of(self, record: int) -> int:
+        return int(self.catalog.files_of(np.array([record]))[0])
+
+    def _local(self, number: int) -> LocalShardReader:
+        reader = self._readers[number]
         assert isinstance(reader, LocalShardReader)
         return reader
 
-    def _read_local(self, rows: Integers, max_bytes: int) -> dict[int, Buffer]:
-        """Return local rows' records, read in Python and in file order, so that each shard is opened once."""
-        rows = np.sort(rows)
-        records: dict[int, Buffer] = {}
-        for row, shard in zip(rows.tolist(), self.catalog.shards_of(rows).tolist(), strict=True):
-            reader = self._local(shard)
+    def _read_local(self, records: Integers, max_bytes: int) -> dict[int, Buffer]:
+        """Return local records, read in Python and in file order, so that each file is opened once."""
+        records = np.sort(records)
+        found: dict[int, Buffer] = {}
+        for record, number in zip(records.tolist(), self.catalog.files_of(records).tolist(), strict=True):
             try:
-                records[row] = reader.record(row - reader.fragment.first_row, max_bytes)
+                found[record] = self._local(number).record(record - self.catalog.record_starts.item(number), max_bytes)
             except CorruptError as error:
-                raise error_at_row(row, error) from None
-        return records
+                raise DamagedFile(record, error) from None
+        return found
 
-    def _attach_shards_of(self, rows: Integers) -> None:
-        """Attach the rows' shards. If one was slow to open, it was not cached, so request readahead for the next."""
-        first_rows: dict[int, int] = {}  # for an error to name
-        for shard, row in zip(self.catalog.shards_of(rows).tolist(), rows.tolist(), strict=True):
-            first_rows.setdefault(shard, row)
-        missing = [(reader, row) for shard, row in first_rows.items() if not (reader := self._local(shard)).is_attached]
+    def _attach_files_of(self, records: Integers) -> None:
+        """Attach the records' files. If one was slow to open, it was not cached, so request readahead for the next."""
+        firsts: dict[int, int] = {}  # for an error to name
+        for number, record in zip(self.catalog.files_of(records).tolist(), records.tolist(), strict=True):
+            firsts.setdefault(number, record)
+        missing = [(reader, one) for number, one in firsts.items() if not (reader := self._local(number)).is_attached]
         readahead_end = 0
-        for done, (reader, row) in enumerate(missing, 1):
+        for done, (reader, record) in enumerate(missing, 1):
             start = time.perf_counter()
             try:
                 reader.attach(self.kernel_shards, self.mmap)
             except CorruptError as error:
-                raise error_at_row(row, error) from None
+                raise DamagedFile(record, error) from None
             if done > readahead_end and time.perf_counter() - start > _SLOW_OPEN:
                 readahead_end = done + _READAHEAD_SHARDS
                 for later, _ in missing[done:readahead_end]:
                     later.readahead_ends(reader.trailer.header_size)
 
-    def _keep_open(self, row: int) -> None:
-        reader = self._local(int(self.catalog.shards_of(np.array([row]))[0]))
+    def _keep_open(self, record: int) -> None:
+        reader = self._local(self._file_of(record))
         if reader.is_attached and not reader.is_memory_mapped:
             try:
                 reader.keep_open(self.kernel_shards)
             except CorruptError as error:
-                raise error_at_row(row, error) from None
+                raise DamagedFile(record, error) from None
 
     @functools.cached_property
     def _max_head_size(self) -> int:
-        return layout_of(self.catalog.schema).head_size(8)
+        return max((layout_of(one.schema).head_size(8) for one in find_layouts(self.catalog)[0]), default=0)

@@ -2,7 +2,8 @@
 
 It exists twice, with the same names and results. `native` is compiled from Cython. `twin` is written in Python, and is
 where each name is documented. The compiled one is used if it was built, unless the environment variable
-RECORDFMT_KERNEL insists on "compiled" or "python". `contract` has the types that both take, return and raise.
+RECORDFMT_KERNEL insists on "compiled" or "python". `contract` and `row_map` have the types that both take, return and
+raise.
 """
 
 import os
@@ -27,5 +28,6 @@ wrap = _kernel.wrap
 Permutation = _kernel.Permutation
 Spans = _kernel.Spans
 Shards = _kernel.Shards
+Router = _kernel.Router
 Decoder = _kernel.Decoder
 Encoder = _kernel.Encoder

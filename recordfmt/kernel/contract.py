@@ -70,6 +70,29 @@ class Decompress(Protocol):
         """
 
 
+class Sources(NamedTuple):
+    """The files that a `Decoder` joins rows from, in a dataset whose files do not all have just its fields.
+
+    Attributes:
+        layouts: For each kind of file, its own fields, and the position of each in the decoder's schema or -1.
+        layout_of_file: The number among those of each file's layout. A span's shard is such a file's number.
+    """
+
+    layouts: Sequence[tuple[Sequence[Slot], Sequence[int]]]
+    layout_of_file: Sequence[int]
+
+
+def wanted_of_layout(
+    slots: Sequence[Slot], wanted: Sequence[int], own_slots: Sequence[Slot], positions: Sequence[int]
+) -> list[int]:
+    """Return where one layout of `Sources` has those of a decoder's `slots` that are `wanted`."""
+    wanted_positions = set(wanted)
+    found = [own for own, position in enumerate(positions) if position in wanted_positions]
+    if any(own_slots[own][1:] != slots[positions[own]][1:] for own in found):
+        raise ValueError("a field must have the same type in every layout")
+    return found
+
+
 class OpenFile(Protocol):
     """What the kernel needs of a file that it is lent: a descriptor to read, and a path by which to open it again."""
 
@@ -98,8 +121,9 @@ class Damage(Exception):
     """A record was refused. The caller, which knows its row and file, turns this into a CorruptError.
 
     Attributes:
-        at: The record's number among those of the call.
-        position: The position of the field at fault, or -1 for the head.
+        at: The record's number among those of the call, or the row's if the spans are grouped.
+        position: The position of the field at fault, or -1 for the head. In a row of several records, -2 is for the
+            head of the second, and so on.
         fault: The reason.
     """
 

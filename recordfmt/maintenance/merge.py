@@ -11,7 +11,7 @@ from recordfmt.format.manifest import Manifest
 from recordfmt.maintenance.progress import Progress, ProgressCounter
 from recordfmt.schema.classes import all_classes, class_difference
 from recordfmt.storage import Location, StorageOptions, folder_at
-from recordfmt.table.files import IndexFile, has_unpublished_rows
+from recordfmt.table.files import IndexFile, SealedFile, has_unpublished_rows
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.snapshot import Fragment, Snapshot, check_same_schema
 from recordfmt.table.transaction import MODES, Transaction, open_transaction
@@ -83,8 +83,7 @@ def _merged_settings(base: Snapshot | None, added: list[Snapshot], overrides: di
     first = snapshots[0].manifest
     indexed = [name for snapshot in added for name in snapshot.manifest.index] if base is None else first.index
     metadata = _merged_metadata(snapshots, overrides)
-    requires = tuple(dict.fromkeys(feature for snapshot in snapshots for feature in snapshot.requires))
-    return Manifest(first.schema, choose_index(first.schema, indexed), first.compression, metadata, requires=requires)
+    return Manifest(first.schema, choose_index(first.schema, indexed), first.compression, metadata)
 
 
 def _merged_metadata(snapshots: list[Snapshot], overrides: dict[str, object]) -> dict[str, object]:
@@ -114,4 +113,6 @@ def _adopt_fragment(transaction: Transaction, fragment: Fragment) -> None:
         index = IndexFile(index_file, entry.index_sha256, entry.index_bytes)
     else:
         index = write_index(transaction, fragment, fields)
-    transaction.add_fragment(transaction.folder.adopt_temporary(fragment.folder, entry.path), trailer, index)
+    transaction.add_fragment(
+        SealedFile(transaction.folder.adopt_temporary(fragment.folder, entry.path), trailer, index)
+    )

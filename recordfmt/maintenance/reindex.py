@@ -50,5 +50,5 @@ def reindex(path: Location, index: Iterable[str] | None = None, progress: Progre
                 entry = transaction.replace_index(entry, rebuilt, old_is_intact=not problem)
             entries.append(entry)
             counter.finish_file(entry.bytes)
-        transaction.commit(entries)
+        transaction.commit(dataclasses.replace(base.manifest, index=fields, shards=tuple(entries)))
     return reasons

@@ -137,7 +137,7 @@ class _Salvager:
                         counter.reach(finding.file_offset)
                 self._report.saved += output.rows
                 if output.rows:
-                    output.seal()
+                    self._transaction.add_fragment(output.seal())
         return rows
 
     def _find_file(self, shard: ExpectedShard) -> str | None:

@@ -212,6 +212,9 @@ class Schema:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Schema) and self.fields == other.fields
 
+    def __hash__(self) -> int:
+        return hash(tuple(self.positions))
+
     def __getitem__(self, name: str) -> Field:
         if not isinstance(name, str) or name not in self.positions:
             raise SchemaError(f"there is no field {name!r}; {suggestion(name, self.positions)}", field=name)

@@ -6,6 +6,7 @@ import os
 import re
 import stat
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -65,6 +66,17 @@ class Folder:
             except (FileNotFoundError, NotADirectoryError):
                 return False
         return True
+
+    def modified(self, name: str) -> datetime:
+        """Return when a file was last written, in UTC."""
+        with attempt("look for", self.path / name):
+            return datetime.fromtimestamp(os.stat(self.path / name).st_mtime, UTC)
+
+    def link_count(self, name: str) -> int:
+        """Return how many names a file has on its file system, or 0 if it is missing."""
+        with contextlib.suppress(NotFoundError), attempt("look for", self.path / name):
+            return os.stat(self.path / name).st_nlink
+        return 0
 
     def names(self) -> list[str]:
         """Return the names of the folder's entries, sorted."""

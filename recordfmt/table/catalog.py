@@ -12,29 +12,54 @@ import numpy as np
 
 from recordfmt import limits
 from recordfmt.errors import CorruptError
-from recordfmt.format.manifest import ShardEntry
+from recordfmt.format.entries import ShardEntry
 from recordfmt.kernel.contract import Integers
+from recordfmt.schema import Field
 from recordfmt.schema.classes import all_classes, class_difference
+from recordfmt.table.record_file import RecordFile
 from recordfmt.table.snapshot import Fragment, Snapshot
+
+ROW_ID = Field("_row_id", "int64")  # which can be selected and queried as if it were stored, unless such a field is
 
 
 class Catalog:
     """The fragments of one or more snapshots with one schema, laid end to end. It says which holds a row.
 
     A row's number in this numbering is its *stored row*, and a fragment's is its *shard number*.
+    A deleted row has none.
+
+    The record files are numbered too: first the shards, and then each snapshot's side files and patches. *Record
+    numbers* run through them all. Unless the catalog `is_edited`, a stored row is the record with its own number.
+
+    Attributes:
+        starts: Each fragment's first stored row, and last the total.
+        record_starts: Each record file's first record number, and last the total.
+        first_shards: The number of each snapshot's first fragment, and last the total.
+        other_files: The side files and patches, in the order of their numbers.
     """
 
     def __init__(self, snapshots: Sequence[Snapshot]) -> None:
         self.snapshots = tuple(snapshots)
         self.schema = snapshots[0].manifest.schema
         self.is_remote = any(snapshot.is_remote for snapshot in snapshots)
+        self.is_edited = any(snapshot.requires for snapshot in snapshots)
         self._entries: list[ShardEntry] = [entry for one in snapshots for entry in one.manifest.shards]
-        self._first_shards = list(itertools.accumulate((len(one.manifest.shards) for one in snapshots), initial=0))
-        starts = list(itertools.accumulate([entry.rows for entry in self._entries], initial=0))
-        self.rows = starts[-1]
-        if self.rows > limits.DATASET_ROWS:
-            raise CorruptError(f"{snapshots[0]} has more than 2^63 - 1 rows")
-        self.starts: Integers = np.array(starts, np.int64)  # each fragment's first row, and last the total
+        self.first_shards = list(itertools.accumulate((len(one.manifest.shards) for one in snapshots), initial=0))
+        self.starts = self.record_starts = self._starts([n for one in snapshots for n in one.manifest.shard_rows()])
+        self.rows = self.starts.item(-1)
+        self.other_files: list[RecordFile] = []
+        if self.is_edited:
+            for snapshot in snapshots:
+                others = itertools.islice(snapshot.manifest.entries(), len(snapshot.manifest.shards), None)
+                self.other_files += (RecordFile(snapshot, entry) for entry in others)
+            entries = [*self._entries, *(file.entry for file in self.other_files)]
+            self.record_starts = self._starts([entry.rows for entry in entries])
+
+    def _starts(self, counts: list[int]) -> Integers:
+        starts = list(itertools.accumulate(counts, initial=0))
+        if starts[-1] > limits.DATASET_ROWS:
+            raise CorruptError(f"{self.snapshots[0]} has more than 2^63 - 1 rows")
+        return np.array(starts, np.int64)
 
     def __reduce__(self) -> tuple[type["Catalog"], tuple[tuple[Snapshot, ...]]]:
         return Catalog, (self.snapshots,)
@@ -44,19 +69,33 @@ class Catalog:
 
     def __getitem__(self, shard: int) -> Fragment:
         """Return a fragment by its number. Each is made when asked for, so that 10,000 shards open quickly."""
-        snapshot = self.snapshots[bisect.bisect_right(self._first_shards, shard) - 1]
+        snapshot = self.snapshots[bisect.bisect_right(self.first_shards, shard) - 1]
         return Fragment(snapshot, self._entries[shard], self.starts.item(shard))
 
     def __iter__(self) -> Iterator[Fragment]:
         return map(self.__getitem__, range(len(self)))
 
-    def shards_of(self, rows: Integers) -> Integers:
-        """Return the number of the shard that holds each stored row."""
-        return np.searchsorted(self.starts, rows, side="right") - 1
+    def file(self, number: int) -> RecordFile:
+        """Return a record file by its number."""
+        return self[number] if number < len(self) else self.other_files[number - len(self)]
 
-    def fragment_of(self, row: int) -> Fragment:
-        """Return the fragment that holds a stored row."""
-        return self[int(np.searchsorted(self.starts, row, side="right")) - 1]
+    def files(self) -> list[RecordFile]:
+        """Return all record files, in the order of their numbers."""
+        return [*self, *self.other_files]
+
+    def files_of(self, records: Integers) -> Integers:
+        """Return the number of the file that holds each record."""
+        return np.searchsorted(self.record_starts, records, side="right") - 1
+
+    def row_ids(self, rows: Integers) -> Integers:
+        """Return the id that each stored row has in its own dataset."""
+        if len(self.snapshots) == 1:
+            return self.snapshots[0].numbering.row_ids(rows)
+        first_rows = self.starts[self.first_shards]
+        owners, ids = np.searchsorted(first_rows, rows, side="right") - 1, np.empty_like(rows)
+        for owner in np.unique(owners).tolist():
+            ids[owners == owner] = self.snapshots[owner].numbering.row_ids(rows[owners == owner] - first_rows[owner])
+        return ids
 
     @functools.cached_property
     def identity(self) -> str:
@@ -65,7 +104,7 @@ class Catalog:
 
     @functools.cached_property
     def bytes(self) -> int:
-        """The size of all shards."""
+        """The size of all record files."""
         return sum(snapshot.shard_bytes for snapshot in self.snapshots)
 
 

@@ -1,15 +1,17 @@
-"""Reading a folder's manifest and journal, and describing an index that waits there to be committed."""
+"""Reading a folder's manifest and journal, and describing the files that wait there to be committed."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
 from recordfmt import limits
 from recordfmt.errors import CorruptError, NotFoundError, UnsupportedError
 from recordfmt.format.manifest import MANIFEST, Manifest, parse_manifest
+from recordfmt.format.shard import Trailer
 from recordfmt.storage import AnyFolder
 
 if TYPE_CHECKING:
     from recordfmt.format.journal import Journal
 
+MODES = ("create", "append", "overwrite")  # of a writer, whose jobs are the only ones that can be resumed
 # A journal may list the shards of the old manifest, of the new one and of a discarded job.
 _MAX_JOURNAL_BYTES = 4 * limits.MANIFEST_BYTES
 
@@ -22,16 +24,29 @@ class IndexFile(NamedTuple):
     size: int
 
 
-def read_manifest(folder: AnyFolder) -> Manifest | None:
-    """Return the folder's published manifest, or None if it has none."""
-    path = folder.describe(MANIFEST)
+class SealedFile(NamedTuple):
+    """A finished file of records that is synced under a temporary name, with its index."""
+
+    name: str
+    trailer: Trailer
+    index_file: IndexFile
+
+
+def read_manifest(folder: AnyFolder, name: str = MANIFEST) -> Manifest | None:
+    """Return the folder's published manifest, or an earlier one by its name, or None if there is no such file."""
+    data = read_manifest_bytes(folder, name)
+    return None if data is None else parse_manifest(data, folder.describe(name))
+
+
+def read_manifest_bytes(folder: AnyFolder, name: str = MANIFEST) -> bytes | None:
+    """As `read_manifest`, but return the file as it is."""
     try:
-        data = folder.read(MANIFEST, limits.MANIFEST_BYTES)
+        data = folder.read(name, limits.MANIFEST_BYTES)
     except NotFoundError:
         return None
     if data is None:
-        raise CorruptError(f"{path} is above the limit of 256 MiB")
-    return parse_manifest(data, path)
+        raise CorruptError(f"{folder.describe(name)} is above the limit of 256 MiB")
+    return data
 
 
 def read_journal(folder: AnyFolder) -> "Journal | None":
@@ -51,4 +66,4 @@ def has_unpublished_rows(folder: AnyFolder) -> bool:
         journal = read_journal(folder)
     except (CorruptError, UnsupportedError):
         return True
-    return journal is not None and journal.kind != "reindex"
+    return journal is not None and journal.kind in (*MODES, "merge", "repair")

@@ -1,24 +1,40 @@
 """Finding the snapshot that a path or URL stands for."""
 
-from recordfmt.errors import NotFoundError, UnfinishedError
-from recordfmt.format.manifest import MANIFEST, Manifest, ShardEntry
+from recordfmt.errors import ArgumentError, NotFoundError, UnfinishedError
+from recordfmt.format.entries import ShardEntry
+from recordfmt.format.manifest import MANIFEST, Manifest
 from recordfmt.format.shard import MAGIC, read_ends
 from recordfmt.storage import AnyFolder, Location, RemoteFolder, folder_at
+from recordfmt.table.files import has_unpublished_rows
 from recordfmt.table.snapshot import Snapshot, published_snapshot
 
 
-def open_snapshot(location: Location) -> Snapshot:
-    """Return the published version of the dataset at a folder, its manifest's path or a lone shard's path."""
-    folder = folder_at(location)
+def open_snapshot(location: Location, version: int | str | None = None) -> Snapshot:
+    """Return a version of the dataset at a folder, its manifest's path or a lone shard's path.
+
+    Args:
+        location: The path or URL.
+        version: A version's number or tag. None stands for the latest.
+    """
+    latest = _latest_snapshot(folder_at(location))
+    if version is None:
+        return latest
+    if latest.is_lone:
+        raise ArgumentError(f"{latest} is a lone shard, which has no versions")
+    from recordfmt.table.history import find_version, read_history
+
+    folder, manifest = latest.folder, latest.manifest
+    return Snapshot(folder, find_version(folder, manifest, read_history(folder, manifest), version))
+
+
+def _latest_snapshot(folder: AnyFolder) -> Snapshot:
     if folder.name == MANIFEST and folder.parent.has(MANIFEST) and not folder.has(MANIFEST):
-        return open_snapshot(folder.parent)
+        return _latest_snapshot(folder.parent)
     if snapshot := published_snapshot(folder):  # before all else, so that a URL opens with one request
         return snapshot
     if not folder.exists():
         return _lone_shard(folder.parent, folder.name)
-    from recordfmt.format.journal import JOURNAL
-
-    if folder.has(JOURNAL):
+    if has_unpublished_rows(folder):
         raise UnfinishedError(
             f"{folder} is unfinished: its writer is still at work, or it stopped before close(); "
             "to go on from its last checkpoint, write again with resume=True or convert with --resume; "

@@ -1,20 +1,20 @@
 """One version of a dataset, and the fragments that it is made of."""
 
+import functools
+import itertools
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from recordfmt.errors import CorruptError, Error, NotFoundError, ReplacedError, SchemaError
-from recordfmt.format.manifest import MANIFEST, Manifest, ShardEntry
-from recordfmt.format.record import Unreadable
-from recordfmt.format.shard import Header, Trailer, read_ends
-from recordfmt.storage import AnyFolder, Readable, RemoteFolder
+from recordfmt.format.entries import SHARD
+from recordfmt.format.manifest import MANIFEST, Manifest
+from recordfmt.storage import AnyFolder, RemoteFolder
 from recordfmt.table.files import read_manifest
+from recordfmt.table.record_file import RecordFile
 
 if TYPE_CHECKING:
     from recordfmt.format.journal import Journal
-
-INDEX_MISSING = "it is missing"
-INDEX_WRONG = "it is damaged, stale or another shard's"
+    from recordfmt.table.numbering import Numbering
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,9 @@ class Snapshot:
     manifest: Manifest
     is_published: bool = True  # False for what an unfinished job has written so far
 
+    def __reduce__(self) -> tuple[type["Snapshot"], tuple[AnyFolder, Manifest, bool]]:
+        return Snapshot, (self.folder, self.manifest, self.is_published)
+
     @property
     def is_lone(self) -> bool:
         """Whether this is a single `.rec` file, with no manifest of its own."""
@@ -39,136 +42,118 @@ class Snapshot:
         return isinstance(self.folder, RemoteFolder)
 
     @property
-    def identity(self) -> str:
-        """Text that is equal for snapshots with the same shards, wherever they lie. Saved loader states hash it."""
-        return "".join(entry.id for entry in self.manifest.shards)
+    def version(self) -> int | None:
+        """The version's number, or None if no manifest was published for these rows."""
+        return None if self.manifest.digest is None else self.manifest.generation
 
     @property
+    def identity(self) -> str:
+        """Text that is equal for snapshots with the same rows in the same files, wherever they lie.
+
+        Saved loader states hash it.
+        """
+        manifest = self.manifest
+        text = "".join(entry.id for entry in manifest.entries())
+        if not self.requires:
+            return text
+        edits = [
+            (entry.first_id, entry.ids and entry.ids.checksum, entry.deleted and entry.deleted.checksum)
+            for entry in manifest.entries()
+        ]
+        return text + ascii((edits, list(manifest.schema.positions), manifest.field_ids))
+
+    @functools.cached_property
     def requires(self) -> tuple[str, ...]:
-        """The features beyond the format's first version that a reader of this snapshot must have."""
+        """The features that a reader must have. There are none unless edits change what the shards' records mean."""
         return self.manifest.requires
 
     @property
     def shard_bytes(self) -> int:
-        """The size of all shards, without their indexes."""
-        return sum(entry.bytes for entry in self.manifest.shards)
+        """The size of all record files, without their indexes."""
+        return sum(entry.bytes for entry in self.manifest.entries())
+
+    @functools.cached_property
+    def field_positions(self) -> dict[int, int]:
+        """The position in the schema of each field, by its id."""
+        return {field_id: position for position, field_id in enumerate(self.manifest.field_ids)}
+
+    @functools.cached_property
+    def numbering(self) -> "Numbering":
+        """What translates between this version's rows, the records of its shards, and row ids."""
+        from recordfmt.table.numbering import Numbering
+
+        return Numbering(replace(self))  # a copy, since a cycle would keep the sets of rows until the next collection
 
     def __str__(self) -> str:
         return self.folder.describe(self.manifest.shards[0].path) if self.is_lone else str(self.folder)
 
     def fragments(self) -> list["Fragment"]:
         """Return the fragments, in the order of their rows."""
-        fragments, first_row = [], 0
-        for entry in self.manifest.shards:
-            fragments.append(Fragment(self, entry, first_row))
-            first_row += entry.rows
-        return fragments
+        first_rows = itertools.accumulate(self.manifest.shard_rows(), initial=0)
+        return [Fragment(self, *pair) for pair in zip(self.manifest.shards, first_rows, strict=False)]
+
+    def patches(self) -> list[RecordFile]:
+        """Return the files with updated values of a few rows, the oldest first."""
+        return [RecordFile(self, entry) for entry in self.manifest.patches]
+
+    def record_files(self) -> list[RecordFile]:
+        """Return every file of records, in the order of `Manifest.entries`."""
+        fragments = self.fragments()
+        return [*fragments, *(side for fragment in fragments for side in fragment.sides()), *self.patches()]
 
     def files(self) -> dict[str, str]:
         """Return the name and digest of each file that holds this version's rows or indexes."""
-        return {name: digest for entry in self.manifest.shards for name, digest in entry.files().items()}
+        return self.manifest.files()
 
-    def files_to_keep(self) -> dict[str, str]:
-        """Return the name and digest of each file that no job may delete or change while this snapshot is live.
+    def replacement_error(self, name: str) -> ReplacedError | None:
+        """Return the error for one of this snapshot's files that a later job has given up, or None if none has."""
+        current = read_manifest(self.folder) if self.manifest.digest else None
+        if current is None or current.files().get(name) == self.files()[name]:
+            return None
+        if current.origin != self.manifest.origin:
+            return ReplacedError(f"{self} was overwritten after it was opened, and {name} is gone; open it again")
+        from recordfmt.table.history import read_history
 
-        A dataset keeps no earlier versions, so these are the snapshot's own files.
+        history = read_history(self.folder, current)
+        if history is None or history.keeps(self.manifest.generation):
+            return None
+        return ReplacedError(
+            f"version {self.version} of {self} was expired after it was opened, and {name} is gone; open it again, "
+            "and tag a version that must stay"
+        )
+
+    def explain(self, name: str, error: Error, was_intact: bool = False) -> Error:
+        """Return the real cause of an error in opening a file: the dataset may have been overwritten or moved.
+
+        `was_intact` says that the file has been read before, so that other bytes are a replacement and not damage.
         """
-        return self.files()
-
-    def was_replaced(self, name: str) -> bool:
-        """Return whether a later version has been published that does not keep this file of the snapshot."""
-        current = published_snapshot(self.folder) if self.manifest.digest else None
-        return current is not None and current.files_to_keep().get(name) != self.files()[name]
-
-
-class Fragment(NamedTuple):
-    """Consecutive rows of a snapshot, and the files that hold them: one shard and its index.
-
-    It checks that those files are the ones that the manifest lists, and words the errors when they are not.
-    """
-
-    snapshot: Snapshot
-    entry: ShardEntry  # the files' names, sizes and digests, as the manifest has them
-    first_row: int  # the number of the fragment's first row in the dataset, for errors to name
-
-    @property
-    def folder(self) -> AnyFolder:
-        """The folder that holds the files."""
-        return self.snapshot.folder
-
-    @property
-    def shard_path(self) -> str:
-        """The shard's path or URL, for messages."""
-        return self.folder.describe(self.entry.path)
-
-    def open_shard(self) -> tuple[Readable, Header, Trailer]:
-        """Open the shard, check that it is the one listed, and return the file with its header and trailer."""
-        try:
-            file = self.folder.open(self.entry.path)
-            self.check_size(file.size)
-            header, trailer = read_ends(file)
-            self.check_shard(header, trailer)
-        except (NotFoundError, CorruptError) as error:
-            raise self.explain(error) from None
-        return file, header, trailer
-
-    def check_size(self, size: int) -> None:
-        """Raise CorruptError unless the shard should have `size` bytes."""
-        if size != self.entry.bytes:
-            raise self.damaged(f"it has {size:,} bytes where the manifest says {self.entry.bytes:,}")
-
-    def check_shard(self, header: Header, trailer: Trailer) -> None:
-        """Raise CorruptError unless these are the header and trailer of the shard that is listed."""
-        if mismatch := self.mismatch(header, trailer):
-            raise self.damaged(mismatch)
-
-    def mismatch(self, header: Header | None, trailer: Trailer | None) -> str | None:
-        """Return how a header or trailer contradicts the manifest, or None. One that was lost contradicts nothing."""
-        if trailer is not None and (trailer.id, trailer.rows) != (self.entry.id, self.entry.rows):
-            return "it is another shard than the manifest lists under this name"
-        if header is not None:
-            return header.schema.difference(self.snapshot.manifest.schema, "the shard", "the manifest")
-        return None
-
-    def index_problem(self) -> str | None:
-        """Return why the index cannot be used, or None if it is the file that is listed."""
-        if self.snapshot.is_lone:
-            return "no manifest vouches for it"
-        try:
-            with self.folder.open(self.entry.index_path) as file:
-                if file.size != self.entry.index_bytes or file.sha256() != self.entry.index_sha256:
-                    return INDEX_WRONG
-        except NotFoundError:
-            return INDEX_MISSING
-        return None
-
-    def damaged(self, problem: str) -> CorruptError:
-        """Return the error for damage to the shard as a whole."""
-        return CorruptError(f"{self.shard_path}: {problem}", shard=self.shard_path)
-
-    def row_error(self, shard_row: int, unreadable: Unreadable) -> Error:
-        """Return the error for a record that cannot be read. `shard_row` counts from the shard's first row."""
-        path, row = self.shard_path, self.first_row + shard_row
-        place = f"row {row} (row {shard_row} of this shard)" if self.first_row else f"row {row}"
-        if not unreadable.is_damage:
-            return SchemaError(f"{path}, {place}: {unreadable}", row=row, field=unreadable.field)
-        return CorruptError(f"{path}, {place}: {unreadable}", shard=path, row=row, field=unreadable.field)
-
-    def explain(self, error: Error, was_intact: bool = False) -> Error:
-        """Return the real cause of an error in opening the shard: the dataset may have been overwritten or moved.
-
-        `was_intact` says that the shard has been read before, so that other bytes are a replacement and not damage.
-        """
-        snapshot = self.snapshot
-        if snapshot.was_replaced(self.entry.path):
-            return ReplacedError(
-                f"{snapshot} was overwritten after it was opened, and {self.entry.path} is gone; open it again"
-            )
+        path = self.folder.describe(name)
+        if replaced := self.replacement_error(name):
+            return replaced
         if not isinstance(error, NotFoundError):
-            return ReplacedError(f"{self.shard_path} was replaced after it was opened") if was_intact else error
-        if snapshot.is_lone or (snapshot.is_published and not self.folder.has(MANIFEST)):
-            return NotFoundError(f"{snapshot} was moved or deleted after it was opened")
-        return self.damaged("the shard is missing")
+            return ReplacedError(f"{path} was replaced after it was opened") if was_intact else error
+        if self.is_lone or (self.is_published and not self.folder.has(MANIFEST)):
+            return NotFoundError(f"{self} was moved or deleted after it was opened")
+        return CorruptError(f"{path}: the {'shard' if name.endswith(SHARD) else 'file'} is missing", shard=path)
+
+
+class Fragment(RecordFile):
+    """Consecutive rows of a snapshot: a shard less its deleted records, with the side files that add fields to it."""
+
+    __slots__ = ()
+    first_row: int
+
+    def sides(self) -> list[RecordFile]:
+        """Return the side files, the oldest first."""
+        return [RecordFile(self.snapshot, entry) for entry in self.entry.sides]
+
+    def holders(self) -> dict[int, int]:
+        """Return which file holds each field, by the field's position: 0 for the shard, and from 1 the side files.
+
+        A field that is missing is None in these rows. Patches may override any value.
+        """
+        files = enumerate([self, *self.sides()])
+        return {position: number for number, file in files for position in file.positions() if position >= 0}
 
 
 def published_snapshot(folder: AnyFolder) -> Snapshot | None:

@@ -52,9 +52,7 @@ class InputBatch:
 
     def __init__(self, schema: Schema, columns: Any, rounding: bool) -> None:
         self._fields, self._rounding = schema.fields, rounding
-        if hasattr(columns, "columns") and not hasattr(columns, "keys"):  # a table of Arrow or Polars
-            columns = {name: columns[name] for name in getattr(columns, "column_names", columns.columns)}
-        self._columns = list(map(_as_column, schema, in_schema_order(schema, columns, "batch")))
+        self._columns = list(map(as_column, schema, in_schema_order(schema, columns_by_name(columns), "batch")))
         self.rows = len(self._columns[0])
         for field, column in zip(schema, self._columns, strict=True):
             if len(column) != self.rows:
@@ -98,10 +96,17 @@ class InputBatch:
                     return numbers._replace(values=np.ascontiguousarray(cast))
         if isinstance(column, Ragged):
             return tuple(map(column.__getitem__, range(start, stop)))
-        return tuple(_values(column[start:stop]))
+        return tuple(column_values(column[start:stop]))
 
 
-def _as_column(field: Field, column: Any) -> Any:
+def columns_by_name(columns: Any) -> Any:
+    """Return a table of Arrow or Polars as a dict of its columns, and anything else as it is."""
+    if hasattr(columns, "columns") and not hasattr(columns, "keys"):
+        return {name: columns[name] for name in getattr(columns, "column_names", columns.columns)}
+    return columns
+
+
+def as_column(field: Field, column: Any) -> Any:
     """Return a column as a list, an array, a `Ragged` or another sized iterable, or raise if it is no column."""
     if isinstance(column, list | tuple | Ragged):
         return column
@@ -171,7 +176,7 @@ def _from_ragged(column: Ragged, start: int, stop: int) -> Column | None:
     return Column(values, offsets, np.ascontiguousarray(shapes, np.int64), nulls)
 
 
-def _values(column: Iterable[object]) -> Iterable[object]:
+def column_values(column: Iterable[object]) -> Iterable[object]:
     """Return a column's values one by one, with None for the masked ones."""
     return _unmasked_values(column) if isinstance(column, np.ndarray) and type(column) is not np.ndarray else column
 
@@ -190,7 +195,7 @@ def _unmasked_values(column: NDArray[Any]) -> Iterator[object]:
 def _counted_values(field: Field, column: Any) -> Iterator[object]:
     """Yield a column's values, and raise if there are not as many as its length says."""
     count, length = 0, len(column)
-    for count, value in enumerate(_values(column), 1):
+    for count, value in enumerate(column_values(column), 1):
         if count > length:
             break
         yield value

@@ -1,4 +1,4 @@
-"""Writing the files of one fragment: a shard and its index."""
+"""Writing one file of records, such as a shard, together with its index."""
 
 from recordfmt.format.index import IndexLayout
 from recordfmt.format.record import spans_of
@@ -6,19 +6,22 @@ from recordfmt.format.record.encoder import make_encoder
 from recordfmt.format.shard import Header
 from recordfmt.index.builder import IndexBuilder, build_index
 from recordfmt.kernel.contract import Bytes, Integers
-from recordfmt.table.files import IndexFile
-from recordfmt.table.snapshot import Fragment
+from recordfmt.table.files import IndexFile, SealedFile
+from recordfmt.table.record_file import RecordFile
 from recordfmt.table.transaction import Transaction
 from recordfmt.writer.shard_writer import ShardWriter
 
 
 class FragmentWriter:
-    """Writes records to a shard under a temporary name, and builds its index from them as they pass."""
+    """Writes records to a shard under a temporary name, and builds its index from them as they pass.
 
-    def __init__(self, transaction: Transaction, header: Header) -> None:
+    Unless it `is_shard`, the file is a side file or a patch, whose index has no offsets.
+    """
+
+    def __init__(self, transaction: Transaction, header: Header, is_shard: bool = True) -> None:
         self._transaction = transaction
         self._stamp = make_encoder(header.schema).stamp
-        self._index = IndexBuilder(header, IndexLayout(header.schema, header.index))
+        self._index = IndexBuilder(header, IndexLayout(header.schema, header.index, has_offsets=is_shard))
         self._shard = ShardWriter(transaction.folder.create_temporary(), header)
 
     @property
@@ -42,12 +45,12 @@ class FragmentWriter:
         offsets = self._shard.append(buffer[bounds[0] : bounds[-1]], bounds[:-1] - bounds[0])
         self._index.add(spans_of(buffer, bounds, first_row), offsets)
 
-    def seal(self) -> None:
-        """Finish and sync both files, and hand them to the transaction as a checkpoint."""
+    def seal(self) -> SealedFile:
+        """Finish and sync both files, for the caller to hand to the transaction."""
         trailer = self._shard.finish()
         index = self._index.save(trailer.id, self._transaction.folder)  # while the disk syncs the shard
         self._shard.wait()
-        self._transaction.add_fragment(self._shard.file.path.name, trailer, index)
+        return SealedFile(self._shard.file.path.name, trailer, index)
 
     def close(self) -> None:
         """Close the files. The transaction deletes those that were not sealed."""
@@ -55,6 +58,7 @@ class FragmentWriter:
         self._shard.close()
 
 
-def write_index(transaction: Transaction, fragment: Fragment, fields: tuple[str, ...]) -> IndexFile:
-    """Index these fields of a shard that exists already, in a temporary file of the transaction's folder."""
-    return build_index(fragment, fields).save(fragment.entry.id, transaction.folder)
+def write_index(transaction: Transaction, file: RecordFile, fields: tuple[str, ...]) -> IndexFile:
+    """Index some fields, by their names in a file that exists already, in a temporary file of the transaction."""
+    layout = IndexLayout(file.layout.schema, fields, file.index_layout.has_offsets)
+    return build_index(file, layout).save(file.entry.id, transaction.folder)

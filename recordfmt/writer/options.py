@@ -1,6 +1,5 @@
 """Checking a writer's arguments, and combining them with what the dataset already has."""
 
-import dataclasses
 import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -70,7 +69,7 @@ class WriterOptions:
         if difference := class_difference([(whose, existing.metadata), ("the new rows", self.metadata)]):
             raise SchemaError(f"{difference}; give the rows the dataset's labels, and pass its classes as `metadata`")
         metadata = existing.metadata | self.metadata | all_classes([existing.metadata, self.metadata])
-        return dataclasses.replace(existing, compression=compression, metadata=metadata, shards=())
+        return Manifest(schema, existing.index, compression, metadata)
 
 
 def _compressed_fields(schema: Schema, compression: Compression) -> dict[str, str]:

@@ -1,10 +1,15 @@
 """Cutting a job's stream of records into fragments."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from recordfmt import limits
+from recordfmt.format.manifest import Manifest
 from recordfmt.format.record.encoder import make_encoder
 from recordfmt.format.shard import OFFSET_SIZE, Header
 from recordfmt.kernel.contract import Bytes, Integers
+from recordfmt.table.files import SealedFile
 from recordfmt.table.transaction import Transaction
 from recordfmt.writer.compression import Compressor, choose_zstd_settings
 from recordfmt.writer.fragment_writer import FragmentWriter
@@ -21,15 +26,27 @@ class RollingWriter:
     The caller adds records straight to `encoder`, which buffers them, and calls `flush` when that reports a limit.
 
     Args:
-        transaction: The transaction, already begun, that gets the fragments.
+        transaction: The transaction, already begun, in whose folder the files are written.
+        settings: The schema, index and compression of the records.
+        on_sealed: What to call with each finished file.
         shard_size: The greatest size of a shard in bytes, unless one record is larger.
         shard_rows: The greatest number of rows in a shard.
         rounding: Whether a float may be rounded to fit a narrower type.
+        writes_shards: False for a side file or a patch.
     """
 
-    def __init__(self, transaction: Transaction, shard_size: int, shard_rows: int, rounding: bool) -> None:
+    def __init__(
+        self,
+        transaction: Transaction,
+        settings: Manifest,
+        on_sealed: Callable[[SealedFile], None],
+        shard_size: int = _LARGEST_ROOM,
+        shard_rows: int = limits.SHARD_ROWS,
+        rounding: bool = True,
+        writes_shards: bool = True,
+    ) -> None:
         self._transaction, self._shard_size, self._shard_rows = transaction, shard_size, shard_rows
-        settings = transaction.settings
+        self._on_sealed, self._writes_shards = on_sealed, writes_shards
         self.schema = settings.schema
         self.encoder = make_encoder(self.schema, rounding=rounding)
         self._header = Header(self.schema, settings.index, {})
@@ -44,6 +61,11 @@ class RollingWriter:
         """The number of rows in the job, flushed or not."""
         return self._flushed_rows + self.encoder.rows
 
+    def add_records(self, buffer: Bytes, starts: Integers) -> None:
+        """Add the uncompressed records that another encoder of this schema has put at `starts` in a buffer."""
+        self.encoder.add_compressed(buffer, starts, ())
+        self.flush_if_full()
+
     def flush(self) -> None:
         """Move the encoder's records into fragments, and seal each fragment that becomes full."""
         buffer, bounds = self.encoder.drain()
@@ -54,7 +76,7 @@ class RollingWriter:
             buffer, bounds = self._compressor(buffer, bounds)
         while len(bounds) > 1:
             if self._fragment is None:
-                self._fragment = FragmentWriter(self._transaction, self._header)
+                self._fragment = FragmentWriter(self._transaction, self._header, self._writes_shards)
             fragment = self._fragment
             count = self._count_fitting(fragment, bounds)
             if count:
@@ -90,7 +112,7 @@ class RollingWriter:
 
     def _seal(self) -> None:
         if self._fragment is not None:
-            self._fragment.seal()
+            self._on_sealed(self._fragment.seal())
             self._fragment = None
 
     def _set_limits(self) -> None:

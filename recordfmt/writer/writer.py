@@ -93,10 +93,11 @@ class Writer:
         options = WriterOptions(parsed, index, compression, check_metadata(metadata))
         if schema is not None or not (mode == "append" or resume):
             options.for_new_dataset()  # a mistake in the arguments should leave nothing on disk
-        self._transaction = open_transaction(folder_at(path, storage_options))
+        self._transaction = transaction = open_transaction(folder_at(path, storage_options))
         try:
-            _begin_or_resume(self._transaction, options, mode, resume)
-            self._output = RollingWriter(self._transaction, size, rows, self._rounding)
+            _begin_or_resume(transaction, options, mode, resume)
+            settings, on_sealed = transaction.settings, transaction.add_fragment
+            self._output = RollingWriter(transaction, settings, on_sealed, size, rows, self._rounding)
         except BaseException:
             self._transaction.close()
             raise

@@ -11,7 +11,7 @@ from recordfmt.maintenance.reindex import reindex
 from recordfmt.table.files import read_journal
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.retention import deletable_files, obsolete_entries
-from recordfmt.table.snapshot import Snapshot, checkpointed_snapshot
+from recordfmt.table.snapshot import checkpointed_snapshot
 
 pytestmark = pytest.mark.once
 
@@ -47,9 +47,9 @@ def test_a_shard_outlives_the_entry_that_its_old_index_was_in(path):
     before = open_snapshot(support.write(path, 3))
     reindex(path, ["note"])
     after = open_snapshot(path)
-    (entry,) = obsolete_entries(before.manifest.shards, [after])
-    assert deletable_files([entry, entry], [after]) == [entry.index_path]
-    assert deletable_files([entry], [before, after]) == []
+    (entry,) = obsolete_entries(before.manifest.shards, [after], None)
+    assert deletable_files([*entry.files(), *entry.files()], [after], None) == [entry.index_path]
+    assert deletable_files(entry.files(), [before, after], None) == []
     assert fragment_files(path) == set(after.files())
 
 
@@ -70,15 +70,15 @@ JOBS = {
 
 
 @pytest.mark.parametrize("job", [*JOBS, "discard"])
-@pytest.mark.parametrize("keep", [False, True])
-def test_every_job_asks_the_snapshot_which_files_to_keep(path, tmp_path, monkeypatch, job, keep):
+@pytest.mark.parametrize("has_history", [False, True])
+def test_every_job_keeps_the_files_of_a_history_and_no_others(path, tmp_path, job, has_history):
     support.write(path, 3, shard_rows=2)
+    earlier = fragment_files(path)
+    if has_history:
+        rf.tag(path, "first")
     if job == "discard":
         leave_unfinished(path, range(10, 15), mode="append")
-    earlier = dict.fromkeys(fragment_files(path), "a digest")
-    if keep:
-        monkeypatch.setattr(Snapshot, "files_to_keep", lambda snapshot: earlier | snapshot.files())
     JOBS.get(job, JOBS["overwrite"])(path, tmp_path / "other")
     listed = set(open_snapshot(path).files())
-    assert set(earlier) - listed
-    assert fragment_files(path) == (listed | set(earlier) if keep else listed)
+    assert earlier - listed
+    assert fragment_files(path) == (listed | earlier | {"recordfmt-history.rec"} if has_history else listed)

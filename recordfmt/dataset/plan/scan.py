@@ -14,9 +14,11 @@ from recordfmt.dataset.plan.properties import Properties
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.random_key import RandomKey
 from recordfmt.errors import ArgumentError
-from recordfmt.format.record import Batch, Record, RecordReader, Unreadable
+from recordfmt.format.record import Batch, Record, Unreadable
+from recordfmt.io.row_reader import open_rows
 from recordfmt.kernel.contract import Damage, Integers
 from recordfmt.schema import Schema
+from recordfmt.table.catalog import ROW_ID
 
 if TYPE_CHECKING:
     from recordfmt.index.rowset import RowSet
@@ -26,14 +28,14 @@ _HEAD_BYTES = 64  # a rough size of a record's head
 
 
 class Scan(Node):
-    """Reads some fields of stored rows: the shard set finds their bytes, and a `RecordReader` decodes them."""
+    """Reads some fields of stored rows: a `RowReader` finds their bytes, and its `RecordReader` decodes them."""
 
     children = ()
 
     def __init__(self, opened: OpenCatalog, schema: Schema, images: str) -> None:
-        self.opened, self.names = opened, tuple(schema.positions)
-        self._shards, self._schema, self._images = opened.shards, schema, images
-        self.reader = RecordReader(opened.catalog.schema, schema.fields, images, opened.shards.decompressor)
+        self.opened, self._schema, self._images = opened, schema, images
+        self.rows = open_rows(opened.shards, schema.fields, images)
+        self.reader = self.rows.reader
         self._get, self._kernel_shards = self.reader.decoder.get, opened.shards.kernel_shards
         self.properties = Properties(
             length=opened.catalog.rows,
@@ -73,8 +75,7 @@ class Scan(Node):
             from recordfmt.dataset import collate
 
             return collate.by_schema(self._schema, self.records(request), self.properties.rgb_fields)
-        reader = self.reader
-        return self._shards.read(request.rows, reader.batch, self.names, reader.heads_only, request.prefetched)
+        return self.rows.read(request.rows, self.reader.batch, request.prefetched)
 
     def stream(self, request: ReadRequest) -> Iterator[Record]:
         """Yield the records, each decoded only when its turn comes."""
@@ -119,20 +120,25 @@ class Scan(Node):
     def project(self, names: Sequence[str] | None = None, images: str | None = None) -> Node:
         if names is None and images is None:
             return self
+        if names is not None and ROW_ID.name in names and ROW_ID.name not in self.opened.catalog.schema.positions:
+            from recordfmt.dataset.plan.row_ids import RowIds
+
+            others = self._schema.pick([name for name in names if name != ROW_ID.name]) or list(self._schema)
+            return RowIds(Scan(self.opened, Schema(others), images or self._images), names)
         fields = self._schema.fields if names is None else self._schema.pick(names)
         if not fields:
             raise ArgumentError("select at least one field")
         return Scan(self.opened, Schema(fields), images or self._images)
 
     def _read(self, request: ReadRequest, decode: Callable[[kernel.Spans], T]) -> T:
-        return self._shards.read(request.rows, decode, self.names, self.reader.heads_only, request.prefetched)
+        return self.rows.read(request.rows, decode, request.prefetched)
 
     def _unpack(self, record: Record, row: int) -> Record:
         """Decode the images, lists and msgpack values of a record that the kernel has given as bytes."""
         try:
             return self.reader.unpack(record)
         except Unreadable as unreadable:
-            raise self._shards.row_error(row, unreadable) from unreadable.__cause__
+            raise self.rows.row_error(row, unreadable) from unreadable.__cause__
 
     def _packed_records(self, request: ReadRequest) -> Iterator[Record]:
         """Yield the records as the kernel gives them, for `_unpack` to finish.
@@ -141,7 +147,7 @@ class Scan(Node):
         about STREAM_BYTES. Remote ones are fetched all at once, as each round of requests is a long wait.
         """
         decode, run_length = self.reader.decoder.record, max(STREAM_BYTES // self._stored_row_bytes, 1)
-        is_one_run = len(request.rows) <= run_length or self._shards.fetcher is not None
+        is_one_run = len(request.rows) <= run_length or self.opened.catalog.is_remote
         for run in (request,) if is_one_run else request.in_runs(run_length):
             spans = self._read(run, _as_located)
             for at in range(len(run.rows)):

@@ -41,9 +41,17 @@ def _run_starts(node: Node, by: str | None) -> Integers:
     starts = [np.zeros(1, np.int64)]
     if by is not None:
         starts.append(np.flatnonzero(np.diff(index_queries.groups(node, by).codes)) + 1)
-    if not node.properties.is_whole:
+    # A deleted row leaves a gap in the ids, even once it is compacted away. Between two datasets, ids mean nothing.
+    may_lack_ids = any(snapshot.manifest.stamp for snapshot in node.properties.snapshots)
+    if may_lack_ids or not node.properties.is_whole:
         for rows in chunks(node.properties.length - 1):
-            starts.append(rows[node.stored_rows(rows) + 1 != node.stored_rows(rows + 1)] + 1)
+            stored, following = node.stored_rows(rows), node.stored_rows(rows + 1)
+            is_gap = stored + 1 != following
+            if may_lack_ids:
+                (opened,) = node.properties.catalogs
+                is_first = np.isin(following, opened.catalog.starts[opened.catalog.first_shards])
+                is_gap |= (opened.catalog.row_ids(stored) + 1 != opened.catalog.row_ids(following)) & ~is_first
+            starts.append(rows[is_gap] + 1)
     return np.unique(np.concatenate(starts))
 
 

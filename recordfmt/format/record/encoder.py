@@ -1,7 +1,7 @@
 """Turning users' values into records' bytes."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from recordfmt import kernel
 from recordfmt.format.record.layout import slots_of
@@ -12,7 +12,7 @@ from recordfmt.schema.content import content_packer, scalar_packer
 from recordfmt.schema.refusal import Refusal
 
 
-def make_encoder(schema: Schema, *, rounding: bool = True) -> kernel.Encoder:
+def make_encoder(schema: Schema, *, rounding: bool = True, packed: bool = False) -> kernel.Encoder:
     """Return an encoder of a schema's records, which leaves their values uncompressed.
 
     It refuses a value with a SchemaError that names the field. The caller knows the row, and adds it.
@@ -20,10 +20,25 @@ def make_encoder(schema: Schema, *, rounding: bool = True) -> kernel.Encoder:
     Args:
         schema: The records' fields.
         rounding: Whether a float may be rounded to fit a narrower type.
+        packed: Whether images, lists of text or bytes, and msgpack values come as an `EncodedValue`, as in a copy.
     """
-    converters = [_converter(field, rounding) for field in schema]
+    converters = [
+        _passing_converter(field) if packed and is_packed(field) else _converter(field, rounding) for field in schema
+    ]
     direct = [_can_store_directly(field, rounding) for field in schema]
     return kernel.Encoder(slots_of(schema), converters, direct)
+
+
+def is_packed(field: Field) -> bool:
+    """Return whether a field's content is a format of its own, whose extents only unpacking it would tell."""
+    return not field.is_numeric and (field.shape is not None or field.type in ("image", "msgpack"))
+
+
+def _passing_converter(field: Field) -> Converter:
+    """Return the converter for values that are encoded already."""
+
+    check = _converter(field, rounding=False)
+    return lambda value: check(None) if value is None else cast(EncodedValue, value)
 
 
 def _can_store_directly(field: Field, rounding: bool) -> bool:

@@ -10,7 +10,7 @@ from recordfmt import kernel
 from recordfmt.format.record.columns import RGB_SHAPE, public_column
 from recordfmt.format.record.decompressor import Decompressor
 from recordfmt.format.record.layout import slots_of
-from recordfmt.kernel.contract import Damage, Fault, Integers
+from recordfmt.kernel.contract import Damage, Fault, Integers, Sources
 from recordfmt.ragged import Ragged
 from recordfmt.runtime.timing import SPENT
 from recordfmt.schema import Field, Schema
@@ -46,11 +46,12 @@ class Unreadable(Exception):
         at: The record's place among those of the call.
         field: The name of the field at fault, or None if the record's head is.
         is_damage: False if the bytes are sound but cannot be given in the form that was asked for.
+        record: If the row is joined from several records, which of them has the head at fault.
     """
 
-    def __init__(self, at: int, field: str | None, problem: str, is_damage: bool = True) -> None:
+    def __init__(self, at: int, field: str | None, problem: str, is_damage: bool = True, record: int = 0) -> None:
         super().__init__(problem)
-        self.at, self.field, self.is_damage = at, field, is_damage
+        self.at, self.field, self.is_damage, self.record = at, field, is_damage, record
 
 
 class RecordReader:
@@ -64,6 +65,7 @@ class RecordReader:
         fields: The fields to read, in the order that the results have them.
         images: How to give images, as the argument of `rf.open` does.
         decompressor: Decompresses the values that are stored compressed.
+        sources: The files' layouts, if each row is joined from a group of spans, as in an edited dataset.
 
     Attributes:
         decoder: The kernel's decoder, for a caller that cannot afford another call around it.
@@ -72,10 +74,17 @@ class RecordReader:
         rgb_fields: The fields with one image for each row that is decoded to RGB. Their columns are `Ragged`.
     """
 
-    def __init__(self, schema: Schema, fields: Sequence[Field], images: str, decompressor: Decompressor) -> None:
-        self._schema = schema
+    def __init__(
+        self,
+        schema: Schema,
+        fields: Sequence[Field],
+        images: str,
+        decompressor: Decompressor,
+        sources: Sources | None = None,
+    ) -> None:
+        self._schema, self._joins = schema, sources is not None
         positions = [schema.positions[field.name] for field in fields]
-        self.decoder = kernel.Decoder(slots_of(schema), positions, decompressor)
+        self.decoder = kernel.Decoder(slots_of(schema), positions, decompressor, sources)
         self.unpackers = {field.name: unpack for field in fields if (unpack := content_unpacker(field, images))}
         self.heads_only = all(field.is_scalar for field in fields)
         self.rgb_fields = [field for field in fields if field.type == "image" and not field.shape and images == "rgb"]
@@ -99,6 +108,10 @@ class RecordReader:
         for name in self.unpackers:
             record[name] = self._unpack_value(name, record[name], at)
         return record
+
+    def packed_batch(self, spans: kernel.Spans) -> Batch:
+        """Return the spans as the kernel gives a batch, with nothing unpacked."""
+        return self._decode(self.decoder.batch, spans)
 
     def batch(self, spans: kernel.Spans) -> Batch:
         """Return the spans as a batch, with a column for each field."""
@@ -125,14 +138,15 @@ class RecordReader:
             return method(spans)
         except Damage as damage:
             if damage.position < 0:
-                raise Unreadable(damage.at, None, f"{self._describe_head()} {_FAULTS[damage.fault]}") from None
+                problem = f"{self._describe_head()} {_FAULTS[damage.fault]}"
+                raise Unreadable(damage.at, None, problem, record=-1 - damage.position) from None
             name = self._schema.fields[damage.position].name
             raise Unreadable(damage.at, name, f"field {name!r} {_FAULTS[damage.fault]}") from None
 
     def _describe_head(self) -> str:
         """Return what to call a record's head in a message. It names the scalars, which are lost with the head."""
         names = [repr(field.name) for field in self._schema if field.is_scalar]
-        if not names:
+        if not names or self._joins:
             return "the record's head"
         if len(names) > _SCALARS_NAMED:
             names[_SCALARS_NAMED:] = ["..."]

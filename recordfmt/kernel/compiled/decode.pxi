@@ -3,6 +3,7 @@
 cdef enum:
     STACK_WORDS = 256
     STACK_TEXT = 512
+    STACK_RECORDS = 32
 
 
 @cython.final
@@ -10,35 +11,51 @@ cdef class Decoder(HeadReader):
     cdef object decompress
     cdef dict blank  # has the wanted names, and is quicker to copy than a dict is to grow
     cdef list examples  # for each position, an empty array whose dtype turns an item into a Python scalar
+    cdef Joiner joiner  # None unless rows are joined
+    cdef public Router router
 
-    def __cinit__(self, slots, wanted, decompress):
+    def __cinit__(self, slots, wanted, decompress, sources=None):
         self.decompress = decompress
         self.blank = dict.fromkeys([self.names[position] for position in wanted])
         examples = {dtype: np.empty(0, dtype) for dtype in set(self.dtypes)}
         self.examples = [examples[dtype] for dtype in self.dtypes]
+        self.joiner = None if sources is None else Joiner(slots, wanted, sources)
 
     def get(self, Shards shards not None, int64_t row):
         cdef Span span
+        if self.joiner is not None:
+            return self.get_joined(shards, row)
         if not shards.find(row, &span):
             return None
         shards.follow(&span, EVERYTHING)
-        return self.read_record(&span)
+        return self.read_record(&span, NULL)
+
+    cdef dict get_joined(self, Shards shards, int64_t row):
+        cdef Span spans[STACK_RECORDS]
+        cdef int64_t records[STACK_RECORDS]
+        cdef int64_t bounds[2]
+        cdef Py_ssize_t at
+        if self.router is None or self.router.layer_count > STACK_RECORDS:
+            return None
+        bounds[0], bounds[1] = 0, self.router.records_of(row, records)
+        for at in range(bounds[1]):
+            if not shards.find(records[at], &spans[at]):
+                return None
+        for at in range(bounds[1]):
+            shards.follow(&spans[at], EVERYTHING)
+        return self.read_record(spans, bounds)
 
     def record(self, Spans spans not None, Py_ssize_t at=0):
-        if not 0 <= at < spans.count:
+        if not 0 <= at < self.count_rows(spans):
             raise IndexError(at)
-        if at + AHEAD < spans.count:
-            prefetch_record(self, &spans.spans[at + AHEAD], RECORD_LEAD)
-        return self.read_record(&spans.spans[at])
+        return self.read_row(spans, at)
 
     def records(self, Spans spans not None):
         cdef Py_ssize_t at
         cdef list records = []
         try:
-            for at in range(spans.count):
-                if at + AHEAD < spans.count:
-                    prefetch_record(self, &spans.spans[at + AHEAD], RECORD_LEAD)
-                records.append(self.read_record(&spans.spans[at]))
+            for at in range(self.count_rows(spans)):
+                records.append(self.read_row(spans, at))
         except Damage as damage:
             raise Damage(len(records), damage.position, damage.fault) from None
         return records
@@ -47,11 +64,11 @@ cdef class Decoder(HeadReader):
         cdef Work work
         cdef Py_ssize_t column, position, at
         cdef Value *values
-        work.spans, work.count = spans.spans, spans.count
-        cdef cnp.ndarray scratch = new_vector(UINT8, work_size(self) * work.count)
-        read_heads(self, &work, bytes_of(scratch), True)
+        work.spans, work.bounds, work.count = spans.spans, spans.bounds, self.count_rows(spans)
+        cdef cnp.ndarray scratch = new_vector(UINT8, self.scratch_size(&work))
+        self.check_heads(&work, bytes_of(scratch), True)
         cdef list contents = [
-            decompress_values(&work, work.values + column * work.count, self.wanted[column], self.decompress)
+            decompress_values(&work, column, self.wanted[column], self.decompress)
             for column in range(self.column_count)
             if self.fields[self.wanted[column]].kind != SCALAR
         ]
@@ -75,9 +92,9 @@ cdef class Decoder(HeadReader):
         cdef const Field *field
         cdef const Value *value
         cdef int64_t *row
-        work.spans, work.count = spans.spans, spans.count
-        cdef cnp.ndarray table, scratch = new_vector(UINT8, work_size(self) * work.count)
-        read_heads(self, &work, bytes_of(scratch), False)
+        work.spans, work.bounds, work.count = spans.spans, spans.bounds, self.count_rows(spans)
+        cdef cnp.ndarray table, scratch = new_vector(UINT8, self.scratch_size(&work))
+        self.check_heads(&work, bytes_of(scratch), False)
         tables = {}
         for column in range(self.column_count):
             field = &self.fields[self.wanted[column]]
@@ -92,15 +109,40 @@ cdef class Decoder(HeadReader):
                         row[2 + number] = extent_of(value, number)
         return tables
 
-    cdef dict read_record(self, const Span *span):
+    cdef inline Py_ssize_t count_rows(self, Spans spans) except -1:
+        if (spans.bounds == NULL) != (self.joiner is None):
+            raise ValueError("spans must be grouped if and only if the decoder has sources")
+        return spans.rows
+
+    cdef inline size_t scratch_size(self, const Work *work) noexcept:
+        """Return the bytes that `check_heads` needs for the values and for the copies of the heads."""
+        cdef size_t values = self.column_count * work.count * sizeof(Value)
+        if work.bounds == NULL:
+            return values + work.count * head_size(self, 8)
+        return values + (work.bounds[work.count] - work.bounds[0]) * self.joiner.most_head_bytes
+
+    cdef inline int check_heads(self, Work *work, void *scratch, bint needs_values) except -1:
+        if work.bounds == NULL:
+            return read_heads(self, work, scratch, needs_values)
+        return read_joined_heads(self, self.joiner, work, scratch, needs_values)
+
+    cdef inline dict read_row(self, Spans spans, Py_ssize_t at):
+        if spans.bounds != NULL:
+            return self.read_record(spans.spans, spans.bounds + at)
+        if at + AHEAD < spans.count:
+            prefetch_record(self, &spans.spans[at + AHEAD], RECORD_LEAD)
+        return self.read_record(&spans.spans[at], NULL)
+
+    cdef dict read_record(self, const Span *spans, const int64_t *bounds):
+        """Return the first span as a record or, given two `bounds`, the row that the spans between them make."""
         cdef uint64_t stack[STACK_WORDS]
         cdef Work work
         cdef Py_ssize_t column
         cdef cnp.ndarray scratch = None
-        if work_size(self) > sizeof(stack):
-            scratch = new_vector(UINT8, work_size(self))
-        work.spans, work.count = span, 1
-        read_heads(self, &work, <void *>stack if scratch is None else <void *>bytes_of(scratch), True)
+        work.spans, work.bounds, work.count = spans, bounds, 1
+        if self.scratch_size(&work) > sizeof(stack):
+            scratch = new_vector(UINT8, self.scratch_size(&work))
+        self.check_heads(&work, <void *>stack if scratch is None else <void *>bytes_of(scratch), True)
         cdef dict record = self.blank.copy()
         for column in range(self.column_count):
             record[self.names[self.wanted[column]]] = self.read_value(&work, column)
@@ -116,7 +158,7 @@ cdef class Decoder(HeadReader):
             return None
         if field.kind == SCALAR:
             return self.read_scalar(field, value, position)
-        contents = decompress_values(work, value, position, self.decompress) if value.codec > RAW else None
+        contents = decompress_values(work, column, position, self.decompress) if value.codec > RAW else None
         if field.kind == ARRAY:
             shape_of(field, value, shape)
             result = new_array(<cnp.dtype>self.dtypes[position], field.ndim, shape, False)

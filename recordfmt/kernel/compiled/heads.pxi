@@ -18,8 +18,10 @@ cdef struct Value:
 
 
 cdef struct Work:
-    # What one call knows of its records. values[column * count + at] belongs to record `at`.
+    # What one call knows of its records. values[column * count + at] belongs to record or joined row `at`.
     const Span *spans
+    const int64_t *bounds  # of each joined row's spans, or NULL if each span is a row
+    PyObject **reader_of_file  # for joined rows
     Py_ssize_t count
     Value *values
     uint8_t *heads
@@ -58,11 +60,6 @@ cdef class HeadReader(Layout):
         PyMem_Free(self.wanted)
 
 
-cdef inline size_t work_size(HeadReader reader) noexcept:
-    """Return the bytes of scratch memory that one record needs."""
-    return reader.column_count * sizeof(Value) + head_size(reader, 8)
-
-
 cdef inline void prefetch_record(HeadReader reader, const Span *span, uint64_t most) noexcept nogil:
     """Prefetch a head and up to `most` bytes of values, which cost little once the page's address is translated."""
     cdef uint64_t head = head_size(reader, 2)
@@ -82,7 +79,7 @@ cdef int read_heads(HeadReader reader, Work *work, void *scratch, bint needs_val
     for at in range(work.count):
         if at + HEADS_AHEAD < work.count:
             prefetch_record(reader, &work.spans[at + HEADS_AHEAD], lead)
-        fault = read_head(reader, work, at, needs_values)
+        fault = read_head(reader, work, &work.spans[at], at, needs_values)
         if fault:
             break
     regain_gil(thread)
@@ -90,9 +87,8 @@ cdef int read_heads(HeadReader reader, Work *work, void *scratch, bint needs_val
         raise Damage(at, work.position, fault)
 
 
-cdef inline int read_head(HeadReader reader, Work *work, Py_ssize_t at, bint needs_values) noexcept nogil:
-    """Copy and check the head of record number `at`, and fill in its values. Return a fault, or INTACT."""
-    cdef const Span *span = &work.spans[at]
+cdef inline int read_head(HeadReader reader, Work *work, const Span *span, Py_ssize_t at, bint needs_values) noexcept nogil:
+    """Copy and check a record's head, and fill in its values as those of row `at`. Return a fault, or INTACT."""
     work.position = -1
     if span.size < head_size(reader, 2):
         return OUTSIDE
@@ -130,7 +126,7 @@ cdef inline int read_head(HeadReader reader, Work *work, Py_ssize_t at, bint nee
     cdef int fault
     for number in range(reader.column_count):
         work.position = reader.wanted[number]
-        field, value = &reader.fields[work.position], &work.values[number * work.count + at]
+        field, value = &reader.fields[work.position], &work.values[reader.columns[work.position] * work.count + at]
         value.decompressed = False
         if is_null(field, head, width):
             value.codec, value.size, value.stored = NULL_VALUE, 0, 0

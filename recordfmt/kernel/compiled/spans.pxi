@@ -14,6 +14,8 @@ cdef class Spans:
     cdef Span *spans
     cdef Py_ssize_t count
     cdef object owner  # keeps alive the memory that the spans point into
+    cdef int64_t *bounds  # NULL unless the spans are grouped
+    cdef Py_ssize_t rows  # the number of groups, or else of spans
 
     def __init__(self, cnp.ndarray buffer, cnp.ndarray starts, cnp.ndarray ends, cnp.ndarray rows, cnp.ndarray shards):
         cdef Py_ssize_t at, size = vector_size(buffer, UINT8), count = vector_size(starts, INT64)
@@ -46,11 +48,26 @@ cdef class Spans:
             PyBuffer_Release(&view)
         return made
 
+    def grouped(self, cnp.ndarray bounds):
+        cdef Py_ssize_t at, size = vector_size(bounds, INT64)
+        cdef const int64_t *given = integers_of(bounds)
+        if self.bounds != NULL:
+            raise TypeError("spans cannot be grouped twice")
+        if size == 0 or given[0] != 0 or given[size - 1] != self.count:
+            raise ValueError("the bounds must rise from 0 to the number of spans")
+        for at in range(1, size):
+            if given[at] < given[at - 1]:
+                raise ValueError("the bounds must rise from 0 to the number of spans")
+        self.bounds, self.rows = <int64_t *>allocate(size, 8), size - 1
+        memcpy(self.bounds, given, 8 * size)
+        return self
+
     cdef int reserve(self, Py_ssize_t count, owner) except -1:
         if self.spans != NULL:
             raise TypeError("spans cannot be changed")
         self.spans = <Span *>allocate(count, sizeof(Span))
-        self.count, self.owner = count, owner
+        self.count, self.rows, self.owner = count, count, owner
 
     def __dealloc__(self):
         PyMem_Free(self.spans)
+        PyMem_Free(self.bounds)

@@ -39,8 +39,9 @@ cdef class Views:
         PyMem_Free(self.views)
 
 
-cdef object decompress_values(const Work *work, Value *values, Py_ssize_t position, decompress):
+cdef object decompress_values(const Work *work, Py_ssize_t column, Py_ssize_t position, decompress):
     """Decompress a column's compressed values and point them at their content, which the returned object owns."""
+    cdef Value *values = work.values + column * work.count
     cdef Py_ssize_t at, number = 0, count = 0
     cdef uint64_t stored = 0
     for at in range(work.count):
@@ -64,7 +65,7 @@ cdef object decompress_values(const Work *work, Value *values, Py_ssize_t positi
             if rf_copy_crc(frame + bound[number] + 4, values[at].data, values[at].stored) != values[at].crc:
                 break
             bound[number + 1] = bound[number] + 4 + values[at].stored
-            size[number], shard[number] = values[at].size, work.spans[at].shard
+            size[number], shard[number] = values[at].size, file_of_value(work, at, column)
             number += 1
     regain_gil(thread)
     if number < count:

@@ -22,8 +22,11 @@ from recordfmt.kernel.contract import (
     Kind,
     Layout,
     Slot,
+    Sources,
+    wanted_of_layout,
 )
 from recordfmt.kernel.twin.checksum import crc32c
+from recordfmt.kernel.twin.router import Router
 from recordfmt.kernel.twin.shards import Shards
 from recordfmt.kernel.twin.spans import Span, Spans
 
@@ -42,6 +45,7 @@ class _Value(NamedTuple):
     extents: tuple[int, ...] = ()
     shape: tuple[int, ...] = ()
     size: int = 0
+    shard: int = 0
 
 
 class Decoder:
@@ -51,42 +55,62 @@ class Decoder:
         slots: All the fields of the schema.
         wanted: The positions of the fields to read, in the order that the results have them.
         decompress: What decompresses the values that are stored as zstd frames.
+        sources: If given, each row is joined from a group of spans. Its value of a field is that of the last record
+            that has the field, or null if none has. Without, each span is a row with all the fields.
+
+    Attributes:
+        router: What `get` finds a joined row's records with, once the caller has set it.
     """
 
-    def __init__(self, slots: Sequence[Slot], wanted: Sequence[int], decompress: Decompress) -> None:
+    def __init__(
+        self, slots: Sequence[Slot], wanted: Sequence[int], decompress: Decompress, sources: Sources | None = None
+    ) -> None:
         self._slots, self._wanted, self._decompress, self._layout = slots, wanted, decompress, Layout(slots)
+        self.router: Router | None = None
+        self._reader_of_file: list[tuple[Decoder, Sequence[int]]] | None = None
+        if sources is not None:
+            readers = [
+                (Decoder(own_slots, wanted_of_layout(slots, wanted, own_slots, positions), decompress), positions)
+                for own_slots, positions in sources.layouts
+            ]
+            self._reader_of_file = [readers[number] for number in sources.layout_of_file]
 
     def get(self, shards: Shards, row: int) -> dict[str, Any] | None:
-        """Return one row as a record, or None unless its shard is attached as memory. `ds[i]` makes this call."""
-        span = shards.span(row)
-        return None if span is None else self._record(span)
+        """Return one row as a record, or None unless its files are attached as memory. `ds[i]` makes this call."""
+        records = [row]
+        if self._reader_of_file is not None:
+            if self.router is None:
+                return None
+            records = self.router.route(np.array([row], np.int64))[0].tolist()
+        spans = [span for span in map(shards.span, records) if span is not None]
+        return self._record(spans) if len(spans) == len(records) else None
 
     def record(self, spans: Spans, at: int = 0) -> dict[str, Any]:
-        """Return one span as a record: a dict of Python scalars, arrays, bytes, str and None."""
-        if not 0 <= at < len(spans.spans):
+        """Return one row as a record: a dict of Python scalars, arrays, bytes, str and None."""
+        if not 0 <= at < self._count_rows(spans):
             raise IndexError(at)
-        return self._record(spans.spans[at])
+        return self._record(_spans_of_row(spans, at))
 
     def records(self, spans: Spans) -> list[dict[str, Any]]:
-        """Return each span as a record."""
+        """Return each row as a record."""
         records = []
-        for at, span in enumerate(spans.spans):
+        for at in range(self._count_rows(spans)):
             try:
-                records.append(self._record(span))
+                records.append(self._record(_spans_of_row(spans, at)))
             except Damage as damage:
                 raise Damage(at, damage.position, damage.fault) from None
         return records
 
     def batch(self, spans: Spans) -> dict[str, Any]:
-        """Return the spans as a batch, with one column for each field.
+        """Return the rows as a batch, with one column for each field.
 
         Bytes and text come as a list, numbers of fixed shape that cannot be null as an array, and others as a `Column`.
         """
-        heads = [self._head(span, at) for at, span in enumerate(spans.spans)]
+        heads = [self._row(_spans_of_row(spans, at), at) for at in range(self._count_rows(spans))]
         batch: dict[str, Any] = {}
         for position in self._wanted:
             slot, values = self._slots[position], [head[position] for head in heads]
-            contents = self._contents(position, values, spans.spans)
+            contents = self._contents(position, values)
             if slot.kind in (Kind.BYTES, Kind.TEXT):
                 batch[slot.name] = contents
             else:
@@ -98,7 +122,7 @@ class Decoder:
 
         Each field gets a table with a row for each record: the codec (-1 for a null), the stored length, the extents.
         """
-        heads = [self._head(span, at, needs_values=False) for at, span in enumerate(spans.spans)]
+        heads = [self._row(_spans_of_row(spans, at), at, needs_values=False) for at in range(self._count_rows(spans))]
         tables = {}
         for position in self._wanted:
             slot = self._slots[position]
@@ -111,18 +135,42 @@ class Decoder:
                         table[at, 1:] = value.extents
         return tables
 
-    def _record(self, span: Span) -> dict[str, Any]:
-        head = self._head(span, 0)
+    def _count_rows(self, spans: Spans) -> int:
+        if (spans.bounds is None) != (self._reader_of_file is None):
+            raise ValueError("spans must be grouped if and only if the decoder has sources")
+        return len(spans.spans) if spans.bounds is None else len(spans.bounds) - 1
+
+    def _record(self, spans: list[Span]) -> dict[str, Any]:
+        head = self._row(spans, 0)
         record = {}
         for position in self._wanted:
             slot, value = self._slots[position], head[position]
-            (content,) = self._contents(position, [value], [span])
+            (content,) = self._contents(position, [value])
             if value is not None and slot.kind == Kind.SCALAR:
                 content = np.frombuffer(content, slot.dtype).item()
             elif value is not None and slot.kind == Kind.ARRAY:
                 content = np.frombuffer(content, slot.dtype).reshape(value.shape).copy()
             record[slot.name] = content
         return record
+
+    def _row(self, spans: list[Span], at: int, needs_values: bool = True) -> dict[int, _Value | None]:
+        """As `_head`, for all the records of one row."""
+        if self._reader_of_file is None:
+            return self._head(spans[0], at, needs_values)
+        values: dict[int, _Value | None] = dict.fromkeys(self._wanted)
+        for number, span in enumerate(spans):
+            if span.shard < 0:
+                raise IndexError(span.shard)
+            reader, positions = self._reader_of_file[span.shard]
+            try:
+                values |= {positions[own]: value for own, value in reader._head(span, at, needs_values).items()}
+            except Damage as damage:
+                position = -1 - number if damage.position < 0 else positions[damage.position]
+                raise Damage(at, position, damage.fault) from None
+        for position, value in values.items():
+            if value is None and not self._slots[position].nullable:
+                raise Damage(at, position, Fault.CONTENT)
+        return values
 
     def _head(self, span: Span, at: int, needs_values: bool = True) -> dict[int, _Value | None]:
         """Check the head of record number `at`, and return the wanted values by position, with None for a null.
@@ -168,10 +216,10 @@ class Decoder:
             elif slot.kind == Kind.SCALAR:
                 values[position] = _Value(head[where[0] : where[0] + slot.dtype.itemsize])
             else:
-                values[position] = _checked_value(slot, data, *where, needs_values, at, position)
+                values[position] = _checked_value(slot, span, *where, needs_values, at, position)
         return values
 
-    def _contents(self, position: int, values: list[_Value | None], spans: list[Span]) -> list[Any]:
+    def _contents(self, position: int, values: list[_Value | None]) -> list[Any]:
         """Return one field's values, checked and decompressed: str for text, bytes for the rest, None for a null."""
         slot = self._slots[position]
         contents: list[Any] = [None if value is None else bytes(value.stored) for value in values]
@@ -187,7 +235,7 @@ class Decoder:
                 np.frombuffer(b"".join(frames), np.uint8),
                 np.cumsum([0, *map(len, frames)], dtype=np.int64),
                 np.array([present[at].size for at in compressed], np.int64),
-                np.array([spans[at].shard for at in compressed], np.int64),
+                np.array([present[at].shard for at in compressed], np.int64),
             )
             for at, content in zip(compressed, decompressed, strict=True):
                 if content is None or len(content) != present[at].size:
@@ -205,12 +253,16 @@ class Decoder:
         return contents
 
 
+def _spans_of_row(spans: Spans, at: int) -> list[Span]:
+    return [spans.spans[at]] if spans.bounds is None else spans.spans[spans.bounds[at] : spans.bounds[at + 1]]
+
+
 def _checked_value(
-    slot: Slot, data: memoryview, start: int, descriptor: tuple[int, ...], needs_values: bool, at: int, position: int
+    slot: Slot, span: Span, start: int, descriptor: tuple[int, ...], needs_values: bool, at: int, position: int
 ) -> _Value:
     """Return the value that a descriptor describes, once its codec and sizes are known to be possible."""
     codec, stored, *extents, crc = descriptor
-    if needs_values and start + stored > len(data):
+    if needs_values and start + stored > len(span.data):
         raise Damage(at, position, Fault.OUTSIDE)
     if codec > ZSTD_PLANES:
         raise Damage(at, position, Fault.CODEC)
@@ -221,7 +273,7 @@ def _checked_value(
     fits = size == stored if codec == RAW else 0 < size <= stored * limits.ZSTD_RATIO
     if max([room, *extents]) > limits.VALUE_BYTES or not fits:
         raise Damage(at, position, Fault.SIZE)
-    return _Value(data[start : start + stored], codec, crc, (stored, *extents), shape, size)
+    return _Value(span.data[start : start + stored], codec, crc, (stored, *extents), shape, size, span.shard)
 
 
 def _numeric_column(slot: Slot, values: list[_Value | None], contents: list[bytes | None]) -> NDArray[Any] | Column:

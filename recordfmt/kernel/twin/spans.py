@@ -25,7 +25,12 @@ class Spans:
         ends: The offset that each may not pass.
         rows: The row number within its shard that each must have.
         shards: The shard of each, which is only passed on to the decompressor.
+
+    Attributes:
+        bounds: Where each row's spans start and the last row's end, or None unless they are `grouped`.
     """
+
+    bounds: list[int] | None = None
 
     def __init__(self, buffer: Bytes, starts: Integers, ends: Integers, rows: Integers, shards: Integers) -> None:
         data = buffer.data
@@ -43,3 +48,12 @@ class Spans:
         views = [piece.data if isinstance(piece, np.ndarray) else memoryview(piece) for piece in pieces]
         made.spans = list(map(Span._make, zip(views, rows.tolist(), shards.tolist(), strict=True)))
         return made
+
+    def grouped(self, bounds: Integers) -> "Spans":
+        """Make each run of spans between two `bounds` one row, for a decoder that has sources. Return these spans."""
+        if self.bounds is not None:
+            raise TypeError("spans cannot be grouped twice")
+        if bounds[:1].tolist() != [0] or bounds[-1] != len(self.spans) or (np.diff(bounds) < 0).any():
+            raise ValueError("the bounds must rise from 0 to the number of spans")
+        self.bounds = bounds.tolist()
+        return self

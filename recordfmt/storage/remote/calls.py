@@ -153,6 +153,7 @@ def _list(client: Any, prefix: str) -> tuple[list[str], list[str]]:
 _OPERATIONS: dict[str, Any] = {
     "get": _get,
     "head": _head,
+    "modified": lambda client, key: client.head(key)["last_modified"].timestamp(),
     "put": _put,
     "upload": _upload,
     "list": _list,

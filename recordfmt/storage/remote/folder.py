@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -73,6 +74,10 @@ class RemoteFolder:
         except NotFoundError:
             return False
         return True
+
+    def modified(self, name: str) -> datetime:
+        """Return when a file was last written, in UTC."""
+        return self.store.modified(self.key(name))
 
     def names(self) -> list[str]:
         """Return the sorted names of the files and folders directly within. A web server shows none."""

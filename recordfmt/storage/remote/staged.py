@@ -84,6 +84,10 @@ class StagedFolder(RemoteFolder):
         """Create an empty file in the staging folder."""
         return self._stage.create_temporary()
 
+    def write_temporary(self, data: bytes) -> str:
+        """Write a file in the staging folder, and return its name."""
+        return self._stage.write_temporary(data)
+
     def adopt_temporary(self, origin: Folder | RemoteFolder, name: str) -> str:
         """Return a temporary name that stands for another folder's file, until `rename` copies or uploads that.
 

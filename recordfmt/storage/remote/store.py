@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ Version = dict[str, str]  # an object's ETag and, if the store keeps them, its v
 
 _SECRET = re.compile("key|secret|token|sas|passw|credential|auth|header|proxy_url|service_account", re.IGNORECASE)
 _VARIABLES = ("AWS_", "AZURE_", "GOOGLE_")
-_VERBS = {"get": "read", "head": "read", "put": "write", "upload": "write", "copy": "copy to"}
+_VERBS = {"get": "read", "head": "read", "modified": "read", "put": "write", "upload": "write", "copy": "copy to"}
 
 
 class Conflict(StorageError):
@@ -82,6 +83,10 @@ class Store:
     def head(self, key: str) -> Reply:
         """Return an object's size and version, with no data."""
         return Reply(*self._call("head", key, key))
+
+    def modified(self, key: str) -> datetime:
+        """Return when an object was last written, in UTC."""
+        return datetime.fromtimestamp(self._call("modified", key, key), UTC)
 
     def swap(self, key: str, data: bytes, expected: Version | None) -> Version:
         """Write an object only if its version is `expected`, and return the new version. Otherwise raise Conflict.

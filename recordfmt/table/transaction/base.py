@@ -1,5 +1,6 @@
 """The steps of a transaction, which are the same wherever the dataset lies."""
 
+import contextlib
 import dataclasses
 import hashlib
 import re
@@ -10,17 +11,21 @@ from pathlib import PurePosixPath
 from typing import Self
 
 from recordfmt.errors import CorruptError, ExistsError, NotFoundError, StorageError, UnfinishedError
-from recordfmt.format.journal import Journal, publish_line
-from recordfmt.format.manifest import MANIFEST, Manifest, ShardEntry
-from recordfmt.format.shard import Trailer
+from recordfmt.format.entries import INDEX, SHARD, ShardEntry
+from recordfmt.format.history import MARKER, History
+from recordfmt.format.journal import Journal, files_line, publish_line
+from recordfmt.format.manifest import MANIFEST, Manifest, parse_manifest
+from recordfmt.format.shard import history_marker
+from recordfmt.format.versions import HISTORY, check_requires
 from recordfmt.storage import Folder
 from recordfmt.storage.remote.staged import StagedFolder
-from recordfmt.table.files import IndexFile, read_journal
-from recordfmt.table.retention import obsolete_entries
-from recordfmt.table.snapshot import Fragment, Snapshot, checkpointed_snapshot, published_snapshot
+from recordfmt.table.files import MODES, IndexFile, SealedFile, read_journal, read_manifest_bytes
+from recordfmt.table.history import history_up_to, new_history, read_stored_history
+from recordfmt.table.retention import deletable_files, files_of, obsolete_entries
+from recordfmt.table.snapshot import Fragment, Snapshot, checkpointed_snapshot
+from recordfmt.table.stamping import next_version, with_stamp
 
-MODES = ("create", "append", "overwrite")  # of a writer, whose jobs are the only ones that can be resumed
-_SHARD_NAME = re.compile(r"[0-9]{5,}-[0-9a-f]{8}(-[0-9]+)?\.rec")
+_SHARD_NAME = re.compile(r"(v[0-9]+|[0-9]{5,})-[0-9a-f]{8}(-[0-9]+)?\.rec")
 
 
 class Transaction(ABC):
@@ -30,13 +35,16 @@ class Transaction(ABC):
 
     1. `open_transaction` locks the dataset and reads what it holds.
     2. `begin` or `resume` stores the journal. Nothing may be written to the folder before that.
-    3. `add_fragment` and `replace_index` record finished files in the journal and give them their names.
-    4. `commit` replaces the manifest, which publishes the change, and deletes the files that became obsolete.
+    3. `add_fragment`, `add_record_file` and the like give finished files their names, once the journal has those.
+    4. `commit` replaces the manifest, which publishes the change, and deletes the files that became obsolete. A job
+       that only tags or expires versions calls `commit_history` instead.
     5. `close` unlocks the dataset. Without a commit, the fragments stay as checkpoints for a later job to resume.
 
     Attributes:
         folder: The dataset's folder, in which the job makes its temporary files.
-        base: The snapshot that was published when the transaction was opened, or None for a new dataset.
+        base: The snapshot that was published when the transaction was opened, or None for a new dataset. If there is a
+            history, its manifest has a stamp and ids.
+        history: The dataset's history, or None if it has none.
         unfinished: The journal that an earlier job left behind, if there is one.
     """
 
@@ -44,11 +52,21 @@ class Transaction(ABC):
 
     def __init__(self, folder: Folder | StagedFolder) -> None:
         self.folder = folder
+        self.history: History | None = None
+        self._stored_history: History | None = None  # what `history.json` holds
+        self._added_files: list[str] = []  # those that are no checkpoints
         try:
-            self.base = published_snapshot(folder)
+            self._base_bytes, path = read_manifest_bytes(folder), folder.describe(MANIFEST)
+            self.base = None if self._base_bytes is None else Snapshot(folder, parse_manifest(self._base_bytes, path))
             self._base_digest = self.base.manifest.digest if self.base else None
-            self._kept_files = self.base.files_to_keep() if self.base else {}
+            self._kept_files = self.base.files() if self.base else {}
+            if self.base is not None:
+                check_requires(list(self.base.manifest.writer_requires), f"changing {folder}", [HISTORY])
             self.unfinished = read_journal(folder)
+            if self.base is not None:
+                self._stored_history = read_stored_history(folder)
+                self._use_history(history_up_to(folder, self.base.manifest, self._stored_history))
+            self._must_stay_fenced = self.history is not None
         except BaseException:
             self.close()
             raise
@@ -104,15 +122,21 @@ class Transaction(ABC):
                 "checkpointed; open a writer there with resume=True to go on from them, or resume=False to discard them"
             )
 
+    def start_history(self) -> None:
+        """Have the dataset keep its versions from now on, if it does not yet. Nothing is stored before the commit."""
+        assert self.base is not None
+        if self.history is None:
+            self._use_history(new_history(self.folder, self.base.manifest))
+
     def begin(self, kind: str, settings: Manifest, keeps_base: bool) -> None:
         """Start a new job, and discard any unfinished one.
 
         Args:
-            kind: A writer's mode, or "merge", "reindex" or "repair".
-            settings: The manifest to publish. Its shards are ignored.
+            kind: A writer's mode, or the name of another job. A history shows it as the version's operation.
+            settings: The manifest to publish. Only its schema, index, compression and metadata count.
             keeps_base: Whether the base's fragments come before the job's own.
         """
-        self._start(Journal(kind, self._base_digest, dataclasses.replace(settings, shards=()), keeps_base))
+        self._start(Journal(kind, self._base_digest, settings.settings(), keeps_base))
 
     def resume(self, settings: Manifest, rebuild_index: Callable[[Fragment], IndexFile]) -> None:
         """Go on with the `resumable` job from its last checkpoint.
@@ -123,6 +147,7 @@ class Transaction(ABC):
         """
         unfinished = self.resumable
         assert unfinished is not None
+        settings = settings.settings()
         journal = Journal(unfinished.kind, self._base_digest, settings, unfinished.keeps_base, unfinished.earlier_rows)
         if self._unfinished_was_published:  # it ended between publishing and cleaning up, so the base has its rows
             journal.keeps_base, journal.earlier_rows = True, unfinished.rows
@@ -135,49 +160,77 @@ class Transaction(ABC):
             journal.shards = list(self._recover(checkpointed_snapshot(self.folder, unfinished), rebuild_index))
         self._start(journal)
 
-    def add_fragment(self, shard_file: str, trailer: Trailer, index: IndexFile) -> None:
-        """Make a checkpoint of a shard and its index, which are both synced under temporary names."""
+    def add_fragment(self, sealed: SealedFile) -> None:
+        """Make a checkpoint of a shard with new rows. The commit puts it after the earlier ones."""
         number = len(self._inherited_entries) + len(self._journal.shards)
-        stem = f"{number:05d}-{trailer.id[:8]}"
-        path, index_path = self._choose_name(stem, ".rec", trailer.id), self._choose_name(stem, ".db", index.sha256)
-        entry = ShardEntry(path, trailer.id, trailer.rows, trailer.file_size, index_path, index.sha256, index.size)
-        self._checkpoint(entry, {shard_file: path, index.name: index_path})
+        self._checkpoint(*self._named(sealed, f"{number:05d}", SHARD))
+
+    def add_record_file(self, sealed: SealedFile, suffix: str) -> ShardEntry:
+        """Add a file of an edit or a compaction with its index, and return its entry, for the caller's manifest."""
+        entry, renames = self._named(sealed, self._version_prefix, suffix)
+        self._add_files(renames)
+        return entry
+
+    def add_file(self, data: bytes, suffix: str) -> str:
+        """Add a small file, and return its name, for the caller's manifest."""
+        digest = hashlib.sha256(data).hexdigest()
+        name = self._choose_name(f"{self._version_prefix}-{digest[:8]}", suffix, digest)
+        self._add_files({self.folder.write_temporary(data): name})
+        return name
 
     def replace_index(self, entry: ShardEntry, index: IndexFile, old_is_intact: bool) -> ShardEntry:
-        """Give one of the base's shards another index, and return the entry to pass to `commit`.
+        """Give one of the base's record files another index, and return its entry, for the caller's manifest.
 
         An intact index may have readers, so it stays until the commit. A damaged one is overwritten at once.
         """
         name = entry.index_path
         if old_is_intact or "/" in name:
-            name = self._choose_name(PurePosixPath(entry.path).stem, ".db", index.sha256)
+            name = self._choose_name(PurePosixPath(entry.path).stem, INDEX, index.sha256)
         entry = entry._replace(index_path=name, index_sha256=index.sha256, index_bytes=index.size)
-        self._checkpoint(entry, {index.name: name})
+        if self.history is None:
+            self._checkpoint(entry, {index.name: name})  # a journal that release 1 can clean up after
+        else:
+            self._add_files({index.name: name})
         return entry
 
     def wait_for_checkpoints(self) -> None:  # noqa: B027
         """Wait until every fragment that was added would survive a crash. On a file system it does at once."""
 
-    def commit(self, entries: Iterable[ShardEntry] | None = None) -> None:
-        """Publish the next snapshot, and delete the files that it makes obsolete.
+    def commit(self, manifest: Manifest | None = None, removes: bool = False) -> Manifest:
+        """Publish the next version, delete the files that it makes obsolete, and return its manifest.
 
         Args:
-            entries: The new snapshot's fragments. By default they are any that the job keeps, and then its own.
+            manifest: What to publish, less its generation and stamp. By default it has the job's settings, any
+                fragments that the job keeps, and then its own.
+            removes: Whether the given manifest lacks any row or value of the base.
         """
-        if entries is None:
-            entries = [*self._inherited_entries, *self._journal.shards]
-        generation = self.base.manifest.generation + 1 if self.base else 1
-        manifest = dataclasses.replace(self.settings, shards=tuple(entries), generation=generation)
+        if manifest is None:
+            manifest, removes = self._manifest_with_own_shards(), not self._journal.keeps_base
+        base = self.base.manifest if self.base else None
+        manifest = dataclasses.replace(manifest, generation=base.generation + 1 if base else 1)
+        if base is not None and self.history is not None:
+            manifest = next_version(manifest, base, self._journal.kind, removes)
         data = manifest.pack()
         committed = Snapshot(self.folder, dataclasses.replace(manifest, digest=hashlib.sha256(data).hexdigest()))
-        obsolete = obsolete_entries(self.base.manifest.shards if self.base else (), [committed])
+        obsolete = obsolete_entries(base.shards, [committed], None) if base and self.history is None else []
         self._replace_manifest(data, committed, obsolete)
-        try:
-            self._clean_up(committed, obsolete)
-        except StorageError as error:
-            failure = StorageError(f"{error}; the new rows are published already, so do not write them again")
-            failure.errno = error.errno
-            raise failure from error
+        is_new_rows = self._journal.kind in (*MODES, "merge")
+        with _adding_to_failure(
+            "the new rows are published already, so do not write them again"
+            if is_new_rows
+            else f"the change is published already, as version {manifest.generation}"
+        ):
+            self._clean_up(committed, files_of(obsolete))
+        return committed.manifest
+
+    def commit_history(self, history: History, given_up: list[str]) -> None:
+        """Store other tags or kept versions, and then delete the files `given_up` that no kept version lists."""
+        assert self.base is not None
+        self._record_files(given_up)
+        self.history = history
+        self._store_history()
+        with _adding_to_failure("the versions and tags are changed already, and the next job deletes what is left"):
+            self._clean_up(self.base, given_up)
 
     @abstractmethod
     def close(self) -> None:
@@ -192,6 +245,31 @@ class Transaction(ABC):
     def _inherited_entries(self) -> tuple[ShardEntry, ...]:
         """The entries of the base that come before the job's own."""
         return self.base.manifest.shards if self.base and self._journal.keeps_base else ()
+
+    @property
+    def _version_prefix(self) -> str:
+        """The start of the name of an edit's file: the version that it is made for."""
+        assert self.base is not None
+        return f"v{self.base.manifest.generation + 1}"
+
+    def _use_history(self, history: History | None) -> None:
+        if history is not None and self.base is not None:
+            self.history, self.base = history, Snapshot(self.folder, with_stamp(self.base.manifest, history))
+
+    def _named(self, sealed: SealedFile, prefix: str, suffix: str) -> tuple[ShardEntry, dict[str, str]]:
+        """Choose names for a record file and its index. Return its entry, and the final name of each temporary one."""
+        temporary, trailer, index = sealed
+        stem = f"{prefix}-{trailer.id[:8]}"
+        path, index_path = self._choose_name(stem, suffix, trailer.id), self._choose_name(stem, INDEX, index.sha256)
+        entry = ShardEntry(path, trailer.id, trailer.rows, trailer.file_size, index_path, index.sha256, index.size)
+        return entry, {temporary: path, index.name: index_path}
+
+    def _manifest_with_own_shards(self) -> Manifest:
+        manifest = dataclasses.replace(self.settings, shards=(*self._inherited_entries, *self._journal.shards))
+        if self.base is None or not self._journal.keeps_base:
+            return manifest
+        base = self.base.manifest
+        return dataclasses.replace(manifest, patches=base.patches, stored_field_ids=base.stored_field_ids)
 
     def _own_snapshot(self) -> Snapshot:
         """Return the fragments that this job has added so far."""
@@ -226,22 +304,42 @@ class Transaction(ABC):
         self._journal, unfinished = journal, self.unfinished
         # Under a manifest that the earlier job never saw, its files may be all that is left of a dataset.
         if unfinished is not None and (unfinished.base == self._base_digest or self._unfinished_was_published):
-            journal.obsolete = obsolete_entries(unfinished.shards + unfinished.obsolete, self._live_snapshots())
+            live = self._live_snapshots()
+            journal.obsolete = obsolete_entries(unfinished.shards + unfinished.obsolete, live, self.history)
+            journal.files = deletable_files(unfinished.files, live, self.history)
+        self._discarded_files = files_of(journal.obsolete) + journal.files
+        journal.has_history = self.history is not None
         self._create_journal()
 
     def _check_own_files(self, have: Callable[[list[str]], Iterable[bool]]) -> None:
         """Raise NotFoundError if a file of this job is gone. `have` says of each name whether the folder has it."""
-        names = list(self._own_snapshot().files())
+        names = [*self._own_snapshot().files(), *self._added_files]
         for name, is_there in zip(names, have(names), strict=True):
             if not is_there:
                 raise NotFoundError(f"{self.folder.describe(name)} vanished during this job; nothing was published")
 
-    def _journal_commit(self, committed: Snapshot, obsolete: list[ShardEntry]) -> None:
+    def _record_files(self, names: list[str]) -> None:
+        """Name files in the journal, so that a later job deletes those that no kept version lists."""
+        if names:
+            self._journal.files += names
+            self._append_to_journal(files_line(names))
+
+    def _journal_commit(self, committed: Snapshot, obsolete: list[ShardEntry], lines_before: bytes = b"") -> None:
         """Record the manifest that is about to be published, so that after a crash the next job can tell if it was."""
         digest = committed.manifest.digest
         assert digest is not None
         self._journal.published = digest
-        self._append_to_journal(publish_line(digest, obsolete))
+        self._append_to_journal(lines_before + publish_line(digest, obsolete))
+
+    def _store_history(self) -> None:
+        """Store the history and the marker durably, unless the folder has them."""
+        assert self.history is not None
+        self._must_stay_fenced = True
+        if self.history != self._stored_history:
+            self._replace_history(self.history.pack())
+            self._stored_history = self.history
+        if not self.folder.has(MARKER):
+            self.folder.write(MARKER, history_marker())
 
     @abstractmethod
     def _create_journal(self) -> None:
@@ -256,6 +354,10 @@ class Transaction(ABC):
         """Record an entry in the journal, and then rename its files. `renames` maps temporary names to final ones."""
 
     @abstractmethod
+    def _add_files(self, renames: dict[str, str]) -> None:
+        """As `_checkpoint`, for files that need their names only by the commit, as no job can resume from them."""
+
+    @abstractmethod
     def _choose_name(self, stem: str, suffix: str, digest: str) -> str:
         """Return a name for a file with this digest: one that is free, or that the base has for the same content."""
 
@@ -264,5 +366,23 @@ class Transaction(ABC):
         """Record the commit in the journal and put the manifest `data` in place, unless another job came between."""
 
     @abstractmethod
-    def _clean_up(self, committed: Snapshot, obsolete: list[ShardEntry]) -> None:
-        """Delete the obsolete files and then the journal, once the manifest is in place."""
+    def _replace_history(self, data: bytes) -> None:
+        """Put `history.json` in place durably, unless another job came between."""
+
+    @abstractmethod
+    def _clean_up(self, latest: Snapshot, candidates: list[str]) -> None:
+        """Once the job is committed, delete those of some files that nothing needs, and then end the journal.
+
+        The journal of a dataset with a history is marked as done and stays, as the fence that keeps release 1 out.
+        """
+
+
+@contextlib.contextmanager
+def _adding_to_failure(consequence: str) -> Iterator[None]:
+    """Add to the message of a StorageError what it means for a job that is committed."""
+    try:
+        yield
+    except StorageError as error:
+        failure = StorageError(f"{error}; {consequence}")
+        failure.errno = error.errno
+        raise failure from error

@@ -4,10 +4,12 @@ import contextlib
 import itertools
 
 from recordfmt.errors import LockedError, StorageError
-from recordfmt.format.journal import JOURNAL, shard_line
-from recordfmt.format.manifest import MANIFEST, ShardEntry
+from recordfmt.format.entries import ShardEntry
+from recordfmt.format.history import HISTORY_FILE, VERSIONS, version_file
+from recordfmt.format.journal import JOURNAL, done_line, files_line, shard_line
+from recordfmt.format.manifest import MANIFEST
 from recordfmt.storage import Folder, OutputFile
-from recordfmt.table.files import read_manifest
+from recordfmt.table.files import MODES, read_manifest_bytes
 from recordfmt.table.retention import deletable_files
 from recordfmt.table.snapshot import Snapshot
 from recordfmt.table.transaction.base import Transaction
@@ -25,6 +27,8 @@ class LocalTransaction(Transaction):
         folder.make()
         self._lock = folder.lock()
         self._journal_file: OutputFile | None = None
+        self._waiting: dict[str, str] = {}  # the final name of each temporary file that the commit will rename
+        self._is_done = False
         super().__init__(folder)
 
     def close(self) -> None:
@@ -35,8 +39,11 @@ class LocalTransaction(Transaction):
                     file.close()
                     self.folder.remove_temporaries()
                     # With no manifest, the journal is what tells readers that the first job is unfinished.
-                    if self.base and self._journal.is_empty:
-                        self.folder.remove(JOURNAL)
+                    if self.base and self._journal.is_empty and not self._is_done:
+                        if self._must_stay_fenced:  # written anew, as its last line may be torn
+                            self.folder.write(JOURNAL, self._journal.pack() + done_line())
+                        else:
+                            self.folder.remove(JOURNAL)
         finally:
             self._lock.release()
 
@@ -46,7 +53,7 @@ class LocalTransaction(Transaction):
         self._append_to_journal(self._journal.pack())
         self.folder.rename(self._journal_file.path.name, JOURNAL)
         self.folder.sync()
-        self._delete(deletable_files(self._journal.obsolete, self._live_snapshots()))
+        self._delete(deletable_files(self._discarded_files, self._live_snapshots(), self.history))
 
     def _append_to_journal(self, lines: bytes) -> None:
         assert self._journal_file is not None
@@ -60,10 +67,15 @@ class LocalTransaction(Transaction):
             self.folder.rename(temporary, name)
         self.folder.sync()
 
+    def _add_files(self, renames: dict[str, str]) -> None:
+        self._waiting |= renames
+        self._added_files += renames
+
     def _choose_name(self, stem: str, suffix: str, digest: str) -> str:
         name, attempts = f"{stem}{suffix}", itertools.count(1)
         while not self._may_write(name, digest):
             name = f"{stem}-{next(attempts)}{suffix}"
+        self._kept_files[name] = digest  # the file may not be there before the commit
         return name
 
     def _may_write(self, name: str, digest: str) -> bool:
@@ -74,23 +86,53 @@ class LocalTransaction(Transaction):
 
     def _replace_manifest(self, data: bytes, committed: Snapshot, obsolete: list[ShardEntry]) -> None:
         # The lock does not reach between machines on every file system, so look for signs of another job.
-        current = read_manifest(self.folder)
-        if (current.digest if current else None) != self._base_digest:
+        if read_manifest_bytes(self.folder) != self._base_bytes:
             raise LockedError(f"{self.folder} was changed during this job, in spite of its lock; nothing was published")
         self._check_own_files(lambda names: map(self.folder.has, names))
         temporary = self.folder.write_temporary(data)
-        self._journal_commit(committed, obsolete)
-        self.folder.rename(temporary, MANIFEST)
-
-    def _clean_up(self, committed: Snapshot, obsolete: list[ShardEntry]) -> None:
-        self.folder.sync()  # the new manifest must be durable before a file of the old one goes
-        self._delete(deletable_files(obsolete, [committed]))
-        self.folder.remove(JOURNAL)
-        self.folder.sync()
-
-    def _delete(self, names: list[str]) -> None:
-        """Delete files durably."""
-        for name in names:
-            self.folder.remove(name)
+        if self.history is not None:
+            self._store_history()
+            assert self.base is not None
+            assert self._base_bytes is not None
+            self._write_in_versions(version_file(self.base.manifest.generation), self._base_bytes)
+        names = list(self._waiting.values())
+        self._journal.files += names
+        self._journal_commit(committed, obsolete, files_line(names))
+        for waiting, name in self._waiting.items():
+            self.folder.rename(waiting, name)
         if names:
             self.folder.sync()
+        self.folder.rename(temporary, MANIFEST)
+
+    def _replace_history(self, data: bytes) -> None:
+        self._write_in_versions(HISTORY_FILE, data)
+
+    def _write_in_versions(self, name: str, data: bytes) -> None:
+        """Create or replace a file in `versions/`, durably. Temporary files all lie in the dataset's own folder."""
+        versions = self.folder.child(VERSIONS)
+        versions.make()
+        self.folder.rename(self.folder.write_temporary(data), name)
+        versions.sync()
+
+    def _clean_up(self, latest: Snapshot, candidates: list[str]) -> None:
+        self.folder.sync()  # the new manifest must be durable before a file of the old one goes
+        self._delete(deletable_files(candidates, [latest], self.history))
+        self._is_done = True
+        if self.history is None:
+            self.folder.remove(JOURNAL)
+            self.folder.sync()
+        elif self._journal.kind in MODES:  # or after a power failure, another job's `resume=True` would skip rows
+            self._append_to_journal(done_line())
+        else:
+            assert self._journal_file is not None
+            self._journal_file.write(done_line())
+
+    def _delete(self, names: list[str]) -> None:
+        """Delete files durably: earlier manifests first, so that none is ever left without its files."""
+        manifests = [name for name in names if name.startswith(f"{VERSIONS}/")]
+        others = [name for name in names if not name.startswith(f"{VERSIONS}/")]
+        for group, holder in ((manifests, self.folder.child(VERSIONS)), (others, self.folder)):
+            for name in group:
+                self.folder.remove(name)
+            if group and holder.exists():
+                holder.sync()

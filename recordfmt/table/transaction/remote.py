@@ -6,17 +6,19 @@ import os
 import secrets
 
 from recordfmt.errors import LockedError, NotFoundError, StorageError, UnfinishedError, UnsupportedError
-from recordfmt.format.journal import JOURNAL, shard_line, writer_line
-from recordfmt.format.manifest import MANIFEST, ShardEntry
+from recordfmt.format.entries import ShardEntry
+from recordfmt.format.history import HISTORY_FILE, VERSIONS, History, version_file
+from recordfmt.format.journal import JOURNAL, done_line, files_line, shard_line, writer_line
+from recordfmt.format.manifest import MANIFEST
 from recordfmt.runtime.executor import gather
 from recordfmt.runtime.serial import SerialExecutor
 from recordfmt.storage import RemoteFolder
 from recordfmt.storage.remote.staged import StagedFolder
 from recordfmt.storage.remote.store import Conflict
-from recordfmt.table.files import read_manifest
+from recordfmt.table.files import MODES, read_manifest
 from recordfmt.table.retention import deletable_files
 from recordfmt.table.snapshot import Snapshot
-from recordfmt.table.transaction.base import MODES, Transaction
+from recordfmt.table.transaction.base import Transaction
 
 _UPLOAD_BYTES = 1 << 20  # the size that the serial executor is told an upload has, so that it uses its thread
 _STEM_LENGTH = len("00000-3f9a1c27")
@@ -47,26 +49,37 @@ class RemoteTransaction(Transaction):
                 "resume=True to go on from them, or resume=False to discard them"
             )
 
+    def commit_history(self, history: History, given_up: list[str]) -> None:
+        if self._journal.is_contested:  # such as a restore, which would list files that this job deletes
+            raise LockedError(
+                f"another job was about to publish a version of {self.folder}, and still may; try again once it has, "
+                "or if it has stopped, run it or any other change first"
+            )
+        super().commit_history(history, given_up)
+
     def wait_for_checkpoints(self) -> None:
         self._uploads.wait()
 
     def close(self) -> None:
         try:
             self._uploads.stop()
-            stored, self._stored_journal = self._stored_journal, b""
-            if stored and self._journal.is_empty:
+            if self._stored_journal and self._journal.is_empty:
                 with contextlib.suppress(StorageError):
-                    self._remove_journal()
+                    self._end_journal()
         finally:
+            self._stored_journal = b""
             self.folder.release()
 
     def _create_journal(self) -> None:
+        earlier = self.unfinished
+        if earlier is not None and earlier.base == self._base_digest and self.history is not None:
+            self._journal.is_contested = earlier.is_contested or earlier.published is not None
         try:
             # The random line makes the journal differ from any earlier one, whose writer then fails at its next write.
             self._append_to_journal(self._journal.pack() + writer_line(os.urandom(16).hex()))
             self.folder.check_conditions(JOURNAL, self._stored_journal)
         except UnsupportedError as error:
-            if self.unfinished is None:
+            if self.unfinished is None and not self._must_stay_fenced:
                 self.folder.remove(JOURNAL)
             raise UnsupportedError(
                 f"cannot write to {self.folder} safely, as the store has no conditional writes: {error}; write to a "
@@ -84,19 +97,30 @@ class RemoteTransaction(Transaction):
             raise self._overtaken_error() from None
         self._stored_journal += lines
 
-    def _remove_journal(self) -> None:
-        """Delete the journal, unless another job has replaced it with its own."""
-        if self.folder.is_unchanged(JOURNAL):
+    def _end_journal(self) -> None:
+        """Delete the journal or mark it as done, unless another job has replaced it with its own."""
+        if self._must_stay_fenced:
+            with contextlib.suppress(LockedError):
+                self._append_to_journal(done_line())
+        elif self.folder.is_unchanged(JOURNAL):
             self.folder.remove(JOURNAL)
+        self._stored_journal = b""
 
     def _checkpoint(self, entry: ShardEntry, renames: dict[str, str]) -> None:
         self.wait_for_checkpoints()  # so that the local disk holds two shards at most
         self._journal.shards.append(entry)
-        self._uploads.run(functools.partial(self._upload, entry, renames), _UPLOAD_BYTES)
+        self._uploads.run(functools.partial(self._upload, shard_line(entry), renames), _UPLOAD_BYTES)
 
-    def _upload(self, entry: ShardEntry, renames: dict[str, str]) -> None:
-        """Record an entry in the journal and upload its files: the shard last, as that makes the checkpoint."""
-        self._append_to_journal(shard_line(entry))
+    def _add_files(self, renames: dict[str, str]) -> None:
+        self.wait_for_checkpoints()
+        names = list(renames.values())
+        self._journal.files += names
+        self._added_files += names
+        self._uploads.run(functools.partial(self._upload, files_line(names), renames), _UPLOAD_BYTES)
+
+    def _upload(self, journal_line: bytes, renames: dict[str, str]) -> None:
+        """Record files in the journal and upload them: a shard last, as that makes the checkpoint."""
+        self._append_to_journal(journal_line)
         for temporary, name in reversed(renames.items()):
             self.folder.rename(temporary, name)
 
@@ -109,30 +133,61 @@ class RemoteTransaction(Transaction):
     def _replace_manifest(self, data: bytes, committed: Snapshot, obsolete: list[ShardEntry]) -> None:
         self.wait_for_checkpoints()
         self._check_own_files(lambda names: gather(self.folder.has, names))
+        if self.history is not None:
+            self._store_history()
+            assert self.base is not None
+            assert self._base_bytes is not None
+            self.folder.write(version_file(self.base.manifest.generation), self._base_bytes)
         self._journal_commit(committed, obsolete)
         try:
             self.folder.swap(MANIFEST, data)
         except (Conflict, NotFoundError):
-            current = read_manifest(self.folder)  # which may build on this one, if only the store's answer was lost
-            if current and self._journal.shards and set(self._journal.shards) <= set(current.shards):
-                raise LockedError(
-                    f"another writer has changed {self.folder}, which now has this job's rows; do not write them again"
-                ) from None
-            raise self._overtaken_error() from None
+            self._raise_unless_published(committed)
         except StorageError as error:
-            raise type(error)(
-                f"{error}; the write may have arrived all the same, and a writer with resume=True finds that out"
-            ) from None
+            finder = (
+                "a writer with resume=True finds that out" if self._journal.kind in MODES else "`recordfmt log` shows"
+            )
+            raise type(error)(f"{error}; the write may have arrived all the same, and {finder}") from None
 
-    def _clean_up(self, committed: Snapshot, obsolete: list[ShardEntry]) -> None:
-        gather(self.folder.remove, deletable_files(obsolete + self._journal.obsolete, [committed]))
-        self._remove_journal()
+    def _raise_unless_published(self, committed: Snapshot) -> None:
+        """Raise LockedError for a manifest that met another, unless that was built on it after an answer was lost."""
+        if self.history is not None:
+            kept = read_manifest(self.folder, version_file(committed.manifest.generation))
+            if kept is not None and kept.digest == committed.manifest.digest:
+                return
+        current, own = read_manifest(self.folder), self._own_snapshot().files()
+        if current and own and own.items() <= current.files().items():
+            raise LockedError(
+                f"another writer has changed {self.folder}, which now has this job's rows; do not write them again"
+            ) from None
+        raise self._overtaken_error() from None
+
+    def _replace_history(self, data: bytes) -> None:
+        try:
+            self.folder.swap(HISTORY_FILE, data)
+        except (Conflict, NotFoundError):
+            raise self._overtaken_error() from None
+
+    def _clean_up(self, latest: Snapshot, candidates: list[str]) -> None:
+        names = deletable_files(candidates + self._discarded_files, [latest], self.history)
+        if names and self._journal.published is None:
+            # No manifest was replaced, so a job that has taken over may still believe that these files are kept.
+            try:
+                self._append_to_journal(writer_line(os.urandom(16).hex()))
+            except LockedError:
+                raise LockedError(
+                    f"the versions and tags of {self.folder} are changed, but another job took over before any file "
+                    "was deleted; run this one again once that has ended"
+                ) from None
+        manifests = {name for name in names if name.startswith(f"{VERSIONS}/")}
+        gather(self.folder.remove, manifests)  # first, so that none is ever left without its files
+        gather(self.folder.remove, [name for name in names if name not in manifests])
+        self._end_journal()
 
     def _overtaken_error(self) -> LockedError:
-        return LockedError(
-            f"another writer has taken over {self.folder}, so this one published nothing; to write in parallel, give "
-            "each writer a folder of its own and join them with rf.merge"
-        )
+        advice = "to write in parallel, give each writer a folder of its own and join them with rf.merge"
+        advice = advice if self._journal.kind in MODES else "run it again once the other has ended"
+        return LockedError(f"another writer has taken over {self.folder}, so this one published nothing; {advice}")
 
 
 def _shard_number(name: str) -> str:

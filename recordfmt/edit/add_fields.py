@@ -1,0 +1,170 @@
+"""`rf.add_fields`, which gives a dataset more fields without touching those that it has."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from recordfmt import limits
+from recordfmt.dataset.dataset import Dataset
+from recordfmt.edit.conflicts import Rebase
+from recordfmt.edit.given_values import (
+    ColumnValues,
+    check_length,
+    dataset_values,
+    indexable_column,
+    infer_field,
+    named_columns,
+    stored_copy,
+)
+from recordfmt.edit.job import edit_job
+from recordfmt.edit.placing import place_values
+from recordfmt.edit.target import Target
+from recordfmt.edit.values import Values
+from recordfmt.errors import SchemaError
+from recordfmt.format.index import can_index, choose_index
+from recordfmt.kernel.row_map import NOWHERE
+from recordfmt.schema import Field, Schema
+from recordfmt.writer.columns import Table
+from recordfmt.writer.options import Compression, WriterOptions
+
+_SHORT_TEXT_BYTES = 256  # on average. An index holds a text twice, which only names and labels are worth.
+_SAMPLE_ROWS = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class FieldOptions:
+    """How the fields that are added are to be stored. The attributes are arguments of `rf.add_fields`."""
+
+    index: str | Iterable[str] | None
+    compression: Compression
+
+
+def add_fields(
+    view: Dataset,
+    values: Mapping[str, object] | Table | Dataset,
+    schema: Mapping[str, str | Mapping[str, object]] | None = None,
+    *,
+    index: str | Iterable[str] | None = None,
+    compression: Compression = None,
+) -> Dataset:
+    """Add fields to a view's dataset, and return the whole dataset at the new version.
+
+    Only the new values are written. Rows that the view leaves out get None, and the fields are then nullable.
+
+    Args:
+        view: The rows that get values.
+        values: A column for each new field, with a value for each row of the view; or a table or a dataset as long as
+            the view.
+        schema: The types of some or all of the new fields, as for `rf.Writer`. The others are inferred.
+        index: The name or names of the new fields that `Dataset.where` can search. By default they are the real and
+            bool scalars, and short strings and lists of them.
+        compression: "zstd" for all new fields, or a mapping from their names to "zstd" or None.
+
+    Raises:
+        SchemaError: A field exists already, a column has another length, or a value does not fit its field.
+        ConflictError: Since the view was opened, another job has added such a field or overwritten the dataset.
+        LockedError: Another job is at work on the dataset.
+    """
+    target, declared = Target(view, "add_fields"), {} if schema is None else _by_name(Schema.parse(schema))
+    options = FieldOptions(list(index) if isinstance(index, Iterator) else index, compression)
+    check_names_are_free(target, declared)
+    target.check_distinct()
+    if isinstance(values, Dataset):
+        return add_dataset(target, values, declared, options)
+    named = named_columns(values, "add_fields")
+    check_names_are_free(target, named)
+    _check_declared(declared, named)
+    columns: dict[str, Any] = {
+        name: indexable_column(declared.get(name) or Field(name, "msgpack"), given, len(view))
+        for name, given in named.items()
+    }
+    fields = Schema(declared.get(name) or infer_field(name, column) for name, column in columns.items())
+    return _add_values(target, fields, ColumnValues(columns, rounding=bool(declared)), options, ())
+
+
+def add_dataset(
+    target: Target, source: Dataset, declared: Mapping[str, Field], options: FieldOptions, inputs: Iterable[str] = ()
+) -> Dataset:
+    """Add all fields of another dataset, which has a row for each of the target's.
+
+    Args:
+        target: The rows that get values, which are known to be distinct.
+        source: The values.
+        declared: The fields whose types the user has chosen, by name.
+        options: How the fields are stored.
+        inputs: The target's fields that the values were computed from. The edit is refused if those have changed.
+    """
+    check_length("the dataset of new fields", len(source), len(target.view))
+    check_names_are_free(target, source.schema or ())
+    with contextlib.ExitStack() as stack:
+        if source.schema is None:
+            is_all_declared = len(source) > 0 and set(source[0]) == set(declared)
+            source = stack.enter_context(stored_copy(source, Schema(declared.values()) if is_all_declared else None))
+        own = Schema.parse(source.schema)
+        check_names_are_free(target, own.positions)
+        _check_declared(declared, own.positions)
+        fields = Schema(declared.get(field.name, field) for field in own)
+        values = dataset_values(stack.enter_context(stored_copy(source, fields)), fields)
+        return _add_values(target, fields, values, options, inputs)
+
+
+def check_names_are_free(target: Target, names: Iterable[str]) -> None:
+    """Raise SchemaError if the target's version has a field with one of these names."""
+    for name in names:
+        if name in target.snapshot.manifest.schema.positions:
+            raise SchemaError(
+                f"{target.snapshot} has a field {name!r} already; rf.update changes its values, and rf.drop_fields "
+                "makes room for one of another type",
+                field=name,
+            )
+
+
+def _by_name(schema: Schema) -> dict[str, Field]:
+    return {field.name: field for field in schema}
+
+
+def _check_declared(declared: Mapping[str, Field], given: Mapping[str, object]) -> None:
+    for name in declared:
+        if name not in given:
+            raise SchemaError(f"the schema has a field {name!r}, but the values are for {list(given)}", field=name)
+
+
+def _add_values(target: Target, given: Schema, values: Values, options: FieldOptions, inputs: Iterable[str]) -> Dataset:
+    index = _default_index(given, values, len(target.view)) if options.index is None else options.index
+    with edit_job(target.snapshot.folder, "add_fields") as job:
+        rebase, draft = Rebase(target, job), job.draft()
+        for field in given:
+            if field.name in draft.schema.positions:
+                raise rebase.conflict(f"it has got a field {field.name!r} meanwhile")
+        rebase.check_unchanged(inputs)
+        rows = rebase.rows()
+        leaves_rows_out = int(np.count_nonzero(rows != NOWHERE)) < job.opened.catalog.rows
+        fields = Schema(dataclasses.replace(one, nullable=one.nullable or leaves_rows_out) for one in given)
+        own = WriterOptions(fields, index, options.compression, {}).for_new_dataset()
+        schema, indexed = Schema([*draft.schema, *fields]), [*draft.index, *own.index]
+        assert draft.stamp is not None
+        first_id = draft.stamp.next_field_id
+        draft = dataclasses.replace(
+            draft,
+            schema=schema,
+            index=choose_index(schema, indexed[: limits.INDEXED_FIELDS] if options.index is None else indexed),
+            compression=draft.compression | own.compression,
+            stored_field_ids=(*draft.field_ids, *range(first_id, first_id + len(fields))),
+        )
+        return target.reopened(job.publish(place_values(job, draft, fields, rows, values, None), removes=False))
+
+
+def _default_index(fields: Schema, values: Values, rows: int) -> list[str]:
+    """Return the real scalars, and the strings and lists of strings that a sample shows to be short."""
+    sample = np.unique(np.linspace(0, rows - 1, min(rows, _SAMPLE_ROWS)).astype(np.int64))
+
+    def is_short_text(field: Field) -> bool:
+        if field.type != "string":
+            return False
+        return len(values.records(Schema([field]), sample)[0]) <= _SHORT_TEXT_BYTES * len(sample)
+
+    chosen = [field.name for field in fields if (field.is_scalar and can_index(field)) or is_short_text(field)]
+    return chosen[: limits.INDEXED_FIELDS]

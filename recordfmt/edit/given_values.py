@@ -1,0 +1,150 @@
+"""The values that a user gives to `add_fields` or `update`: columns, a table, or another dataset."""
+
+import contextlib
+import reprlib
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from recordfmt.dataset.dataset import Dataset, catalog_of, plan_of
+from recordfmt.dataset.opening import open as open_dataset
+from recordfmt.edit.stored_values import StoredValues
+from recordfmt.errors import ArgumentTypeError, SchemaError
+from recordfmt.format.record.encoder import make_encoder
+from recordfmt.kernel.contract import EVERYTHING, Bytes, Integers
+from recordfmt.ragged import Ragged
+from recordfmt.schema import Field, Schema
+from recordfmt.schema.fields import ITEM_SIZES
+from recordfmt.schema.infer import Inference
+from recordfmt.schema.numbers import is_array, is_pil_image
+from recordfmt.writer.columns import InputBatch, as_column, column_values, columns_by_name
+from recordfmt.writer.write import write
+
+_SAMPLE_ROWS = 64
+
+
+def named_columns(values: object, operation: str) -> dict[str, Any]:
+    """Return what a mapping or a table has for each field, or raise if it is neither or is empty."""
+    named = columns_by_name(values)
+    if not hasattr(named, "keys"):
+        raise ArgumentTypeError(
+            f"{operation} takes a dict of columns, as in {{'score': scores}}, a table or a dataset, not "
+            f"{reprlib.repr(values)}"
+        )
+    if not len(names := list(named.keys())):
+        raise SchemaError(f"{operation} was given no field")
+    return {name: named[name] for name in names}
+
+
+def check_length(what: str, length: int, rows: int, field: str | None = None) -> None:
+    """Raise SchemaError unless a column or a dataset has a value for each of a view's rows."""
+    if length != rows:
+        raise SchemaError(f"{what} has {length:,} values, but the view has {rows:,} rows", field=field)
+
+
+def indexable_column(field: Field, given: Any, rows: int) -> Any:
+    """Return a user's column as a list, an array or a `Ragged`, after checking its length."""
+    column = as_column(field, given)
+    column = column if isinstance(column, list | tuple | np.ndarray | Ragged) else list(column)
+    check_length(f"the column for field {field.name!r}", len(column), rows, field.name)
+    return column
+
+
+def infer_field(name: str, column: Any) -> Field:
+    """Return the narrowest field that holds a column from `indexable_column`. An array keeps its own type."""
+    if isinstance(column, Ragged):
+        return Field(name, column.values.dtype.name, tuple(column.declared), column.nulls is not None)
+    if isinstance(column, np.ndarray) and column.dtype.name in ITEM_SIZES:
+        return Field(name, column.dtype.name, column.shape[1:] or None, hasattr(column, "mask"))
+    inference = Inference()
+    for value in column_values(column):
+        inference.see({name: value})
+    return inference.schema().fields[0]
+
+
+class Repeated:
+    """One value that stands for a whole column."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+class ColumnValues:
+    """A user's columns, as `Values`. Each is a result of `indexable_column`, or `Repeated`.
+
+    A value is checked when it is encoded. A float may be rounded to fit its field if `rounding`.
+    """
+
+    def __init__(self, columns: Mapping[str, Any], rounding: bool) -> None:
+        self._columns, self._rounding = columns, rounding
+        self.row_bytes = sum(map(_mean_bytes, columns.values()))
+
+    def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
+        picked = {field.name: _picked(self._columns[field.name], positions) for field in schema}
+        encoder = make_encoder(schema, rounding=self._rounding)
+        for chunk in InputBatch(schema, picked, self._rounding).chunks():
+            try:
+                encoder.extend(chunk.columns, 0, chunk.rows, EVERYTHING)
+            except SchemaError as error:
+                row = int(positions[chunk.first_row + encoder.reached])
+                raise SchemaError(f"row {row}: {error}", row=row, field=error.field) from None
+        buffer, bounds = encoder.drain()
+        return buffer, bounds[:-1]
+
+
+def _picked(column: Any, positions: Integers) -> Any:
+    if isinstance(column, Repeated):
+        return [column.value] * len(positions)
+    if isinstance(column, np.ndarray):
+        return column[positions]
+    return list(map(column.__getitem__, positions.tolist()))
+
+
+def _mean_bytes(column: Any) -> int:
+    """Return a rough size of one value of a column."""
+    if isinstance(column, Repeated):
+        return _value_bytes(column.value)
+    items = column.values if isinstance(column, Ragged) else column
+    if isinstance(items, np.ndarray) and items.dtype != object:
+        return int(items.nbytes // max(len(column), 1))
+    sample = column[:: max(len(column) // _SAMPLE_ROWS, 1)]
+    return sum(map(_value_bytes, sample)) // max(len(sample), 1)
+
+
+def _value_bytes(value: Any) -> int:
+    if is_pil_image(value):
+        return int(value.width * value.height)
+    if isinstance(value, list | tuple) and value:
+        return len(value) * _value_bytes(value[0])
+    return int(value.nbytes) if is_array(value) and hasattr(value, "nbytes") else sys.getsizeof(value)
+
+
+@contextlib.contextmanager
+def stored_copy(dataset: Dataset, schema: Schema | None) -> Iterator[Dataset]:
+    """Provide a view's rows as stored data: the view itself, or else a temporary copy of it.
+
+    A copy is needed if a map makes the rows, or if `schema` gives a field another type.
+    """
+    properties, stored = plan_of(dataset).properties, catalog_of(dataset).catalog.schema
+    own = properties.schema
+    is_stored = (
+        own and not (properties.is_mapped or properties.windows) and own.positions.keys() <= stored.positions.keys()
+    )
+    if is_stored and all(_has_type_of(stored[field.name], field) for field in schema or ()):
+        yield dataset
+        return
+    with tempfile.TemporaryDirectory(prefix="recordfmt-") as scratch:
+        write(scratch, dataset, schema.spelling() if schema else None, index=(), compression=None)
+        yield open_dataset(scratch, mmap=False)
+
+
+def _has_type_of(field: Field, other: Field) -> bool:
+    return (field.type, field.shape) == (other.type, other.shape)
+
+
+def dataset_values(dataset: Dataset, schema: Schema) -> StoredValues:
+    """Return the fields of a result of `stored_copy`, as `Values`."""
+    return StoredValues(catalog_of(dataset), schema, plan_of(dataset).stored_rows(np.arange(len(dataset))))

@@ -1,0 +1,92 @@
+"""Values that a dataset stores already, copied into new records. Each is checked, but none is unpacked or converted."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from recordfmt import kernel
+from recordfmt.dataset.open_catalog import OpenCatalog
+from recordfmt.errors import SchemaError
+from recordfmt.format.record.encoder import is_packed, make_encoder
+from recordfmt.io.row_reader import RowReader, open_rows
+from recordfmt.kernel.contract import EVERYTHING, RAW, Bytes, Column, Integers
+from recordfmt.schema import Schema
+
+_SAMPLE_ROWS = 64
+
+
+class StoredValues:
+    """Some fields of a catalog, as `Values`.
+
+    Args:
+        opened: The catalog.
+        schema: The fields. They may differ from the stored ones in being nullable or not.
+        rows: The stored row at each position. By default the two are equal.
+    """
+
+    def __init__(self, opened: OpenCatalog, schema: Schema, rows: Integers | None = None) -> None:
+        self._opened, self._schema, self._rows = opened, schema, rows
+        self._readers: dict[Schema, tuple[RowReader, kernel.Encoder]] = {}
+        self._row_bytes = 0
+
+    @property
+    def row_bytes(self) -> int:
+        """The size of the uncompressed values of an average row, going by a few rows' heads."""
+        count = self._opened.catalog.rows if self._rows is None else len(self._rows)
+        if not self._row_bytes:
+            sample = np.unique(np.linspace(0, count - 1, min(count, _SAMPLE_ROWS)).astype(np.int64))
+            self._row_bytes = sum(self.mean_sizes(sample).values()) + 1
+        return self._row_bytes
+
+    def mean_sizes(self, positions: Integers) -> dict[str, int]:
+        """Return the mean size of each field's uncompressed values at some positions. Only heads are read."""
+        sizes = {field.name: field.dtype.itemsize for field in self._schema}
+        if len(positions) and not all(field.is_scalar for field in self._schema):
+            rows = self._reader(self._schema)[0]
+            for name, table in rows.read(self._stored_rows(positions), rows.reader.describe, heads_only=True).items():
+                field = self._schema[name]
+                extents = table[:, 2:] if field.is_numeric else table[:, 2:3]
+                fixed = math.prod(size for size in field.shape or () if size >= 0)
+                sizes[name] *= int(fixed * extents.prod(axis=1, dtype=float).mean())
+        return sizes
+
+    def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
+        rows, encoder = self._reader(schema)
+        reader, packed = rows.reader, {field.name for field in schema if is_packed(field)}
+
+        def decode(spans: kernel.Spans) -> tuple[Any, ...]:
+            batch, described = reader.packed_batch(spans), reader.describe(spans) if packed else {}
+            return tuple(
+                _packed_values(column, described[name]) if name in packed else _as_encoder_column(column)
+                for name, column in batch.items()
+            )
+
+        try:
+            encoder.extend(rows.read(self._stored_rows(positions), decode), 0, len(positions), EVERYTHING)
+        except SchemaError as error:  # None, for a field that does not allow it
+            row = int(positions[encoder.reached])
+            raise SchemaError(f"row {row}: {error}", row=row, field=error.field) from None
+        buffer, bounds = encoder.drain()
+        return buffer, bounds[:-1]
+
+    def _stored_rows(self, positions: Integers) -> Integers:
+        return np.ascontiguousarray(positions) if self._rows is None else self._rows[positions]
+
+    def _reader(self, schema: Schema) -> tuple[RowReader, kernel.Encoder]:
+        if schema not in self._readers:
+            stored = self._opened.catalog.schema.pick(schema.positions)
+            self._readers[schema] = open_rows(self._opened.shards, stored, "bytes"), make_encoder(schema, packed=True)
+        return self._readers[schema]
+
+
+def _as_encoder_column(column: Any) -> Column | tuple[object, ...]:
+    if isinstance(column, np.ndarray):
+        return Column(column, None, None, None)
+    return column if isinstance(column, Column) else tuple(column)
+
+
+def _packed_values(contents: list[bytes | None], described: Integers) -> tuple[object, ...]:
+    """Return contents with the extents that their heads state, so that no image or list is opened to find them."""
+    pairs = zip(contents, described[:, 2:].tolist(), strict=True)
+    return tuple(None if content is None else (RAW, content, extents) for content, extents in pairs)

@@ -1,0 +1,101 @@
+"""Sources of values for the files that an edit writes, and putting a file's records together from several."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from recordfmt.format.record.encoder import make_encoder
+from recordfmt.kernel.contract import RAW, Bytes, Integers
+from recordfmt.schema import Field, Schema
+from recordfmt.schema.content import extent_names
+from recordfmt.writer.rolling_writer import RollingWriter
+
+_CHUNK_BYTES = 4 << 20
+_CHUNK_ROWS = 16_384
+
+
+class Values(Protocol):
+    """A column for each of some fields. Its rows are called *positions*, as they need not be those of the dataset."""
+
+    @property
+    def row_bytes(self) -> int:
+        """A rough size of the values at one position."""
+
+    def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
+        """Return uncompressed records of some of the fields, at some positions: a buffer, and where each starts."""
+
+
+class Blanks:
+    """The values of a record that stands for no row, or for a row that gets none: None, or else zeros or nothing."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.row_bytes = len(_blank_record(schema))
+
+    def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
+        return _blank_record(schema), np.zeros(len(positions), np.int64)
+
+
+@functools.lru_cache(4)
+def _blank_record(schema: Schema) -> Bytes:
+    encoder = make_encoder(schema, packed=True)
+    encoder.add(tuple(map(_blank_value, schema)))
+    return encoder.drain()[0]
+
+
+def _blank_value(field: Field) -> object:
+    if field.nullable:
+        return None
+    if field.is_numeric:
+        return np.zeros([max(size, 0) for size in field.shape or ()], field.dtype)
+    if field.shape is None and field.type in ("string", "bytes"):
+        return "" if field.type == "string" else b""
+    content = b"\x90" if field.shape or field.type == "msgpack" else b""  # an empty list, or an image with no file
+    return RAW, content, (len(content), 0, 0)[: len(extent_names(field))]
+
+
+class Renamed:
+    """Values under other names. `own_names` has their own name for each field, by the name that is asked for."""
+
+    def __init__(self, values: Values, own_names: Mapping[str, str]) -> None:
+        self._values, self._own_names = values, own_names
+
+    @property
+    def row_bytes(self) -> int:
+        return self._values.row_bytes
+
+    def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
+        own = Schema(dataclasses.replace(field, name=self._own_names[field.name]) for field in schema)
+        return self._values.records(own, positions)
+
+
+class Share(NamedTuple):
+    """The records of a file that one source of values provides."""
+
+    values: Values
+    records: Integers  # their numbers in the file, rising
+    positions: Integers  # where the source has each
+
+
+def rows_at_once(sources: Iterable[Values]) -> int:
+    """Return how many rows of these sources take a few megabytes."""
+    return min(max(_CHUNK_BYTES // max(*(values.row_bytes for values in sources), 1), 1), _CHUNK_ROWS)
+
+
+def write_shares(output: RollingWriter, shares: Sequence[Share]) -> None:
+    """Add the records of some shares to a writer, in the order of their numbers. Each number is in just one share."""
+    shares = [share for share in shares if len(share.records)]
+    count = sum(len(share.records) for share in shares)
+    step = rows_at_once(share.values for share in shares) if shares else 1
+    for first in range(0, count, step):
+        starts, buffers, size = np.empty(min(step, count - first), np.int64), [], 0
+        for values, records, positions in shares:
+            low, high = np.searchsorted(records, [first, first + step]).tolist()
+            if low < high:
+                buffer, own_starts = values.records(output.schema, positions[low:high])
+                starts[records[low:high] - first] = own_starts + size
+                buffers.append(buffer)
+                size += len(buffer)
+        output.add_records(buffers[0] if len(buffers) == 1 else np.concatenate(buffers), starts)
