@@ -1,5 +1,6 @@
 """The options and arguments that several commands share."""
 
+import contextlib
 from collections.abc import Sequence
 
 import click
@@ -26,6 +27,18 @@ storage_option = click.option(
 )
 
 
+def parse_version(text: str) -> int | str:
+    """Return a version's number as an int, and a tag as it is. No tag looks like a number."""
+    if text.lstrip("+-").isdecimal():
+        with contextlib.suppress(ValueError):
+            return int(text)
+    return text
+
+
+# The command gets `version`: a number, a tag, or None for the latest, as `rf.open` takes it.
+version_option = click.option(
+    "--version", type=parse_version, metavar="VERSION", help="Read this version, by its number or tag, not the latest."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, in full.")
 columns_option = click.option(
     "--columns", "-c", multiple=True, metavar="NAMES", help="Only these fields: repeat it, or put commas between them."
