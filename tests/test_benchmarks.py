@@ -11,8 +11,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from benchmarks import Failure, checking, disk, report, timing, workloads
+from benchmarks.contenders.editors import RecordfmtEditor
 from benchmarks.contenders.packing import packing
+from benchmarks.edit_turns import EditTurns
 from benchmarks.results import Result
+
+import recordfmt as rf
 
 pytestmark = pytest.mark.once
 TOP = Path(__file__).parents[1]
@@ -33,6 +37,53 @@ def test_runs_add_to_the_kept_figures(tmp_path):
     assert list(samples) == ["recordfmt", "Arrow", "bare copy"]
     assert all(text in tables.read_text() for text in ("| `take`, cold | ", " Arrow", "2 threads: "))
     assert len(ElementTree.parse(chart).findall("{*}rect")) == 5
+
+
+def test_each_edit_is_measured_and_can_be_measured_alone(tmp_path):
+    def figures(name, *more):
+        command = ["-m", "benchmarks", "--quick", "--part", "edits", "--peer", "arrow", "--workload", "tokens"]
+        finished = python(*command, "--results", tmp_path / name, *more)
+        assert finished.returncode == 0, finished.stderr
+        return {
+            entry["result"]["figure"]: entry["result"] for entry in json.loads((tmp_path / name).read_text()).values()
+        }
+
+    assert list(figures("one.json", "--measure", "update")) == ["update 20 rows", "update 20 rows, written"]
+    every = figures("all.json")
+    assert every["add a float64 to each row, written a row"]["samples"]["recordfmt"][0] > 8
+    assert list(every["`take` after `compact`"]["samples"]) == ["compacted", "unedited"]
+    assert every["open and first batch after 20 small edits"]["at_most"] == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "faulty", "message"),
+    [
+        ("delete", lambda ds, rows: rf.delete(ds.subset(rows - 1)), "the wrong rows"),
+        ("update", lambda ds, rows, label: rf.update(ds.subset(rows[1:]), {"label": label}), "a wrong 'label'"),
+        ("add", lambda ds, logits: rf.add_fields(ds, {"logit": logits[::-1]}), "a wrong 'logit'"),
+    ],
+)
+def test_an_edit_that_does_something_else_is_noticed(tmp_path, kind, faulty, message):
+    class Faulty(RecordfmtEditor):
+        def __init__(self, workload):
+            super().__init__(workload)
+            self.ways[kind]["faulty"] = faulty
+
+    turns = EditTurns(Faulty, tmp_path / "turns", workloads.tokens(300), 0)
+    assert turns.edit(kind, "recordfmt", "float32", 0).bytes > 0
+    with pytest.raises(Failure, match=message):
+        turns.edit(kind, "faulty", "float32", 0)
+
+
+def test_only_new_and_changed_files_count_as_written(tmp_path):
+    for name in ("kept", "changed"):
+        (tmp_path / name).write_bytes(bytes(1000))
+    before = disk.listing(tmp_path)
+    (tmp_path / "folder").mkdir()
+    os.link(tmp_path / "kept", tmp_path / "folder" / "link")
+    (tmp_path / "folder" / "new").write_bytes(bytes(3))
+    (tmp_path / "changed").write_bytes(bytes(20))
+    assert disk.bytes_written(before, disk.listing(tmp_path)) == 23
 
 
 @pytest.mark.parametrize(("fault", "message"), [("1 / 0", "ZeroDivisionError"), ("os._exit(3)", "with status 3")])

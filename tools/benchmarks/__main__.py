@@ -11,6 +11,7 @@ import recordfmt
 from benchmarks import Failure, chart, report, setting
 from benchmarks.contenders import PEERS
 from benchmarks.parts import PARTS
+from benchmarks.parts.edits import MEASURES
 from benchmarks.parts.peers import HEADLINES
 from benchmarks.plan import Plan
 from benchmarks.results import Store
@@ -25,6 +26,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 @click.option("--part", "parts", multiple=True, type=click.Choice(list(PARTS)), help="Only this part.")
 @click.option("--workload", "workloads", multiple=True, type=click.Choice(list(WORKLOADS)), help="Only this workload.")
 @click.option("--peer", "peers", multiple=True, type=click.Choice(list(PEERS), False), help="Only this peer.")
+@click.option("--measure", "measures", multiple=True, type=click.Choice(MEASURES), help="Of `edits`, only this.")
 @click.option("--quick", is_flag=True, help="Little data and short turns: checks the benchmark, and measures little.")
 @click.option("--results", type=_FILE, help="Where figures are kept.  [default: build/bench/full.json or quick.json]")
 @click.option("--markdown", type=_FILE, help="Write all the kept figures as tables.")
@@ -35,6 +37,7 @@ def main(
     parts: tuple[str, ...],
     workloads: tuple[str, ...],
     peers: tuple[str, ...],
+    measures: tuple[str, ...],
     quick: bool,
     results: Path | None,
     markdown: Path | None,
@@ -42,7 +45,7 @@ def main(
     report_only: bool,
     scratch: Path,
 ) -> None:
-    """Compare recordfmt with its peers. --part, --workload and --peer may be repeated.
+    """Compare recordfmt with its peers. --part, --workload, --peer and --measure may be repeated.
 
     Each figure is kept as soon as it is measured, in place of the same figure from an earlier run.
     """
@@ -50,7 +53,9 @@ def main(
     if not report_only:
         scratch.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=scratch.resolve()) as folder:
-            plan = Plan(workloads or tuple(WORKLOADS), peers or tuple(PEERS), quick, Path(folder) / "part")
+            plan = Plan(
+                workloads or tuple(WORKLOADS), peers or tuple(PEERS), quick, Path(folder) / "part", measures or MEASURES
+            )
             try:
                 _measure(parts or tuple(PARTS), plan, store)
             except Failure as failure:

@@ -3,12 +3,17 @@
 import ctypes
 import mmap
 import os
+import shutil
+import stat
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import Failure
+
+_LARGE = 1 << 18
 
 
 def size(folder: Path) -> int:
@@ -16,10 +21,38 @@ def size(folder: Path) -> int:
 
 
 def sync(folder: Path) -> None:
-    for path in [*folder.rglob("*"), folder]:
+    sync_each([*folder.rglob("*"), folder])
+
+
+def sync_each(paths: Iterable[Path]) -> None:
+    for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         os.fsync(descriptor)
         os.close(descriptor)
+
+
+def clone(source: Path, folder: Path) -> None:
+    """Make a synced copy. Large files are hard links, so they must never be changed in place."""
+
+    def link_or_copy(old: str, new: str) -> None:
+        (os.link if os.path.getsize(old) > _LARGE else shutil.copy)(old, new)
+
+    shutil.copytree(source, folder, copy_function=link_or_copy)
+    sync(folder)
+    sync_each([folder.parent])
+
+
+def listing(folder: Path) -> dict[Path, os.stat_result]:
+    return {path: path.stat() for path in folder.rglob("*")}
+
+
+def bytes_written(before: dict[Path, os.stat_result], after: dict[Path, os.stat_result]) -> int:
+    """Return the size of the files that are new or changed between two listings. A further name for one is free."""
+    old, new = (
+        {(file.st_ino, file.st_mtime_ns, file.st_size) for file in files.values() if stat.S_ISREG(file.st_mode)}
+        for files in (before, after)
+    )
+    return sum(length for _, _, length in new - old)
 
 
 def warm(folder: Path) -> None:

@@ -13,6 +13,7 @@ class Plan:
     peers: tuple[str, ...]
     quick: bool
     scratch: Path
+    edit_measures: tuple[str, ...]
 
     def workloads(self, *names: str) -> list[Workload]:
         """Those of `names` that were asked for, or all that were."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks.parts import columns, compression, loading, peers, pytorch, release1, remote, scale, threads
+from benchmarks.parts import columns, compression, edits, loading, peers, pytorch, release1, remote, scale, threads
 from benchmarks.plan import Plan
 from benchmarks.results import Result
 
@@ -10,6 +10,7 @@ from benchmarks.results import Result
 PARTS: dict[str, Callable[[Plan], Iterator[Result]]] = {
     "peers": peers.run,
     "compression": compression.run,
+    "edits": edits.run,
     "threads": threads.run,
     "columns": columns.run,
     "scale": scale.run,
