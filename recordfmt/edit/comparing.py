@@ -25,9 +25,10 @@ def differing_rows(
     """
     file_codes: dict[tuple[str, int], int] = {}
     before, after = _Side(old, old_field, file_codes), _Side(new, new_field, file_codes)
-    differs, step = np.zeros(len(old_rows), bool), rows_at_once([before.values, after.values])
+    differs = np.zeros(len(old_rows), bool)
     for places in chunks(len(old_rows)):
         moved = places[(before.sources(old_rows[places]) != after.sources(new_rows[places])).any(axis=0)]
+        step = rows_at_once(before.values.row_bytes(old_rows[moved]) + after.values.row_bytes(new_rows[moved]))
         for start in range(0, len(moved), step):
             some = moved[start : start + step]
             differs[some] = _differing_records(*before.records(old_rows[some]), *after.records(new_rows[some]))

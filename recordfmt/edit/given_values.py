@@ -12,6 +12,7 @@ import numpy as np
 from recordfmt.dataset.dataset import Dataset, catalog_of, plan_of
 from recordfmt.dataset.opening import open as open_dataset
 from recordfmt.edit.stored_values import StoredValues
+from recordfmt.edit.values import sample_of
 from recordfmt.errors import ArgumentTypeError, SchemaError
 from recordfmt.format.record.encoder import make_encoder
 from recordfmt.kernel.contract import EVERYTHING, Bytes, Integers
@@ -20,10 +21,9 @@ from recordfmt.schema import Field, Schema
 from recordfmt.schema.fields import ITEM_SIZES
 from recordfmt.schema.infer import Inference
 from recordfmt.schema.numbers import is_array, is_pil_image
+from recordfmt.schema.refusal import describe
 from recordfmt.writer.columns import InputBatch, as_column, column_values, columns_by_name
 from recordfmt.writer.write import write
-
-_SAMPLE_ROWS = 64
 
 
 def named_columns(values: object, operation: str) -> dict[str, Any]:
@@ -47,7 +47,13 @@ def check_length(what: str, length: int, rows: int, field: str | None = None) ->
 
 def indexable_column(field: Field, given: Any, rows: int) -> Any:
     """Return a user's column as a list, an array or a `Ragged`, after checking its length."""
-    column = as_column(field, given)
+    try:
+        column = as_column(field, given)
+    except SchemaError:
+        expected = f"a column with a value for each of the view's {rows:,} rows"
+        raise SchemaError(
+            f"field {field.name!r}: expected {expected}, got {describe(given)}", field=field.name
+        ) from None
     column = column if isinstance(column, list | tuple | np.ndarray | Ragged) else list(column)
     check_length(f"the column for field {field.name!r}", len(column), rows, field.name)
     return column
@@ -80,7 +86,10 @@ class ColumnValues:
 
     def __init__(self, columns: Mapping[str, Any], rounding: bool) -> None:
         self._columns, self._rounding = columns, rounding
-        self.row_bytes = sum(map(_mean_bytes, columns.values()))
+
+    def row_bytes(self, positions: Integers) -> int:
+        sample = sample_of(positions)
+        return sum(_total_bytes(column, sample) for column in self._columns.values()) // max(len(sample), 1)
 
     def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
         picked = {field.name: _picked(self._columns[field.name], positions) for field in schema}
@@ -103,15 +112,10 @@ def _picked(column: Any, positions: Integers) -> Any:
     return list(map(column.__getitem__, positions.tolist()))
 
 
-def _mean_bytes(column: Any) -> int:
-    """Return a rough size of one value of a column."""
-    if isinstance(column, Repeated):
-        return _value_bytes(column.value)
-    items = column.values if isinstance(column, Ragged) else column
-    if isinstance(items, np.ndarray) and items.dtype != object:
-        return int(items.nbytes // max(len(column), 1))
-    sample = column[:: max(len(column) // _SAMPLE_ROWS, 1)]
-    return sum(map(_value_bytes, sample)) // max(len(sample), 1)
+def _total_bytes(column: Any, positions: Integers) -> int:
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        return int(column[:1].nbytes * len(positions))
+    return sum(map(_value_bytes, _picked(column, positions)))
 
 
 def _value_bytes(value: Any) -> int:

@@ -88,7 +88,7 @@ class _Placer:
         def is_in_new_side(some_rows: Integers) -> NDArray[np.bool_]:
             return np.isin(np.searchsorted(starts, some_rows, side="right") - 1, new_sides)
 
-        first, size = len(own), len(rows) * (self._new.row_bytes + _RECORD_BYTES)
+        first, size = len(own), len(rows) * (self._new.row_bytes(positions) + _RECORD_BYTES)
         while len(rows) and first and own[first - 1].bytes <= max(_SMALL_PATCH_BYTES, _PATCH_GROWTH * size):
             first, size = first - 1, size + own[first - 1].bytes
         if len(new_sides):

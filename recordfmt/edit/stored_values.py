@@ -7,13 +7,12 @@ import numpy as np
 
 from recordfmt import kernel
 from recordfmt.dataset.open_catalog import OpenCatalog
+from recordfmt.edit.values import sample_of
 from recordfmt.errors import SchemaError
 from recordfmt.format.record.encoder import is_packed, make_encoder
 from recordfmt.io.row_reader import RowReader, open_rows
 from recordfmt.kernel.contract import EVERYTHING, RAW, Bytes, Column, Integers
 from recordfmt.schema import Schema
-
-_SAMPLE_ROWS = 64
 
 
 class StoredValues:
@@ -28,28 +27,18 @@ class StoredValues:
     def __init__(self, opened: OpenCatalog, schema: Schema, rows: Integers | None = None) -> None:
         self._opened, self._schema, self._rows = opened, schema, rows
         self._readers: dict[Schema, tuple[RowReader, kernel.Encoder]] = {}
-        self._row_bytes = 0
 
-    @property
-    def row_bytes(self) -> int:
-        """The size of the uncompressed values of an average row, going by a few rows' heads."""
-        count = self._opened.catalog.rows if self._rows is None else len(self._rows)
-        if not self._row_bytes:
-            sample = np.unique(np.linspace(0, count - 1, min(count, _SAMPLE_ROWS)).astype(np.int64))
-            self._row_bytes = sum(self.mean_sizes(sample).values()) + 1
-        return self._row_bytes
-
-    def mean_sizes(self, positions: Integers) -> dict[str, int]:
-        """Return the mean size of each field's uncompressed values at some positions. Only heads are read."""
+    def row_bytes(self, positions: Integers) -> int:
+        """Return the mean size of a sample of the values, of which only the heads are read."""
         sizes = {field.name: field.dtype.itemsize for field in self._schema}
         if len(positions) and not all(field.is_scalar for field in self._schema):
-            rows = self._reader(self._schema)[0]
-            for name, table in rows.read(self._stored_rows(positions), rows.reader.describe, heads_only=True).items():
+            rows, sample = self._reader(self._schema)[0], self._stored_rows(sample_of(positions))
+            for name, table in rows.read(sample, rows.reader.describe, heads_only=True).items():
                 field = self._schema[name]
                 extents = table[:, 2:] if field.is_numeric else table[:, 2:3]
                 fixed = math.prod(size for size in field.shape or () if size >= 0)
                 sizes[name] *= int(fixed * extents.prod(axis=1, dtype=float).mean())
-        return sizes
+        return sum(sizes.values())
 
     def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
         rows, encoder = self._reader(schema)

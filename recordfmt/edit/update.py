@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from recordfmt.dataset.dataset import Dataset
 from recordfmt.edit.conflicts import Rebase
 from recordfmt.edit.given_values import (
@@ -53,6 +55,10 @@ def update(view: Dataset, values: Mapping[str, object] | Table | Dataset) -> Dat
         rebase.check_unchanged(given.positions)
         if not len(rows):
             return target.reopened(job.base.manifest)
+        if (np.diff(rows) <= 0).any():  # a row may be there twice if it gets one value
+            rising, firsts = np.unique(rows, return_index=True)
+            rows = np.full(len(rows), NOWHERE)
+            rows[firsts] = rising
         fields = Schema(field for field in job.base.manifest.schema if field.name in names)
         draft = place_values(job, job.draft(), fields, rows, Renamed(new, names), StoredValues(job.opened, fields))
         return target.reopened(job.publish(draft, removes=True))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -15,14 +15,14 @@ from recordfmt.writer.rolling_writer import RollingWriter
 
 _CHUNK_BYTES = 4 << 20
 _CHUNK_ROWS = 16_384
+_SAMPLE_ROWS = 64
 
 
 class Values(Protocol):
     """A column for each of some fields. Its rows are called *positions*, as they need not be those of the dataset."""
 
-    @property
-    def row_bytes(self) -> int:
-        """A rough size of the values at one position."""
+    def row_bytes(self, positions: Integers) -> int:
+        """Return a rough size of the uncompressed values at one of these positions."""
 
     def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
         """Return uncompressed records of some of the fields, at some positions: a buffer, and where each starts."""
@@ -32,7 +32,10 @@ class Blanks:
     """The values of a record that stands for no row, or for a row that gets none: None, or else zeros or nothing."""
 
     def __init__(self, schema: Schema) -> None:
-        self.row_bytes = len(_blank_record(schema))
+        self._schema = schema
+
+    def row_bytes(self, positions: Integers) -> int:
+        return len(_blank_record(self._schema))
 
     def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
         return _blank_record(schema), np.zeros(len(positions), np.int64)
@@ -62,9 +65,8 @@ class Renamed:
     def __init__(self, values: Values, own_names: Mapping[str, str]) -> None:
         self._values, self._own_names = values, own_names
 
-    @property
-    def row_bytes(self) -> int:
-        return self._values.row_bytes
+    def row_bytes(self, positions: Integers) -> int:
+        return self._values.row_bytes(positions)
 
     def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
         own = Schema(dataclasses.replace(field, name=self._own_names[field.name]) for field in schema)
@@ -79,16 +81,21 @@ class Share(NamedTuple):
     positions: Integers  # where the source has each
 
 
-def rows_at_once(sources: Iterable[Values]) -> int:
-    """Return how many rows of these sources take a few megabytes."""
-    return min(max(_CHUNK_BYTES // max(*(values.row_bytes for values in sources), 1), 1), _CHUNK_ROWS)
+def rows_at_once(row_bytes: int) -> int:
+    """Return how many rows of a size take a few megabytes."""
+    return min(max(_CHUNK_BYTES // max(row_bytes, 1), 1), _CHUNK_ROWS)
+
+
+def sample_of(positions: Integers) -> Integers:
+    """Return a few positions, evenly spread."""
+    return positions[:: len(positions) // _SAMPLE_ROWS + 1]
 
 
 def write_shares(output: RollingWriter, shares: Sequence[Share]) -> None:
     """Add the records of some shares to a writer, in the order of their numbers. Each number is in just one share."""
     shares = [share for share in shares if len(share.records)]
     count = sum(len(share.records) for share in shares)
-    step = rows_at_once(share.values for share in shares) if shares else 1
+    step = rows_at_once(max((share.values.row_bytes(share.positions) for share in shares), default=0))
     for first in range(0, count, step):
         starts, buffers, size = np.empty(min(step, count - first), np.int64), [], 0
         for values, records, positions in shares:
