@@ -2,8 +2,8 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,13 +23,14 @@ from recordfmt.edit.job import edit_job
 from recordfmt.edit.placing import place_values
 from recordfmt.edit.target import Target
 from recordfmt.edit.values import Values
-from recordfmt.errors import SchemaError
+from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.index import can_index, choose_index
 from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.schema import Field, Schema
 from recordfmt.writer.columns import Table
 from recordfmt.writer.options import Compression, WriterOptions
 
+BATCH_SIZE = 256  # the default for a function
 _SHORT_TEXT_BYTES = 256  # on average. An index holds a text twice, which only names and labels are worth.
 _SAMPLE_ROWS = 256
 
@@ -41,44 +42,77 @@ class FieldOptions:
     index: str | Iterable[str] | None
     compression: Compression
 
+    @classmethod
+    def of(cls, index: str | Iterable[str] | None, compression: Compression) -> Self:
+        """Return the options for a user's arguments, of which `index` may be an iterator."""
+        return cls(list(index) if isinstance(index, Iterator) else index, compression)
+
 
 def add_fields(
     view: Dataset,
-    values: Mapping[str, object] | Table | Dataset,
+    values: Mapping[str, object] | Table | Dataset | Callable[..., object],
     schema: Mapping[str, str | Mapping[str, object]] | None = None,
     *,
     index: str | Iterable[str] | None = None,
     compression: Compression = None,
+    batch_size: int = BATCH_SIZE,
+    processes: int = 0,
+    resume: bool | None = None,
+    progress: Callable[[int, int], object] | None = None,
 ) -> Dataset:
     """Add fields to a view's dataset, and return the whole dataset at the new version.
 
     Only the new values are written. Rows that the view leaves out get None, and the fields are then nullable.
 
+    While a function computes the values, other jobs may change the dataset. Its results are checkpointed in the
+    dataset's folder, under `.staging`, and stay there if the call fails.
+
     Args:
-        view: The rows that get values.
+        view: The rows that get values, and the input of a function.
         values: A column for each new field, with a value for each row of the view; or a table or a dataset as long as
-            the view.
-        schema: The types of some or all of the new fields, as for `rf.Writer`. The others are inferred.
+            the view; or a function that takes a batch, as `Dataset.take` gives it, and returns such columns for its
+            rows. A class stands for its instance, which each process makes once, as for loading a model.
+        schema: The types of some or all of the new fields, as for `rf.Writer`. The others are inferred. For a
+            function it has all of them, or is None to infer them from the first batch.
         index: The name or names of the new fields that `Dataset.where` can search. By default they are the real and
             bool scalars, and short strings and lists of them.
         compression: "zstd" for all new fields, or a mapping from their names to "zstd" or None.
+        batch_size: The most rows that a function gets at once.
+        processes: The number of worker processes that run a function. With 0, it runs in this process.
+        resume: What to do if an earlier call left checkpoints of a function's results for these fields. True goes on
+            from them, False discards them, and None raises `UnfinishedError`.
+        progress: What to call after each of a function's batches, with the rows done and the rows in all.
 
     Raises:
         SchemaError: A field exists already, a column has another length, or a value does not fit its field.
-        ConflictError: Since the view was opened, another job has added such a field or overwritten the dataset.
+        ConflictError: Since the view was opened, another job has added such a field, updated a function's input, or
+            overwritten the dataset.
         LockedError: Another job is at work on the dataset.
     """
-    target, declared = Target(view, "add_fields"), {} if schema is None else _by_name(Schema.parse(schema))
-    options = FieldOptions(list(index) if isinstance(index, Iterator) else index, compression)
-    check_names_are_free(target, declared)
+    target, declared = Target(view, "add_fields"), None if schema is None else Schema.parse(schema)
+    options = FieldOptions.of(index, compression)
+    if callable(values) and not hasattr(values, "keys"):
+        from recordfmt.edit.computed import RunOptions, add_computed, local_workers
+
+        running = RunOptions(batch_size, resume, progress)
+        return add_computed(target, local_workers(view, values, processes), declared, options, running)
+    if (batch_size, processes, resume, progress) != (BATCH_SIZE, 0, None, None):
+        raise ArgumentError("batch_size, processes, resume and progress are for a function, and not for given values")
+    check_names_are_free(target, _by_name(declared))
     target.check_distinct()
     if isinstance(values, Dataset):
-        return add_dataset(target, values, declared, options)
+        return add_dataset(target, values, _by_name(declared), options)
+    return add_columns(target, values, declared, options)
+
+
+def add_columns(target: Target, values: object, schema: Schema | None, options: FieldOptions) -> Dataset:
+    """Add the columns of a mapping or a table. `schema` has the fields whose types the user has chosen."""
+    declared = _by_name(schema)
     named = named_columns(values, "add_fields")
     check_names_are_free(target, named)
     _check_declared(declared, named)
     columns: dict[str, Any] = {
-        name: indexable_column(declared.get(name) or Field(name, "msgpack"), given, len(view))
+        name: indexable_column(declared.get(name) or Field(name, "msgpack"), given, len(target.view))
         for name, given in named.items()
     }
     fields = Schema(declared.get(name) or infer_field(name, column) for name, column in columns.items())
@@ -122,8 +156,8 @@ def check_names_are_free(target: Target, names: Iterable[str]) -> None:
             )
 
 
-def _by_name(schema: Schema) -> dict[str, Field]:
-    return {field.name: field for field in schema}
+def _by_name(schema: Schema | None) -> dict[str, Field]:
+    return {field.name: field for field in schema or ()}
 
 
 def _check_declared(declared: Mapping[str, Field], given: Mapping[str, object]) -> None:
