@@ -1,7 +1,7 @@
 """The JAX adapter: a loader's batches as JAX arrays whose shapes never change, so a jitted step compiles once."""
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
 import numpy as np
@@ -100,7 +100,7 @@ class DeviceBatches(Resumable):
         self, handle: LoaderHandle, device: "jax.Device | Sharding | None", pad: Padding | None, parts: int
     ) -> None:
         self._handle, self._device, self._signature = handle, device, Signature(handle, pad)
-        self._size = handle.largest_batch()  # the rows that this process gives to every batch
+        self._size = handle.largest_batch(handle.start)  # the rows that this process gives to every batch
         self._parts = parts  # how many such pieces, from different processes, make a batch
         self._fills = handle.forms_batches or not handle.drops_last
         if self._fills and VALID in self._signature.columns and not handle.masks_repeats:
@@ -132,6 +132,19 @@ class DeviceBatches(Resumable):
             batches: For a caller that prefetches: how many batches of the latest loop it has really consumed.
         """
         return self.loader.state_dict(batches)
+
+    def load_state_dict(self, state: Mapping[str, object], *, changed: str = "error") -> None:
+        """Make the next loop go on from a saved position.
+
+        Args:
+            state: What `state_dict` returned, here or on any loader with the same data, sampler and seed.
+            changed: "error" or "continue": what to do if the data has changed since, as for `rf.Loader`.
+        """
+        super().load_state_dict(state, changed=changed)
+        if self._handle.start.continued is not None:  # the sampler may have formed larger batches of the earlier data
+            self._size = max(self._size, self._handle.largest_batch(self._handle.start))
+            for name, column in self._signature.columns.items():
+                self._check_divisible(name, column.shape)
 
     def _deliver(self, counter: BatchCounter) -> Iterator[dict[str, jax.Array]]:
         for batch in self._handle.read(counter.start):

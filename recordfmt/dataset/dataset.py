@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.arguments import flag, integer, partition
+from recordfmt.dataset import picking
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
-from recordfmt.dataset.plan.pick import pick
 from recordfmt.dataset.plan.properties import WindowSettings
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.plan.scan import Scan
-from recordfmt.dataset.rows import RowNumbers, many_rows, one_row, sliced_rows
-from recordfmt.dataset.selectors import RowList, RowRange, Shuffle
+from recordfmt.dataset.rows import RowNumbers, many_rows, one_row
 from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Damage
@@ -114,7 +113,7 @@ class Dataset:
         """Return one record as a dict or, for a slice, a view of those rows."""
         if type(key) is not int or not 0 <= key < self._length:
             if isinstance(key, slice):
-                return Dataset(pick(self._plan, RowRange(sliced_rows(key, self._length))))
+                return Dataset(picking.sliced(key, self._plan))
             key = one_row(key, self._length)
         if self._decode_row is not None:
             try:  # the kernel gives None until the plan has memory-mapped the row's shard
@@ -158,7 +157,7 @@ class Dataset:
         Args:
             rows: Row numbers, which may repeat or count from the end; or a mask with one bool for each row.
         """
-        return Dataset(pick(self._plan, RowList(many_rows(rows, self._length))))
+        return Dataset(picking.listed(rows, self._plan))
 
     def select(self, columns: str | Iterable[str]) -> "Dataset":
         """Return a view with only some fields. The others are not read, unless an earlier `map` needs them.
@@ -176,9 +175,7 @@ class Dataset:
             seed: Any integer. All ranks must use the same.
             epoch: Any integer. Each gives an order that is unrelated to the others.
         """
-        partitions = self._plan.properties.partitions
-        order = Shuffle(self._length, integer("seed", seed), integer("epoch", epoch), partitions=partitions)
-        return Dataset(pick(self._plan, order))
+        return Dataset(picking.shuffled(integer("seed", seed), integer("epoch", epoch), self._plan))
 
     def shard(self, num_shards: int, shard_id: int) -> "Dataset":
         """Return one reader's share of the rows: every `num_shards`-th. This has nothing to do with shard files.
@@ -188,8 +185,7 @@ class Dataset:
             shard_id: This reader's number, from 0. It is also its first row.
         """
         count, number = partition(num_shards, shard_id)
-        name = f"/{number} of {count}" if count > 1 else ""
-        return Dataset(pick(self._plan, RowRange(range(self._length)[number::count]), name))
+        return Dataset(picking.partitioned(count, number, self._plan))
 
     def where(
         self, sql: str | None = None, params: Iterable[object] | Mapping[str, object] = (), /, **equals: Any
@@ -202,8 +198,6 @@ class Dataset:
             **equals: Fields, each with the value that it must have, or a list of which any will do. For a field that
                 is a list, this means "contains".
         """
-        from recordfmt.dataset.index_queries import matching_rows
-
         # Both may be given as keywords too, unless a field has that name.
         stored_names = self._plan.properties.catalogs[0].catalog.schema.positions
         if sql is None and "sql" in equals and "sql" not in stored_names:
@@ -212,7 +206,7 @@ class Dataset:
             params = equals.pop("params")
         if not isinstance(sql, str) and (sql is not None or not equals):
             raise ArgumentTypeError("where takes a SQL condition such as 'label > ?', or keywords such as label=3")
-        return Dataset(pick(self._plan, RowList(matching_rows(self._plan, sql, params, equals))))
+        return Dataset(picking.matching(sql, params, equals, self._plan))
 
     def split(
         self, fractions: Sequence[float], seed: int = 0, shuffle: bool = True, by: str | None = None

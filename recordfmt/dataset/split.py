@@ -4,6 +4,7 @@ import itertools
 import math
 import numbers
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,18 @@ def split(node: Node, fractions: Sequence[float], seed: int, shuffle: bool, by: 
         )
     if by is not None:
         return _split_groups(node, shares, seed, shuffle, by)
-    ordered = pick(node, Shuffle(length, seed, 0, "split")) if shuffle else node
-    bounds = itertools.accumulate(apportion(length, shares), initial=0)
-    return [pick(ordered, RowRange(range(start, end))) for start, end in itertools.pairwise(bounds)]
+    ordered = _in_random_order(seed, node) if shuffle else node
+    return [_part(shares, number, ordered) for number in range(len(shares))]
+
+
+def _in_random_order(seed: int, node: Node) -> Node:
+    return pick(node, Shuffle(node.properties.length, seed, 0, "split"), partial(_in_random_order, seed))
+
+
+def _part(shares: list[float], number: int, node: Node) -> Node:
+    sizes = apportion(node.properties.length, shares)
+    start = sum(sizes[:number])
+    return pick(node, RowRange(range(start, start + sizes[number])), partial(_part, shares, number))
 
 
 def _is_in_stored_order(node: Node) -> bool:
@@ -67,4 +77,12 @@ def _split_groups(node: Node, shares: list[float], seed: int, shuffle: bool, by:
             end = min(max(int(np.abs(rows_before - target).argmin()), start + 1), count - parts_left)
             part_of_group[order[start:end]], start = number, end
     part_of_row = part_of_group[group_of_row]
-    return [pick(node, RowList(np.flatnonzero(part_of_row == number))) for number in range(len(shares))]
+    remake = partial(_part_of_groups, shares, seed, shuffle, by)
+    return [
+        pick(node, RowList(np.flatnonzero(part_of_row == number)), partial(remake, number))
+        for number in range(len(shares))
+    ]
+
+
+def _part_of_groups(shares: list[float], seed: int, shuffle: bool, by: str, number: int, node: Node) -> Node:
+    return _split_groups(node, shares, seed, shuffle, by)[number]

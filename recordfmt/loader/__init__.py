@@ -8,6 +8,9 @@ A batch passes through these modules:
 - `reader` runs the steps through a runner from `hooks`, which may use threads, and `fetch` reads the batch of each.
 - `progress` counts the batches delivered, and `state` saves and restores that position.
 
+A state from before the data changed passes through three more: `lineage` finds the versions that it names, `changes`
+compares those with the present ones, and `continuation` works out the epoch's saved order.
+
 An *iteration* is one loop over a loader: a whole epoch, or the rest of one after a state was loaded. A *cursor* is a
 position in an epoch. Adapters for frameworks use `adapter`, with `dense` and `signature` for their arrays.
 """

@@ -78,11 +78,11 @@ class LoaderHandle:
         """Whether the sampler forms the batches, so that their sizes and their number may vary."""
         return isinstance(self._reader.order(self.loader.epoch), Batches)
 
-    def largest_batch(self) -> int:
-        """Return `batch_size` or, without one, the rows in the largest batch that the sampler forms this epoch."""
+    def largest_batch(self, cursor: Cursor) -> int:
+        """Return `batch_size` or, without one, the rows in the largest batch that the sampler forms in an epoch."""
         if self.batch_size is not None:
             return self.batch_size
-        order = self._reader.order(self.loader.epoch)
+        order = self._reader.order_at(cursor)
         assert isinstance(order, Batches)  # or the loader would have asked for a batch_size
         return max((len(order.batch(unit)) for unit in range(len(order))), default=0)
 
@@ -94,6 +94,10 @@ class LoaderHandle:
     def start(self) -> Cursor:
         """Where the loader's next iteration starts."""
         return self._progress.start
+
+    def steps_in_new_epoch(self) -> int:
+        """Return the number of this rank's batches in the current epoch, if that began on the present data."""
+        return self.steps_from(Cursor(self.loader.epoch))
 
     def steps_from(self, cursor: Cursor) -> int:
         """Return the number of this rank's batches from `cursor` to the end of its epoch."""
@@ -160,13 +164,14 @@ class Resumable:
     def loader(self) -> Loader:
         """The `rf.Loader` that reads the batches."""
 
-    def load_state_dict(self, state: Mapping[str, object]) -> None:
+    def load_state_dict(self, state: Mapping[str, object], *, changed: str = "error") -> None:
         """Make the next loop go on from a saved position.
 
         Args:
             state: What `state_dict` returned, here or on any loader with the same data, sampler and seed.
+            changed: "error" or "continue": what to do if the data has changed since, as for `rf.Loader`.
         """
-        self.loader.load_state_dict(state)
+        self.loader.load_state_dict(state, changed=changed)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch that the next loop reads.

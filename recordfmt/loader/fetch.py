@@ -89,25 +89,14 @@ class BatchReader:
         pairs = zip(step.rows.tolist(), step.positions.tolist(), strict=True)
         found = [self._damage(epoch, step, row, position) for row, position in pairs]
         intact, errors = np.array([error is None for error in found]), [error for error in found if error is not None]
-        if not intact.any():
-            return None, errors
-        if not self.keeps_size:
-            return Step(step.rows[intact], step.positions[intact], None, step.prefetched), errors
-        rows = step.rows.copy()
-        rows[~intact] = np.resize(rows[intact], len(errors))
-        return step._replace(rows=rows, valid=None if step.valid is None else step.valid & intact), errors
+        return step.only(intact, self.keeps_size) if intact.any() else None, errors
 
     def substitute(self, epoch: int, step: Step, candidates: Iterable[int], errors: Sequence[CorruptError]) -> Fetched:
-        """Return a batch of the first intact candidate, for a step that has no intact row.
-
-        To leave the step out would put this rank behind the others.
-        """
+        """Return a batch of the first intact candidate, for a step that has no intact row."""
         row = next((row for row in candidates if not self._damage(epoch, step, row, int(step.positions[0]))), None)
         if row is None:
             raise CorruptError(f"no intact row was found to stand in for a damaged batch: {errors[0]}")
-        positions = step.positions if self.keeps_size else step.positions[:1]
-        valid = None if step.valid is None else np.zeros_like(step.valid)
-        return self(epoch, Step(np.full(len(positions), row), positions, valid))._replace(skipped=errors)
+        return self(epoch, step.stood_in_for(row, self.keeps_size))._replace(skipped=errors)
 
 
 def _lacks_mask(value: object) -> bool:

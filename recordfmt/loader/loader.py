@@ -1,8 +1,10 @@
 """The public `rf.Loader`."""
 
 import copy
+import functools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from recordfmt.arguments import choice, flag, integer, parse_size
@@ -12,6 +14,7 @@ from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.loader import state
 from recordfmt.loader.fetch import BatchReader
 from recordfmt.loader.hooks import Hooks, ThreadRunner
+from recordfmt.loader.lineage import Mark, marks_of
 from recordfmt.loader.progress import Iteration, Progress
 from recordfmt.loader.ranks import SharingRequest
 from recordfmt.loader.reader import EpochOrders, EpochReader
@@ -30,6 +33,7 @@ from recordfmt.samplers.base import (
 )
 from recordfmt.schema.refusal import describe
 
+ON_CHANGE = ("error", "continue")  # the values of `changed`
 _RESTARTS_BEFORE_WARNING = 3
 
 
@@ -97,9 +101,8 @@ class Loader:
         request = SharingRequest(members, chosen.shuffles, batch_size, num_shards, shard_id, remainder, drop_last)
         self._sampler = fit_to_loader(chosen, LoaderSettings(batch_size, drop_last, num_samples))
         orders = EpochOrders(self.dataset, self._sampler, seed, num_samples)
-        keeps_size = drop_last or remainder == "mask"
         batch_reader = BatchReader(
-            plan_of(self.dataset), collate, on_corrupt == "skip", keeps_size, seed, self._hooks.convert
+            plan_of(self.dataset), collate, on_corrupt == "skip", request.keeps_size, seed, self._hooks.convert
         )
         self._reader = EpochReader(orders, request, ThreadRunner(batch_reader, workers, read_ahead), self._hooks)
         self._progress = Progress()
@@ -148,8 +151,14 @@ class Loader:
             self._progress.move_to(Cursor(epoch))
 
     def __len__(self) -> int:
-        """Return the number of this rank's batches in a full epoch, even if the next loop resumes within one."""
-        return self._reader.schedule(Cursor(self.epoch)).steps
+        """Return the number of this rank's batches in a full epoch, even if the next loop resumes within one.
+
+        While an epoch is continued on changed data, it is the larger of that epoch's number and a new one's, since
+        trainers ask once and end every epoch there.
+        """
+        start = self._progress.start
+        beginnings = {Cursor(start.epoch), Cursor(start.epoch, continued=start.continued)}
+        return max(self._reader.schedule(cursor).steps for cursor in beginnings)
 
     def __iter__(self) -> Iterator[Any]:
         """Return an iterator over the batches of the current epoch.
@@ -163,7 +172,7 @@ class Loader:
         """Return the batch that the next loop will begin with, without counting it as delivered."""
         for cursor in (self._progress.start, Cursor(self.epoch + 1)):
             for step in self._reader.schedule(cursor):
-                return self._reader.batch_reader(cursor.epoch, step).batch
+                return self._reader.batch_reader_at(cursor)(cursor.epoch, step).batch
         raise ArgumentError("this rank has no batch to peek at")
 
     def state_dict(self, batches: int | None = None) -> LoaderState:
@@ -174,21 +183,34 @@ class Loader:
         """
         return self._state_at(self._progress.cursor(batches))
 
-    def load_state_dict(self, state_dict: Mapping[str, object]) -> None:
+    def load_state_dict(self, state_dict: Mapping[str, object], *, changed: str = "error") -> None:
         """Make the next loop go on from a saved position.
 
         Args:
             state_dict: What `state_dict` returned, from a loader with the same data, sampler and seed. Its numbers of
                 ranks and workers may differ, and so may its batch size unless the sampler forms batches.
+            changed: What to do if the data has been edited or appended to since. "error" refuses the state, and names
+                the version to open. "continue" finishes the epoch in its saved order with the present values: deleted
+                rows are left out, and appended ones join at the next epoch.
         """
-        corrected = state.with_corrected_order(self._identity)
-        is_corrected = isinstance(state_dict, Mapping) and state_dict.get("sampler") == corrected.sampler
-        cursor = state.restore(state_dict, corrected if is_corrected else self._identity)
-        if cursor.position and cursor.position >= len(self._reader.order(cursor.epoch)):
+        choice("changed", changed, ON_CHANGE)
+        saved = state.parse(state_dict)
+        if saved.identity.data == self._identity.data and saved.beginning is None:
+            state.check_seed(saved.identity, self._identity)
+            if saved.identity not in (self._identity, state.with_corrected_order(self._identity)):
+                raise ArgumentError(state.OTHER_ORDER)
+            cursor, keeps_release_1_order = saved.cursor, saved.cursor.epoch > 0 and saved.identity == self._identity
+        else:
+            from recordfmt.loader.continuation import cursor_after_change
+
+            orders = replace(self._reader.orders, sampler=self._sampler)
+            cursor = cursor_after_change(saved, self._identity, orders, may_continue=changed == "continue")
+            keeps_release_1_order = False
+        if cursor.position and cursor.position >= len(self._reader.order_at(cursor)):
             raise ArgumentError(f"the state's cursor, {cursor.position}, lies beyond the end of the epoch")
         if self._release_1_sampler is not None:
-            self._keeps_release_1_order = cursor.epoch > 0 and not is_corrected
-            self._reader.use_sampler(self._release_1_sampler if self._keeps_release_1_order else self._sampler)
+            self._keeps_release_1_order = keeps_release_1_order
+            self._reader.use_sampler(self._release_1_sampler if keeps_release_1_order else self._sampler)
         self._progress.move_to(cursor, is_restored=True)
 
     def __getstate__(self) -> dict[str, object]:
@@ -198,8 +220,12 @@ class Loader:
     def _state_at(self, cursor: Cursor) -> LoaderState:
         """Return the state at a cursor, marked if the order there is not the one that release 1 would give."""
         if cursor.epoch > 0 and self._release_1_sampler is not None and not self._keeps_release_1_order:
-            return state.save(cursor, state.with_corrected_order(self._identity))
-        return state.save(cursor, self._identity)
+            return state.save(cursor, state.with_corrected_order(self._identity), self._marks)
+        return state.save(cursor, self._identity, self._marks)
+
+    @functools.cached_property
+    def _marks(self) -> list[Mark]:
+        return [mark for one in plan_of(self.dataset).properties.catalogs for mark in marks_of(one.catalog)]
 
     def _begin_iteration(self) -> Iteration:
         """Start counting a loop's batches, and warn the code that began it of likely mistakes."""

@@ -27,6 +27,11 @@ class SharingRequest:
     remainder: str | None
     drop_last: bool
 
+    @property
+    def keeps_size(self) -> bool:
+        """Whether a row that cannot be read is replaced, and not left out of its batch."""
+        return self.drop_last or self.remainder == "mask"
+
     def resolve(self, framework_job: DistributedJob | None) -> Sharing:
         """Return the sharing that the arguments ask for, or else the one for the job that an adapter found."""
         if self.shard_id is None and self.num_shards not in (None, 1):
@@ -37,7 +42,9 @@ class SharingRequest:
             num_shards, shard_id = partition(1 if self.num_shards is None else self.num_shards, self.shard_id or 0)
         if num_shards > 1 and any(self._partitions()):
             raise ArgumentError("the dataset is sharded already, and sharding it again would leave most rows unread")
-        return Sharing(self.batch_size, num_shards, shard_id, self._remainder(num_shards), self.drop_last)
+        return Sharing(
+            self.batch_size, num_shards, shard_id, self._remainder(num_shards), self.drop_last, self.keeps_size
+        )
 
     def follows(self, framework_job: DistributedJob | None) -> bool:
         """Return whether the ranks are those of the job that an adapter found."""

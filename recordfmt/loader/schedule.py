@@ -18,6 +18,7 @@ from recordfmt.samplers.orders import Batches, Rows
 
 if TYPE_CHECKING:
     from recordfmt.io.prefetched import PrefetchedRecords
+    from recordfmt.loader.continuation import ContinuedEpoch
 
 REMAINDERS = ("repeat", "mask", "drop", "uneven")
 # Row numbers are worked out for many steps in one NumPy call, within both of these limits.
@@ -35,6 +36,7 @@ class Cursor(NamedTuple):
     position: int = 0  # the units that all ranks together have delivered
     num_shards: int = 0  # the number of ranks that delivered the last of them
     origin: int = 0  # the position at which that number last changed; repeats are taken from there on
+    continued: "ContinuedEpoch | None" = None  # the order to finish, if the data has changed since the epoch began
 
 
 class Step(NamedTuple):
@@ -44,6 +46,19 @@ class Step(NamedTuple):
     positions: Integers  # of each row in the epoch, which seed `random_map`
     valid: NDArray[np.bool_] | None  # with remainder="mask": False for each row that is a repeat
     prefetched: "PrefetchedRecords | None" = None  # the rows' records, if they are remote
+
+    def only(self, is_kept: NDArray[np.bool_], keeps_size: bool) -> "Step":
+        """Return the step with only some of its rows, at least one. With `keeps_size`, they replace the others."""
+        if not keeps_size:
+            return Step(self.rows[is_kept], self.positions[is_kept], None, self.prefetched)
+        rows = self.rows.copy()
+        rows[~is_kept] = np.resize(rows[is_kept], np.count_nonzero(~is_kept))
+        return self._replace(rows=rows, valid=None if self.valid is None else self.valid & is_kept)
+
+    def stood_in_for(self, row: int, keeps_size: bool) -> "Step":
+        """Return a step of another row, for one that has lost all its own. To leave it out would put a rank behind."""
+        positions = self.positions if keeps_size else self.positions[:1]
+        return Step(np.full(len(positions), row), positions, None if self.valid is None else np.zeros_like(self.valid))
 
 
 @dataclass(frozen=True)
@@ -55,6 +70,7 @@ class Sharing:
     shard_id: int
     remainder: str
     drop_last: bool
+    keeps_size: bool  # as in `SharingRequest`
 
 
 def _split(array: NDArray[Any], size: int) -> list[NDArray[Any]]:
@@ -86,6 +102,10 @@ class Schedule:
         self.steps, self.most_steps = self._steps_of(sharing.shard_id), self._steps_of(0)
 
     def __iter__(self) -> Iterator[Step]:
+        steps = self._planned_steps()
+        return steps if self.start.continued is None else map(self._without_deleted, steps)
+
+    def _planned_steps(self) -> Iterator[Step]:
         sharing, order, size = self._sharing, self.order, self._units_per_step
         total, origin, masks = len(order), self._origin, sharing.remainder == "mask"
         count = min(self._units_of(sharing.shard_id), self.steps * size)
@@ -119,14 +139,26 @@ class Schedule:
         return next(iter(Schedule(self.order, self._cursor_at(number), self._sharing)))
 
     def sample_rows(self, seed: int) -> Iterator[int]:
-        """Yield a bounded random sample of the whole epoch's rows."""
-        units = permutation(len(self.order), seed, self.start.epoch, "stand-in")
+        """Yield a bounded random sample of the whole epoch's rows, without any that have been deleted."""
+        units, continued = permutation(len(self.order), seed, self.start.epoch, "stand-in"), self.start.continued
         for unit in map(units.one, range(min(len(self.order), _SAMPLED_ROWS))):
-            yield self.order.one(unit) if isinstance(self.order, Rows) else int(self.order.batch(unit)[0])
+            row = self.order.one(unit) if isinstance(self.order, Rows) else int(self.order.batch(unit)[0])
+            if continued is None or continued.are_present(np.array([row]))[0]:
+                yield row
+
+    def _without_deleted(self, step: Step) -> Step:
+        continued = self.start.continued
+        assert continued is not None
+        are_present = continued.are_present(step.rows)
+        if are_present.any():
+            return step if are_present.all() else step.only(are_present, self._sharing.keeps_size)
+        row = next(self.sample_rows(int(step.positions[0])), None)
+        return step.stood_in_for(continued.first_present_row if row is None else row, self._sharing.keeps_size)
 
     def _cursor_at(self, step: int) -> Cursor:
         ranks = self._sharing.num_shards
-        return Cursor(self.start.epoch, self.start.position + step * self._units_per_step * ranks, ranks, self._origin)
+        position = self.start.position + step * self._units_per_step * ranks
+        return self.start._replace(position=position, num_shards=ranks, origin=self._origin)
 
     def _units_of(self, rank: int) -> int:
         """Return the number of units in a rank's share, repeats included."""

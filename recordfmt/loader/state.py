@@ -1,17 +1,22 @@
 """A loader's position as a small JSON value, and the check that a saved one belongs to this loader.
 
 Users keep states in checkpoints, so the keys, and the text that is hashed for the identity, must never change.
+Release 1 wrote neither `versions` nor `lineage`, and ignores both.
 """
 
+import contextlib
 import hashlib
+import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from recordfmt.dataset.dataset import Dataset, plan_of
+from recordfmt.dataset.plan.node import Node
 from recordfmt.errors import ArgumentError, UnsupportedError
+from recordfmt.loader.lineage import Mark
 from recordfmt.loader.schedule import Cursor
 from recordfmt.samplers import Sampler
 from recordfmt.samplers.orders import Batches, Rows
@@ -19,6 +24,8 @@ from recordfmt.samplers.orders import Batches, Rows
 _VERSION = 1
 _COUNT_KEYS = ("version", "epoch", "cursor", "num_shards", "origin")
 _PROBES = 64  # positions of the first epoch's order that go into the sampler's hash
+_BEGAN_ON = " < "  # in `lineage`, it comes before the `Beginning`
+OTHER_ORDER = "the state is from a loader with another order: its sampler, shuffle or num_samples differs"
 
 
 class LoaderState(TypedDict):
@@ -33,6 +40,8 @@ class LoaderState(TypedDict):
         data: A hash of the dataset's content and of the views that pick its rows.
         seed: The loader's seed.
         sampler: A hash of the sampler and of a sample of its order.
+        versions: The version of each dataset that was being read, or 0 for a lone shard.
+        lineage: What it takes to find those versions again, and in a continued epoch those on which it began.
     """
 
     version: int
@@ -43,6 +52,8 @@ class LoaderState(TypedDict):
     data: str
     seed: int
     sampler: str
+    versions: list[int]
+    lineage: str
 
 
 class Identity(NamedTuple):
@@ -53,8 +64,30 @@ class Identity(NamedTuple):
     sampler: str
 
 
-def identify(dataset: Dataset, sampler: Sampler, seed: int, first_order: Rows | Batches) -> Identity:
-    """Return a loader's identity. Some of the order is hashed too, as a user's sampler need not show its settings."""
+class Beginning(NamedTuple):
+    """The data on which a continued epoch began: the hashes of the loader's `Identity` then, and the versions."""
+
+    data: str
+    sampler: str
+    marks: Sequence[Mark]
+
+
+class Saved(NamedTuple):
+    """The content of a `LoaderState`."""
+
+    cursor: Cursor
+    identity: Identity
+    marks: Sequence[Mark]  # one for each dataset, or none in a state of release 1
+    beginning: Beginning | None  # None unless it was saved in a continued epoch
+
+
+def identify(
+    dataset: Dataset, sampler: Sampler, seed: int, first_order: Rows | Batches, earlier_names: Mapping[str, str] = {}
+) -> Identity:
+    """Return a loader's identity. Some of the order is hashed too, as a user's sampler need not show its settings.
+
+    With `earlier_names`, it is the identity from before those fields were renamed.
+    """
     length = len(first_order)
     probes = sorted({length * step // _PROBES for step in range(_PROBES)})
     if not length:
@@ -63,7 +96,19 @@ def identify(dataset: Dataset, sampler: Sampler, seed: int, first_order: Rows | 
         sample = first_order.many(np.array(probes, np.int64)).tolist()
     else:
         sample = [first_order.batch(unit).tolist() for unit in probes]
-    return Identity(_hash(plan_of(dataset).identity()), seed, _hash(f"{sampler!r}/{length}/{sample}"))
+    settings = _with_names(repr(sampler), earlier_names)
+    return Identity(data_hash(plan_of(dataset), earlier_names), seed, _hash(f"{settings}/{length}/{sample}"))
+
+
+def data_hash(plan: Node, earlier_names: Mapping[str, str]) -> str:
+    """Return the `data` of `identify`."""
+    return _hash(_with_names(plan.identity(), earlier_names))
+
+
+def _with_names(identity: str, names: Mapping[str, str]) -> str:
+    """Return an identity with other names in the settings that name a field, such as `by='series'`."""
+    spelled = {f"={name!r}": f"={other!r}" for name, other in names.items()}
+    return re.sub("|".join(map(re.escape, spelled)), lambda match: spelled[match[0]], identity) if names else identity
 
 
 def with_corrected_order(identity: Identity) -> Identity:
@@ -78,8 +123,13 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def save(cursor: Cursor, identity: Identity) -> LoaderState:
-    """Return the state of the loader with this identity at `cursor`."""
+def save(cursor: Cursor, identity: Identity, marks: Sequence[Mark]) -> LoaderState:
+    """Return the state at `cursor` of the loader with this identity, which reads the marked versions."""
+    lineage = " ".join(map(str, marks))
+    if cursor.continued is not None:
+        data, sampler, first_marks = cursor.continued.beginning
+        lineage += _BEGAN_ON + " ".join([data, sampler, *map(str, first_marks)])
+        identity = identity._replace(sampler=_hash(f"{sampler}/continued"))  # so that release 1 refuses it
     return LoaderState(
         version=_VERSION,
         epoch=cursor.epoch,
@@ -89,28 +139,38 @@ def save(cursor: Cursor, identity: Identity) -> LoaderState:
         data=identity.data,
         seed=identity.seed,
         sampler=identity.sampler,
+        versions=[mark.version for mark in marks],
+        lineage=lineage,
     )
 
 
-def restore(state: object, identity: Identity) -> Cursor:
-    """Return a saved state's cursor, or raise if it is no state or is from a loader with another identity."""
+def parse(state: object) -> Saved:
+    """Return what a state says, or raise if it is no state."""
     if isinstance(state, Mapping) and state.get("version", _VERSION) != _VERSION:
         raise UnsupportedError(f"the state has version {state['version']!r}; upgrade recordfmt")
     if (
-        not isinstance(state, Mapping)
-        or not set(state) >= LoaderState.__required_keys__
-        or not all(isinstance(state[key], int | np.integer) and state[key] >= 0 for key in _COUNT_KEYS)
+        isinstance(state, Mapping)
+        and set(state) >= {*_COUNT_KEYS, *Identity._fields}
+        and all(isinstance(state[key], int | np.integer) and state[key] >= 0 for key in _COUNT_KEYS)
     ):
-        raise ArgumentError(f"expected what Loader.state_dict() gave, not {reprlib.repr(state)}")
-    if state["data"] != identity.data:
-        raise ArgumentError(
-            "the state is from other data: the dataset's content, or a view that picks its rows, differs"
-        )
-    if state["seed"] != identity.seed:
-        raise ArgumentError(f"the state is from a loader with seed={state['seed']}, and this one has {identity.seed}")
-    if state["sampler"] != identity.sampler:
-        raise ArgumentError(
-            "the state is from a loader with another order: its sampler, shuffle or num_samples differs"
-        )
-    position = int(state["cursor"])
-    return Cursor(int(state["epoch"]), position, int(state["num_shards"]), min(int(state["origin"]), position))
+        position = int(state["cursor"])
+        cursor = Cursor(int(state["epoch"]), position, int(state["num_shards"]), min(int(state["origin"]), position))
+        identity = Identity(state["data"], state["seed"], state["sampler"])
+        with contextlib.suppress(ValueError):
+            return Saved(cursor, identity, *_parse_lineage(str(state.get("lineage", ""))))
+    raise ArgumentError(f"expected what Loader.state_dict() gave, not {reprlib.repr(state)}")
+
+
+def _parse_lineage(text: str) -> tuple[list[Mark], Beginning | None]:
+    present, _, earlier = text.partition(_BEGAN_ON)
+    marks = list(map(Mark.parse, present.split()))
+    if not earlier:
+        return marks, None
+    data, sampler, *first_marks = earlier.split()
+    return marks, Beginning(data, sampler, list(map(Mark.parse, first_marks)))
+
+
+def check_seed(saved: Identity, own: Identity) -> None:
+    """Raise if a state is from a loader with another seed."""
+    if saved.seed != own.seed:
+        raise ArgumentError(f"the state is from a loader with seed={saved.seed}, and this one has {own.seed}")

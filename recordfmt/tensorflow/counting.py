@@ -88,7 +88,8 @@ class CountedDataset(Resumable, tf.data.Dataset):  # type: ignore[misc]
         self._iterated = counter.attach(pipeline, is_last_stage=True)
         self._of_any_length = self._of_full_length = counter.attach(pipeline, is_last_stage=False)
         if not counter.handle.forms_batches and not hides_length:
-            self._of_full_length = self._of_any_length.apply(tf.data.experimental.assert_cardinality(len(self.loader)))
+            steps = counter.handle.steps_in_new_epoch()
+            self._of_full_length = self._of_any_length.apply(tf.data.experimental.assert_cardinality(steps))
         super().__init__(self._of_full_length._variant_tensor)
 
     @property

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from multiprocessing.context import BaseContext
 from typing import Any, Unpack
 
@@ -15,6 +15,7 @@ from recordfmt.loader.adapter import AdaptedLoader, ReadingOptions
 from recordfmt.loader.dense import Padding
 from recordfmt.loader.hooks import Hooks
 from recordfmt.loader.jobs import torch_job
+from recordfmt.loader.loader import ON_CHANGE
 from recordfmt.samplers import Sampler
 from recordfmt.torch import tensors
 from recordfmt.torch.workers import make_runner
@@ -43,6 +44,7 @@ class DataLoader(AdaptedLoader):
         worker_init_fn: A function that each worker process calls with its number when it starts.
         timeout: The most seconds to wait for a worker process's batch, or 0 for no limit.
         generator: What seeds the worker processes. Its initial seed is also the default `seed`.
+        changed: The default of `load_state_dict`'s `changed`, for trainers that restore the state themselves.
         **options: The other arguments of `rf.Loader`. Without `num_shards`, the ranks are those of the default process
             group whenever an epoch begins.
     """
@@ -67,9 +69,11 @@ class DataLoader(AdaptedLoader):
         worker_init_fn: Callable[[int], None] | None = None,
         timeout: float = 0,
         generator: torch.Generator | None = None,
+        changed: str = "error",
         **options: Unpack[ReadingOptions],
     ) -> None:
         choice("ragged", ragged, tensors.RAGGED_FORMS)
+        choice("changed", changed, ON_CHANGE)
         if pad and ragged != "pad":
             raise ArgumentError(f"pad has no meaning with ragged={ragged!r}")
         if integer("num_workers", num_workers, 0) and options.get("workers"):
@@ -97,11 +101,21 @@ class DataLoader(AdaptedLoader):
         )
         super().__init__(hooks, ds, batch_size, shuffle=shuffle, sampler=sampler, **options)
         self.batch_size, self.num_workers, self.pin_memory = batch_size, num_workers, pin_memory
+        self._changed = changed
 
     @property
     def sampler(self) -> "EpochSetter":
         """An object with the loader's `set_epoch`, where Lightning and code for DistributedSampler look for it."""
         return EpochSetter(self.set_epoch)
+
+    def load_state_dict(self, state_dict: Mapping[str, object], *, changed: str | None = None) -> None:
+        """Make the next loop go on from a saved position.
+
+        Args:
+            state_dict: What `state_dict` returned, here or on any loader with the same data, sampler and seed.
+            changed: "error" or "continue", as for `rf.Loader`. By default it is what this loader was made with.
+        """
+        super().load_state_dict(state_dict, changed=self._changed if changed is None else changed)
 
     def __iter__(self) -> Iterator[Any]:
         """Yield the batches of the epoch that is current at the first `next`, as Lightning sets it after `iter`."""

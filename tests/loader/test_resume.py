@@ -97,7 +97,7 @@ def test_the_same_data_at_a_new_path_resumes(tmp_path):
     moved = rf.Loader(rf.open(shutil.copytree(stored(24), tmp_path / "moved")).where("id > 3"), 4, shuffle=True)
     moved.load_state_dict(loader.state_dict())
     assert (len(moved), ids(moved)) == (5, ids(batches))
-    assert len(json.dumps(loader.state_dict())) < 200
+    assert len(json.dumps(loader.state_dict())) < 250
 
 
 class Offset(Sampler):

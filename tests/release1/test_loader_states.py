@@ -24,6 +24,15 @@ def part(run, *keys):
     return {key: run[key] for key in keys}
 
 
+def as_release_1_reads(result):
+    """Without the keys that a state has gained since, which release 1 ignores: see test_release1_itself.py."""
+    return result | {"state": {key: result["state"][key] for key in result["state"].keys() - {"versions", "lineage"}}}
+
+
+def start(loader, epoch):
+    return as_release_1_reads(loaders.start(loader, epoch))
+
+
 def test_every_case_is_frozen():
     assert (list(RUNS), list(MIX_RUNS), list(VIEW_ROWS)) == (list(CASES), list(FRACTIONAL_MIXES), list(VIEWS))
 
@@ -36,7 +45,7 @@ def test_a_view_has_the_same_rows_and_repr(name):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_seed_gives_the_same_batches_and_state(name):
     for run in RUNS[name].values():
-        assert loaders.start(loaders.make(CASES[name], run["ranks"]), run["epoch"]) == part(run, "first", "state")
+        assert start(loaders.make(CASES[name], run["ranks"]), run["epoch"]) == part(run, "first", "state")
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -48,7 +57,7 @@ def test_a_saved_state_resumes_into_the_next_epoch(name):
 @pytest.mark.parametrize("name", [name for name in RUNS if "resized" in RUNS[name]["one rank"]])
 def test_a_saved_state_resumes_on_more_ranks(name):
     run = RUNS[name]["one rank"]
-    assert loaders.resize(CASES[name], run["state"]) == run["resized"]
+    assert as_release_1_reads(loaders.resize(CASES[name], run["state"])) == run["resized"]
     if later_batches := run["resized"]["rest"][1:]:
         loader = loaders.make(CASES[name], loaders.RANKS_AFTER_RESIZING)
         assert loaders.resume(loader, run["resized"]["state"])["rest"] == later_batches
@@ -67,7 +76,7 @@ class TestMixWithFractionalShares:
     def test_the_first_epoch_and_its_states_are_the_same(self, name):
         run = MIX_RUNS[name]["one rank"]
         assert run["epoch"] == 0
-        assert loaders.start(loaders.make(FRACTIONAL_MIXES[name], 1), 0) == part(run, "first", "state")
+        assert start(loaders.make(FRACTIONAL_MIXES[name], 1), 0) == part(run, "first", "state")
 
     def test_a_state_from_the_first_epoch_goes_on_as_a_new_run_does(self, name):
         run, new = MIX_RUNS[name]["one rank"], loaders.make(FRACTIONAL_MIXES[name], 1)
@@ -82,7 +91,7 @@ class TestMixWithFractionalShares:
         loader = loaders.make(FRACTIONAL_MIXES[name], run["ranks"])
         assert loaders.resume(loader, run["state"]) == part(run, "rest", "next")
         loader.load_state_dict(run["state"])
-        assert loader.state_dict() == run["state"]
+        assert loader.state_dict().items() >= run["state"].items()
 
     def test_a_new_state_from_a_later_epoch_is_not_taken_for_an_old_one(self, name):
         run = MIX_RUNS[name]["two ranks"]
@@ -100,5 +109,5 @@ def test_a_state_of_the_torch_loader(name):
 
     for run, processes in zip(TORCH_RUNS[name].values(), (0, 1), strict=True):
         fresh, resumed = (loaders.make(CASES[name], run["ranks"], DataLoader, num_workers=processes) for _ in range(2))
-        assert loaders.start(fresh, run["epoch"]) == part(run, "first", "state")
+        assert start(fresh, run["epoch"]) == part(run, "first", "state")
         assert loaders.resume(resumed, run["state"]) == part(run, "rest", "next")

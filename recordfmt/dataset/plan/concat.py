@@ -92,12 +92,12 @@ class Concat(Node):
         return map(next_record, self._members_of(request.rows).tolist())
 
     def inputs(self, rows: Integers) -> Iterator[tuple[Node, Integers]]:
-        for number, _, own_rows in self._shares(rows):
+        for number, _, own_rows in self.shares(rows):
             yield self.children[number], own_rows
 
     def stored_rows(self, rows: Integers, field: str | None = None) -> Integers:
         stored = np.empty_like(rows)
-        for number, places, own_rows in self._shares(rows):
+        for number, places, own_rows in self.shares(rows):
             stored[places] = self.children[number].stored_rows(own_rows, field) + self._stored_starts[number]
         return stored
 
@@ -120,14 +120,14 @@ class Concat(Node):
         if not self.properties.holds_row_lists:
             return self
         members = list(self.children)
-        for number, _, own_rows in self._shares(rows):
+        for number, _, own_rows in self.shares(rows):
             members[number] = members[number].excerpt(own_rows)
         return Concat(members)
 
     def _members_of(self, rows: Integers) -> Integers:
         return np.searchsorted(self._starts, rows, side="right") - 1
 
-    def _shares(self, rows: Integers) -> Iterator[tuple[int, Integers, Integers]]:
+    def shares(self, rows: Integers) -> Iterator[tuple[int, Integers, Integers]]:
         """Yield each member that has some of the rows: its number, their places in `rows`, and its own rows."""
         members = self._members_of(rows)
         for number in np.unique(members).tolist() or [0]:  # an empty batch takes its form from the first member
@@ -136,7 +136,7 @@ class Concat(Node):
 
     def _requests(self, request: ReadRequest) -> Iterator[tuple[int, Integers, ReadRequest]]:
         key = request.random_key
-        for number, places, own_rows in self._shares(request.rows):
+        for number, places, own_rows in self.shares(request.rows):
             yield number, places, request.for_rows(own_rows, key and key.pick(places))
 
 

@@ -117,6 +117,13 @@ class Node(ABC):
     def with_children(self, children: Sequence["Node"]) -> "Node":
         """Return the same step over other children, which have the same rows as these."""
 
+    def replay(self, children: Sequence["Node"]) -> "Node":
+        """Return the node that the same call makes of other children, which may have other rows.
+
+        A node overrides this if it keeps anything that it worked out from its children's rows.
+        """
+        return self.with_children(children)
+
     def project(self, names: Sequence[str] | None = None, images: str | None = None) -> "Node":
         """Return the same rows with only these fields, or with another form of images. None changes nothing."""
         return self.with_children([child.project(names, images) for child in self.children])

@@ -1,23 +1,31 @@
 """The node behind slices, `subset`, `shuffle`, `shard`, `where` and `split`: some of its child's rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.random_key import RandomKey
 from recordfmt.dataset.selectors import RowList, RowListExcerpt, RowRange, Selector, Shuffle
+from recordfmt.errors import ArgumentError
 from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Integers
 
+Remake = Callable[[Node], Node]  # makes the same view of another node
+# Slices of slices share one selector, so that a loop of them takes constant space. Their remakes must not undo that.
+_MOST_REMAKES = 64
 
-def pick(node: Node, selector: Selector, partition: str = "") -> "Pick":
+
+def pick(node: Node, selector: Selector, remake: Remake | None = None, partition: str = "") -> "Pick":
     """Return a node of the rows that `selector` picks. `partition` names the `shard` view that it is, if any.
+
+    Without `remake`, the view cannot be replayed on another number of rows.
 
     Picking from a pick adds a selector to it and not a node, so that no number of them overflows the stack.
     """
     is_shuffled, holds_row_lists = isinstance(selector, Shuffle), isinstance(selector, RowList)
     if not isinstance(node, Pick):
-        return Pick(node, (selector,), is_shuffled, holds_row_lists, partition)
+        return Pick(node, (selector,), is_shuffled, holds_row_lists, partition, (remake,) if remake else ())
+    can_replay = 0 < len(node.remakes) < _MOST_REMAKES
     selectors = (selector, *node.selectors)
     if isinstance(selector, RowRange) and isinstance(node.selectors[0], RowRange):
         selectors = (node.selectors[0].picked_by(selector), *node.selectors[1:])
@@ -27,15 +35,26 @@ def pick(node: Node, selector: Selector, partition: str = "") -> "Pick":
         is_shuffled or node.properties.is_shuffled,
         holds_row_lists or node.properties.holds_row_lists,
         node.partitions + partition,
+        (*node.remakes, remake) if remake and can_replay else (),
     )
 
 
 class Pick(Node):
-    """Translates row numbers through its selectors, from the first to the last, and asks its child for the result."""
+    """Translates row numbers through its selectors, from the first to the last, and asks its child for the result.
+
+    `remakes` repeat the calls that made it of its child, in their order. There are none if any is unknown.
+    """
 
     def __init__(
-        self, child: Node, selectors: tuple[Selector, ...], is_shuffled: bool, holds_row_lists: bool, partitions: str
+        self,
+        child: Node,
+        selectors: tuple[Selector, ...],
+        is_shuffled: bool,
+        holds_row_lists: bool,
+        partitions: str,
+        remakes: tuple[Remake, ...],
     ) -> None:
+        self.remakes = remakes
         self.child, self.children, self.selectors, self.partitions = child, (child,), selectors, partitions
         inherited = child.properties
         self._has_random_maps = inherited.random_maps > 0
@@ -74,7 +93,17 @@ class Pick(Node):
         return self.child.identity(with_maps) + "".join(one.identity() for one in reversed(self.selectors))
 
     def with_children(self, children: Sequence[Node]) -> Node:
-        return self._with(children[0], self.selectors)
+        return self._with(children[0], self.selectors, self.remakes)
+
+    def replay(self, children: Sequence[Node]) -> Node:
+        (node,) = children
+        if not self.remakes:
+            if node.properties.length != self.child.properties.length:
+                raise ArgumentError("it does not remember how its rows were picked")
+            return self.with_children(children)
+        for remake in self.remakes:
+            node = remake(node)
+        return node
 
     def excerpt(self, rows: Integers) -> Node:
         if not self.properties.holds_row_lists:
@@ -83,10 +112,12 @@ class Pick(Node):
         for selector in self.selectors:
             selectors.append(RowListExcerpt(selector, rows) if isinstance(selector, RowList) else selector)
             rows = selector.many(rows)
-        return self._with(self.child.excerpt(rows), tuple(selectors))
+        return self._with(self.child.excerpt(rows), tuple(selectors), ())
 
-    def _with(self, child: Node, selectors: tuple[Selector, ...]) -> "Pick":
-        return Pick(child, selectors, self.properties.is_shuffled, self.properties.holds_row_lists, self.partitions)
+    def _with(self, child: Node, selectors: tuple[Selector, ...], remakes: tuple[Remake, ...]) -> "Pick":
+        return Pick(
+            child, selectors, self.properties.is_shuffled, self.properties.holds_row_lists, self.partitions, remakes
+        )
 
     def _child_rows(self, rows: Integers) -> Integers:
         for selector in self.selectors:

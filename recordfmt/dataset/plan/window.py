@@ -112,6 +112,9 @@ class Window(Node):
     def with_children(self, children: Sequence[Node]) -> Node:
         return Window(children[0], self._settings, self._run_starts, self._windows_before)
 
+    def replay(self, children: Sequence[Node]) -> Node:
+        return windows(children[0], self._settings)
+
     def excerpt(self, rows: Integers) -> Node:
         """Return the excerpt without listing a row once for each window that it is in, as `inputs` would."""
         if not self.properties.holds_row_lists:

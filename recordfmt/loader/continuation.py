@@ -1,0 +1,133 @@
+"""Finishing an epoch in its saved order, after the data has changed: `load_state_dict(state, changed="continue")`.
+
+The order is the sampler's over the user's view as it was, so that view is made again of the saved versions. The saved
+hashes then prove that view and order are the same. The rows are read from the present versions, by their ids.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordfmt.dataset.dataset import Dataset, plan_of
+from recordfmt.dataset.plan import replay
+from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.rows import chunks
+from recordfmt.errors import ArgumentError, RowError, SchemaError
+from recordfmt.kernel.contract import Integers
+from recordfmt.loader import state
+from recordfmt.loader.changes import START_ANEW, CatalogChange, changes_since, refusal
+from recordfmt.loader.reader import EpochOrders
+from recordfmt.loader.schedule import Cursor
+from recordfmt.loader.state import Beginning, Identity, Saved
+from recordfmt.samplers.base import as_in_release_1
+from recordfmt.samplers.orders import Batches, Rows
+
+
+class ContinuedEpoch:
+    """An epoch that began on earlier versions of the data. A `Cursor` within that epoch refers to it.
+
+    Attributes:
+        beginning: What a state must keep of those versions.
+        plan: The rows that the order numbers, with their present values.
+    """
+
+    def __init__(self, epoch: int, orders: EpochOrders, plan: Node, beginning: Beginning) -> None:
+        self._epoch, self._orders, self.plan, self.beginning = epoch, orders, plan, beginning
+
+    def __reduce__(self) -> tuple[type["ContinuedEpoch"], tuple[int, EpochOrders, Node, Beginning]]:
+        return ContinuedEpoch, (self._epoch, self._orders, self.plan, self.beginning)
+
+    @functools.cached_property
+    def order(self) -> Rows | Batches:
+        """The whole epoch, with the rows that have been deleted since."""
+        return self._orders.compute(self._epoch)
+
+    def are_present(self, rows: Integers) -> NDArray[np.bool_]:
+        """Return whether each of the order's rows can still be read."""
+        return replay.are_present(self.plan, rows)
+
+    @functools.cached_property
+    def first_present_row(self) -> int:
+        """The epoch's first row that can still be read."""
+        order = self.order
+        pieces = map(order.many, chunks(len(order))) if isinstance(order, Rows) else map(order.batch, range(len(order)))
+        for rows in pieces:
+            if len(present := rows[self.are_present(rows)]):
+                return int(present[0])
+        raise ArgumentError(f"cannot continue the epoch, as all its rows have been deleted; {START_ANEW}")
+
+
+def cursor_after_change(saved: Saved, identity: Identity, orders: EpochOrders, may_continue: bool) -> Cursor:
+    """Return where a state goes on that is from other data or from a continued epoch, or raise if it cannot.
+
+    Args:
+        saved: The state.
+        identity: The loader's.
+        orders: The loader's, over the present data.
+        may_continue: Whether the user has allowed that the data differs from the state's.
+    """
+    plan, is_same_data = plan_of(orders.dataset), saved.identity.data == identity.data
+    if not saved.marks:
+        raise ArgumentError(
+            "the state is from other data: the dataset's content, or a view that picks its rows, differs; it names no "
+            "version, as release 1 saved it, so load it on the data as it was and save it again"
+        )
+    catalogs = changes_since(saved.marks, plan)
+    if not is_same_data:
+        changes = [change for one in catalogs for change in one.changes]
+        if not may_continue or all(one.is_none for one in changes) or any(one.obstacle for one in changes):
+            raise refusal(catalogs)
+    state.check_seed(saved.identity, identity)
+    if not saved.cursor.position:  # no epoch is under way
+        return saved.cursor
+    if saved.beginning is not None:
+        catalogs = changes_since(saved.beginning.marks, plan)
+    beginning = saved.beginning or Beginning(saved.identity.data, saved.identity.sampler, saved.marks)
+    return saved.cursor._replace(continued=_continued(saved.cursor.epoch, beginning, catalogs, orders))
+
+
+def _continued(
+    epoch: int, beginning: Beginning, catalogs: Sequence[CatalogChange], orders: EpochOrders
+) -> ContinuedEpoch:
+    changes = [change for one in catalogs for change in one.changes]
+    if any(change.obstacle for change in changes):
+        raise refusal(catalogs)
+    survivors = [one.survivors() for one in catalogs]
+    earlier_names = {new: old for change in changes for old, new in change.new_names.items()}
+    plan = plan_of(orders.dataset)
+    leaves = replay.leaves(plan)
+    try:
+        earlier = replay.replayed(plan, map(CatalogChange.earlier_leaf, catalogs, leaves))
+    except (ArgumentError, SchemaError, RowError) as error:
+        raise _cannot_continue(f"this view cannot be made of the data as it was ({error})", catalogs) from error
+    if state.data_hash(earlier, earlier_names) != beginning.data:
+        raise _cannot_continue(
+            "made of the data as it was, this view has other rows than the state's; a condition, a slice's bounds and "
+            "the numbers given to subset must be the same as then",
+            catalogs,
+        )
+    orders = replace(orders, dataset=Dataset(earlier))
+    try:
+        found = state.identify(orders.dataset, orders.sampler, orders.seed, orders.compute(0), earlier_names)
+    except (ArgumentError, SchemaError, RowError) as error:
+        raise _cannot_continue(f"this sampler cannot order the data as it was ({error})", catalogs) from error
+    if beginning.sampler == found.sampler:
+        if epoch > 0 and (release_1_sampler := as_in_release_1(orders.sampler, orders.dataset)) is not None:
+            orders = replace(orders, sampler=release_1_sampler)
+    elif beginning.sampler != state.with_corrected_order(found).sampler:
+        raise _cannot_continue(state.OTHER_ORDER, catalogs)
+    present = replay.with_present_values(earlier, zip(leaves, survivors, strict=True))
+    return ContinuedEpoch(epoch, orders, present, beginning)
+
+
+def _cannot_continue(cause: str, catalogs: Sequence[CatalogChange]) -> ArgumentError:
+    openings = dict.fromkeys(
+        f"; the epoch began on rf.open({str(change.present)!r}, version={change.version_to_open})"
+        for one in catalogs
+        for change in one.changes
+        if not change.is_none and change.version_to_open is not None
+    )
+    return ArgumentError(f"cannot continue the epoch: {cause}{''.join(openings)}; {START_ANEW}")
