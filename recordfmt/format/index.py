@@ -107,9 +107,9 @@ class IndexLayout:
     def tables(self) -> dict[str, dict[str, type]]:
         """Return each table's columns by name, with the Python type that stands for the declared SQL type."""
         records: dict[str, type] = {"_row": int, "_offset": int} if self.has_offsets else {"_row": int}
-        records |= {self.columns[field.name]: _declared_type(field) for field in self.singles}
+        records |= {self.columns[field.name]: declared_type(field) for field in self.singles}
         records |= {column.name: int for column in self.lengths}
-        items = {self.items_table(field): {"_row": int, "value": _declared_type(field)} for field in self.lists}
+        items = {self.items_table(field): {"_row": int, "value": declared_type(field)} for field in self.lists}
         return {"shard": {"id": str, "rows": int}, "records": records, "nans": {"field": int, "_row": int}, **items}
 
     def trees(self) -> dict[str, tuple[str, str]]:
@@ -134,7 +134,7 @@ def _column_names(schema: Schema) -> dict[str, str]:
     return names
 
 
-def _declared_type(field: Field) -> type:
+def declared_type(field: Field) -> type:
     """Return the type that a field's column is declared with. BLOB converts nothing, so a uint64 may be text there."""
     if field.type in ("uint64", "bytes"):
         return bytes

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recordfmt.format.index import quote
 from recordfmt.format.record import masked
 from recordfmt.index.column_store import IndexColumn
 from recordfmt.index.indexes import Indexes
@@ -78,19 +77,24 @@ def label_order(value: object) -> tuple[int, Any]:
 def counts_of_all_rows(indexes: Indexes, name: str) -> dict[Any, int]:
     """Return how many stored rows have each value of an indexed field or, for a list, contain it.
 
-    SQLite counts them along the field's B-tree, so nothing as long as the dataset is held.
+    SQLite counts each file's along the field's B-tree, so nothing as long as the dataset is held. The records that
+    were deleted or replaced are then taken off.
     """
-    field, layout = indexes.indexed(name), indexes.layout
-    if field.shape is None:
-        sql = f"SELECT {quote(layout.columns[name])}, count(*) FROM records GROUP BY 1"
-    else:
-        sql = f"SELECT value, count(DISTINCT _row) FROM {quote(layout.items_table(field))} GROUP BY 1"
+    field = indexes.indexed(name)
     column = IndexColumn.of_field(indexes, field)
     counts: collections.Counter[Any] = collections.Counter()
-    for shard in range(len(indexes)):
-        counts.update({_python_value(field, cell): count for cell, count in indexes.ask(shard, sql)})
-        nans = len(column.nan_rows(shard))
+    held_rows = 0
+    for number, replaced in indexes.holders.replaced_records(field):
+        own = column.in_file(number)
+        counts.update({_python_value(field, cell): count for cell, count in own.cell_counts()})
+        nans = len(np.unique(own.nans))
         counts.update({math.nan: nans, None: -nans})  # the index holds NaN as NULL
+        for _, chunk in own.pick(replaced) if len(replaced) else ():
+            counts.subtract(math.nan if value != value else value for value in chunk.values[~chunk.nulls].tolist())
+            counts[None] -= int(chunk.nulls.sum())
+        held_rows += indexes.files.records(number) - len(replaced)
+    if not column.is_list:
+        counts[None] += indexes.catalog.rows - held_rows
     return {value: counts[value] for value in sorted(+counts, key=label_order)}
 
 

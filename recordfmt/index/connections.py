@@ -5,39 +5,117 @@ holds a file descriptor.
 """
 
 import ctypes
+import os
 import sqlite3
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from recordfmt.errors import ArgumentError, CorruptError, Error, StorageError
 from recordfmt.runtime.forks import on_fork
 from recordfmt.storage.open_files import descriptor_budget
 
+MOST_JOINED = 11  # files on one connection: SQLite attaches at most ten to the first
 # A condition's functions are checked before it gets here. This is a second line of defence.
 _REFUSED_FUNCTIONS = ("random", "randomblob", "load_extension")
 _FEWEST_IDLE = 4  # that may stay open, however few descriptors there are
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION)
+
+Functions = Mapping[str, Callable[[int], int]]  # Python functions of a record's number, by their names in SQL
+
+
+class CheckedFile(NamedTuple):
+    """An index on the local disk that has been found right."""
+
+    path: str  # `os.stat` takes a string more quickly than a `Path`, and runs for every query
+    signature: Hashable  # of the file when it was checked
+
+
+class FileChanged(Exception):
+    """A file was replaced or removed between its check and the opening of a connection."""
 
 
 class Connection(sqlite3.Connection):
     """A SQLite connection that can be weakly referenced, which its base class cannot."""
 
 
-Key = tuple[object, Hashable]  # an owner, and which of its files
+_Key = tuple[object, tuple[CheckedFile, ...]]  # an owner, and which of its files
 
 _alive: weakref.WeakSet[Connection] = weakref.WeakSet()
-_idle: dict[Key, Connection] = {}  # the one that has been idle longest comes first
+_idle: dict[_Key, Connection] = {}  # the one that has been idle longest comes first
 _forking: list[Connection] = []  # keeps all connections alive during a fork
+
+
+def signature(path: Path | str) -> Hashable:
+    """Return a value that changes when a file is replaced or written to, or None if it is missing."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def database_name(place: int) -> str:
+    """Return the name by which SQL knows one of the files that `ask` was given."""
+    return f"file{place}" if place else "main"
 
 
 def connect(path: Path) -> Connection:
     """Open an index for reading. The connection has no authorizer, so it is not for users' SQL."""
-    connection = sqlite3.connect(
-        f"{path.as_uri()}?mode=ro&immutable=1", uri=True, check_same_thread=False, factory=Connection
-    )
+    connection = sqlite3.connect(_read_only_uri(path), uri=True, check_same_thread=False, factory=Connection)
     _alive.add(connection)
     connection.execute("PRAGMA trusted_schema = OFF")
     return connection
+
+
+def ask(
+    owner: object, files: tuple[CheckedFile, ...], sql: str, parameters: Sequence[object], functions: Functions | None
+) -> list[Any]:
+    """Run a SELECT on up to MOST_JOINED indexes, and return all its rows. `close_idle` takes the same owner."""
+    key = owner, files
+    try:
+        connection = _idle.pop(key, None) or _open(files)
+        try:
+            if functions:
+                return _fetch_with_functions(connection, sql, parameters, functions)
+            return connection.execute(sql, parameters).fetchall()
+        finally:
+            _give_back(key, connection)
+    except sqlite3.Error as error:
+        raise _explained(error, files) from None
+
+
+def close_idle(owner: object) -> None:
+    """Close all idle connections of one owner."""
+    _close([key for key in list(_idle) if key[0] is owner])
+
+
+def _read_only_uri(path: Path) -> str:
+    return f"{path.as_uri()}?mode=ro&immutable=1"
+
+
+def _open(files: tuple[CheckedFile, ...]) -> Connection:
+    """Return a new connection that can only read, and only the very files that were checked."""
+    if len(files) > 1:
+        _make_room(len(files))
+    try:
+        connection = connect(Path(files[0].path))
+        for place, file in enumerate(files[1:], 1):
+            connection.execute(f"ATTACH ? AS {database_name(place)}", [_read_only_uri(Path(file.path))])
+    except sqlite3.Error:
+        if _are_unchanged(files):
+            raise
+        raise FileChanged from None
+    if not _are_unchanged(files):  # from here on SQLite holds their descriptors, whatever becomes of their names
+        connection.close()
+        raise FileChanged
+    connection.set_authorizer(_authorize)
+    return connection
+
+
+def _are_unchanged(files: tuple[CheckedFile, ...]) -> bool:
+    return all(signature(file.path) == file.signature for file in files)
 
 
 def _authorize(action: int, first: str | None, function: str | None, *origin: str | None) -> int:
@@ -46,29 +124,50 @@ def _authorize(action: int, first: str | None, function: str | None, *origin: st
     return sqlite3.SQLITE_DENY if refused else sqlite3.SQLITE_OK
 
 
-def borrow(key: Key, path: str) -> Connection:
-    """Return a connection that can only read, for this thread alone until it calls `give_back`."""
-    connection = _idle.pop(key, None)
-    if connection is None:
-        connection = connect(Path(path))
-        connection.set_authorizer(_authorize)
-    return connection
+def _fetch_with_functions(
+    connection: Connection, sql: str, parameters: Sequence[object], functions: Functions
+) -> list[Any]:
+    for name, function in functions.items():
+        connection.create_function(name, 1, function, deterministic=True)
+    try:
+        return connection.execute(sql, parameters).fetchall()
+    finally:
+        for name in functions:  # an idle connection would keep their arrays alive
+            connection.create_function(name, 1, None)
 
 
-def give_back(key: Key, connection: Connection) -> None:
-    """Keep a borrowed connection for the next query, and close the oldest if too many are idle."""
+def _explained(error: sqlite3.Error, files: tuple[CheckedFile, ...]) -> Error:
+    code = getattr(error, "sqlite_errorname", "SQLITE_ERROR")
+    if code in ("SQLITE_ERROR", "SQLITE_AUTH", "SQLITE_TOOBIG"):
+        return ArgumentError(f"SQLite cannot run this query: {error}")
+    kind = CorruptError if code in ("SQLITE_CORRUPT", "SQLITE_NOTADB") else StorageError
+    return kind(f"cannot read the index {' or '.join(file.path for file in files)}: {error}")
+
+
+def _give_back(key: _Key, connection: Connection) -> None:
+    """Keep a connection for the next query, and close the oldest if too many are idle."""
     if _idle.setdefault(key, connection) is not connection:
         connection.close()
     if len(_idle) > _FEWEST_IDLE:
-        _close(list(_idle)[: -max(_FEWEST_IDLE, descriptor_budget() // 4)])
+        _close(list(_idle)[: -_most_idle()])
 
 
-def close_idle(owner: object) -> None:
-    """Close all idle connections of one owner."""
-    _close([key for key in list(_idle) if key[0] is owner])
+def _make_room(descriptors: int) -> None:
+    """Close the oldest connections that have several files each, until there is room for one more."""
+    joined = [key for key in list(_idle) if len(key[1]) > 1]
+    excess = descriptors + sum(len(files) for _, files in joined) - _most_idle()
+    for key in joined:
+        if excess <= 0:
+            return
+        _close([key])
+        excess -= len(key[1])
 
 
-def _close(keys: list[Key]) -> None:
+def _most_idle() -> int:
+    return max(_FEWEST_IDLE, descriptor_budget() // 4)
+
+
+def _close(keys: list[_Key]) -> None:
     for key in keys:
         if (connection := _idle.pop(key, None)) is not None:
             connection.close()

@@ -2,18 +2,25 @@
 
 import functools
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from recordfmt.errors import ArgumentError
 from recordfmt.index.indexes import Indexes
+from recordfmt.index.names import field_of
 from recordfmt.index.predicate.checks import Probe, check_tree
 from recordfmt.index.predicate.compiler import compile_tree
 from recordfmt.index.predicate.lookups import is_lookup, lookup_arguments
 from recordfmt.index.predicate.resolve import resolve_condition, resolve_keyword
-from recordfmt.index.predicate.tree import Node, Value, field_read_by, join, walk
+from recordfmt.index.predicate.scope import Scope
+from recordfmt.index.predicate.tree import Node, Value, join, subject_read_by, walk
 from recordfmt.index.rowset import RowSet
 from recordfmt.kernel.contract import Integers
 from recordfmt.runtime.caller import warn_caller
+from recordfmt.schema import Field
+from recordfmt.table.catalog import ROW_ID
+
+if TYPE_CHECKING:
+    from recordfmt.index.edited_search import EditedSearch
 
 _LONGEST_CACHED = 10_000  # characters; longer SQL is mostly a list of values, which seldom comes again
 _MOST_LOOKUPS = 64
@@ -24,6 +31,14 @@ class Selection(NamedTuple):
 
     rows: RowSet  # the stored rows that meet it
     fields: frozenset[str]  # the fields whose value or length it reads
+
+
+class Query(NamedTuple):
+    """A condition that is ready to run, given the values of its `?`."""
+
+    condition: str  # the SQL for the index of any shard in an unedited catalog, which all have the same names
+    search: "EditedSearch | None"  # what runs in its place, if that SQL will not do
+    fields: frozenset[str]  # the stored fields whose value or length it reads
 
 
 def select_rows(indexes: Indexes, sql: str | None, parameters: object, equals: Mapping[str, object]) -> Selection:
@@ -37,26 +52,25 @@ def select_rows(indexes: Indexes, sql: str | None, parameters: object, equals: M
     """
     arguments = lookup_arguments(sql, parameters, equals)
     if arguments is not None and (lookup := indexes.lookups.get(arguments.shape)):
-        text, fields = lookup
-        return Selection(RowSet.of(_matching_rows(indexes, text, arguments.values)), fields)
+        return _answer(indexes, lookup, arguments.values)
     try:
         parsed = None if sql is None else _parse_cached(sql) if len(sql) <= _LONGEST_CACHED else _parse(sql)
         conditions = [] if parsed is None else [resolve_condition(indexes, parsed, parameters)]
         conditions += [resolve_keyword(indexes, name, wanted) for name, wanted in equals.items()]
         tree = join("AND", conditions)
-        # The names of the columns are the same in every fragment's index, so all get the same SQL.
-        text, values = compile_tree(indexes.layout, tree)
+        text, values = compile_tree(Scope([indexes.names]), tree)
         for probe in check_tree(tree):
             _run_probe(indexes, probe)
     except RecursionError:
         raise ArgumentError("the query is nested too deeply") from None
-    read = [field for field in map(field_read_by, walk(tree)) if field is not None]
-    fields = frozenset([field.name for field in read])
+    read = _fields_read(tree)
+    fields = frozenset([field.name for field in read if field is not ROW_ID])
+    query = Query(text, _edited_search(indexes, tree, read), fields)
     if arguments is not None and is_lookup(parsed, read):
         if len(indexes.lookups) >= _MOST_LOOKUPS:
             indexes.lookups.clear()
-        indexes.lookups[arguments.shape] = text, fields
-    return Selection(RowSet.of(_matching_rows(indexes, text, values)), fields)
+        indexes.lookups[arguments.shape] = query
+    return _answer(indexes, query, values)
 
 
 def _parse(sql: str) -> Node:
@@ -70,17 +84,40 @@ _parse_cached = functools.lru_cache(256)(_parse)  # parsing takes longer than lo
 
 def _run_probe(indexes: Indexes, probe: Probe) -> None:
     """Raise or warn if any row meets a probe's condition."""
-    text, values = compile_tree(indexes.layout, probe.condition)
-    if any(indexes.ask(shard, f"SELECT 1 FROM records WHERE {text} LIMIT 1", values) for shard in range(len(indexes))):
-        if probe.is_fatal:
-            raise ArgumentError(probe.message)
+    text, values = compile_tree(Scope([indexes.names]), probe.condition)
+    if search := _edited_search(indexes, probe.condition, _fields_read(probe.condition)):
+        is_met = any(map(len, search.matching_rows(values)))
+    else:
+        select = f"SELECT 1 FROM records WHERE {text} LIMIT 1"
+        is_met = any(indexes.files.ask(shard, select, values) for shard in range(len(indexes)))
+    if is_met and probe.is_fatal:
+        raise ArgumentError(probe.message)
+    if is_met:
         warn_caller(probe.message)
 
 
+def _fields_read(tree: Node) -> list[Field]:
+    return [field_of(subject) for subject in map(subject_read_by, walk(tree)) if subject is not None]
+
+
+def _edited_search(indexes: Indexes, tree: Node, read: list[Field]) -> "EditedSearch | None":
+    """Return the search for a condition, or None if each shard's index can answer it just as it is."""
+    if not (indexes.catalog.is_edited or any(field is ROW_ID for field in read)):
+        return None
+    from recordfmt.index.edited_search import EditedSearch
+
+    return EditedSearch(indexes.sources, tree)
+
+
+def _answer(indexes: Indexes, query: Query, values: list[Value]) -> Selection:
+    rows = query.search.matching_rows(values) if query.search else _matching_rows(indexes, query.condition, values)
+    return Selection(RowSet.of(rows), query.fields)
+
+
 def _matching_rows(indexes: Indexes, condition: str, values: list[Value]) -> Iterator[Integers]:
-    """Yield the stored rows that meet a condition, one fragment's at a time."""
-    select = f"SELECT group_concat(_row) FROM records WHERE {condition}"
+    """Yield the stored rows of an unedited catalog that meet a condition, one fragment's at a time."""
+    select, files = f"SELECT group_concat(_row) FROM records WHERE {condition}", indexes.files
     for shard in range(len(indexes)):
-        ((text,),) = indexes.ask(shard, select, values)
+        ((text,),) = files.ask(shard, select, values)
         if text:
-            yield indexes.parse_rows(shard, text) + indexes.starts[shard]
+            yield files.parse_records(shard, text) + indexes.starts[shard]

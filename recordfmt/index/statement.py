@@ -29,6 +29,7 @@ from recordfmt.index.predicate.tree import (
 )
 from recordfmt.index.predicate.values import index_value, is_inexact
 from recordfmt.schema import Field
+from recordfmt.table.catalog import ROW_ID
 
 _COMPARING_WORDS = {*COMPARISONS, "==", "<>", "IN", "BETWEEN", "CASE", "NULLIF", "USING"}
 
@@ -80,6 +81,16 @@ class Statement:
             self._edit_call(node)
         self.sql = self._edited_text()
 
+    @property
+    def reads_row_ids(self) -> bool:
+        """Whether it mentions `_row_id`, and no field has a column that SQLite would take that name for."""
+        name = fold_case(ROW_ID.name)
+        return (
+            name in self.names
+            and name not in map(fold_case, self._layout.columns.values())
+            and (self._indexes.is_row_id(ROW_ID.name))
+        )
+
     def heading(self, name: str) -> str:
         """Return a result column's name as the user wrote it. SQLite names it by the text that it ran."""
         for field, column in self._layout.columns.items():
@@ -114,6 +125,8 @@ class Statement:
         """Return the field in each column. `value` is a list's item if only one table of items is mentioned."""
         schema, layout = self._indexes.schema, self._layout
         by_column = {fold_case(column): schema[name] for name, column in layout.columns.items()}
+        if self.reads_row_ids:
+            by_column[fold_case(ROW_ID.name)] = ROW_ID
         lists = [field for field in layout.lists if fold_case(layout.items_table(field)) in self.names]
         if lists:
             by_column.pop(b"value", None)
@@ -155,7 +168,7 @@ class Statement:
             self.asked_for_nan.add(field)
             text = f"({table}value IS NULL)"
         elif call.function == "ISNAN" and field.shape is None:
-            self.asked_for_nan.add(self._indexes.indexed(field.name))
+            self.asked_for_nan.add(self._indexes.queried(field.name))
             self.names.add(b"nans")
             text = f"({table}_row IN (SELECT _row FROM nans WHERE field = {self._bind(field.name)}))"
         elif call.function in MEASURES and not is_item:

@@ -17,12 +17,13 @@ from recordfmt.index.indexes import Indexes
 from recordfmt.index.predicate.tree import Value
 from recordfmt.index.predicate.values import misplaced_value, rounding_caveat
 from recordfmt.index.statement import Statement, fold_case
+from recordfmt.index.table_filler import TableFiller
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Field
+from recordfmt.table.catalog import ROW_ID
 
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 _REFUSED_FUNCTIONS = ("load_extension", "fts3_tokenizer")
-_PAGE_ROWS = 4096
 
 
 class Result(NamedTuple):
@@ -38,7 +39,7 @@ def run_query(indexes: Indexes, sql: str) -> Iterator[Result]:
     statement = Statement(sql, indexes)
     with contextlib.closing(sqlite3.connect("")) as connection:  # with no name, it spills to a file that nobody sees
         try:
-            yield _Database(connection, indexes).run(statement)
+            yield _Database(connection, indexes, statement).run()
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorname", "") == "SQLITE_INTERRUPT":
                 raise KeyboardInterrupt from None
@@ -48,10 +49,11 @@ def run_query(indexes: Indexes, sql: str) -> Iterator[Result]:
 class _Database:
     """A temporary database with the tables of an index, which holds the rows of all fragments for one statement."""
 
-    def __init__(self, connection: sqlite3.Connection, indexes: Indexes) -> None:
-        self._connection, self._indexes, self._layout = connection, indexes, indexes.layout
+    def __init__(self, connection: sqlite3.Connection, indexes: Indexes, statement: Statement) -> None:
+        self._connection, self._layout, self._statement = connection, indexes.layout, statement
+        self._filler = TableFiller(indexes, connection)
         self._read: set[tuple[str | None, str | None]] = set()
-        self._tables = _tables(indexes)
+        self._tables = _tables(indexes, statement.reads_row_ids)
         connection.execute("PRAGMA journal_mode = OFF")
         # Python runs its signal handlers only between its own instructions, and Ctrl-C's exception stops SQLite.
         connection.set_progress_handler(lambda: 0, 20_000)
@@ -61,9 +63,9 @@ class _Database:
             ending = ", PRIMARY KEY (_row)) WITHOUT ROWID" if table == "records" else ")"
             connection.execute(f"CREATE TABLE {quote(table)} ({declared}{ending}")
 
-    def run(self, statement: Statement) -> Result:
+    def run(self) -> Result:
         """Copy in what the statement reads, warn of values that SQL sees otherwise than they are, and run it."""
-        connection = self._connection
+        connection, statement = self._connection, self._statement
         read = self._copy_inputs(statement)
         for field, table, column in read:
             for caveat in self._caveats(statement, field, quote(table), quote(column)):
@@ -94,15 +96,15 @@ class _Database:
         tables = {table for table in self._tables if fold_case(table) in names} | {table for table, _ in self._read}
         read = []
         if "records" in tables:
-            self._copy_records(columns)
+            self._filler.fill_records(columns)
             singles = {layout.columns[field.name]: field for field in layout.singles}
             read += [(singles[name], "records", name) for name in columns if name in singles]
         for field in layout.lists:
             if (table := layout.items_table(field)) in tables:
-                self._copy_items(table)
+                self._filler.fill_items(field)
                 read.append((field, table, "value"))
         if "nans" in tables or any(field.is_float for field, _, _ in read):
-            self._copy_nans()
+            self._filler.fill_nans(None if "nans" in tables else [field for field, _, _ in read])
         connection.commit()
         return read
 
@@ -112,41 +114,6 @@ class _Database:
             self._read.add((first, second))
         refused = action not in _READING or (action == sqlite3.SQLITE_FUNCTION and second in _REFUSED_FUNCTIONS)
         return sqlite3.SQLITE_DENY if refused else sqlite3.SQLITE_OK
-
-    def _copy_records(self, columns: list[str]) -> None:
-        """Copy these columns of `records` from every index, with `_row` counted over the whole dataset."""
-        indexes, listed = self._indexes, "".join(f", {quote(name)}" for name in columns)
-        select = f"SELECT _row + ?{listed} FROM records WHERE _row >= ? AND _row < ?"
-        insert = f"INSERT INTO records (_row{listed}) VALUES (?{', ?' * len(columns)})"
-        for shard in range(len(indexes)):
-            start, count = indexes.starts[shard], indexes.rows(shard)
-            for first in range(0, count, _PAGE_ROWS):
-                end = min(first + _PAGE_ROWS, count)
-                rows = indexes.ask(shard, select, [start, first, end])
-                if len(rows) != end - first:
-                    raise indexes.malformed(shard)
-                self._connection.executemany(insert, rows)
-
-    def _pages(self, table: str, column: str) -> Iterator[list[tuple[int, Value]]]:
-        """Yield the stored row and one column of a table in every index, a few thousand pairs at a time."""
-        select = f"SELECT _row + ?, {column}, rowid FROM {quote(table)} WHERE rowid > ? ORDER BY rowid LIMIT ?"
-        for shard in range(len(self._indexes)):
-            done = -1
-            while rows := self._indexes.ask(shard, select, [self._indexes.starts[shard], done, _PAGE_ROWS]):
-                done = rows[-1][2]
-                yield [row[:2] for row in rows]
-
-    def _copy_items(self, table: str) -> None:
-        for rows in self._pages(table, "value"):
-            self._connection.executemany(f"INSERT INTO {quote(table)} VALUES (?, ?)", rows)
-        self._connection.execute(f"CREATE INDEX {quote('rows_of_' + table)} ON {quote(table)} (_row)")
-
-    def _copy_nans(self) -> None:
-        """Copy the table `nans`, with each field's name in place of its position."""
-        names: dict[Value, str] = dict(enumerate(self._indexes.schema.positions))
-        for rows in self._pages("nans", "field"):
-            named = ((row, names.get(position)) for row, position in rows)
-            self._connection.executemany("INSERT INTO nans VALUES (?, ?)", named)
 
     def _caveats(self, statement: Statement, field: Field, table: str, column: str) -> Iterator[str]:
         """Yield a warning for each way in which the field's values may make the result mislead."""
@@ -183,7 +150,7 @@ def _with_integers(row: tuple[Value, ...], positions: set[int]) -> tuple[Value, 
     )
 
 
-def _tables(indexes: Indexes) -> dict[str, dict[str, type]]:
+def _tables(indexes: Indexes, with_row_ids: bool = False) -> dict[str, dict[str, type]]:
     """Return the tables that a statement can read, with the Python type of each column."""
     layout, tables = indexes.layout, indexes.layout.tables()
     del tables["shard"], tables["records"]["_offset"]
@@ -193,6 +160,8 @@ def _tables(indexes: Indexes) -> dict[str, dict[str, type]]:
         except SchemaError:
             tables.pop(layout.items_table(field), None)
             tables["records"].pop(layout.columns[field.name], None)
+    if with_row_ids:  # only if it is mentioned, since `SELECT *` would show it
+        tables["records"][ROW_ID.name] = int
     return tables | {"nans": {"_row": int, "field": str}}
 
 

@@ -7,6 +7,7 @@ import recordfmt as rf
 from recordfmt.index import column_store
 from recordfmt.index.column_store import IndexColumn
 from recordfmt.index.columns import labels
+from recordfmt.index.files import IndexFiles
 from recordfmt.index.indexes import Indexes
 from recordfmt.table.catalog import Catalog
 from recordfmt.table.opening import open_snapshot
@@ -65,7 +66,7 @@ def test_a_list_gives_its_distinct_items_as_they_first_occur(path, kind):
 
 
 def test_only_the_chunks_with_wanted_rows_are_read(path, monkeypatch):
-    indexes, ask, asked = indexes_of(path, "int64", range(40)), Indexes.ask, []
-    monkeypatch.setattr(Indexes, "ask", lambda *arguments: asked.append(arguments[1::2]) or ask(*arguments))
+    indexes, ask, asked = indexes_of(path, "int64", range(40)), IndexFiles.ask, []
+    monkeypatch.setattr(IndexFiles, "ask", lambda *arguments: asked.append(arguments[1::2]) or ask(*arguments))
     assert IndexColumn.of_field(indexes, indexes.schema["x"]).take(np.array([39, 5, 6])).values.tolist() == [39, 5, 6]
-    assert asked == [(0, [4, 8]), (2, [8, 10])]
+    assert asked == [(0, (5, 7)), (2, (9, 10))]

@@ -14,7 +14,7 @@ from support import files, flip, ids, shards
 
 import recordfmt as rf
 from recordfmt.index.column_store import INTEGER_CHUNK_ROWS
-from recordfmt.index.indexes import Indexes
+from recordfmt.index.files import IndexFiles
 from recordfmt.table.opening import open_snapshot
 
 
@@ -36,13 +36,13 @@ def test_queries_read_no_shard(stored):
 
 @pytest.mark.parametrize("keywords", [{"id": 7}, {"note": "note 7"}, {"tokens": 7}, {"id": [1, 2]}])
 def test_a_lookup_uses_a_b_tree(path, monkeypatch, keywords):
-    dataset, ask, plans = rf.open(support.write(path, 60, index=["id", "note", "tokens"])), Indexes.ask, []
+    dataset, ask, plans = rf.open(support.write(path, 60, index=["id", "note", "tokens"])), IndexFiles.ask, []
 
     def explain(self, shard, sql, parameters=()):
         plans.extend(step[3] for step in ask(self, shard, f"EXPLAIN QUERY PLAN {sql}", parameters))
         return ask(self, shard, sql, parameters)
 
-    monkeypatch.setattr(Indexes, "ask", explain)
+    monkeypatch.setattr(IndexFiles, "ask", explain)
     assert len(dataset.where(**keywords))
     assert any("INDEX by_" in step for step in plans) and not any(step.startswith("SCAN") for step in plans)
 

@@ -1,4 +1,4 @@
-"""Compiling a resolved tree to SQL over the table `records` of an index.
+"""Compiling a resolved tree to SQL over the tables of a `Scope`.
 
 An index holds NaN as NULL with a row in the table `nans`, a uint64 from 2^63 as text, and a float32 as the binary64
 of its exact value. The SQL makes up for all three, so that a comparison means what it does for the stored values.
@@ -7,11 +7,11 @@ of its exact value. The SQL makes up for all three, so that a comparison means w
 import contextlib
 import sqlite3
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from recordfmt.errors import ArgumentError
-from recordfmt.format.index import IndexLayout, quote
 from recordfmt.index.predicate.functions import passes_null_on
+from recordfmt.index.predicate.scope import Scope
 from recordfmt.index.predicate.tree import (
     ARITHMETIC,
     COMPARISONS,
@@ -30,8 +30,11 @@ from recordfmt.index.predicate.tree import (
     Value,
 )
 from recordfmt.index.predicate.values import check_unicode, fits_sqlite, index_value, is_nan
-from recordfmt.schema import Field
 from recordfmt.schema.refusal import describe
+from recordfmt.table.catalog import ROW_ID
+
+if TYPE_CHECKING:
+    from recordfmt.index.row_ids import TableIds
 
 _LONGEST_BOUND_LIST = 500  # SQLite limits a statement's parameters, so the values of a longer list go in its text
 _LONGEST_CHAIN = 200  # of ANDs or ORs, each of which adds a level to SQLite's tree, where 1,000 is the most
@@ -44,15 +47,18 @@ class Sql(NamedTuple):
     values: list[Value]
 
 
-def compile_tree(layout: IndexLayout, tree: Node) -> Sql:
-    """Return the SQL that computes a resolved tree for a row of an index with this layout."""
-    compiler = _Compiler(layout)
+def compile_tree(scope: Scope, tree: Node, ids: "TableIds | None" = None) -> Sql:
+    """Return the SQL that computes a resolved tree for a row of some tables. Its values are the same in every scope.
+
+    Without `ids`, the row id is NULL. Such SQL is good only for its values, and for the errors in writing it.
+    """
+    compiler = _Compiler(scope, ids)
     return Sql(compiler.write(tree), compiler.values)
 
 
-def evaluate(layout: IndexLayout, tree: Node) -> Value:
+def evaluate(tree: Node) -> Value:
     """Return what SQLite computes for a resolved tree that reads no field."""
-    text, values = compile_tree(layout, tree)
+    text, values = compile_tree(Scope([], {}), tree)
     try:
         with contextlib.closing(sqlite3.connect(":memory:")) as connection:
             value: Value = connection.execute(f"SELECT {text}", values).fetchone()[0]
@@ -64,8 +70,8 @@ def evaluate(layout: IndexLayout, tree: Node) -> Value:
 class _Compiler:
     """Writes the SQL of one tree. It writes from left to right, since `values` must be in the order of the `?`."""
 
-    def __init__(self, layout: IndexLayout) -> None:
-        self._layout = layout
+    def __init__(self, scope: Scope, ids: "TableIds | None") -> None:
+        self._scope, self._ids = scope, ids
         self.values: list[Value] = []
 
     def write(self, node: Node, least_precedence: int = 0) -> str:
@@ -73,6 +79,8 @@ class _Compiler:
 
         There are no more parentheses than are needed, since an older SQLite allows fewer than 100 to be open.
         """
+        if isinstance(node, (Comparison, HasValue, FieldValue)) and node.field is ROW_ID:
+            return self._row_id(node)
         if isinstance(node, Comparison):
             return self._comparison(node)
         if isinstance(node, HasValue):
@@ -82,11 +90,11 @@ class _Compiler:
             return f"({text})" if node.precedence < least_precedence else text
         match node:
             case IsNan(field):
-                return self._is_nan(field)
+                return self._scope.is_nan(field)
             case FieldValue(field):
-                return self._column(field)
+                return self._scope.column(field)
             case Length(column):
-                return quote(column.name)
+                return self._scope.column(column)
             case Literal(value):
                 return self._literal(value)
             case Keyword(word):
@@ -101,18 +109,24 @@ class _Compiler:
                 return f"CASE {' '.join(f'WHEN {test} THEN {result}' for test, result in pairs)} ELSE {default} END"
         raise TypeError(f"{node} has not been resolved")
 
+    def _row_id(self, node: Node) -> str:
+        if self._ids is None:
+            return "NULL"
+        row = self._scope.row
+        return self._ids.value(row) if isinstance(node, FieldValue) else self._ids.test(node, row)
+
     def _comparison(self, node: Comparison) -> str:
         field, operator = node.field, node.operator
-        test = f"{self._column(field)} {operator} {self._bind(index_value(field, operator, node.value))}"
-        return self._deciding_nan(test, operator, self._is_nan(field)) if field.is_float else f"({test})"
+        test = f"{self._scope.column(field)} {operator} {self._bind(index_value(field, operator, node.value))}"
+        return self._deciding_nan(test, operator, self._scope.is_nan(field)) if field.is_float else f"({test})"
 
     def _has_value(self, node: HasValue) -> str:
         field = node.field
         values = self._list([index_value(field, "=", value) for value in node.values])
         if field.shape is not None:
-            return f"(_row IN (SELECT _row FROM {quote(self._layout.items_table(field))} WHERE value IN {values}))"
-        test = f"{self._column(field)} IN {values}"
-        return self._deciding_nan(test, "=", self._is_nan(field)) if field.is_float else f"({test})"
+            return f"({self._scope.row} IN (SELECT _row FROM {self._scope.items(field)} WHERE value IN {values}))"
+        test = f"{self._scope.column(field)} IN {values}"
+        return self._deciding_nan(test, "=", self._scope.is_nan(field)) if field.is_float else f"({test})"
 
     def _operation(self, node: Operation) -> str:
         operator, level = node.operator, node.precedence
@@ -144,7 +158,9 @@ class _Compiler:
         """Return the SQL for whether NaN decides a computed comparison, or None if no float takes part in it."""
         inputs = list(dict.fromkeys(leaf for operand in comparison.operands for leaf in _null_inputs(operand)))
         floats = {
-            leaf: self._is_nan(leaf.field) for leaf in inputs if isinstance(leaf, FieldValue) and leaf.field.is_float
+            leaf: self._scope.is_nan(leaf.field)
+            for leaf in inputs
+            if isinstance(leaf, FieldValue) and leaf.field.is_float
         }
         if not floats:
             return None
@@ -154,12 +170,6 @@ class _Compiler:
                 present = f"{self.write(leaf)} IS NOT NULL"
                 tests.append(f"({present} OR {floats[leaf]})" if leaf in floats else present)
         return f"({' AND '.join(tests)})"
-
-    def _column(self, field: Field) -> str:
-        return quote(self._layout.columns[field.name])
-
-    def _is_nan(self, field: Field) -> str:
-        return f"(_row IN (SELECT _row FROM nans WHERE field = {self._layout.schema.positions[field.name]}))"
 
     def _literal(self, value: Value) -> str:
         return self._bind(_computable(value))

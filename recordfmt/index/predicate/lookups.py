@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from recordfmt.index.predicate.tree import COMPARISONS, Name, Node, Operation, Parameter, Value, walk
 from recordfmt.index.predicate.values import fits_sqlite
 from recordfmt.schema import Field
+from recordfmt.table.catalog import ROW_ID
 
 
 class Arguments(NamedTuple):
@@ -32,7 +33,8 @@ def lookup_arguments(sql: str | None, parameters: object, equals: Mapping[str, o
 
 def is_lookup(parsed: Node | None, fields: Iterable[Field]) -> bool:
     """Return whether a parsed condition, or None for keywords alone, binds its parameters once each and in order."""
-    if any(field.is_float for field in fields):  # an integer is converted before it is compared with a float
+    # An integer is converted before it is compared with a float, and a row id becomes a record's number.
+    if any(field.is_float or field is ROW_ID for field in fields):
         return False
     if parsed is None:
         return True

@@ -34,19 +34,20 @@ from recordfmt.index.predicate.tree import (
     Operation,
     Parameter,
     Value,
-    field_read_by,
     join,
+    subject_read_by,
     walk,
     without_plus,
 )
 from recordfmt.index.predicate.values import is_nan, is_narrow_float, plain_value
 from recordfmt.schema import Field
 from recordfmt.schema.refusal import describe
+from recordfmt.table.catalog import ROW_ID
 
 
 def resolve_keyword(indexes: Indexes, name: str, wanted: object) -> Node:
     """Return the tree for `where(name=wanted)`. Unlike in SQL, None and NaN are values that a field can equal."""
-    field, given = indexes.indexed(name), plain_value(wanted)
+    field, given = indexes.queried(name), plain_value(wanted)
     values = given if isinstance(given, list) else [given]
     ordinary = tuple([value for value in values if value is not None and not is_nan(value)])
     if len(ordinary) == len(values):
@@ -93,7 +94,7 @@ class _Resolver:
             return self._operation(node)
         if isinstance(node, Name):
             named = self._look_up(node)
-            return named if isinstance(named, Length) else FieldValue(self._indexes.indexed(named.name))
+            return named if isinstance(named, Length) else FieldValue(self._indexes.queried(named.name))
         if isinstance(node, Parameter):
             value = self._parameter(node)
             if isinstance(value, list):
@@ -119,6 +120,8 @@ class _Resolver:
         alike = [one for one in schema.positions if one.lower() == text.lower()]
         if len(alike) == 1:
             return schema[alike[0]]
+        if not alike and text.lower() == ROW_ID.name:
+            return ROW_ID
         for column in self._indexes.layout.lengths:
             if column.name == text:
                 return Length(column)
@@ -239,7 +242,7 @@ class _Resolver:
         if (function == "ISNAN" or function in functions.MEASURES) and len(arguments) == 1:
             field = self._look_up(arguments[0]) if isinstance(arguments[0], Name) else None
             if isinstance(field, Field) and function == "ISNAN":
-                return IsNan(self._indexes.indexed(field.name))
+                return IsNan(self._indexes.queried(field.name))
             if isinstance(field, Field):
                 return Length(functions.measured_column(self._indexes, function, field))
         resolved = [self._scalar(argument) for argument in arguments]
@@ -255,9 +258,9 @@ class _Resolver:
 
     def _fold(self, node: Node) -> Node:
         """Return the value of an expression that reads no field, as a literal. Return any other as it is."""
-        if not node.operands or any(field_read_by(inner) for inner in walk(node)):
+        if not node.operands or any(subject_read_by(inner) for inner in walk(node)):
             return node
-        return Literal(evaluate(self._indexes.layout, node))
+        return Literal(evaluate(node))
 
     def _fold_for(self, field: Field, node: Node) -> Node:
         """Fold a number that is compared with a field, so that `score >= 7 / 10.0` means `score >= 0.7`."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from recordfmt.format.index import LengthColumn
+from recordfmt.index.names import Subject
 from recordfmt.schema import Field
 
 Value: TypeAlias = int | float | str | bytes | None
@@ -211,8 +212,8 @@ def walk(root: Node) -> Iterator[Node]:
         waiting += node.operands[::-1]
 
 
-def field_read_by(node: Node) -> Field | None:
-    """Return the field whose value or length this very node of a resolved tree reads, if there is one."""
+def subject_read_by(node: Node) -> Subject | None:
+    """Return the field or length that this very node of a resolved tree reads, if there is one."""
     if isinstance(node, (Comparison, HasValue, IsNan, FieldValue)):
         return node.field
-    return node.column.field if isinstance(node, Length) else None
+    return node.column if isinstance(node, Length) else None

@@ -1,0 +1,59 @@
+"""What one index calls the dataset's fields, which may have been renamed or moved since it was built."""
+
+from collections.abc import Iterable
+from typing import TypeAlias
+
+from recordfmt.errors import SchemaError
+from recordfmt.format.index import IndexLayout, LengthColumn, quote
+from recordfmt.schema import Field, Schema
+
+Subject: TypeAlias = Field | LengthColumn  # what an index is asked about: a field's values, or one of their sizes
+
+
+def field_of(subject: Subject) -> Field:
+    """Return the field whose values or sizes these are."""
+    return subject if isinstance(subject, Field) else subject.field
+
+
+def is_list(subject: Subject) -> bool:
+    """Return whether a subject's values are in a table of items, and not in a column of `records`."""
+    return isinstance(subject, Field) and subject.shape is not None
+
+
+class IndexNames:
+    """Translates the dataset's fields and length columns to the SQL names that they have in one index.
+
+    Args:
+        layout: The index's own tables and columns.
+        schema: The dataset's fields.
+        positions: The position in `schema` of each of the layout's fields, or -1 for one that was dropped.
+    """
+
+    def __init__(self, layout: IndexLayout, schema: Schema, positions: Iterable[int]) -> None:
+        self.layout = layout
+        pairs = zip(positions, layout.schema, strict=True)
+        self._own_fields = {schema.fields[position].name: own for position, own in pairs if position >= 0}
+        self._lengths = {(column.field.name, column.extent): column.name for column in layout.lengths}
+
+    def column(self, subject: Subject) -> str:
+        """Return the column of `records` that holds a subject which is no list."""
+        own = self._own_fields[field_of(subject).name]
+        if isinstance(subject, Field):
+            return quote(self.layout.columns[own.name])
+        if (column := self._lengths.get((own.name, subject.extent))) is None:
+            raise no_room_for_lengths(subject.field)
+        return quote(column)
+
+    def items_table(self, field: Field) -> str:
+        """Return the table with the items of a list."""
+        return quote(self.layout.items_table(self._own_fields[field.name]))
+
+    def nan_key(self, field: Field) -> int:
+        """Return the number that stands for a field in the table `nans`."""
+        return self.layout.schema.positions[self._own_fields[field.name].name]
+
+
+def no_room_for_lengths(field: Field) -> SchemaError:
+    """Return the error for a field that comes after the last column that a table can have."""
+    message = f"field {field.name!r} has no lengths, as an index has no room for so many fields' lengths"
+    return SchemaError(message, field=field.name)

@@ -1,0 +1,108 @@
+"""`_row_id` in a condition. No index holds the ids, so tests of them become tests of the records' numbers."""
+
+import bisect
+import math
+from collections.abc import Callable
+
+import numpy as np
+from pyroaring import BitMap64
+
+from recordfmt.format.row_sets import bitmap_of
+from recordfmt.index.predicate.tree import Comparison, HasValue, Node, Operation, walk
+from recordfmt.index.predicate.values import index_value
+from recordfmt.kernel.row_map import NOWHERE, RowMap
+from recordfmt.table.catalog import ROW_ID
+
+_ID_FUNCTION = "row_id"
+_LAST_ID = (1 << 63) - 2
+
+
+def is_id_test(node: Node) -> bool:
+    """Return whether a node compares the row id directly with values."""
+    return isinstance(node, Comparison | HasValue) and node.field is ROW_ID
+
+
+class IdTests:
+    """The shard records of one snapshot that meet each of a condition's direct tests of the row id.
+
+    Args:
+        tree: The resolved condition.
+        ids: The map from the snapshot's shard records to their ids.
+
+    Attributes:
+        candidates: The records that meet all the tests which the condition insists on.
+        is_decided: Whether it has nothing but those tests, so that the candidates are the answer.
+    """
+
+    def __init__(self, tree: Node, ids: RowMap) -> None:
+        self.ids, self._count = ids, ids.starts.item(-1)
+        # By identity, since hashing a long list of values for each fragment would be slow.
+        self.matches = {id(node): self._matching(node) for node in walk(tree) if is_id_test(node)}
+        required = _conjuncts(tree)
+        self.is_decided = all(map(is_id_test, required))
+        found = [self.matches[id(node)] for node in required if is_id_test(node)]
+        self.candidates = BitMap64.intersection(*found) if found else BitMap64(range(self._count))
+
+    def _matching(self, node: Node) -> BitMap64:
+        if isinstance(node, HasValue):
+            values = [index_value(ROW_ID, "=", value) for value in node.values]
+            wanted = [
+                int(one) for one in values if isinstance(one, int | float) and 0 <= one <= _LAST_ID and not one % 1
+            ]
+            records = self.ids.invert(np.array(wanted, np.int64))
+            return bitmap_of(records[records != NOWHERE])
+        assert isinstance(node, Comparison)
+        value = index_value(ROW_ID, node.operator, node.value)
+        bound = min(max(value, -1), _LAST_ID) if isinstance(value, int | float) else -1  # no id is None, or is -1
+        first, end = self._records_below(math.ceil(bound)), self._records_below(math.floor(bound) + 1)
+        if node.operator in ("!=", "IS NOT"):
+            return BitMap64(range(self._count)) - BitMap64(range(first, end))
+        ranges = {"<": (0, first), "<=": (0, end), ">": (end, self._count), ">=": (first, self._count)}
+        return BitMap64(range(*ranges.get(node.operator, (first, end))))
+
+    def _records_below(self, row_id: int) -> int:
+        """Return how many records have a smaller id."""
+        starts, targets = self.ids
+        run = int(np.searchsorted(targets, row_id, side="right")) - 1
+        return 0 if run < 0 else min(int(starts[run]) + row_id - int(targets[run]), int(starts[run + 1]))
+
+
+class TableIds:
+    """Writes the SQL for row ids in a table whose `_row` counts through some of a snapshot's shard records.
+
+    Attributes:
+        functions: The Python functions that the SQL written so far calls.
+    """
+
+    def __init__(self, tests: IdTests, records: range) -> None:
+        self._tests, self._records = tests, records
+        self.functions: dict[str, Callable[[int], int]] = {}
+
+    def test(self, node: Node, row: str) -> str:
+        """Return the SQL for a direct test of the id, which SQLite answers from its key `row` without a scan."""
+        everything, first = BitMap64(self._records), self._records.start
+        matches = self._tests.matches[id(node)] & everything
+        if not matches:
+            return f"({row} = -1)"  # unlike a constant, this lets SQLite use B-trees for an OR around it
+        if matches.max() - matches.min() + 1 == len(matches):
+            return f"({row} BETWEEN {matches.min() - first} AND {matches.max() - first})"
+        operator, listed = ("IN", matches) if 2 * len(matches) <= len(everything) else ("NOT IN", everything - matches)
+        return f"({row} {operator} ({', '.join([str(record - first) for record in listed])}))"
+
+    def value(self, row: str) -> str:
+        """Return the SQL for the id. The cast makes SQLite convert operands as it does for a column of integers."""
+        starts, targets = self._tests.ids
+        first = self._records.start
+        runs = slice(int(np.searchsorted(starts, first, "right")) - 1, int(np.searchsorted(starts, self._records.stop)))
+        firsts, offsets = (starts[runs] - first).tolist(), (targets[runs] - starts[runs] + first).tolist()
+        if len(offsets) == 1:
+            return f"CAST({row} + {offsets[0]} AS INTEGER)"
+        self.functions[_ID_FUNCTION] = lambda record: record + offsets[bisect.bisect_right(firsts, record) - 1]
+        return f"CAST({_ID_FUNCTION}({row}) AS INTEGER)"
+
+
+def _conjuncts(node: Node) -> list[Node]:
+    """Return the conditions that must all hold for this one to."""
+    if isinstance(node, Operation) and node.operator == "AND":
+        return [inner for operand in node.operands for inner in _conjuncts(operand)]
+    return [node]

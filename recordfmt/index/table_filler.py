@@ -1,0 +1,92 @@
+"""Filling the temporary tables of `recordfmt query` with all of a dataset's rows, numbered as its stored rows."""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+
+from recordfmt.errors import SchemaError
+from recordfmt.format.index import quote
+from recordfmt.index.copying import BLOCK_ROWS, Copier, blocks
+from recordfmt.index.indexes import Indexes
+from recordfmt.index.names import Subject
+from recordfmt.index.predicate.tree import Value
+from recordfmt.schema import Field
+from recordfmt.table.catalog import ROW_ID
+
+
+class TableFiller:
+    """Copies columns into the tables of one query. An unedited shard's index is copied as it is, which is quicker."""
+
+    def __init__(self, indexes: Indexes, connection: sqlite3.Connection) -> None:
+        self._indexes, self._connection, self._layout = indexes, connection, indexes.layout
+        self._copier, self._is_edited = Copier(indexes.holders, connection), indexes.catalog.is_edited
+
+    def fill_records(self, columns: list[str]) -> None:
+        """Fill some columns of the table `records`."""
+        layout = self._layout
+        subjects: dict[str, Subject] = {ROW_ID.name: ROW_ID}
+        subjects |= {layout.columns[field.name]: field for field in layout.singles}
+        subjects |= {column.name: column for column in layout.lengths}
+        wanted = {quote(name): subjects[name] for name in columns}
+        if self._is_edited or any(subject is ROW_ID for subject in wanted.values()):
+            for rows in blocks(0, self._indexes.catalog.rows):
+                self._copier.copy_records(wanted, rows, rows)
+        else:
+            self._copy_shards("".join(f", {name}" for name in wanted), len(wanted))
+
+    def fill_items(self, field: Field) -> None:
+        """Fill the table with the items of a list, in the order of their rows."""
+        name, connection = self._layout.items_table(field), self._connection
+        table = quote(name)
+        if self._is_edited:
+            connection.execute("CREATE TEMP TABLE unsorted (_row, value)")
+            for rows in blocks(0, self._indexes.catalog.rows):
+                self._copier.copy_items(field, "unsorted", rows, rows)
+                connection.execute(f"INSERT INTO {table} SELECT _row, value FROM unsorted ORDER BY _row, rowid")
+                connection.execute("DELETE FROM unsorted")
+            connection.execute("DROP TABLE unsorted")
+        else:
+            for page in self._pages(table, "value"):
+                connection.executemany(f"INSERT INTO {table} VALUES (?, ?)", page)
+        connection.execute(f"CREATE INDEX {quote('rows_of_' + name)} ON {table} (_row)")
+
+    def fill_nans(self, fields: list[Field] | None) -> None:
+        """Fill the table `nans`, with each field's name in place of its position, for at least some fields or all."""
+        if not self._is_edited:
+            names: dict[Value, str] = dict(enumerate(self._indexes.schema.positions))
+            for page in self._pages("nans", "field"):
+                named = ((row, names.get(position)) for row, position in page)
+                self._connection.executemany("INSERT INTO nans VALUES (?, ?)", named)
+            return
+        for field in self._indexed_everywhere() if fields is None else fields:
+            if field.is_float:
+                for rows in blocks(0, self._indexes.catalog.rows):
+                    self._copier.copy_nans(field, field.name, rows, rows)
+
+    def _indexed_everywhere(self) -> Iterator[Field]:
+        for field in self._layout.indexed:
+            with contextlib.suppress(SchemaError):  # datasets that were opened together may differ
+                yield self._indexes.indexed(field.name)
+
+    def _copy_shards(self, listed: str, width: int) -> None:
+        """Copy columns of `records` from the index of every shard. Each name in `listed` follows a comma."""
+        files = self._indexes.files
+        select = f"SELECT _row + ?{listed} FROM records WHERE _row >= ? AND _row < ?"
+        insert = f"INSERT INTO records (_row{listed}) VALUES (?{', ?' * width})"
+        for shard, start in enumerate(self._indexes.starts[:-1]):
+            count = files.records(shard)
+            for first in range(0, count, BLOCK_ROWS):
+                end = min(first + BLOCK_ROWS, count)
+                rows = files.ask(shard, select, [start, first, end])
+                if len(rows) != end - first:
+                    raise files.malformed(shard)
+                self._connection.executemany(insert, rows)
+
+    def _pages(self, table: str, column: str) -> Iterator[list[tuple[int, Value]]]:
+        """Yield the stored row and one column of a table in every shard's index, a few thousand pairs at a time."""
+        select = f"SELECT _row + ?, {column}, rowid FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?"
+        for shard, start in enumerate(self._indexes.starts[:-1]):
+            done = -1
+            while rows := self._indexes.files.ask(shard, select, [start, done, BLOCK_ROWS]):
+                done = rows[-1][2]
+                yield [row[:2] for row in rows]
