@@ -14,7 +14,9 @@ from recordfmt.format.row_sets import checksum_of, pack_row_set
 from recordfmt.kernel.contract import Integers
 from recordfmt.storage import AnyFolder
 from recordfmt.table.catalog import Catalog
+from recordfmt.table.history import new_history
 from recordfmt.table.snapshot import Snapshot
+from recordfmt.table.stamping import with_stamp
 from recordfmt.table.transaction import Transaction, open_transaction
 
 _OWN_FILE = ""  # stands for the name of the job's file of row sets, which depends on all of them
@@ -44,11 +46,11 @@ class EditJob:
 
     def __init__(self, transaction: Transaction, folder: AnyFolder, operation: str) -> None:
         self.had_history = transaction.history is not None
-        transaction.start_history()
         assert transaction.base is not None
-        assert transaction.history is not None
+        latest = transaction.base.manifest
         self._transaction, self.operation, self._has_begun = transaction, operation, False
-        self.base, self.history = Snapshot(folder, transaction.base.manifest), transaction.history
+        self.history = transaction.history or new_history(folder, latest)
+        self.base = Snapshot(folder, with_stamp(latest, self.history))
         self._row_sets: dict[bytes, StoredRowSet] = {}
         self._row_set_bytes = 0
 
@@ -57,15 +59,12 @@ class EditJob:
         """The latest version, to be read. No memory map is used, as a failing disk would kill the job through one."""
         return OpenCatalog(Catalog([self.base]), mmap=False)
 
-    @property
-    def has_leftovers(self) -> bool:
-        """Whether an earlier job stopped before its end, and may have left files for this one to delete."""
-        return self._transaction.unfinished is not None
-
     def begin(self) -> Transaction:
         """Return the transaction, ready for files. Until the first call, the job has written nothing."""
         if not self._has_begun:
             self._has_begun = True
+            if not self.had_history:
+                self._transaction.start_history(self.history)
             self._transaction.begin(self.operation, self.base.manifest, keeps_base=True)
         return self._transaction
 
@@ -104,6 +103,12 @@ class EditJob:
     def publish_history(self, history: History, given_up: list[str]) -> None:
         """Store other tags or kept versions, and delete those of the files `given_up` that no kept version lists."""
         self.begin().commit_history(history, given_up)
+
+    def delete_leftovers(self) -> None:
+        """End a job that changes nothing by deleting what an unfinished one has left. This starts no history."""
+        if self._transaction.unfinished is not None:
+            self._transaction.begin(self.operation, self.base.manifest, keeps_base=True)
+            self._transaction.commit_history(self._transaction.history, [])
 
 
 def _with_layouts(manifest: Manifest, old: FileLayout | None, new: FileLayout | None) -> Manifest:

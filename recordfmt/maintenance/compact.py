@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
@@ -55,13 +55,13 @@ def compact(
 def edited_fragments(snapshot: Snapshot) -> set[int]:
     """Return the numbers of the fragments whose rows are not simply their shard's records."""
     edited = {number for number, entry in enumerate(snapshot.manifest.shards) if entry.is_edited}
-    return edited | patched_fragments(snapshot)
+    return edited | patched_fragments(snapshot, snapshot.manifest.patches)
 
 
-def patched_fragments(snapshot: Snapshot) -> set[int]:
-    """Return the numbers of the fragments in whose shards a patch overrides a record."""
+def patched_fragments(snapshot: Snapshot, patches: Iterable[ShardEntry]) -> set[int]:
+    """Return the numbers of the fragments for whose records some of a version's patches have a value."""
     numbering, patched = snapshot.numbering, set[int]()
-    for patch in snapshot.manifest.patches:
+    for patch in patches:
         records = numbering.ids.invert(numbering.ids_in(patch))
         owners = np.searchsorted(numbering.record_starts, records[records != NOWHERE], side="right") - 1
         patched.update(np.unique(owners).tolist())

@@ -58,11 +58,11 @@ def _old(latest: Snapshot, history: History, keep: int) -> list[int]:
 
 def expire_versions(job: EditJob, history: History, versions: Collection[int]) -> Expiry:
     """Store a history without some earlier versions, and delete their files, with any that an earlier job has left."""
-    if not job.had_history:
-        return Expiry([], [], 0)
-    remaining, expiry = plan_expiry(job.base, history, versions)
-    if remaining != job.history or expiry.files or job.has_leftovers:
+    remaining, expiry = plan_expiry(job.base, history, versions) if job.had_history else (history, Expiry([], [], 0))
+    if remaining != job.history or expiry.files:
         job.publish_history(remaining, expiry.files)
+    else:
+        job.delete_leftovers()
     return expiry
 
 

@@ -9,14 +9,13 @@ from recordfmt.edit.versions import latest_version
 from recordfmt.errors import ArgumentError, ConflictError
 from recordfmt.format.entries import INDEX, PATCH, SHARD, SIDE
 from recordfmt.format.history import MARKER, History
-from recordfmt.maintenance.compact import edited_fragments, fragment_bytes, patched_fragments, plan_compaction, rewrite
-from recordfmt.maintenance.expire import expire_versions, plan_expiry
+from recordfmt.maintenance.compact import edited_fragments, fragment_bytes, plan_compaction, rewrite
+from recordfmt.maintenance.expire import expire_versions
 from recordfmt.maintenance.progress import Progress
+from recordfmt.maintenance.remains import Remains, last_removal
 from recordfmt.runtime.caller import warn_caller
-from recordfmt.runtime.executor import gather
 from recordfmt.storage import Folder, Location, StorageOptions
-from recordfmt.table.history import read_history, read_versions
-from recordfmt.table.record_file import RecordFile
+from recordfmt.table.history import new_history, read_history
 from recordfmt.table.retention import deletable_files
 from recordfmt.table.snapshot import Snapshot
 
@@ -53,8 +52,8 @@ def purge(
     """Erase all deleted rows and all replaced or dropped values from a dataset's files, indexes and dictionaries.
 
     It compacts the dataset, and then expires every version that may hold such data. A compression dictionary holds
-    pieces of rows from other shards, so each shard that has one is rewritten too. Running it again finishes a purge
-    that was cut short. Copies that it cannot reach are named in warnings.
+    pieces of rows from other shards, so a shard that had one when data was removed is rewritten too. Running it again
+    finishes a purge that was cut short. Copies that it cannot reach are named in warnings.
 
     Args:
         path: The dataset's folder or URL.
@@ -67,24 +66,23 @@ def purge(
         ArgumentError: A version that holds such data has a tag. Nothing is changed.
     """
     size, latest = parse_size("shard_size", shard_size), latest_version(path, storage_options)
+    folder = latest.folder
     if flag("dry_run", dry_run):
-        history = read_history(latest.folder, latest.manifest)
-        return Erasure(0, 0, [], {}, []) if history is None else _Plan(latest, history, size).erasure()
-    with edit_job(latest.folder, "purge") as job:
-        if not job.had_history:
-            return Erasure(0, 0, [], {}, [])
+        history = read_history(folder, latest.manifest) or new_history(folder, latest.manifest)
+        return _Plan(latest, history, size).erasure()
+    with edit_job(folder, "purge") as job:
         plan = _Plan(job.base, job.history, size)
         plan.refuse_tags(job.history)
         erasure = plan.erasure()
         if plan.has_work:
             rewrite(job, plan.groups, size, progress)
-    with edit_job(latest.folder, "purge") as job:
-        if _last_removal(job.base) != plan.last_removal:
+    with edit_job(folder, "purge") as job:
+        if last_removal(job.base.manifest) != plan.last_removal:
             raise ConflictError(f"another job removed data from {job.base} during the purge; run it again")
         plan.refuse_tags(job.history)
         history = dataclasses.replace(job.history, purged=plan.last_removal)
         expire_versions(job, history, [version for version in plan.versions if history.keeps(version)])
-        erasure.warnings.extend(_unlisted_files(job.base, plan_expiry(job.base, history, plan.versions)[0]))
+        erasure.warnings.extend(_unlisted_files(job.base))
     for message in erasure.warnings:
         warn_caller(message)
     return erasure
@@ -94,22 +92,16 @@ class _Plan:
     """What erasing takes: the runs of fragments to rewrite, and the versions to give up."""
 
     def __init__(self, latest: Snapshot, history: History, shard_size: int) -> None:
-        self._latest, self._history, self.last_removal = latest, history, _last_removal(latest)
+        self._latest, self._history, self.last_removal = latest, history, last_removal(latest.manifest)
         self.has_work = self.last_removal > history.purged
         self.groups: list[range] = []
         self.versions: list[int] = []
-        self._has_dictionary: dict[str, bool] = {}  # by a file's id
-        if not self.has_work:
-            return
-        # Only files of the latest version, or of one since the last removal, are known to hold nothing that is gone.
-        clean = self._clean_files(latest)
-        suspect = {number for number, entry in enumerate(latest.manifest.shards) if entry.path not in clean}
-        self.groups = plan_compaction(latest, shard_size, suspect | edited_fragments(latest))
-        for manifest in read_versions(latest.folder, latest.manifest, history.versions(latest.manifest.generation)):
-            is_later = manifest.generation >= self.last_removal
-            own_clean = self._clean_files(Snapshot(latest.folder, manifest)) if is_later else clean
-            if not own_clean.issuperset(entry.path for entry in manifest.entries()):
-                self.versions.append(manifest.generation)
+        self._files: set[str] = set()  # those that may hold removed data
+        if self.has_work:
+            remains = Remains(latest, history)
+            self.versions, self._files = remains.versions, remains.files
+            suspect = {number for number, entry in enumerate(latest.manifest.shards) if entry.path in self._files}
+            self.groups = plan_compaction(latest, shard_size, suspect | edited_fragments(latest))
 
     def refuse_tags(self, history: History) -> None:
         """Raise ArgumentError if a version to give up has a tag."""
@@ -129,55 +121,26 @@ class _Plan:
     def _blocking_tags(self, history: History) -> dict[str, int]:
         return {name: version for name, version in sorted(history.tags.items()) if version in self.versions}
 
-    def _clean_files(self, snapshot: Snapshot) -> set[str]:
-        """Return the names of the shards and side files of which a version uses every value, and no dictionary."""
-        patched, candidates = patched_fragments(snapshot), list[RecordFile]()
-        for number, fragment in enumerate(snapshot.fragments()):
-            if not fragment.entry.deleted and number not in patched:
-                holders = fragment.holders()
-                for own, file in enumerate([fragment, *fragment.sides()]):
-                    if all(holders.get(position) == own for position in file.positions()):
-                        candidates.append(file)
-        unknown = {file.entry.id: file for file in candidates if file.entry.id not in self._has_dictionary}
-        self._has_dictionary |= zip(unknown, gather(_has_dictionary, unknown.values()), strict=True)
-        return {file.entry.path for file in candidates if not self._has_dictionary[file.entry.id]}
-
     def _copies_elsewhere(self) -> list[str]:
         """Return a warning for each kind of place outside the dataset that may hold what is erased."""
         latest, folder = self._latest, self._latest.folder
-        if not self.has_work:
-            return []
-        if not isinstance(folder, Folder):
+        if self.last_removal and not isinstance(folder, Folder):
             return [
                 f"a purge cannot reach copies of {latest} elsewhere: empty the `cache` folder of every machine that "
-                "has read it, and if the bucket keeps old versions of objects, delete those"
+                "has read it, and if the bucket keeps old versions of objects or incomplete uploads, delete those"
             ]
-        manifests = read_versions(folder, latest.manifest, self.versions)
-        names = {name for manifest in manifests for name in manifest.files()} - self._clean_files(latest)
-        kept = {entry.index_path for entry in latest.manifest.entries() if entry.path not in names}
-        linked = sorted(name for name in names - kept if folder.link_count(name) > 1)
-        if not linked:
-            return []
-        return [
-            f"{_some_of(linked)} in {latest} had other hard links, as rf.merge and `cp -l` make; the erased data stays "
-            "on the disk until those are deleted too"
-        ]
+        if isinstance(folder, Folder) and (linked := sorted(filter(folder.has_other_name, self._files))):
+            return [
+                f"{_some_of(linked)} in {latest} had other hard links, as rf.merge and `cp -l` make, or were symbolic "
+                "links; the erased data stays on the disk until it is deleted under its other names too"
+            ]
+        return []
 
 
-def _last_removal(snapshot: Snapshot) -> int:
-    return snapshot.manifest.stamp.last_removal if snapshot.manifest.stamp else 0
-
-
-def _has_dictionary(file: RecordFile) -> bool:
-    opened, header, _ = file.open_shard()
-    opened.close()
-    return bool(header.dictionaries)
-
-
-def _unlisted_files(latest: Snapshot, history: History) -> list[str]:
+def _unlisted_files(latest: Snapshot) -> list[str]:
     """Return a warning if the folder has files that may hold rows but are no version's. They may be the user's own."""
     names = [name for name in latest.folder.names() if name.endswith((SHARD, SIDE, PATCH, INDEX)) and name != MARKER]
-    unlisted = deletable_files(names, [latest], history)
+    unlisted = deletable_files(names, [latest], read_history(latest.folder, latest.manifest))
     if not unlisted:
         return []
     return [f"{_some_of(unlisted)} in {latest} belong to no version, so they were left; they may hold the erased data"]

@@ -72,11 +72,12 @@ class Folder:
         with attempt("look for", self.path / name):
             return datetime.fromtimestamp(os.stat(self.path / name).st_mtime, UTC)
 
-    def link_count(self, name: str) -> int:
-        """Return how many names a file has on its file system, or 0 if it is missing."""
+    def has_other_name(self, name: str) -> bool:
+        """Return whether a file's content would outlive `remove`: it is a symbolic link, or has other hard links."""
         with contextlib.suppress(NotFoundError), attempt("look for", self.path / name):
-            return os.stat(self.path / name).st_nlink
-        return 0
+            status = os.lstat(self.path / name)
+            return stat.S_ISLNK(status.st_mode) or status.st_nlink > 1
+        return False
 
     def names(self) -> list[str]:
         """Return the names of the folder's entries, sorted."""

@@ -111,7 +111,8 @@ class Snapshot:
         if current is None or current.files().get(name) == self.files()[name]:
             return None
         if current.origin != self.manifest.origin:
-            return ReplacedError(f"{self} was overwritten after it was opened, and {name} is gone; open it again")
+            what = f"{self} was overwritten" if current.stamp is None else f"this version of {self} was given up"
+            return ReplacedError(f"{what} after it was opened, and {name} is gone; open it again")
         from recordfmt.table.history import read_history
 
         history = read_history(self.folder, current)

@@ -3,14 +3,12 @@
 import contextlib
 import dataclasses
 import hashlib
-import re
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Self
 
-from recordfmt.errors import CorruptError, ExistsError, NotFoundError, StorageError, UnfinishedError
+from recordfmt.errors import ExistsError, NotFoundError, StorageError, UnfinishedError
 from recordfmt.format.entries import INDEX, SHARD, ShardEntry
 from recordfmt.format.history import MARKER, History
 from recordfmt.format.journal import Journal, files_line, publish_line
@@ -20,12 +18,11 @@ from recordfmt.format.versions import HISTORY, check_requires
 from recordfmt.storage import Folder
 from recordfmt.storage.remote.staged import StagedFolder
 from recordfmt.table.files import MODES, IndexFile, SealedFile, read_journal, read_manifest_bytes
-from recordfmt.table.history import history_up_to, new_history, read_stored_history
+from recordfmt.table.history import history_up_to, read_stored_history
 from recordfmt.table.retention import deletable_files, files_of, obsolete_entries
-from recordfmt.table.snapshot import Fragment, Snapshot, checkpointed_snapshot
+from recordfmt.table.snapshot import Fragment, Snapshot
 from recordfmt.table.stamping import next_version, with_stamp
-
-_SHARD_NAME = re.compile(r"(v[0-9]+|[0-9]{5,})-[0-9a-f]{8}(-[0-9]+)?\.rec")
+from recordfmt.table.transaction.leftovers import check_for_shards, is_of_this_dataset, recover_checkpoints
 
 
 class Transaction(ABC):
@@ -103,15 +100,8 @@ class Transaction(ABC):
                 "mode='append' (--mode append) adds to it, and mode='overwrite' replaces it"
             )
         first_job_is_unfinished = self.unfinished is not None and self.unfinished.base is None
-        if mode == "overwrite" or self.base is not None or first_job_is_unfinished:
-            return
-        if any(map(_SHARD_NAME.fullmatch, self.folder.names())):
-            problem = f"{self.folder} has shards but no {MANIFEST}"
-            advice = "`recordfmt repair` can make a dataset of them"
-            if mode == "append":
-                raise NotFoundError(f"{problem}, so an append would leave their rows out; {advice}")
-            fate = "they stay, but are no part of the new dataset"
-            warnings.warn(f"{problem}; {fate}. In a folder of their own, {advice}", RuntimeWarning, stacklevel=2)
+        if mode != "overwrite" and self.base is None and not first_job_is_unfinished:
+            check_for_shards(self.folder, mode)
 
     def refuse_to_discard(self) -> None:
         """Raise UnfinishedError if `begin` would discard an earlier writer's checkpoints."""
@@ -122,11 +112,9 @@ class Transaction(ABC):
                 "checkpointed; open a writer there with resume=True to go on from them, or resume=False to discard them"
             )
 
-    def start_history(self) -> None:
-        """Have the dataset keep its versions from now on, if it does not yet. Nothing is stored before the commit."""
-        assert self.base is not None
-        if self.history is None:
-            self._use_history(new_history(self.folder, self.base.manifest))
+    def start_history(self, history: History) -> None:
+        """Have a dataset that has no history keep its versions from now on. Nothing is stored before the commit."""
+        self._use_history(history)
 
     def begin(self, kind: str, settings: Manifest, keeps_base: bool) -> None:
         """Start a new job, and discard any unfinished one.
@@ -157,7 +145,7 @@ class Transaction(ABC):
                 "`recordfmt repair` can save its shards, and resume=False starts afresh"
             )
         else:
-            journal.shards = list(self._recover(checkpointed_snapshot(self.folder, unfinished), rebuild_index))
+            journal.shards = list(recover_checkpoints(self.folder, unfinished, rebuild_index))
         self._start(journal)
 
     def add_fragment(self, sealed: SealedFile) -> None:
@@ -181,10 +169,11 @@ class Transaction(ABC):
     def replace_index(self, entry: ShardEntry, index: IndexFile, old_is_intact: bool) -> ShardEntry:
         """Give one of the base's record files another index, and return its entry, for the caller's manifest.
 
-        An intact index may have readers, so it stays until the commit. A damaged one is overwritten at once.
+        An intact index may have readers, so it stays until the commit. A damaged one is overwritten at once,
+        unless there is a history: another version may list that file with the content that it has.
         """
         name = entry.index_path
-        if old_is_intact or "/" in name:
+        if old_is_intact or "/" in name or self.history is not None:
             name = self._choose_name(PurePosixPath(entry.path).stem, INDEX, index.sha256)
         entry = entry._replace(index_path=name, index_sha256=index.sha256, index_bytes=index.size)
         if self.history is None:
@@ -214,21 +203,24 @@ class Transaction(ABC):
         committed = Snapshot(self.folder, dataclasses.replace(manifest, digest=hashlib.sha256(data).hexdigest()))
         obsolete = obsolete_entries(base.shards, [committed], None) if base and self.history is None else []
         self._replace_manifest(data, committed, obsolete)
-        is_new_rows = self._journal.kind in (*MODES, "merge")
         with _adding_to_failure(
             "the new rows are published already, so do not write them again"
-            if is_new_rows
+            if self._adds_rows
             else f"the change is published already, as version {manifest.generation}"
         ):
             self._clean_up(committed, files_of(obsolete))
         return committed.manifest
 
-    def commit_history(self, history: History, given_up: list[str]) -> None:
-        """Store other tags or kept versions, and then delete the files `given_up` that no kept version lists."""
+    def commit_history(self, history: History | None, given_up: list[str]) -> None:
+        """Store other tags or kept versions, and then delete the files `given_up` that no kept version lists.
+
+        For a dataset that has no history and gets none, this only deletes what an earlier job has left.
+        """
         assert self.base is not None
         self._record_files(given_up)
         self.history = history
-        self._store_history()
+        if history is not None:
+            self._store_history()
         with _adding_to_failure("the versions and tags are changed already, and the next job deletes what is left"):
             self._clean_up(self.base, given_up)
 
@@ -240,6 +232,11 @@ class Transaction(ABC):
     def _unfinished_was_published(self) -> bool:
         """Whether the earlier job replaced the manifest, and only failed to clean up after that."""
         return self.unfinished is not None and self.base is not None and self.unfinished.published == self._base_digest
+
+    @property
+    def _adds_rows(self) -> bool:
+        """Whether running the job a second time would give the dataset its rows twice."""
+        return self._journal.kind in (*MODES, "merge")
 
     @property
     def _inherited_entries(self) -> tuple[ShardEntry, ...]:
@@ -281,31 +278,13 @@ class Transaction(ABC):
         own = self._own_snapshot()
         return [self.base, own] if self.base else [own]
 
-    def _recover(self, checkpoints: Snapshot, rebuild_index: Callable[[Fragment], IndexFile]) -> Iterator[ShardEntry]:
-        """Check an earlier job's checkpoints, mend their indexes, and yield their entries."""
-        for fragment in checkpoints.fragments():
-            entry = fragment.entry
-            try:
-                file, _, _ = fragment.open_shard()
-                file.close()
-                if fragment.index_problem():
-                    index = rebuild_index(fragment)
-                    self.folder.rename(index.name, entry.index_path)
-                    entry = entry._replace(index_sha256=index.sha256, index_bytes=index.size)
-            except CorruptError as error:
-                raise CorruptError(
-                    f"cannot resume: {error}; `recordfmt repair` can save the rest, and resume=False starts afresh",
-                    shard=error.shard,
-                ) from None
-            yield entry
-
     def _start(self, journal: Journal) -> None:
         """Store the job's journal, which names as obsolete whatever it does not take over from an earlier job."""
         self._journal, unfinished = journal, self.unfinished
-        # Under a manifest that the earlier job never saw, its files may be all that is left of a dataset.
-        if unfinished is not None and (unfinished.base == self._base_digest or self._unfinished_was_published):
-            live = self._live_snapshots()
+        live = self._live_snapshots()
+        if unfinished is not None and is_of_this_dataset(unfinished, self.base, self.history):
             journal.obsolete = obsolete_entries(unfinished.shards + unfinished.obsolete, live, self.history)
+        if unfinished is not None and self.base is not None:
             journal.files = deletable_files(unfinished.files, live, self.history)
         self._discarded_files = files_of(journal.obsolete) + journal.files
         journal.has_history = self.history is not None

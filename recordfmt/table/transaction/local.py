@@ -9,7 +9,7 @@ from recordfmt.format.history import HISTORY_FILE, VERSIONS, version_file
 from recordfmt.format.journal import JOURNAL, done_line, files_line, shard_line
 from recordfmt.format.manifest import MANIFEST
 from recordfmt.storage import Folder, OutputFile
-from recordfmt.table.files import MODES, read_manifest_bytes
+from recordfmt.table.files import read_manifest_bytes
 from recordfmt.table.retention import deletable_files
 from recordfmt.table.snapshot import Snapshot
 from recordfmt.table.transaction.base import Transaction
@@ -121,7 +121,7 @@ class LocalTransaction(Transaction):
         if self.history is None:
             self.folder.remove(JOURNAL)
             self.folder.sync()
-        elif self._journal.kind in MODES:  # or after a power failure, another job's `resume=True` would skip rows
+        elif self._adds_rows:  # or after a power failure, another job's `resume=True` would skip rows
             self._append_to_journal(done_line())
         else:
             assert self._journal_file is not None

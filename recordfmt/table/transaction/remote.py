@@ -36,7 +36,9 @@ class RemoteTransaction(Transaction):
     def __init__(self, folder: RemoteFolder) -> None:
         self._uploads = SerialExecutor()
         self._stored_journal = b""  # an object cannot be appended to, so all of it is written each time
+        self._is_taken_over = False
         super().__init__(StagedFolder(folder))
+        self._had_history = self.history is not None
         self._reusable_names = {(_shard_number(name), digest): name for name, digest in self._kept_files.items()}
 
     def refuse_to_discard(self) -> None:
@@ -49,7 +51,7 @@ class RemoteTransaction(Transaction):
                 "resume=True to go on from them, or resume=False to discard them"
             )
 
-    def commit_history(self, history: History, given_up: list[str]) -> None:
+    def commit_history(self, history: History | None, given_up: list[str]) -> None:
         if self._journal.is_contested:  # such as a restore, which would list files that this job deletes
             raise LockedError(
                 f"another job was about to publish a version of {self.folder}, and still may; try again once it has, "
@@ -63,16 +65,23 @@ class RemoteTransaction(Transaction):
     def close(self) -> None:
         try:
             self._uploads.stop()
-            if self._stored_journal and self._journal.is_empty:
-                with contextlib.suppress(StorageError):
+            with contextlib.suppress(StorageError):
+                if self._is_taken_over:
+                    self._withdraw_files()
+                elif self._stored_journal and self._journal.is_empty:
                     self._end_journal()
         finally:
             self._stored_journal = b""
             self.folder.release()
 
+    def _withdraw_files(self) -> None:
+        """Delete the files of an edit that was taken over. The other job may have tried to before they arrived."""
+        names, self._added_files = self._added_files, []
+        gather(self.folder.remove, [name for name in names if name not in self._kept_files])
+
     def _create_journal(self) -> None:
         earlier = self.unfinished
-        if earlier is not None and earlier.base == self._base_digest and self.history is not None:
+        if earlier is not None and earlier.base == self._base_digest:
             self._journal.is_contested = earlier.is_contested or earlier.published is not None
         try:
             # The random line makes the journal differ from any earlier one, whose writer then fails at its next write.
@@ -94,8 +103,13 @@ class RemoteTransaction(Transaction):
         except (Conflict, NotFoundError) as error:
             if isinstance(error, NotFoundError) and not self._stored_journal and self.unfinished is None:
                 raise  # the bucket is missing
+            self._is_taken_over = True
             raise self._overtaken_error() from None
         self._stored_journal += lines
+
+    def _touch_journal(self) -> None:
+        """Write the journal again, which raises LockedError if another job has taken over."""
+        self._append_to_journal(writer_line(os.urandom(16).hex()))
 
     def _end_journal(self) -> None:
         """Delete the journal or mark it as done, unless another job has replaced it with its own."""
@@ -132,13 +146,18 @@ class RemoteTransaction(Transaction):
 
     def _replace_manifest(self, data: bytes, committed: Snapshot, obsolete: list[ShardEntry]) -> None:
         self.wait_for_checkpoints()
-        self._check_own_files(lambda names: gather(self.folder.has, names))
+        try:
+            self._check_own_files(lambda names: gather(self.folder.has, names))
+        except NotFoundError:
+            self._touch_journal()  # as a rule a job that took over has deleted them, and this says so
+            raise
         if self.history is not None:
             self._store_history()
             assert self.base is not None
             assert self._base_bytes is not None
             self.folder.write(version_file(self.base.manifest.generation), self._base_bytes)
         self._journal_commit(committed, obsolete)
+        self._added_files = []  # they may be published from here on, so only a later job can tell if they may go
         try:
             self.folder.swap(MANIFEST, data)
         except (Conflict, NotFoundError):
@@ -151,11 +170,17 @@ class RemoteTransaction(Transaction):
 
     def _raise_unless_published(self, committed: Snapshot) -> None:
         """Raise LockedError for a manifest that met another, unless that was built on it after an answer was lost."""
-        if self.history is not None:
-            kept = read_manifest(self.folder, version_file(committed.manifest.generation))
-            if kept is not None and kept.digest == committed.manifest.digest:
-                return
+        version = committed.manifest.generation
         current, own = read_manifest(self.folder), self._own_snapshot().files()
+        if self.history is not None and current is not None and current.generation > version:
+            kept = read_manifest(self.folder, version_file(version))
+            if kept is None:
+                raise LockedError(
+                    f"other jobs have changed {self.folder} and expired version {version}, which may have been this "
+                    "job's; see whether the dataset has the change before you make it again"
+                ) from None
+            if kept.digest == committed.manifest.digest:
+                return
         if current and own and own.items() <= current.files().items():
             raise LockedError(
                 f"another writer has changed {self.folder}, which now has this job's rows; do not write them again"
@@ -167,17 +192,20 @@ class RemoteTransaction(Transaction):
             self.folder.swap(HISTORY_FILE, data)
         except (Conflict, NotFoundError):
             raise self._overtaken_error() from None
+        except StorageError as error:
+            raise type(error)(f"{error}; the write may have arrived all the same, so run the job again") from None
 
     def _clean_up(self, latest: Snapshot, candidates: list[str]) -> None:
         names = deletable_files(candidates + self._discarded_files, [latest], self.history)
-        if names and self._journal.published is None:
-            # No manifest was replaced, so a job that has taken over may still believe that these files are kept.
+        if self._journal.published is None and (names or not self._had_history):
+            # No manifest was replaced, so a job that has taken over may still believe that these files are kept, or
+            # that there is no history to keep. Once the journal has changed again, no such job can start.
             try:
-                self._append_to_journal(writer_line(os.urandom(16).hex()))
+                self._touch_journal()
             except LockedError:
                 raise LockedError(
-                    f"the versions and tags of {self.folder} are changed, but another job took over before any file "
-                    "was deleted; run this one again once that has ended"
+                    f"another job took over {self.folder} when this one was half done, and no file was deleted; run "
+                    "this one again once that has ended"
                 ) from None
         manifests = {name for name in names if name.startswith(f"{VERSIONS}/")}
         gather(self.folder.remove, manifests)  # first, so that none is ever left without its files
