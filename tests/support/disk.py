@@ -2,8 +2,8 @@
 
 import contextlib
 import errno
-import itertools
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,6 +11,8 @@ import pytest
 from recordfmt.storage import files, folder, lock
 
 CALLS = ("open", "write", "pread", "fsync", "replace", "link", "unlink", "makedirs", "listdir", "lstat", "fstat")
+TEMPORARY = f".recordfmt-{0:016}.tmp"  # temporary files are never read after a crash, so an empty one stands for all
+FOLDER = object()
 
 
 class Node:
@@ -19,14 +21,18 @@ class Node:
 
 
 class Disk:
-    """Watches one folder. Real files are still written; the model says which of their bytes and names are durable."""
+    """Watches a folder and those within it. Real files are written; the model says which bytes and names are durable.
+
+    An *image* is what the folder may hold after a crash: the content of each file, by its path within the folder.
+    """
 
     def __init__(self, path, before_call=None, after_call=None):
         self.watched, self.calls = path, 0
         self._before, self._after = before_call, after_call
-        self._live = {file.name: Node(file.read_bytes()) for file in path.glob("*")}
-        self._durable, self._unsynced = dict(self._live), []
-        self._folder_is_durable, self._descriptors = path.exists(), {}
+        self._live = {self._name(one): FOLDER if one.is_dir() else Node(one.read_bytes()) for one in path.rglob("*")}
+        self._live |= {".": FOLDER} if path.exists() else {}
+        self._live.pop(None, None)
+        self._durable, self._unsynced, self._descriptors = dict(self._live), [], {}
 
     @contextlib.contextmanager
     def installed(self):
@@ -53,52 +59,93 @@ class Disk:
         return call
 
     def _name(self, path):
-        return Path(path).name if Path(path).parent == self.watched and Path(path).name != ".lock" else None
+        path, top = os.fspath(path), os.fspath(self.watched)
+        if path == top:
+            return "."
+        return path[len(top) + 1 :] if path.startswith(f"{top}/") and not path.endswith("/.lock") else None
 
-    def _change(self, **names):
-        self._unsynced.append(names)
-        self._live = _applied(self._live, [names])
+    def _change(self, names):
+        """Each folder's part of a change becomes durable by itself, when that folder is synced."""
+        for holder in dict.fromkeys(map(_holder, names)):
+            self._unsynced.append((holder, {name: node for name, node in names.items() if _holder(name) == holder}))
+        self._live = _applied(self._live, names)
 
     def _note(self, call, arguments, result):
         first = arguments[0]
         if call == "open":
             if (name := self._name(first)) and name not in self._live:
-                self._change(**{name: Node()})
-            self._descriptors[result] = self._live[name] if name else Path(first)
+                self._change({name: Node()})
+            node = self._live.get(name)
+            self._descriptors[result] = node if isinstance(node, Node) else Path(first)
         elif call == "write" and isinstance(node := self._descriptors[first], Node):
             node.data += bytes(arguments[1][:result])
         elif call == "fsync":
-            target = self._descriptors[first]
-            if isinstance(target, Node):
-                target.synced = target.data
-            elif target == self.watched:
-                self._durable, self._unsynced = dict(self._live), []
-            elif target == self.watched.parent:
-                self._folder_is_durable = True
-        elif call == "replace":
-            self._change(**{self._name(arguments[1]): self._live[self._name(first)], self._name(first): None})
+            self._sync(self._descriptors[first])
+        elif call == "replace" and self._name(first):
+            self._change({self._name(arguments[1]): self._live[self._name(first)], self._name(first): None})
         elif call == "link":
-            self._change(**{self._name(arguments[1]): Node(Path(first).read_bytes())})
-        elif call == "unlink" and self._name(first):
-            self._change(**{self._name(first): None})
+            self._change({self._name(arguments[1]): Node(Path(first).read_bytes())})
+        elif call in ("unlink", "makedirs") and self._name(first):
+            self._change({self._name(first): FOLDER if call == "makedirs" else None})
+
+    def _sync(self, target):
+        if isinstance(target, Node):
+            target.synced = target.data
+            return
+        synced = ".." if target == self.watched.parent else self._name(target)
+        for holder, names in self._unsynced:
+            if holder == synced:
+                self._durable = _applied(self._durable, names)
+        self._unsynced = [change for change in self._unsynced if change[0] != synced]
 
     def after_death(self):
-        return {name: node.data for name, node in self._live.items()}
+        return _image(self._live, lambda node: node.data)
 
     def after_power_loss(self):
-        """Any of the unsynced changes to the folder may have reached the disk, and none or part of unsynced data."""
-        if not self._folder_is_durable:
-            yield {}
-        for kept in itertools.product([False, True], repeat=len(self._unsynced)):
-            names = _applied(self._durable, itertools.compress(self._unsynced, kept))
-            yield {name: node.synced for name, node in names.items()}
-            yield {name: node.data[: (len(node.synced) + len(node.data)) // 2] for name, node in names.items()}
+        """Any of the unsynced changes to folders may have reached the disk, and none or part of unsynced data."""
+        outcomes = [self._durable]
+        for _, names in self._unsynced:
+            lasting = {name: node for name, node in names.items() if node is not None or not name.endswith(".tmp")}
+            if all(name.endswith(".tmp") for name in names):  # only the worst case counts: the file is there
+                outcomes = [_applied(outcome, lasting) for outcome in outcomes]
+            else:
+                outcomes += [_applied(outcome, lasting) for outcome in outcomes]
+        for names in outcomes:
+            yield _image(names, lambda node: node.synced)
+            yield _image(names, lambda node: node.data[: (len(node.synced) + len(node.data)) // 2])
+
+    def crash_images(self):
+        return {frozenset(image.items()) for image in (self.after_death(), *self.after_power_loss())}
 
 
-def _applied(names, changes):
-    for change in changes:
-        names = {name: node for name, node in (names | change).items() if node is not None}
-    return names
+def _holder(name):
+    return ".." if name == "." else name.rpartition("/")[0] or "."
+
+
+def _applied(names, change):
+    return {name: node for name, node in (names | change).items() if node is not None}
+
+
+def _image(names, content):
+    def is_reachable(name):
+        return name == ".." or (name in names and is_reachable(_holder(name)))
+
+    found = {name: node for name, node in names.items() if node is not FOLDER and is_reachable(name)}
+    return dict((TEMPORARY, b"") if name.endswith(".tmp") else (name, content(node)) for name, node in found.items())
+
+
+def image_of(path):
+    """The content of every file in a folder and below it, by its path within the folder."""
+    return {str(file.relative_to(path)): file.read_bytes() for file in sorted(path.rglob("*")) if file.is_file()}
+
+
+def lay_out(path, image):
+    """Make a folder hold just these files. With none, it does not exist."""
+    shutil.rmtree(path, ignore_errors=True)
+    for name in {_holder(name) for name in image}:
+        (path / name).mkdir(parents=True, exist_ok=True)
+    for name, data in image.items():
+        (path / name).write_bytes(data)
 
 
 def failing(number):

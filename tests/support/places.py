@@ -39,6 +39,14 @@ class _Place:
     def size(self, folder="data"):
         return sum(len(self.read(name)) for name in self.named(".rec", folder))
 
+    def image(self, folder="data"):
+        return {name: self.read(f"{folder}/{name}") for name in self.names(folder)}
+
+    def lay_out(self, image, folder="data"):
+        for name, data in image.items():
+            self.write(f"{folder}/{name}", data)
+        return self / folder
+
     def flip(self, name, where):
         data = bytearray(self.read(name))
         data[where if isinstance(where, int) else data.index(where)] ^= 1
@@ -53,12 +61,14 @@ class Disk(_Place):
         return str(self._folder / name)
 
     def names(self, folder="data"):
-        return sorted(file.name for file in (self._folder / folder).iterdir())
+        top = self._folder / folder
+        return sorted(str(file.relative_to(top)) for file in top.rglob("*") if file.is_file())
 
     def read(self, name):
         return (self._folder / name).read_bytes()
 
     def write(self, name, data):
+        (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self._folder / name).write_bytes(data)
 
     def delete(self, name):

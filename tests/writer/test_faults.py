@@ -5,12 +5,11 @@ import dataclasses
 import itertools
 import os
 import re
-import shutil
 
 import pytest
 import support
 from support import SCHEMA, ids, record
-from support.disk import Disk, failing
+from support.disk import Disk, failing, image_of, lay_out
 
 import recordfmt as rf
 from recordfmt.maintenance.reindex import reindex
@@ -103,26 +102,12 @@ def no_waiting_for_the_disk(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
-def lay_out(path, image):
-    shutil.rmtree(path, ignore_errors=True)
-    for name, data in (image or {}).items():
-        path.mkdir(exist_ok=True)
-        (path / name).write_bytes(data)
-
-
-def crash_images(disk):
-    """Temporary files differ only in their names, and are never read: one stands for all."""
-    litter = (f".recordfmt-{0:016}.tmp", b"")
-    for image in (disk.after_death(), *disk.after_power_loss()):
-        yield frozenset(litter if name.endswith(".tmp") else (name, data) for name, data in image.items())
-
-
 def sweep_crashes(scenario, path):
     scenario.prepare(path)
     promises = {}
 
     def look(disk, *call, finished=False):
-        promises.update(dict.fromkeys(crash_images(disk), (scenario.safe_rows, finished)))
+        promises.update(dict.fromkeys(disk.crash_images(), (scenario.safe_rows, finished)))
 
     with Disk(path, before_call=look).installed() as disk:
         scenario.run(path)
@@ -154,7 +139,7 @@ def test_the_sweep_notices_a_missing_sync(path, monkeypatch, module):
 @pytest.mark.parametrize("fault", [rf.StorageError, KeyboardInterrupt])
 def test_an_error_or_an_interrupt_at_each_call(scenario, path, fault):
     scenario.prepare(path)
-    start = support.files(path) if path.exists() else None
+    start = image_of(path)
     for number in itertools.count(1):
 
         def interrupt(disk, name, number=number):
