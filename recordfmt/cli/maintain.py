@@ -9,12 +9,16 @@ from rich.console import Console
 
 import recordfmt as rf
 from recordfmt.cli.inspect import UNFINISHED
-from recordfmt.cli.options import json_option, location_of, split_names
+from recordfmt.cli.options import json_option, location_of, split_names, version_option
 from recordfmt.cli.text import print_json
 from recordfmt.display import counted, printable, size_text
+from recordfmt.format.entries import INDEX
+from recordfmt.format.manifest import MANIFEST
+from recordfmt.maintenance.problems import describe_versions
 from recordfmt.maintenance.progress import Progress
 from recordfmt.maintenance.reindex import reindex as rebuild_indexes
 from recordfmt.maintenance.repair import repair as repair_dataset
+from recordfmt.maintenance.verify import Report
 from recordfmt.table.transaction import MODES
 
 _ROWS_LOST = 3  # the exit status of a repair that could not save everything
@@ -32,38 +36,56 @@ def progress_bar(title: str) -> Iterator[Progress]:
 
 @click.command()
 @click.argument("path")
+@version_option
 @json_option
-def verify(path: str, as_json: bool) -> None:
-    """Check every byte of the shards, indexes and manifest.
+def verify(path: str, version: int | str | None, as_json: bool) -> None:
+    """Check every byte of a dataset, in all kept versions or in one.
 
-    The exit status is 1 if anything is wrong.
+    The exit status is 1 if anything is wrong, or needs a newer release to be checked.
 
     Example: recordfmt verify train
     """
     with progress_bar("Verifying") as progress:
-        report = rf.verify(location_of(path), progress=progress)
+        report = rf.verify(location_of(path), version=version, progress=progress)
     if as_json:
         print_json({"ok": report.ok, **vars(report), "problems": [one._asdict() for one in report.problems]}, indent=2)
     else:
-        for problem in report.problems:
-            click.echo(printable(str(problem)))
-        verdict = "OK" if report.ok else counted(len(report.problems), "problem")
-        checked = f"{counted(report.shards, 'shard')} ({size_text(report.bytes)})"
-        click.echo(f"{verdict}: {counted(report.rows, 'intact row')} in {checked}")
-        if report.unfinished_job:
-            click.echo(UNFINISHED)
-        if not all(problem.file.endswith(".db") for problem in report.problems):
-            click.echo("`recordfmt repair SOURCE DEST` saves the intact rows into a new dataset.")
+        for line in [*map(str, report.problems), *_conclusions(report)]:
+            click.echo(printable(line))
     if not report.ok:
         raise SystemExit(1)
+
+
+def _conclusions(report: Report) -> Iterator[str]:
+    """Yield the lines that sum a report up and say what to do."""
+    damage = [problem for problem in report.problems if problem.file not in report.unsupported]
+    verdict = counted(len(damage), "problem") if damage else "Not all checked" if report.unsupported else "OK"
+    earlier = f", and {counted(len(report.versions) - 1, 'earlier version')}" if len(report.versions) > 1 else ""
+    checked = f"{counted(report.shards, 'shard')}{earlier} ({size_text(report.bytes)})"
+    yield f"{verdict}: {counted(report.rows, 'intact row')} in {checked}"
+    if earlier and report.damaged_versions:
+        yield f"The damaged files belong to {describe_versions(report.damaged_versions)}."
+    if report.unfinished_job:
+        yield UNFINISHED
+    is_only_history = bool(report.versions) and report.versions[-1] not in report.damaged_versions
+    is_only_history &= not any(problem.file.endswith(MANIFEST) for problem in damage)
+    if report.unsupported:
+        yield f"A newer release is needed to check {counted(len(report.unsupported), 'file')}; upgrade recordfmt."
+    elif all(problem.file.endswith(INDEX) for problem in damage):
+        return
+    elif not is_only_history:
+        yield "`recordfmt repair SOURCE DEST` saves the intact rows into a new dataset."
+    elif report.damaged_versions:
+        yield f"Version {report.versions[-1]} is intact. `recordfmt expire` gives earlier versions up."
 
 
 @click.command()
 @click.argument("source")
 @click.argument("dest")
+@version_option
 @json_option
-def repair(source: str, dest: str, as_json: bool) -> None:
-    """Save every intact record of SOURCE into a new dataset.
+def repair(source: str, dest: str, version: int | str | None, as_json: bool) -> None:
+    """Save every intact row of SOURCE into a new dataset.
 
     SOURCE is a dataset, a folder of shards with no manifest, or one shard; it is not changed. The exit status is 3 if
     DEST was written but rows were, or may have been, lost.
@@ -71,7 +93,7 @@ def repair(source: str, dest: str, as_json: bool) -> None:
     Example: recordfmt repair train train-repaired
     """
     with progress_bar("Repairing") as progress:
-        outcome = repair_dataset(location_of(source), location_of(dest), progress)
+        outcome = repair_dataset(location_of(source), location_of(dest), progress, version)
     if as_json:
         lists = {"lost": [one._asdict() for one in outcome.lost], "notes": [one._asdict() for one in outcome.notes]}
         print_json(vars(outcome) | lists, indent=2)
@@ -117,7 +139,7 @@ def reindex(path: str, names: tuple[str, ...]) -> None:
 @click.argument("dest")
 @click.option("--mode", type=click.Choice(MODES), default="create", show_default=True, help="What to do with DEST.")
 def merge(parts: tuple[str, ...], dest: str, mode: str) -> None:
-    """Join PARTS into DEST, in the order given, with no record rewritten.
+    """Join PARTS into DEST, in the order given. Only edited shards are rewritten.
 
     Example: recordfmt merge part-0 part-1 train
     """

@@ -71,7 +71,7 @@ class ShardExaminer:
             rows: The number of rows that the shard had, if that is known.
         """
         checker, next_row = _RecordChecker(header), 0
-        for first_row, offsets in self._find_runs(header, rows, checker):
+        for first_row, offsets in self.find_runs(header, rows):
             if first_row > next_row:
                 yield DamagedRows(next_row, first_row - next_row, None, _NO_HEAD)
             yield from checker.classify(*read_run(self._file, offsets), first_row, int(offsets[-1]))
@@ -151,11 +151,17 @@ class ShardExaminer:
             crc = kernel.crc32c(chunk, crc)
         return crc == self._trailer.table_crc
 
-    def _find_runs(self, header: Header, rows: int | None, checker: "_RecordChecker") -> Iterator[tuple[int, Integers]]:
+    @property
+    def usable_trailer(self) -> Trailer | None:
+        """The trailer, if it leads to an intact offset table."""
+        return self._trailer if self._table_is_intact else None
+
+    def find_runs(self, header: Header, rows: int | None) -> Iterator[tuple[int, Integers]]:
         """Yield the first row and the offsets of each run of records: from the offset table, or else by scanning."""
-        if self._trailer is not None and self._table_is_intact:
-            yield from runs(self._file, self._trailer)
+        if self.usable_trailer is not None:
+            yield from runs(self._file, self.usable_trailer)
             return
+        checker = _RecordChecker(header)
 
         def is_intact(row: int, offsets: Integers) -> bool:
             return checker.are_intact(*read_run(self._file, offsets), row)

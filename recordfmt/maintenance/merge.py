@@ -1,22 +1,29 @@
-"""`rf.merge`, which joins datasets without rewriting a record."""
+"""`rf.merge`, which joins datasets and rewrites only what edits have changed."""
 
+import itertools
 import os
 import warnings
 from collections.abc import Iterable, Mapping
 
-from recordfmt.arguments import choice
+from recordfmt.arguments import choice, parse_size
+from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.index import choose_index
 from recordfmt.format.manifest import Manifest
+from recordfmt.maintenance.compact import copy_fragments, edited_fragments, fragment_bytes
+from recordfmt.maintenance.inventory import WITHOUT_EDITS, has_marker
 from recordfmt.maintenance.progress import Progress, ProgressCounter
 from recordfmt.schema.classes import all_classes, class_difference
 from recordfmt.storage import Location, StorageOptions, folder_at
+from recordfmt.table.catalog import Catalog
 from recordfmt.table.files import IndexFile, SealedFile, has_unpublished_rows
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.snapshot import Fragment, Snapshot, check_same_schema
 from recordfmt.table.transaction import MODES, Transaction, open_transaction
 from recordfmt.writer.fragment_writer import write_index
 from recordfmt.writer.options import check_metadata
+
+SHARD_SIZE = parse_size("shard_size", "256MB")  # of the shards that a merge or a repair has to write anew
 
 
 def merge(
@@ -30,8 +37,11 @@ def merge(
 ) -> int:
     """Join datasets of one schema into one, and return the number of rows that they add.
 
-    No record is rewritten. Shards are hard-linked where the file system allows, and otherwise copied, within one
-    bucket by the store itself. The parts stay as they are, and may be deleted afterwards.
+    Shards are hard-linked where the file system allows, and otherwise copied, within one bucket by the store itself.
+    The parts stay as they are, and may be deleted afterwards.
+
+    Each part gives the rows of its latest version, which get new row ids. Shards that edits have changed are written
+    anew, so nothing that was deleted or replaced in a part reaches the result.
 
     Args:
         parts: The folders or URLs of the datasets, or the paths of lone shards, in the order that their rows get.
@@ -60,6 +70,9 @@ def merge(
             )
         if not snapshot.is_lone and has_unpublished_rows(snapshot.folder):
             warnings.warn(f"{snapshot} has an unfinished job, whose rows are not merged", RuntimeWarning, stacklevel=2)
+        if snapshot.is_lone and has_marker(snapshot.folder):
+            message = f"{snapshot} is merged without the history of its folder: {WITHOUT_EDITS}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
 
     with open_transaction(folder) as transaction:
         transaction.refuse_to_discard()
@@ -68,13 +81,17 @@ def merge(
         if base is not None:
             check_same_schema([base, snapshots[0]])
         transaction.begin("merge", _merged_settings(base, snapshots, overrides), keeps_base=base is not None)
-        counter = ProgressCounter(progress, sum(snapshot.shard_bytes for snapshot in snapshots))
+        shards = [entry for snapshot in snapshots for entry in snapshot.manifest.shards]
+        counter = ProgressCounter(progress, sum(map(fragment_bytes, shards)))
         for snapshot in snapshots:
-            for fragment in snapshot.fragments():
-                _adopt_fragment(transaction, fragment)
-                counter.finish_file(fragment.entry.bytes)
+            _add_part(transaction, snapshot, counter)
         transaction.commit()
     return transaction.rows
+
+
+def has_had_removals(snapshot: Snapshot) -> bool:
+    """Return whether a row or a value was ever taken out of a dataset. Its dictionaries may still hold pieces of it."""
+    return snapshot.manifest.stamp is not None and snapshot.manifest.stamp.last_removal > 0
 
 
 def _merged_settings(base: Snapshot | None, added: list[Snapshot], overrides: dict[str, object]) -> Manifest:
@@ -101,6 +118,28 @@ def _merged_metadata(snapshots: list[Snapshot], overrides: dict[str, object]) ->
     if keys := sorted(disputed - set(classes)):
         warnings.warn(f"the parts' metadata differ in {keys}; the first value is kept", RuntimeWarning, stacklevel=4)
     return merged | classes | overrides
+
+
+def _add_part(transaction: Transaction, part: Snapshot, counter: ProgressCounter) -> None:
+    """Add a part's rows to a transaction: by adopting its fragments where possible, and else by writing them anew."""
+    fragments, rewritten = part.fragments(), edited_fragments(part) if part.requires else set()
+    if has_had_removals(part):
+        rewritten |= {number for number, fragment in enumerate(fragments) if _has_dictionary(fragment)}
+    opened = OpenCatalog(Catalog([part]), mmap=False)
+    for is_rewritten, numbers in itertools.groupby(range(len(fragments)), rewritten.__contains__):
+        run = [fragments[number] for number in numbers]
+        if is_rewritten:
+            copy_fragments(opened, run, transaction, transaction.add_fragment, SHARD_SIZE, counter)
+            continue
+        for fragment in run:
+            _adopt_fragment(transaction, fragment)
+            counter.finish_file(fragment.entry.bytes)
+
+
+def _has_dictionary(fragment: Fragment) -> bool:
+    file, header, _ = fragment.open_shard()
+    file.close()
+    return bool(header.dictionaries)
 
 
 def _adopt_fragment(transaction: Transaction, fragment: Fragment) -> None:

@@ -1,19 +1,29 @@
-"""Building indexes again, from shards that stay as they are."""
+"""Building indexes again, from record files that stay as they are."""
 
+import contextlib
 import dataclasses
+import itertools
 from collections.abc import Iterable
 
-from recordfmt.errors import ArgumentError, NotFoundError
+from recordfmt.errors import ArgumentError, CorruptError, NotFoundError, UnsupportedError
+from recordfmt.format.entries import FileLayout, ShardEntry
 from recordfmt.format.index import choose_index
+from recordfmt.format.manifest import Manifest
+from recordfmt.maintenance.inventory import Inventory
 from recordfmt.maintenance.progress import Progress, ProgressCounter
 from recordfmt.storage import Location
 from recordfmt.table.opening import open_snapshot
-from recordfmt.table.transaction import open_transaction
+from recordfmt.table.record_file import RecordFile
+from recordfmt.table.snapshot import Snapshot
+from recordfmt.table.transaction import Transaction, open_transaction
 from recordfmt.writer.fragment_writer import write_index
 
 
 def reindex(path: Location, index: Iterable[str] | None = None, progress: Progress | None = None) -> dict[str, str]:
     """Rebuild each index of a dataset that is missing or wrong, or all of them if other fields are to be indexed.
+
+    Earlier versions keep the indexes that they have. A damaged one is mended for them too if it comes out with the same
+    bytes, as it does with the same release of SQLite.
 
     Args:
         path: The dataset's folder or URL.
@@ -31,24 +41,91 @@ def reindex(path: Location, index: Iterable[str] | None = None, progress: Progre
         if base is None:
             raise NotFoundError(f"{opened} was deleted meanwhile")
         fields = base.manifest.index if index is None else choose_index(base.manifest.schema, index)
-        fields_changed = fields != base.manifest.index
-        fragments = base.fragments()
-        problems = [fragment.index_problem() for fragment in fragments]
+        target = dataclasses.replace(base.manifest, index=fields)
+        return _Reindexer(transaction, base, target).run(progress)
+
+
+class _Reindexer:
+    """Gives each record file of the `base` version an intact index of the fields that the `target` manifest indexes."""
+
+    def __init__(self, transaction: Transaction, base: Snapshot, target: Manifest) -> None:
+        self._transaction, self._base, self._target = transaction, base, target
+        self._reasons: dict[str, str] = {}
+
+    def run(self, progress: Progress | None) -> dict[str, str]:
+        """Publish a version with the new indexes if any is needed, and return the reason for each."""
+        transaction, target, files = self._transaction, self._target, self._base.record_files()
+        problems = [file.index_problem() for file in files]
+        earlier = self._damaged_in_earlier_versions()
         was_interrupted = transaction.unfinished is not None and transaction.unfinished.kind == "reindex"
-        if not (fields_changed or any(problems) or was_interrupted):
+        must_publish = target.index != self._base.manifest.index or was_interrupted
+        if not (must_publish or any(problems) or earlier):
             return {}
 
         transaction.refuse_to_discard()
-        transaction.begin("reindex", dataclasses.replace(base.manifest, index=fields), keeps_base=False)
-        entries, reasons = [], {}
-        counter = ProgressCounter(progress, base.shard_bytes)
-        for fragment, problem in zip(fragments, problems, strict=True):
-            entry = fragment.entry
-            if problem or fields_changed:
-                reasons[entry.index_path] = problem or "the indexed fields changed"
-                rebuilt = write_index(transaction, fragment, fields)
-                entry = transaction.replace_index(entry, rebuilt, old_is_intact=not problem)
-            entries.append(entry)
-            counter.finish_file(entry.bytes)
-        transaction.commit(dataclasses.replace(base.manifest, index=fields, shards=tuple(entries)))
-    return reasons
+        transaction.begin("reindex", target, keeps_base=False)
+        counter, entries = ProgressCounter(progress, self._base.shard_bytes), []
+        for file, problem in zip(files, problems, strict=True):
+            entries.append(self._reindexed(file, problem))
+            counter.finish_file(file.entry.bytes)
+        for file, problem in earlier:
+            with contextlib.suppress(CorruptError, UnsupportedError):  # an old version must not hold the latest up
+                self._mend(file, problem)
+        if must_publish or self._reasons:
+            transaction.commit(_with_entries(target, entries))
+        return self._reasons
+
+    def _damaged_in_earlier_versions(self) -> list[tuple[RecordFile, str]]:
+        """Return each file whose index is damaged and only an earlier version's, with the problem."""
+        history, base = self._transaction.history, self._base
+        if history is None:
+            return []
+        inventory = Inventory(base.folder, snapshot=base, versions=history.versions(base.manifest.generation))
+        seen, damaged = set(base.files()), []  # if two versions mean other bytes by one name, the later has it
+        for snapshot in inventory.earlier_snapshots():
+            for file in snapshot.record_files():
+                if file.entry.index_path not in seen:
+                    seen.add(file.entry.index_path)
+                    if problem := file.index_problem():
+                        damaged.append((file, problem))
+        return damaged
+
+    def _reindexed(self, file: RecordFile, problem: str | None) -> ShardEntry:
+        """Return a file's entry in the next version. `problem` is what is wrong with its index, if anything."""
+        entry, layout, has_history = file.entry, self._layout_for(file), self._transaction.history is not None
+        if problem and has_history and self._mend(file, problem):
+            problem = None
+        if problem or layout != file.layout:
+            self._reasons.setdefault(entry.index_path, problem or "the indexed fields changed")
+            rebuilt = write_index(self._transaction, file, layout.indexed)
+            # Under a history the name stands for the old bytes, whether or not they are intact.
+            entry = self._transaction.replace_index(entry, rebuilt, old_is_intact=has_history or not problem)
+        return entry._replace(layout=None if layout == self._target.layout else layout)
+
+    def _layout_for(self, file: RecordFile) -> FileLayout:
+        """Return a file's layout in the next version, which indexes the target's fields under the file's own names."""
+        layout, fields = file.layout, self._target.schema.fields
+        pairs = zip(layout.schema, file.positions(), strict=True)
+        present_names = {own.name: fields[position].name for own, position in pairs if position >= 0}
+        wanted = tuple(own for own, name in present_names.items() if name in self._target.index)
+        is_unchanged = wanted == tuple(own for own in layout.indexed if own in present_names)
+        return layout if is_unchanged else layout._replace(indexed=wanted)
+
+    def _mend(self, file: RecordFile, problem: str) -> bool:
+        """Put back the very index that the manifests list, for all versions. Return False if other bytes come out."""
+        rebuilt = write_index(self._transaction, file, file.layout.indexed)
+        if rebuilt.sha256 != file.entry.index_sha256 or "/" in file.entry.index_path:
+            return False
+        self._transaction.replace_index(file.entry, rebuilt, old_is_intact=False)
+        self._reasons[file.entry.index_path] = problem
+        return True
+
+
+def _with_entries(manifest: Manifest, entries: list[ShardEntry]) -> Manifest:
+    """Return a manifest with other entries, given in the order of `Manifest.entries`."""
+    others = iter(entries[len(manifest.shards) :])
+    shards = tuple(
+        shard._replace(sides=tuple(itertools.islice(others, len(shard.sides))))
+        for shard in entries[: len(manifest.shards)]
+    )
+    return dataclasses.replace(manifest, shards=shards, patches=tuple(others))
