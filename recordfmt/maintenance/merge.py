@@ -13,6 +13,7 @@ from recordfmt.format.manifest import Manifest
 from recordfmt.maintenance.compact import copy_fragments, edited_fragments, fragment_bytes
 from recordfmt.maintenance.inventory import WITHOUT_EDITS, has_marker
 from recordfmt.maintenance.progress import Progress, ProgressCounter
+from recordfmt.maintenance.remains import has_dictionary, last_removal
 from recordfmt.schema.classes import all_classes, class_difference
 from recordfmt.storage import Location, StorageOptions, folder_at
 from recordfmt.table.catalog import Catalog
@@ -89,11 +90,6 @@ def merge(
     return transaction.rows
 
 
-def has_had_removals(snapshot: Snapshot) -> bool:
-    """Return whether a row or a value was ever taken out of a dataset. Its dictionaries may still hold pieces of it."""
-    return snapshot.manifest.stamp is not None and snapshot.manifest.stamp.last_removal > 0
-
-
 def _merged_settings(base: Snapshot | None, added: list[Snapshot], overrides: dict[str, object]) -> Manifest:
     """Return the result's manifest, with no shards yet. `base` is the dataset that is appended to, if any."""
     snapshots = added if base is None else [base, *added]
@@ -123,8 +119,8 @@ def _merged_metadata(snapshots: list[Snapshot], overrides: dict[str, object]) ->
 def _add_part(transaction: Transaction, part: Snapshot, counter: ProgressCounter) -> None:
     """Add a part's rows to a transaction: by adopting its fragments where possible, and else by writing them anew."""
     fragments, rewritten = part.fragments(), edited_fragments(part) if part.requires else set()
-    if has_had_removals(part):
-        rewritten |= {number for number, fragment in enumerate(fragments) if _has_dictionary(fragment)}
+    if last_removal(part.manifest):  # a dictionary may hold pieces of what was removed from any shard
+        rewritten |= {number for number, fragment in enumerate(fragments) if has_dictionary(fragment)}
     opened = OpenCatalog(Catalog([part]), mmap=False)
     for is_rewritten, numbers in itertools.groupby(range(len(fragments)), rewritten.__contains__):
         run = [fragments[number] for number in numbers]
@@ -134,12 +130,6 @@ def _add_part(transaction: Transaction, part: Snapshot, counter: ProgressCounter
         for fragment in run:
             _adopt_fragment(transaction, fragment)
             counter.finish_file(fragment.entry.bytes)
-
-
-def _has_dictionary(fragment: Fragment) -> bool:
-    file, header, _ = fragment.open_shard()
-    file.close()
-    return bool(header.dictionaries)
 
 
 def _adopt_fragment(transaction: Transaction, fragment: Fragment) -> None:

@@ -51,6 +51,7 @@ class _Reindexer:
     def __init__(self, transaction: Transaction, base: Snapshot, target: Manifest) -> None:
         self._transaction, self._base, self._target = transaction, base, target
         self._reasons: dict[str, str] = {}
+        self._disputed: set[str] = set()  # the names of indexes by which two versions mean other bytes
 
     def run(self, progress: Progress | None) -> dict[str, str]:
         """Publish a version with the new indexes if any is needed, and return the reason for each."""
@@ -81,25 +82,25 @@ class _Reindexer:
         if history is None:
             return []
         inventory = Inventory(base.folder, snapshot=base, versions=history.versions(base.manifest.generation))
-        seen, damaged = set(base.files()), []  # if two versions mean other bytes by one name, the later has it
+        digests, damaged = base.files(), []
         for snapshot in inventory.earlier_snapshots():
             for file in snapshot.record_files():
-                if file.entry.index_path not in seen:
-                    seen.add(file.entry.index_path)
-                    if problem := file.index_problem():
-                        damaged.append((file, problem))
+                name, digest = file.entry.index_path, file.entry.index_sha256
+                if name not in digests and (problem := file.index_problem()):
+                    damaged.append((file, problem))
+                if digests.setdefault(name, digest) != digest:
+                    self._disputed.add(name)
         return damaged
 
     def _reindexed(self, file: RecordFile, problem: str | None) -> ShardEntry:
         """Return a file's entry in the next version. `problem` is what is wrong with its index, if anything."""
-        entry, layout, has_history = file.entry, self._layout_for(file), self._transaction.history is not None
-        if problem and has_history and self._mend(file, problem):
+        entry, layout = file.entry, self._layout_for(file)
+        if problem and self._transaction.history is not None and self._mend(file, problem):
             problem = None
         if problem or layout != file.layout:
             self._reasons.setdefault(entry.index_path, problem or "the indexed fields changed")
             rebuilt = write_index(self._transaction, file, layout.indexed)
-            # Under a history the name stands for the old bytes, whether or not they are intact.
-            entry = self._transaction.replace_index(entry, rebuilt, old_is_intact=has_history or not problem)
+            entry = self._transaction.replace_index(entry, rebuilt, old_is_intact=not problem)
         return entry._replace(layout=None if layout == self._target.layout else layout)
 
     def _layout_for(self, file: RecordFile) -> FileLayout:
@@ -112,12 +113,15 @@ class _Reindexer:
         return layout if is_unchanged else layout._replace(indexed=wanted)
 
     def _mend(self, file: RecordFile, problem: str) -> bool:
-        """Put back the very index that the manifests list, for all versions. Return False if other bytes come out."""
-        rebuilt = write_index(self._transaction, file, file.layout.indexed)
-        if rebuilt.sha256 != file.entry.index_sha256 or "/" in file.entry.index_path:
+        """Put back the very index that the manifests list, for all versions. Return whether that was possible."""
+        name = file.entry.index_path
+        if name in self._disputed or "/" in name:
             return False
-        self._transaction.replace_index(file.entry, rebuilt, old_is_intact=False)
-        self._reasons[file.entry.index_path] = problem
+        rebuilt = write_index(self._transaction, file, file.layout.indexed)
+        if rebuilt.sha256 != file.entry.index_sha256:
+            return False
+        self._transaction.folder.rename(rebuilt.name, name)  # every version expects these bytes, so it need not wait
+        self._reasons[name] = problem
         return True
 
 

@@ -69,15 +69,16 @@ class Remains:
                     if all(holders.get(position) == own for position in file.positions()):
                         used[file.entry.path] = file
         unknown = [file for name, file in used.items() if name not in self._clean and name not in self._with_dictionary]
-        for file, has_dictionary in zip(unknown, gather(_has_dictionary, unknown), strict=True):
-            (self._with_dictionary if has_dictionary else self._clean).add(file.entry.path)
+        for file, has_one in zip(unknown, gather(has_dictionary, unknown), strict=True):
+            (self._with_dictionary if has_one else self._clean).add(file.entry.path)
 
 
 def _paths(manifest: Manifest) -> set[str]:
     return {entry.path for entry in manifest.entries()}
 
 
-def _has_dictionary(file: RecordFile) -> bool:
+def has_dictionary(file: RecordFile) -> bool:
+    """Return whether a record file has a zstd dictionary for any field."""
     opened, header, _ = file.open_shard()
     opened.close()
     return bool(header.dictionaries)

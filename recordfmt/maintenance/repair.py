@@ -30,9 +30,9 @@ from recordfmt.maintenance.inventory import (
     was_replaced,
 )
 from recordfmt.maintenance.losses import Losses, with_present_names
-from recordfmt.maintenance.merge import has_had_removals
 from recordfmt.maintenance.problems import DamagedRows, Problem, affected_rows
 from recordfmt.maintenance.progress import Progress, ProgressCounter
+from recordfmt.maintenance.remains import last_removal
 from recordfmt.maintenance.salvage import SalvagedFile, write_spared_rows
 from recordfmt.schema import Schema
 from recordfmt.storage import Location, folder_at, is_within
@@ -133,7 +133,7 @@ class _Salvager:
         elif snapshot is None and has_marker(self._folder):
             self._note(inventory.files[0].name, f"its folder has a history, which is left out: {WITHOUT_EDITS}")
         # After a removal even an untouched shard is written anew, as its dictionary may hold pieces of what is gone.
-        if snapshot is not None and (snapshot.requires or has_had_removals(snapshot)):
+        if snapshot is not None and (snapshot.requires or last_removal(snapshot.manifest)):
             self._save_joined_rows(snapshot, progress)
         else:
             self._save_shards(progress)
