@@ -6,14 +6,14 @@ import click
 
 import recordfmt
 from recordfmt import kernel
-from recordfmt.cli import convert, export, inspect, maintain, query, stats, view
+from recordfmt.cli import convert, diff, edit, export, inspect, maintain, query, reclaim, stats, values, versions, view
 from recordfmt.cli.options import storage_option
-from recordfmt.display import printable
+from recordfmt.cli.wording import for_terminal
 
 
 def _show_warning(message: Warning | str, *origin: object, **more: object) -> None:
     """Print a warning as one line, without Python's file name and source line."""
-    click.echo(f"Warning: {printable(str(message))}", err=True)
+    click.echo(f"Warning: {for_terminal(message)}", err=True)
 
 
 class _Commands(click.Group):
@@ -27,13 +27,13 @@ class _Commands(click.Group):
             except BrokenPipeError:
                 raise  # click ends quietly
             except (recordfmt.Error, OSError) as error:
-                raise click.ClickException(printable(str(error))) from None
+                raise click.ClickException(for_terminal(error)) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(recordfmt.__version__, message=f"recordfmt %(version)s ({kernel.NAME} kernel)")
 def main() -> None:
-    """Look into and look after recordfmt datasets. A PATH is a dataset's folder or a lone .rec file, or its URL."""
+    """Look into, change and look after recordfmt datasets. A PATH is a dataset's folder, a lone .rec file or a URL."""
 
 
 for command in (
@@ -45,6 +45,19 @@ for command in (
     export.export,
     stats.stats,
     view.view,
+    values.add_fields,
+    values.update,
+    edit.delete,
+    edit.drop_fields,
+    edit.rename_fields,
+    edit.metadata,
+    versions.log,
+    versions.tag,
+    versions.restore,
+    diff.diff,
+    reclaim.compact,
+    reclaim.expire,
+    reclaim.purge,
     maintain.verify,
     maintain.repair,
     maintain.reindex,

@@ -1,15 +1,13 @@
 """The command `recordfmt convert`, which makes a dataset from files in another format."""
 
-import json
-from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from rich import progress as bars
 from rich.console import Console
 
 from recordfmt.cli.options import json_option, location_of, split_names
+from recordfmt.cli.progress import row_progress
+from recordfmt.cli.table_options import schema_option, text_options
 from recordfmt.cli.text import print_json, print_table
 from recordfmt.display import counted, printable
 from recordfmt.table.transaction import MODES
@@ -18,34 +16,6 @@ if TYPE_CHECKING:
     from recordfmt.convert import Conversion
 
 _SHOWN_FIELDS = 40
-
-
-def _read_schema(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, object]:
-    """Merge the values of `--schema`. Each is a JSON object, name=type pairs, or the path of a JSON file."""
-    types: dict[str, object] = {}
-    for text in given:
-        try:
-            if text.lstrip().startswith("{"):
-                types |= json.loads(text)
-            elif "=" in text and not text.endswith(".json"):
-                types |= _parse_pairs(text)
-            else:
-                types |= json.loads(Path(text).read_bytes()).items()
-        except (OSError, ValueError, AttributeError) as error:
-            expected = "name=type pairs, a JSON object, or a file that holds one"
-            raise click.BadParameter(printable(f"expected {expected}, not {text!r} ({error})")) from None
-    return types
-
-
-def _parse_pairs(text: str) -> dict[str, str]:
-    """Parse "a=int8,b=float32[-1,4]". A part with no "=" continues the one before it, as shapes hold commas too."""
-    pairs: list[str] = []
-    for part in text.split(","):
-        if "=" in part or not pairs:
-            pairs.append(part)
-        else:
-            pairs[-1] += f",{part}"
-    return {name.strip(): spelling for name, spelling in (pair.rsplit("=", 1) for pair in pairs)}
 
 
 @click.command()
@@ -57,13 +27,7 @@ def _parse_pairs(text: str) -> dict[str, str]:
     help="csv (or tsv), jsonl, parquet, images, folder, mindrecord, tfrecord, webdataset, npy, idx or cifar. "
     "Recognised if left out.",
 )
-@click.option(
-    "--schema",
-    multiple=True,
-    callback=_read_schema,
-    metavar="TYPES",
-    help="Types for some or all fields: name=type pairs with commas between them, JSON, or a JSON file.",
-)
+@schema_option("schema")
 @click.option(
     "--index",
     multiple=True,
@@ -77,12 +41,7 @@ def _parse_pairs(text: str) -> dict[str, str]:
 @click.option("--workers", type=click.IntRange(1), default=1, show_default=True, help="Threads that load records.")
 @click.option("--skip-bad", is_flag=True, help="Leave bad rows out, and list them on standard error.")
 @click.option("--label-map", metavar="FILE", help="Images: where their labels come from, if not from their folders.")
-@click.option("--encoding", default="utf-8", show_default=True, help="CSV and JSON Lines: such as cp1252 or utf-16.")
-@click.option("--delimiter", metavar="CHAR", help=r"CSV: what separates cells; \t is a tab. Sniffed if left out.")
-@click.option("--quote", metavar="CHAR", help="CSV: what encloses a cell; '' is nothing. Sniffed if left out.")
-@click.option("--header/--no-header", default=None, help="CSV: whether the first row names the columns.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="CSV: the decimal mark. The other groups thousands.")
-@click.option("--null", multiple=True, metavar="TEXT", help="CSV: a cell that means None, such as NA. Repeat it.")
+@text_options
 @json_option
 def convert(paths: tuple[str, ...], index: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Make the dataset DEST from files or folders in another format.
@@ -96,15 +55,13 @@ def convert(paths: tuple[str, ...], index: tuple[str, ...], as_json: bool, **opt
         raise click.UsageError(f"Missing {missing}.")
     *sources, dest = paths
     console = Console(stderr=True)
-    columns = [bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeElapsedColumn(), bars.TimeRemainingColumn()]
-    with bars.Progress("Converting", *columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("", total=None)
+    with row_progress("Converting", console) as progress:
         outcome = run(
             sources,
             location_of(dest),
             index=list(filter(None, split_names(index, ()))) if index else None,
             on_skip=lambda bad: console.out(f"skipped: {printable(str(bad))}", highlight=False),
-            progress=lambda done, total: bar.update(task, completed=done, total=total),
+            progress=progress,
             **options,
         )
     if as_json:

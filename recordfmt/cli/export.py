@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import click
-from rich import progress as bars
-from rich.console import Console
 
 import recordfmt as rf
-from recordfmt.cli.options import columns_option, location_of, split_names
+from recordfmt.cli.options import columns_option, location_of, split_names, version_option
+from recordfmt.cli.progress import row_progress
 from recordfmt.display import counted, printable
 from recordfmt.export.csv_text import csv_lines
 from recordfmt.export.description import Description
@@ -30,10 +29,18 @@ Advance = Callable[[int], None]  # moves the progress bar on by some rows
 @click.option("--to", "form", type=click.Choice(["parquet", "jsonl", "csv", "folder"]), help="Else by DEST's ending.")
 @click.option("--where", metavar="SQL", help="Only the rows that meet this condition on indexed fields.")
 @columns_option
+@version_option
 @click.option("--overwrite", is_flag=True, help="Replace DEST if it exists.")
 @click.option("--exact", is_flag=True, help="In CSV, put no apostrophe before text that a spreadsheet would run.")
 def export(
-    path: str, dest: str, form: str | None, where: str | None, columns: tuple[str, ...], overwrite: bool, exact: bool
+    path: str,
+    dest: str,
+    form: str | None,
+    where: str | None,
+    columns: tuple[str, ...],
+    version: int | str | None,
+    overwrite: bool,
+    exact: bool,
 ) -> None:
     """Write Parquet, JSON Lines, CSV or a folder of files.
 
@@ -44,7 +51,7 @@ def export(
     form = form or _form_of(dest)
     if dest == "-" and form not in ("jsonl", "csv"):
         raise click.UsageError("only jsonl and csv can go to standard output")
-    dataset = rf.open(location_of(path), images="bytes", mmap=False)
+    dataset = rf.open(location_of(path), version=version, images="bytes", mmap=False)
     if where is not None:
         dataset = dataset.where(where)
     if columns:
@@ -98,8 +105,12 @@ def _records(dataset: rf.Dataset, advance: Advance) -> Iterator[Record]:
 @contextlib.contextmanager
 def _progress(rows: int) -> Iterator[Advance]:
     """Show a progress bar if standard error is a terminal, and yield the function that advances it."""
-    console = Console(stderr=True)
-    columns = "Exporting", bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn()
-    with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("", total=rows)
-        yield lambda done: bar.advance(task, done)
+    done = 0
+
+    def advance(more: int) -> None:
+        nonlocal done
+        done += more
+        progress(done, rows)
+
+    with row_progress("Exporting") as progress:
+        yield advance

@@ -11,17 +11,21 @@ import click
 import numpy as np
 
 import recordfmt as rf
-from recordfmt.cli.options import columns_option, json_option, location_of, split_names
-from recordfmt.cli.text import print_json, print_table, terminal_width
+from recordfmt.cli.changing import listed
+from recordfmt.cli.options import columns_option, json_option, location_of, split_names, version_option
+from recordfmt.cli.text import print_json, print_records, print_table
 from recordfmt.display import counted, printable, size_text
 from recordfmt.export.destination import refuse_dataset_file
+from recordfmt.format.entries import ShardEntry
 from recordfmt.format.manifest import Manifest
 from recordfmt.format.record import Record
 from recordfmt.format.versions import VERSION
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.summary import summary
 from recordfmt.table.files import has_unpublished_rows
+from recordfmt.table.history import read_history
 from recordfmt.table.opening import open_snapshot
+from recordfmt.table.snapshot import Snapshot
 
 UNFINISHED = (
     "A job is at work here or was left unfinished; its rows are not published. "
@@ -29,39 +33,47 @@ UNFINISHED = (
 )
 _SHOWN_SHARDS = 10
 _SHOWN_METADATA = 400  # characters
-_LEAST_COLUMN_WIDTH = 12
 
 
-def _open(path: str, columns: Sequence[str]) -> rf.Dataset:
+def _open(path: str, columns: Sequence[str], version: int | str | None) -> rf.Dataset:
     """Open a dataset with its images as files, and with only the fields of `--columns` if it was given."""
-    dataset = rf.open(location_of(path), images="bytes", mmap=False)
+    dataset = rf.open(location_of(path), version=version, images="bytes", mmap=False)
     return dataset.select(split_names(columns, list(dataset.schema or ()))) if columns else dataset
 
 
 @click.command()
 @click.argument("path")
+@version_option
 @json_option
-def info(path: str, as_json: bool) -> None:
-    """Show the schema, rows, shards and sizes.
+def info(path: str, version: int | str | None, as_json: bool) -> None:
+    """Show the version, schema, rows, shards, edits and sizes.
 
     Example: recordfmt info train
     """
-    snapshot = open_snapshot(location_of(path))
+    latest = open_snapshot(location_of(path))
+    snapshot = latest if version is None else open_snapshot(location_of(path), version)
     manifest, shards = snapshot.manifest, snapshot.manifest.shards
-    data_bytes, index_bytes = sum(shard.bytes for shard in shards), sum(shard.index_bytes for shard in shards)
+    data_bytes, index_bytes = _data_bytes(manifest), sum(entry.index_bytes for entry in manifest.entries())
     unfinished = not snapshot.is_lone and has_unpublished_rows(snapshot.folder)
+    tags = _tags(snapshot, latest)
     if as_json:
         totals = {"path": str(snapshot), "version": VERSION, "generation": manifest.generation, "rows": manifest.rows}
         totals |= {"bytes": data_bytes, "index_bytes": index_bytes, "unfinished_job": unfinished}
+        totals |= {"latest_generation": latest.manifest.generation, "tags": tags, "deleted_rows": _deleted_rows(shards)}
         settings = {"index": manifest.index, "compression": manifest.compression, "metadata": manifest.metadata}
-        listed = [shard.stored() for shard in shards]
-        print_json({**totals, "schema": manifest.schema.spelling(), **settings, "shards": listed}, indent=2)
+        files = {"shards": list(map(_shard_json, shards)), "patches": [patch.stored() for patch in manifest.patches]}
+        print_json({**totals, "schema": manifest.schema.spelling(), **settings, **files}, indent=2)
         return
     click.echo(printable(str(snapshot)))
     click.echo(
         f"{counted(manifest.rows, 'row')} in {counted(len(shards), 'shard')}: {size_text(data_bytes)} of data, "
-        f"{size_text(index_bytes)} of indexes (format {VERSION}, generation {manifest.generation})"
+        f"{size_text(index_bytes)} of indexes (format {VERSION})"
     )
+    if not snapshot.is_lone:
+        place = "the latest" if snapshot.version == latest.version else f"the latest is {latest.version}"
+        click.echo(f"version {snapshot.version} ({place}){', tagged ' + listed(tags) if tags else ''}")
+    if edits := _edits_text(manifest):
+        click.echo(f"edits: {edits}")
     if unfinished:
         click.echo(UNFINISHED)
     if manifest.metadata:
@@ -72,10 +84,56 @@ def info(path: str, as_json: bool) -> None:
     click.echo()
     print_table(["field", "type", "indexed", "compression"], (_field_row(field, manifest) for field in manifest.schema))
     click.echo()
-    rows = ([shard.path, f"{shard.rows:,}", size_text(shard.bytes)] for shard in shards[:_SHOWN_SHARDS])
-    print_table(["shard", "rows", "size"], rows, numeric=[1, 2])
+    _print_shards(shards[:_SHOWN_SHARDS])
     if len(shards) > _SHOWN_SHARDS:
         click.echo(f"and {len(shards) - _SHOWN_SHARDS:,} more (--json lists all)")
+
+
+def _tags(snapshot: Snapshot, latest: Snapshot) -> tuple[str, ...]:
+    history = None if latest.is_lone else read_history(latest.folder, latest.manifest)
+    return history.tags_of(snapshot.manifest.generation) if history else ()
+
+
+def _data_bytes(manifest: Manifest) -> int:
+    """Return the size of a version's shards, side files, patches and sets of rows."""
+    row_sets = {one for entry in manifest.entries() for one in (entry.ids, entry.deleted) if one}
+    return sum(entry.bytes for entry in manifest.entries()) + sum(one.bytes for one in row_sets)
+
+
+def _deleted_rows(shards: Sequence[ShardEntry]) -> int:
+    """Return the number of deleted rows whose records are still in these shards."""
+    return sum(shard.rows - shard.live_rows for shard in shards)
+
+
+def _shard_json(shard: ShardEntry) -> dict[str, object]:
+    """Return a shard as `info` lists it. Its "rows" are the live ones, so that they add up to the dataset's."""
+    edits = {"deleted_rows": _deleted_rows([shard]), "side_files": [side.stored() for side in shard.sides]}
+    return shard.stored() | {"rows": shard.live_rows, **edits}
+
+
+def _edits_text(manifest: Manifest) -> str:
+    """Return what a version has beside plain shards, or "" if it has nothing."""
+    deleted = _deleted_rows(manifest.shards)
+    parts = [f"{counted(deleted, 'deleted row')} still in the shards"] if deleted else []
+    sides = [side for shard in manifest.shards for side in shard.sides]
+    for files, noun in ((sides, "side file"), (manifest.patches, "patch file")):
+        if files:
+            parts.append(f"{counted(len(files), noun)} ({size_text(sum(file.bytes for file in files))})")
+    return ", ".join(parts)
+
+
+def _print_shards(shards: Sequence[ShardEntry]) -> None:
+    """Print the table of shards. It has columns for deleted rows and side files only if there are any."""
+    columns = {
+        "shard": [shard.path for shard in shards],
+        "rows": [f"{shard.live_rows:,}" for shard in shards],
+        "size": [size_text(shard.bytes) for shard in shards],
+    }
+    if _deleted_rows(shards):
+        columns["deleted"] = [f"{_deleted_rows([shard]):,}" for shard in shards]
+    if any(shard.sides for shard in shards):
+        columns["side files"] = [size_text(sum(side.bytes for side in shard.sides)) for shard in shards]
+    print_table(list(columns), zip(*columns.values(), strict=True), numeric=range(1, len(columns)))
 
 
 def _field_row(field: Field, manifest: Manifest) -> list[str]:
@@ -88,25 +146,20 @@ def _field_row(field: Field, manifest: Manifest) -> list[str]:
 @click.argument("path")
 @click.option("--rows", "-n", "count", type=click.IntRange(0), default=10, show_default=True, help="How many.")
 @columns_option
+@version_option
 @json_option
-def head(path: str, count: int, columns: tuple[str, ...], as_json: bool) -> None:
+def head(path: str, count: int, columns: tuple[str, ...], version: int | str | None, as_json: bool) -> None:
     """Show the first records. With --json, each is one line.
 
     Example: recordfmt head train -n 5 -c label,tags
     """
-    dataset = _open(path, columns)[:count]
+    dataset = _open(path, columns, version)[:count]
     schema = Schema.parse(dataset.schema)
     if as_json:
         for record in dataset:
             print_json(record)
         return
-    cells = [[summary(field, record[field.name], 4) for field in schema] for record in dataset]
-    width = terminal_width()
-    if width is not None and width < _LEAST_COLUMN_WIDTH * len(schema):  # too many fields to stand side by side
-        lines = ([str(row), *pair] for row, own in enumerate(cells) for pair in zip(schema.positions, own, strict=True))
-        print_table(["row", "field", "value"], lines, numeric=[0])
-    else:
-        print_table(["row", *schema.positions], ([str(row), *own] for row, own in enumerate(cells)), numeric=[0])
+    print_records("row", range(len(dataset)), dataset, schema)
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # so that -1 is a row
@@ -114,15 +167,18 @@ def head(path: str, count: int, columns: tuple[str, ...], as_json: bool) -> None
 @click.argument("row", type=int)
 @columns_option
 @click.option("--save", type=click.File("wb"), help="Write one field's value to this file; - is standard output.")
+@version_option
 @json_option
-def get(path: str, row: int, columns: tuple[str, ...], save: BinaryIO | None, as_json: bool) -> None:
+def get(
+    path: str, row: int, columns: tuple[str, ...], save: BinaryIO | None, version: int | str | None, as_json: bool
+) -> None:
     """Show one record, or save one of its values. ROW counts from 0, or from -1 at the end.
 
     Images, bytes and text are saved as they are stored, and numbers as .npy.
 
     Example: recordfmt get train 7 -c image --save 7.jpg
     """
-    dataset = _open(path, columns)
+    dataset = _open(path, columns, version)
     record, schema = dataset[row], Schema.parse(dataset.schema)
     if save is not None:
         _save(schema, record, save)

@@ -1,7 +1,7 @@
 """The options and arguments that several commands share."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import click
 
@@ -39,6 +39,7 @@ def parse_version(text: str) -> int | str:
 version_option = click.option(
     "--version", type=parse_version, metavar="VERSION", help="Read this version, by its number or tag, not the latest."
 )
+dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and change no file.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, in full.")
 columns_option = click.option(
     "--columns", "-c", multiple=True, metavar="NAMES", help="Only these fields: repeat it, or put commas between them."
@@ -49,6 +50,19 @@ def split_names(given: Sequence[str], known: Sequence[str]) -> list[str]:
     """Return the field names in an option's values, split at commas. A `known` name is kept whole, commas and all."""
     names = (name for text in given for name in ([text] if text in known else text.split(",")))
     return [name if name in known else name.strip() for name in names]
+
+
+def split_pairs(given: Sequence[str], form: str, known: Collection[str] = ()) -> dict[str, str]:
+    """Return the values of NAME=VALUE arguments by name. `form` is for messages, and a `known` name may hold a "="."""
+    pairs: dict[str, str] = {}
+    for text in given:
+        if "=" not in text:
+            raise click.UsageError(f"expected {form}, not {text!r}")
+        name = min((one for one in known if text.startswith(f"{one}=")), key=len, default=text.partition("=")[0])
+        if name in pairs:
+            raise click.UsageError(f"{name!r} is given twice in {form}")
+        pairs[name] = text[len(name) + 1 :]
+    return pairs
 
 
 def location_of(text: str) -> Location:

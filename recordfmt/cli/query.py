@@ -7,7 +7,7 @@ import click
 from rich.cells import cell_len
 
 import recordfmt as rf
-from recordfmt.cli.options import json_option, location_of
+from recordfmt.cli.options import json_option, location_of, version_option
 from recordfmt.dataset.dataset import catalog_of
 from recordfmt.display import printable
 from recordfmt.export.json_text import json_text
@@ -20,16 +20,18 @@ _WIDEST_PADDING = 60
 @click.command()
 @click.argument("path")
 @click.argument("sql")
+@version_option
 @json_option
-def query(path: str, sql: str, as_json: bool) -> None:
+def query(path: str, sql: str, version: int | str | None, as_json: bool) -> None:
     """Run a SELECT over the indexed fields, as the table `records`.
 
-    _row is the row's number, and the items of an indexed list are in the table items_FIELD. With --json, each row is
-    one line.
+    _row is the row's number, _row_id its id, and the items of an indexed list are in the table items_FIELD. With
+    --json, each row is one line.
 
     Example: recordfmt query train "SELECT label, count(*) FROM records GROUP BY label"
     """
-    with run_query(catalog_of(rf.open(location_of(path), mmap=False)).indexes, sql) as result:
+    dataset = rf.open(location_of(path), version=version, mmap=False)
+    with run_query(catalog_of(dataset).indexes, sql) as result:
         lines = _json_lines(result) if as_json else _table_lines(result)
         while page := list(itertools.islice(lines, _PAGE_ROWS)):
             click.echo("\n".join(page))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import click
 
 import recordfmt as rf
-from recordfmt.cli.options import json_option, location_of
+from recordfmt.cli.options import json_option, location_of, version_option
 from recordfmt.cli.text import print_json, print_table, terminal_width
 from recordfmt.dataset.dataset import catalog_of
 from recordfmt.display import counted, printable, size_text
@@ -19,13 +19,14 @@ _LABEL_WIDTH = 40
 
 @click.command()
 @click.argument("path")
+@version_option
 @json_option
-def stats(path: str, as_json: bool) -> None:
+def stats(path: str, version: int | str | None, as_json: bool) -> None:
     """Show class balance, histograms, nulls, and each field's size and compression.
 
     Example: recordfmt stats train
     """
-    dataset = rf.open(location_of(path), mmap=False)
+    dataset = rf.open(location_of(path), version=version, mmap=False)
     summaries, damaged = summarize(catalog_of(dataset))
     if damaged:
         click.echo(f"Warning: left out {counted(damaged, 'damaged row')}; run `recordfmt verify`", err=True)

@@ -12,6 +12,11 @@ from rich.text import Text
 
 from recordfmt.display import printable
 from recordfmt.export.json_text import json_text
+from recordfmt.format.record import Record
+from recordfmt.schema import Schema
+from recordfmt.schema.summary import summary
+
+_LEAST_COLUMN_WIDTH = 12
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[int] = ()) -> None:
@@ -26,6 +31,18 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], numeric: 
     with console.capture() as capture:
         console.print(table)
     click.echo("\n".join(line.rstrip() for line in capture.get().splitlines()))
+
+
+def print_records(title: str, numbers: Iterable[int], records: Iterable[Record], schema: Schema) -> None:
+    """Print some records as a table, with each one's number in a first column that is headed `title`."""
+    labels = map(str, numbers)
+    cells = ([summary(field, record[field.name], 4) for field in schema] for record in records)
+    rows, width = zip(labels, cells, strict=True), terminal_width()
+    if width is not None and width < _LEAST_COLUMN_WIDTH * len(schema):  # too many fields to stand side by side
+        lines = ([label, *pair] for label, own in rows for pair in zip(schema.positions, own, strict=True))
+        print_table([title, "field", "value"], lines, numeric=[0])
+    else:
+        print_table([title, *schema.positions], ([label, *own] for label, own in rows), numeric=[0])
 
 
 def terminal_width() -> int | None:

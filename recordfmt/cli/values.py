@@ -1,0 +1,206 @@
+"""The commands `add-fields` and `update`, which store new values in a dataset."""
+
+import contextlib
+import dataclasses
+import reprlib
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+from click.core import ParameterSource
+
+import recordfmt as rf
+from recordfmt.cli.changing import Change, listed, open_latest
+from recordfmt.cli.options import dry_run_option, json_option, location_of, split_names, split_pairs
+from recordfmt.cli.progress import row_progress
+from recordfmt.cli.table_options import join_options, schema_option
+from recordfmt.cli.text import print_table
+from recordfmt.display import counted, printable
+from recordfmt.schema import Field, Schema
+from recordfmt.writer.options import WriterOptions
+
+if TYPE_CHECKING:
+    from recordfmt.convert.join import Join
+
+# The functions here import from `recordfmt.convert` when they run, so that other commands do not import every format.
+
+
+@contextlib.contextmanager
+def _joined(dataset: rf.Dataset, table: str, options: dict[str, Any], adds_fields: bool) -> Iterator["Join"]:
+    """Join a table as the values of `join_options` say, and show progress until the `with` block ends."""
+    from recordfmt.convert.join import JoinOptions, join_table
+    from recordfmt.convert.source import TextOptions
+
+    if options["key"] is None:
+        raise click.UsageError("a TABLE needs --on: the field to join it on, or _row_id")
+    given = dict(options)
+    given["delimiter"] = "\t" if given["delimiter"] == r"\t" else given["delimiter"]
+    given["columns"] = split_names(given["columns"], list(dataset.schema or ()))
+    given["renamed"] = split_pairs(given["renamed"], "--rename COLUMN=FIELD")
+    text = TextOptions(**{one.name: given.pop(one.name) for one in dataclasses.fields(TextOptions)})
+    with (
+        row_progress("Joining") as progress,
+        join_table(dataset, location_of(table), JoinOptions(text=text, **given), adds_fields, progress) as join,
+    ):
+        yield join
+
+
+def _join_facts(join: "Join") -> dict[str, object]:
+    """Return what `--json` says of a join."""
+    counts = {"matched_rows": len(join.rows), "rows_not_in_table": len(join.dataset) - len(join.rows)}
+    return {**counts, "skipped_table_rows": join.skipped_rows, "notes": join.notes}
+
+
+def _print_notes(join: "Join") -> None:
+    for note in join.notes:
+        click.echo(f"note: {printable(note)}")
+    if join.skipped_rows:
+        click.echo(f"note: left out {counted(join.skipped_rows, 'row')} of the table, with no match in the dataset")
+
+
+@click.command("add-fields")
+@click.argument("path")
+@click.argument("table")
+@join_options
+@schema_option("types")
+@click.option(
+    "--index",
+    multiple=True,
+    metavar="NAMES",
+    help="Index these new fields, not the scalars and short text. '' is none.",
+)
+@click.option("--compression", type=click.Choice(["zstd"]), help="Compress the new values that are not scalars.")
+@dry_run_option
+@json_option
+def add_fields(
+    path: str, table: str, index: tuple[str, ...], compression: str | None, dry_run: bool, as_json: bool, **options: Any
+) -> None:
+    """Add the columns of TABLE as fields, joined on a key.
+
+    TABLE is CSV, TSV, JSON Lines, Parquet or another dataset. Rows whose key it lacks get None.
+
+    Example: recordfmt add-fields train scores.csv --on name --schema loss=float32
+    """
+    dataset = open_latest(path)
+    with _joined(dataset, table, options, adds_fields=True) as join:
+        indexed = list(filter(None, split_names(index, list(join.fields.positions)))) if index else None
+        lacking = len(dataset) - len(join.rows)
+        fields = Schema(dataclasses.replace(one, nullable=one.nullable or lacking > 0) for one in join.fields)
+        WriterOptions(fields, indexed, compression, {}).for_new_dataset()  # so that a dry run refuses a wrong --index
+        view, types = dataset.subset(join.rows), fields.spelling()
+        after = None if dry_run else rf.add_fields(view, join.values, types, index=indexed, compression=compression)
+    change = Change(path, dataset, after)
+    if as_json:
+        change.print_json(added_fields=types, **_join_facts(join))
+        return
+    print_table(["field", "type"], types.items())
+    click.echo()
+    _print_notes(join)
+    rest = f"; None for {counted(lacking, 'row')} that the table lacks" if lacking else ""
+    change.say(
+        "Added", "Would add", f"{counted(len(types), 'field')}, with values for {counted(len(view), 'row')}{rest}."
+    )
+    change.print_version()
+
+
+@click.command()
+@click.argument("path")
+@click.argument("table", required=False)
+@click.option("--where", metavar="SQL", help="The rows that --set changes: a condition on indexed fields.")
+@click.option("--set", "pairs", multiple=True, metavar="FIELD=VALUE", help="A new value; a list is JSON. Repeat it.")
+@click.option("--set-null", "nulls", multiple=True, metavar="FIELD", help="Set a field to None. Repeat it.")
+@join_options
+@dry_run_option
+@json_option
+def update(
+    path: str,
+    table: str | None,
+    where: str | None,
+    pairs: tuple[str, ...],
+    nulls: tuple[str, ...],
+    dry_run: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Give some rows other values: one for all with --where and --set, or each its own from TABLE.
+
+    TABLE is CSV, TSV, JSON Lines, Parquet or another dataset, joined on a key. Rows that it lacks stay as they are.
+
+    Example: recordfmt update train --where "label = 7" --set label=1
+
+    Example: recordfmt update train fixes.csv --on _row_id
+    """
+    if table is not None:
+        if where is not None or pairs or nulls:
+            raise click.UsageError("give either a TABLE with --on, or --where with --set, and not both")
+        _update_from_table(path, table, options, dry_run, as_json)
+        return
+    _refuse_join_options(options)
+    if where is None or not (pairs or nulls):
+        raise click.UsageError("give --where with --set or --set-null, or else a TABLE with --on")
+    dataset = open_latest(path)
+    values, view = _parse_values(Schema.parse(dataset.schema), pairs, nulls), dataset.where(where)
+    # One value that is a list could be taken for a column.
+    columns = {name: [value] * len(view) if isinstance(value, list) else value for name, value in values.items()}
+    change = Change(path, dataset, None if dry_run else rf.update(view, columns))
+    if as_json:
+        change.print_json(updated_rows=len(view), updated_fields=dict.fromkeys(values, len(view)))
+        return
+    change.say("Updated", "Would update", f"{listed(values)} in {len(view):,} of {counted(len(dataset), 'row')}.")
+    change.print_version()
+
+
+def _refuse_join_options(options: dict[str, Any]) -> None:
+    """Raise a usage error if one of the `join_options` was given, with no table."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        if option.name in options and context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE:
+            advice = "; --set-null sets a field to None" if option.name == "null" else ""
+            raise click.UsageError(f"{option.opts[0]} is for a TABLE, and none is given{advice}")
+
+
+def _update_from_table(path: str, table: str, options: dict[str, Any], dry_run: bool, as_json: bool) -> None:
+    """Update the values in which a table differs from the dataset, and print the outcome."""
+    from recordfmt.convert.join import find_changes
+
+    dataset = open_latest(path)
+    with _joined(dataset, table, options, adds_fields=False) as join:
+        view, values, counts = find_changes(join)
+        change = Change(path, dataset, None if dry_run else rf.update(view, values))
+    if as_json:
+        change.print_json(updated_rows=len(view), updated_fields=counts, **_join_facts(join))
+        return
+    _print_notes(join)
+    click.echo(f"The table matches {len(join.rows):,} of {counted(len(dataset), 'row')}, and differs in {len(view):,}.")
+    for name, count in counts.items():
+        change.say("Updated", "Would update", f"{name!r} in {counted(count, 'row')}.")
+    change.print_version()
+
+
+def _parse_values(schema: Schema, pairs: Sequence[str], nulls: Sequence[str]) -> dict[str, object]:
+    """Return the value that `--set` or `--set-null` gives each field, after checking that it fits."""
+    from recordfmt.convert.loading import dry_run_writer
+
+    texts = split_pairs(pairs, "--set FIELD=VALUE", schema.positions)
+    values = {name: _parse_value(schema[name], text) for name, text in texts.items()}
+    for field in schema.pick(split_names(nulls, list(schema.positions))):
+        if field.name in values:
+            raise click.UsageError(f"field {field.name!r} has both --set and --set-null")
+        values[field.name] = None
+    dry_run_writer(Schema(schema.pick(values)))(values)
+    return values
+
+
+def _parse_value(field: Field, text: str) -> object:
+    """Return the value that some text spells, as it would in a cell of CSV. No text stands for None."""
+    from recordfmt.convert.common.text_cells import cell_reader
+
+    with contextlib.suppress(ValueError, RecursionError):
+        if (value := cell_reader(field, None)(text)) is not None:
+            return value
+    advice = ""
+    if text.strip().lower() in ("", "null", "none"):
+        advice = "; --set-null sets a field to None"
+    elif field.is_complex or not field.is_scalar:
+        advice = '; write it in JSON, as in [1, 2], ["a"] or, for bytes, {"base64": "YQ=="}'
+    raise rf.SchemaError(f"field {field.name!r}: expected {field}, got {reprlib.repr(text)}{advice}")
