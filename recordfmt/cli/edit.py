@@ -8,6 +8,7 @@ from recordfmt.cli.changing import Change, command_text, listed, open_latest
 from recordfmt.cli.options import dry_run_option, json_option, location_of, split_names, split_pairs, version_option
 from recordfmt.cli.text import print_json
 from recordfmt.display import counted
+from recordfmt.errors import ArgumentError
 from recordfmt.schema import Schema
 from recordfmt.writer.options import check_metadata
 
@@ -136,7 +137,7 @@ def _metadata_values(
     for key in remove:
         if key not in present:
             advice = suggestion(key, present) if present else "it is empty"
-            raise rf.ArgumentError(f"the metadata has no key {key!r}; {advice}")
+            raise ArgumentError(f"the metadata has no key {key!r}; {advice}")
     values: dict[str, object] = dict(plain)
     for key, text in encoded.items():
         try:

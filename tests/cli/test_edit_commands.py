@@ -87,7 +87,7 @@ def test_metadata(stored, unchanged):
 
 MISTAKES = [
     ("delete", 2, "Missing option '--where'"),
-    ("delete --where ''", 1, "condition"),
+    ("delete --where ''", 1, "is empty"),
     ("delete --where 'nite = 1'", 1, "did you mean 'note'?"),
     ("update --set id=1", 2, "give --where with --set"),
     ("update --where id=1", 2, "give --where with --set"),

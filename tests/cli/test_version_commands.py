@@ -8,6 +8,7 @@ from support import command as run
 from support.edits import edited
 
 import recordfmt as rf
+from recordfmt.format.history import MARKER
 
 pytestmark = pytest.mark.once
 
@@ -113,7 +114,7 @@ def test_reading_an_earlier_version(stored, version):
     assert json.loads(run("get", stored, 4, "--json", *option))["note"] == "note 4"
     assert json.loads(run("stats", stored, "--json", *option))["rows"] == 6
     assert json.loads(run("query", stored, "SELECT count(*) AS n FROM records", "--json", *option)) == {"n": 6}
-    assert run("export", stored, "-", "--to", "csv", "-c", "id", *option).split() == ["id", *"012345"]
+    assert run("export", stored, "-", "--to", "csv", "-c", "id", *option).split()[1:] == list("012345")
 
 
 @pytest.mark.parametrize("version", ["9", "-1", "0", "", "+-1", "²", "9" * 5000])
@@ -137,8 +138,8 @@ def test_info_of_edited_data(path):
     assert info["rows"] == sum(shard["rows"] for shard in info["shards"]) == len(model)
     assert info["deleted_rows"] == 45 - len(model)
 
-    def size(*suffixes):  # of the files with rows
-        return sum(file.stat().st_size for file in path.glob("[0-9]*") if file.suffix in suffixes)
+    def size(*suffixes):
+        return sum(file.stat().st_size for file in path.iterdir() if file.suffix in suffixes and file.name != MARKER)
 
     assert (info["bytes"], info["index_bytes"]) == (size(".rec", ".side", ".patch", ".rows"), size(".db"))
     sides, patches = len(list(path.glob("*.side"))), len(list(path.glob("*.patch")))

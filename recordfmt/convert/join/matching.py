@@ -133,9 +133,10 @@ def _copy_table(table: OpenTable, key_field: Field, options: JoinOptions, folder
                 keys.clear()
             try:
                 record = item.load()
-                if _is_blank(record[key_column]) and all(map(_is_blank, record.values())):
+                given = _key_in(record, key_column)
+                if _is_blank(given) and all(map(_is_blank, record.values())):
                     continue
-                if record[key_column] is None or (key := read_key(record[key_column])) is None:
+                if given is None or (key := read_key(given)) is None:
                     unmatchable.append(number)
                     continue
                 values = {name: record[column] for column, name in names}
@@ -152,6 +153,12 @@ def _copy_table(table: OpenTable, key_field: Field, options: JoinOptions, folder
     all_keys = np.concatenate([*packed_keys, key_array(key_field, keys)])
     copied = open_dataset(folder, images="bytes", mmap=False)
     return _Copy(copied, all_keys, np.asarray(items), fields_with_nulls, np.asarray(unmatchable))
+
+
+def _key_in(record: Record, column: str) -> object:
+    """Return a record's key as a plain Python value. Some readers give a number as an array with no dimension."""
+    key = record[column]
+    return key.item() if isinstance(key, np.ndarray | np.generic) and not key.ndim else key
 
 
 def _is_blank(value: object) -> bool:
@@ -177,10 +184,10 @@ def _find_keys(stored_keys: Dataset, field: Field, keys: NDArray[Any]) -> Intege
     return found
 
 
-def _read_again(table: OpenTable, number: int) -> tuple[str, Record]:
-    """Return the place and the record of one of a table's items. Keeping every place would take too much memory."""
+def _read_again(table: OpenTable, number: int) -> tuple[str, object]:
+    """Return the place and the key of one of a table's items. Keeping every place would take too much memory."""
     for item in itertools.islice(table.rows.items(), number, None):
-        return item.place, item.load()
+        return item.place, _key_in(item.load(), table.key.name)
     raise BadInput("the table was changed while it was read")
 
 
@@ -188,8 +195,7 @@ def _unmatched_error(
     table: OpenTable, stored_keys: Dataset, field: Field, unmatched: Integers, has_matches: bool
 ) -> BadInput:
     """Return the error that names the first of the table's items that match no row."""
-    place, record = _read_again(table, int(unmatched.min()))
-    key = record[table.key.name]
+    place, key = _read_again(table, int(unmatched.min()))
     if _is_blank(key):
         problem = f"the key {table.key.name!r} is missing"
     else:
@@ -211,10 +217,8 @@ def _check_repeats(table: OpenTable, copy: _Copy, first_rows: Integers, repeats:
         differs = differing_rows(opened, field, first_rows, opened, field, repeats)
         if differs.any():
             at = differs.argmax()
-            (first_place, _), (place, record) = (
-                _read_again(table, copy.items[one[at]]) for one in (first_rows, repeats)
-            )
+            (first_place, _), (place, key) = (_read_again(table, copy.items[one[at]]) for one in (first_rows, repeats))
             raise BadInput(
-                f"{place}: the key {reprlib.repr(record[table.key.name])} is also at {first_place}, with another value "
+                f"{place}: the key {reprlib.repr(key)} is also at {first_place}, with another value "
                 f"in column {column!r}; keep one of the two"
             )
