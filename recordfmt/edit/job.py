@@ -96,7 +96,7 @@ class EditJob:
         """
         transaction = self.begin()
         manifest = _with_layouts(_without_unused_files(draft), draft.layout, None)
-        if self._row_sets:
+        if self._row_sets and _OWN_FILE in manifest.files():  # not if all were of shards that have no row left
             manifest = _with_row_set_file(manifest, transaction.add_file(b"".join(self._row_sets), ROW_SETS))
         return transaction.commit(manifest, removes)
 

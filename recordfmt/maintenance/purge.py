@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from recordfmt.arguments import flag, parse_size
 from recordfmt.edit.job import edit_job
+from recordfmt.edit.staging import find_staging, remove_staging
 from recordfmt.edit.versions import latest_version
 from recordfmt.errors import ArgumentError, ConflictError
 from recordfmt.format.entries import INDEX, PATCH, SHARD, SIDE
@@ -32,6 +33,8 @@ class Erasure:
         versions: The numbers of the versions that were given up.
         blocking_tags: The tags of those versions, each with its version. Only a dry run can have any.
         warnings: The places that may still hold the erased data, and that a purge cannot reach.
+        discarded_results: The folders of unfinished calls of `rf.add_fields` that were deleted, as their results may
+            hold or stem from the erased data.
     """
 
     rewritten_shards: int
@@ -39,6 +42,7 @@ class Erasure:
     versions: list[int]
     blocking_tags: dict[str, int]
     warnings: list[str]
+    discarded_results: list[str]
 
 
 def purge(
@@ -53,7 +57,8 @@ def purge(
 
     It compacts the dataset, and then expires every version that may hold such data. A compression dictionary holds
     pieces of rows from other shards, so a shard that had one when data was removed is rewritten too. Running it again
-    finishes a purge that was cut short. Copies that it cannot reach are named in warnings.
+    finishes a purge that was cut short. Copies that it cannot reach are named in warnings. If there is anything
+    to erase, the results of an unfinished `rf.add_fields` are deleted too.
 
     Args:
         path: The dataset's folder or URL.
@@ -80,6 +85,8 @@ def purge(
         if last_removal(job.base.manifest) != plan.last_removal:
             raise ConflictError(f"another job removed data from {job.base} during the purge; run it again")
         plan.refuse_tags(job.history)
+        if plan.has_work:
+            remove_staging(folder)
         history = dataclasses.replace(job.history, purged=plan.last_removal)
         expire_versions(job, history, [version for version in plan.versions if history.keeps(version)])
         erasure.warnings.extend(_unlisted_files(job.base))
@@ -115,8 +122,14 @@ class _Plan:
     def erasure(self) -> Erasure:
         """Return what carrying the plan out amounts to."""
         shards = [self._latest.manifest.shards[number] for group in self.groups for number in group]
-        tags = self._blocking_tags(self._history)
-        return Erasure(len(shards), sum(map(fragment_bytes, shards)), self.versions, tags, self._copies_elsewhere())
+        return Erasure(
+            rewritten_shards=len(shards),
+            rewritten_bytes=sum(map(fragment_bytes, shards)),
+            versions=self.versions,
+            blocking_tags=self._blocking_tags(self._history),
+            warnings=self._copies_elsewhere(),
+            discarded_results=find_staging(self._latest.folder) if self.has_work else [],
+        )
 
     def _blocking_tags(self, history: History) -> dict[str, int]:
         return {name: version for name, version in sorted(history.tags.items()) if version in self.versions}

@@ -1,6 +1,7 @@
 """A fault at any I/O call of a job under a history leaves the old versions or the new, and the job can be finished."""
 
 import contextlib
+import dataclasses
 import itertools
 import os
 from datetime import UTC, datetime
@@ -11,6 +12,7 @@ from support.disk import TEMPORARY, Disk, failing, image_of, lay_out
 from support.jobs import JOBS, state_of
 
 import recordfmt as rf
+from recordfmt.edit.job import edit_job
 from recordfmt.storage import Folder
 from recordfmt.table import stamping
 
@@ -106,3 +108,10 @@ def test_the_sweep_notices_a_missing_sync(path, monkeypatch, name, unsynced):
     sweep.crash_at_each_call()
     with pytest.raises((AssertionError, rf.Error)):
         sweep.check()
+
+
+def test_a_manifest_that_readers_would_refuse_is_never_published(path):
+    old = state_of(JOBS["delete"].prepare(path))
+    with pytest.raises(rf.Error, match="nothing was published.*do not rise"), edit_job(Folder(path), "shuffle") as job:
+        job.publish(dataclasses.replace(job.draft(), shards=job.draft().shards[::-1]), removes=False)
+    assert state_of(path) == old

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Self
 
-from recordfmt.errors import ExistsError, NotFoundError, StorageError, UnfinishedError
+from recordfmt.errors import CorruptError, Error, ExistsError, NotFoundError, StorageError, UnfinishedError
 from recordfmt.format.entries import INDEX, SHARD, ShardEntry
 from recordfmt.format.history import MARKER, History
 from recordfmt.format.journal import Journal, files_line, publish_line
@@ -200,6 +200,8 @@ class Transaction(ABC):
         if base is not None and self.history is not None:
             manifest = next_version(manifest, base, self._journal.kind, removes)
         data = manifest.pack()
+        if manifest.stamp is not None:
+            _check_readable(data)
         committed = Snapshot(self.folder, dataclasses.replace(manifest, digest=hashlib.sha256(data).hexdigest()))
         obsolete = obsolete_entries(base.shards, [committed], None) if base and self.history is None else []
         self._replace_manifest(data, committed, obsolete)
@@ -354,6 +356,15 @@ class Transaction(ABC):
 
         The journal of a dataset with a history is marked as done and stays, as the fence that keeps release 1 out.
         """
+
+
+def _check_readable(data: bytes) -> None:
+    """Raise if readers would refuse a manifest. The parts of an edited one depend on each other in many ways."""
+    try:
+        parse_manifest(data, "the new manifest")
+    except CorruptError as error:
+        problem = str(error).partition("; `recordfmt repair`")[0]
+        raise Error(f"nothing was published, because of a bug in recordfmt: {problem}") from None
 
 
 @contextlib.contextmanager
