@@ -106,7 +106,8 @@ def encode(request: Request, returned: object) -> Result:
             advice = _advice(fields.schema, columns) if fields.is_inferred else ""
             raise SchemaError(f"{error}{advice}", row=chunk.first_row + encoder.reached, field=error.field) from None
     buffer, bounds = encoder.drain()
-    return Result(request.rows, fields, buffer[: bounds[-1]], bounds[:-1])
+    # Copied, as many results wait for one checkpoint, and each would hold on to the encoder's spare room.
+    return Result(request.rows, fields, buffer[: bounds[-1]].copy(), bounds[:-1].copy())
 
 
 def _checked_columns(returned: object, rows: int) -> dict[str, Any]:

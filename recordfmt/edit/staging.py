@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 from recordfmt import limits
 from recordfmt.edit.batch_function import NewFields, Result
-from recordfmt.errors import ConflictError, CorruptError, LockedError, NotFoundError, StorageError
+from recordfmt.errors import ConflictError, CorruptError, DeniedError, LockedError, NotFoundError, StorageError
 from recordfmt.format.manifest import Manifest
 from recordfmt.runtime.executor import gather
 from recordfmt.schema import Schema
@@ -42,7 +42,7 @@ _LOCK_ATTEMPTS = 3
 def find_staging(dataset: AnyFolder) -> list[str]:
     """Return the path or URL of each staging in a dataset's folder, whether its run is at work or has stopped."""
     top = dataset.child(STAGING)
-    return list(map(top.describe, _names(top)))
+    return [top.describe(name) for name in _names(top) if _holds_anything(top.child(name))]
 
 
 def remove_staging(dataset: AnyFolder) -> list[str]:
@@ -51,9 +51,10 @@ def remove_staging(dataset: AnyFolder) -> list[str]:
     A run that is at work stops with a ConflictError at its next checkpoint.
     """
     top, found = dataset.child(STAGING), find_staging(dataset)
-    for name in _names(top):
-        Staging(top.child(name)).discard()
-    _remove_tree(top)
+    if found:
+        for name in _names(top):
+            Staging(top.child(name)).discard()
+        _remove_tree(top)
     return found
 
 
@@ -155,6 +156,8 @@ def open_staging(dataset: AnyFolder, fields: Iterable[str]) -> Iterator[Staging]
     label, digest = re.sub(r"[^A-Za-z0-9]+", "_", "_".join(names))[:40], hashlib.sha256(ascii(names).encode())
     folder = dataset.child(STAGING).child(f"{label}-{digest.hexdigest()[:8]}")
     if isinstance(folder, RemoteFolder):
+        if folder.store.is_read_only:
+            raise DeniedError(f"cannot write to {dataset}, as a web server is only read; use s3://, gs:// or az://")
         yield Staging(dataclasses.replace(folder, cache=None))
         return
     lock = _lock(folder, f"another add_fields is computing {names} for {dataset}; wait for it to end")
@@ -196,9 +199,16 @@ def _children(folder: AnyFolder, pattern: re.Pattern[str]) -> list[AnyFolder]:
 
 def _names(folder: AnyFolder) -> list[str]:
     try:
-        return folder.names()
+        return folder.names() if isinstance(folder, RemoteFolder) or folder.exists() else []
     except NotFoundError:
         return []
+
+
+def _holds_anything(folder: AnyFolder) -> bool:
+    if isinstance(folder, Folder):
+        return bool(_names(folder))
+    objects, prefixes = folder.store.list(folder.prefix)  # some stores go on listing a prefix that was emptied
+    return bool(objects) or any(_holds_anything(RemoteFolder(folder.store, prefix)) for prefix in prefixes)
 
 
 def _remove_tree(folder: AnyFolder) -> None:

@@ -139,3 +139,10 @@ def test_ctrl_c_or_a_kill_leaves_checkpoints_and_no_worker(ds, path, ending, int
     done = rf.add_fields(ds, lambda batch: {"y": -batch["x"]}, Y, resume=True)
     assert [record["y"] for record in done] == [*range(8), *range(-8, -20, -1)]
     assert not (path / ".staging").exists()
+
+
+def test_a_module_that_starts_workers_when_it_is_imported_does_not_multiply(ds, path, tmp_path):
+    code = "import sys, recordfmt as rf\ndef f(batch): return {'y': batch['x']}\n"
+    (tmp_path / "job.py").write_text(code + f"rf.add_fields(rf.open({str(path)!r}), f, processes=1)")
+    command = support.script("sys.path.append(sys.argv[1]); import job", tmp_path)
+    assert "a worker process cannot start workers" in subprocess.run(command, capture_output=True, text=True).stderr
