@@ -35,6 +35,7 @@ def read(
     images: str | None = None,
     mmap: bool = True,
     *,
+    version: int | str | Sequence[int | str | None] | None = None,
     storage_options: StorageOptions = None,
     **ray_options: object,
 ) -> ray.data.Dataset:
@@ -48,13 +49,16 @@ def read(
         images: The form of images: "rgb", "raw", "pil" or "bytes". The default is "rgb" for a path, and for a `Dataset`
             the form that it was opened with. Use "bytes" if the rows will be written again.
         mmap: Whether to memory-map local shards. Pass False on a network file system.
+        version: The number or tag of an earlier version to read, as in `rf.open`.
         storage_options: For a URL: its endpoint, region, credentials and so on, as in `rf.open`.
         **ray_options: Options of `ray.data.read_datasource`, such as `override_num_blocks`.
     """
     check_names(ray_options, read, ray.data.read_datasource)
     choice("images", images, (*MODES, None))
     if not isinstance(path_or_dataset, Dataset):
-        dataset = opening.open(path_or_dataset, mmap=mmap, storage_options=storage_options)
+        dataset = opening.open(path_or_dataset, version=version, mmap=mmap, storage_options=storage_options)
+    elif version is not None:
+        raise ArgumentError("a view is read as it was opened; pass the version to rf.open")
     elif not mmap and any(one.memory_maps for one in plan_of(path_or_dataset).properties.catalogs):
         raise ArgumentError("a view is read as it was opened; pass mmap=False to rf.open")
     else:

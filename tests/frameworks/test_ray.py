@@ -15,6 +15,7 @@ import pytest
 import torch
 from loopback import s3
 from PIL import Image
+from support import edits
 from support.places import Bucket
 
 import recordfmt as rf
@@ -478,3 +479,100 @@ def test_from_a_bucket_to_a_bucket_with_a_task_that_fails_once(numbers, tmp_path
         written = rf.open(bucket / "out", **options).take(range(90))
         assert failed.exists() and written["x"].tolist() == [[n, -n] for n in range(10, 100)]
         assert not [name for name in bucket.names("out") if name.startswith(".")]
+
+
+def test_an_edited_dataset_is_read_at_any_version_and_appended_to(path):
+    model = edits.edited(path)
+    rf.tag(path, "first", version=1)
+    assert ids(rf.ray.read(path, version="first")) == list(range(40))
+    with pytest.raises(ValueError, match="pass the version to rf.open"):
+        rf.ray.read(rf.open(path), version=1)
+    sparse = [n for n, record in model.items() if record["remark"] == "sparse"]
+    assert ids(rf.ray.read(rf.open(path).subset(np.isin(list(model), sparse)), override_num_blocks=2)) == sparse
+    with_ids = rf.ray.read(path, ["_row_id", "score"], override_num_blocks=3).take_all()
+    assert with_ids == [{"_row_id": n, "score": record["score"]} for n, record in model.items()]
+    before = rf.open(path)
+    assert rf.ray.write(rf.ray.read(path, override_num_blocks=3), path, mode="append") == len(model)
+    edits.check(rf.open(path), model | dict(enumerate(model.values(), 45)))
+    assert rf.open(path).version == before.version + 1
+    rf.ray.write(rf.ray.read(path, "id", version=1), path, mode="overwrite")
+    assert ids(rf.open(path)) == list(range(40))
+    edits.check(rf.open(path, version=before.version), model)
+
+
+def test_actors_add_fields_once_though_one_dies(numbers, tmp_path):
+    died, steps = tmp_path / "died", []
+
+    class Model:
+        def __init__(self, factor, offset):
+            self.factor, self.offset, self.name = factor, ray.get(offset), os.urandom(4).hex()
+
+        def __call__(self, batch):
+            if 50 in batch["id"] and not died.exists():
+                died.touch()
+                os._exit(1)
+            scores = torch.tensor(batch["x"][:, 0]) * self.factor + self.offset
+            return {"score": scores, "model": [self.name] * len(scores)}
+
+    done = rf.ray.add_fields(
+        rf.delete(rf.open(numbers)[:10]).shuffle(0),
+        Model,
+        fn_constructor_args=[2],
+        fn_constructor_kwargs={"offset": ray.put(1)},
+        batch_size=7,
+        concurrency=5,  # more than there is room for
+        num_cpus=1.5,
+        progress=lambda *step: steps.append(step),
+    )
+    batch = done.take(range(90))
+    assert died.exists() and batch["score"].tolist() == [2 * n + 1 for n in range(10, 100)]
+    assert len(set(batch["model"])) <= 3 and steps[-1] == (90, 90) and len(steps) == 13
+    assert (done.version, done.schema["score"]) == (3, "float32") and not (numbers / ".staging").exists()
+
+
+def test_a_failed_job_in_a_bucket_is_resumed(numbers, tmp_path):
+    def first(batch):
+        return {"y": ["wrong" if n == 42 else n for n in batch["id"]]}
+
+    with s3.serving(tmp_path) as endpoint:
+        bucket, options = Bucket(endpoint, "ray"), {"storage_options": s3.options(endpoint)}
+        rf.merge([numbers], bucket / "data", **options)
+        view = rf.open(bucket / "data", **options)
+        with pytest.raises(rf.SchemaError, match="row 42 of the view: field 'y'") as caught:
+            rf.ray.add_fields(view, first, {"y": "int64"}, batch_size=10, concurrency=1)
+        assert caught.value.row == 42
+        done = rf.ray.add_fields(view, lambda batch: {"y": -batch["id"]}, batch_size=10, resume=True)
+        assert done.take(range(100))["y"].tolist() == [*range(40), *range(-40, -100, -1)]
+        assert not [name for name in bucket.names() if name.startswith(".staging")]
+
+
+def test_a_batch_that_kills_every_actor_or_an_actor_that_cannot_start_ends_the_job(numbers, monkeypatch):
+    monkeypatch.setattr("recordfmt.ray.actors._ATTEMPTS", 2)
+
+    class Unloadable:
+        def __call__(self, batch):
+            return {"y": batch["id"]}
+
+        def __reduce__(self):
+            return int, ("no number",)
+
+    before = files(numbers)
+    with pytest.raises(rf.Error, match="2 actors died while they worked on rows 0 to 99 of the view"):
+        rf.ray.add_fields(rf.open(numbers), lambda batch: os._exit(1), {"y": "int64"})
+    with pytest.raises(rf.Error, match="(?s)cannot start an actor.*no number"):
+        rf.ray.add_fields(rf.open(numbers), Unloadable(), {"y": "int64"})
+    assert files(numbers) == before
+
+
+@pytest.mark.parametrize(
+    ("function", "options", "message"),
+    [
+        ({"y": [1]}, {}, "expected a function"),
+        (len, {"processes": 2}, "Ray refuses the options.*processes"),
+        (len, {"concurrency": 0}, "concurrency must be at least 1"),
+        (len, {"fn_constructor_args": [1]}, "are for a class"),
+    ],
+)
+def test_add_fields_checks_its_arguments(numbers, function, options, message):
+    with pytest.raises(rf.Error, match=message):
+        rf.ray.add_fields(rf.open(numbers), function, **options)
