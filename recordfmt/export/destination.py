@@ -9,9 +9,13 @@ from pathlib import Path
 
 from recordfmt.errors import ArgumentError, ExistsError, NotFoundError, StorageError
 from recordfmt.export.folder import LISTING
+from recordfmt.format.entries import INDEX, PATCH, ROW_SETS, SHARD, SIDE
+from recordfmt.format.history import VERSIONS
 from recordfmt.format.journal import JOURNAL
 from recordfmt.format.manifest import MANIFEST
 from recordfmt.storage import Location, RemoteFolder
+
+_DATASET_SUFFIXES = (SHARD, SIDE, PATCH, ROW_SETS, INDEX)
 
 
 def staged(destination: Location, dataset_path: str, is_folder: bool, overwrite: bool) -> AbstractContextManager[Path]:
@@ -30,7 +34,8 @@ def _uploaded(destination: RemoteFolder, is_folder: bool, overwrite: bool) -> It
     folder, name = destination.parent, destination.name
     if is_folder or folder.store.is_read_only or not name:
         raise ArgumentError(f"cannot export to {destination}: only a single file can go to a URL, and only to a bucket")
-    if name == MANIFEST or name.endswith((".rec", ".db")):
+    is_in_history = folder.name == VERSIONS and name.endswith(".json")
+    if name in (MANIFEST, JOURNAL) or name.endswith(_DATASET_SUFFIXES) or is_in_history:
         raise ExistsError(f"{destination} is named like a part of a dataset; export to another place")
     if not overwrite and folder.has(name):
         raise ExistsError(f"{destination} exists; --overwrite replaces it")
@@ -70,10 +75,14 @@ def _renamed(destination: str, dataset_path: str, is_folder: bool, overwrite: bo
 
 
 def refuse_dataset_file(path: Path) -> None:
-    """Raise `ExistsError` if the path is a dataset's shard, index, manifest or journal."""
+    """Raise `ExistsError` if the path is one of a dataset's own files."""
     target = Path(os.path.realpath(path))
-    is_listed = (target.suffix == ".db" or target.name in (MANIFEST, JOURNAL)) and (target.parent / MANIFEST).exists()
-    if target.is_file() and (is_listed or target.suffix == ".rec"):
+    is_named_so = target.suffix in _DATASET_SUFFIXES or target.name in (MANIFEST, JOURNAL)
+    is_listed = is_named_so and (target.parent / MANIFEST).exists()
+    is_in_history = (target.parent.name, target.suffix) == (VERSIONS, ".json") and (
+        target.parents[1] / MANIFEST
+    ).exists()
+    if target.is_file() and (is_listed or is_in_history or target.suffix == SHARD):
         raise ExistsError(f"{target} is a part of a dataset, so it is never replaced; choose another place")
 
 

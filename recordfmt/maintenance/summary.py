@@ -15,13 +15,17 @@ from recordfmt.format.record import Batch, RecordReader, Unreadable, spans_of
 from recordfmt.format.shard import read_offsets
 from recordfmt.index.distributions import indexed_values, value_histogram
 from recordfmt.index.histograms import Chunk, Histogram
+from recordfmt.io.row_reader import RowReader, open_rows
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field
 from recordfmt.schema.classes import class_names
 from recordfmt.table.catalog import Catalog, merged_metadata
+from recordfmt.table.snapshot import Fragment
 
 _CHUNK_ROWS = 8192
 _CHUNK_BYTES = 32 << 20
+
+_Decode = Callable[[kernel.Spans], Batch]
 
 
 @dataclasses.dataclass
@@ -109,35 +113,49 @@ def _empty_summaries(catalog: Catalog) -> list[FieldSummary]:
 
 def _heads(opened: OpenCatalog) -> Iterator[Batch]:
     """Yield columns of intact heads: a scalar's values, and any other field's codec, stored size and extents."""
-    schema, decompressor = opened.catalog.schema, opened.shards.decompressor
-    scalars = RecordReader(schema, [field for field in schema if field.is_scalar], "bytes", decompressor)
-    others = RecordReader(schema, schema.fields, "bytes", decompressor)
+    catalog, shards = opened.catalog, opened.shards
+    reader = open_rows(shards, catalog.schema.fields, "bytes")
+    scalar_fields = [field for field in catalog.schema if field.is_scalar]
+    scalars = RecordReader(catalog.schema, scalar_fields, "bytes", shards.decompressor, shards.sources)
 
     def decode(spans: kernel.Spans) -> Batch:
-        return scalars.batch(spans) | others.describe(spans)
+        return scalars.batch(spans) | reader.reader.describe(spans)
 
-    for fragment in opened.catalog:
-        file, _, trailer = fragment.open_shard()
-        with file:
-            for first in range(0, fragment.entry.rows, _CHUNK_ROWS):
-                count = min(_CHUNK_ROWS, fragment.entry.rows - first)
-                bounds = read_offsets(file, trailer, first, count)
-                size = int(bounds[-1] - bounds[0])
-                if size <= _CHUNK_BYTES and (np.diff(bounds) > 0).all():  # small records are quicker read together
-                    buffer = np.frombuffer(file.read(int(bounds[0]), size), np.uint8)
-                    try:
-                        yield decode(spans_of(buffer, bounds - bounds[0], first))
-                        continue
-                    except Unreadable:
-                        pass
-                yield from _intact_heads(opened, fragment.first_row + first + np.arange(count), decode)
+    if catalog.is_edited:
+        for listed in catalog.files():
+            listed.open_shard()[0].close()  # a file that is lost as a whole is an error, not so many damaged rows
+        for first in range(0, catalog.rows, _CHUNK_ROWS):
+            yield from _intact_heads(reader, np.arange(first, min(first + _CHUNK_ROWS, catalog.rows)), decode)
+    else:
+        for fragment in catalog:
+            yield from _shard_heads(fragment, reader, decode)
 
 
-def _intact_heads(opened: OpenCatalog, rows: Integers, decode: Callable[[kernel.Spans], Batch]) -> Iterator[Batch]:
+def _shard_heads(fragment: Fragment, reader: RowReader, decode: _Decode) -> Iterator[Batch]:
+    """Yield the columns of a shard whose records are simply its rows."""
+    file, _, trailer = fragment.open_shard()
+    with file:
+        for first in range(0, fragment.entry.rows, _CHUNK_ROWS):
+            count = min(_CHUNK_ROWS, fragment.entry.rows - first)
+            bounds = read_offsets(file, trailer, first, count)
+            size = int(bounds[-1] - bounds[0])
+            if size <= _CHUNK_BYTES and (np.diff(bounds) > 0).all():  # small records are quicker read together
+                buffer = np.frombuffer(file.read(int(bounds[0]), size), np.uint8)
+                try:
+                    yield decode(spans_of(buffer, bounds - bounds[0], first))
+                    continue
+                except Unreadable:
+                    pass
+            yield from _intact_heads(reader, fragment.first_row + first + np.arange(count), decode)
+
+
+def _intact_heads(reader: RowReader, rows: Integers, decode: _Decode) -> Iterator[Batch]:
     """Yield the columns of those of the rows that can be read, which are found by halving."""
     try:
-        yield opened.shards.read(rows, decode, names=(), heads_only=True)
-    except CorruptError:
+        yield reader.read(rows, decode, heads_only=True)
+    except CorruptError as error:
+        if error.row is None:  # such as a damaged set of deleted rows, without which no row can be found
+            raise
         if len(rows) > 1:
             for half in np.array_split(rows, 2):
-                yield from _intact_heads(opened, half, decode)
+                yield from _intact_heads(reader, half, decode)

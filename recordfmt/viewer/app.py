@@ -33,9 +33,9 @@ _SIDES = {"small": 320, "large": 1600}  # the most pixels each way in a preview 
 _GRID_FIELDS, _GRID_PREVIEWS, _DETAIL_PREVIEWS = 40, 4, 64
 
 
-def make_app(path: Location, host: str) -> flask.Flask:
-    """Return the application that shows the dataset at `path`. `host` is the address on which it will be served."""
-    dataset = opening.open(path, images="bytes", mmap=False)
+def make_app(path: Location, host: str, version: int | str | None = None) -> flask.Flask:
+    """Return the application that shows a version of the dataset at `path`, to be served on the address `host`."""
+    dataset = opening.open(path, version=version, images="bytes", mmap=False)
     explorer = Explorer(dataset)
     app = flask.Flask(__name__)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
@@ -44,7 +44,9 @@ def make_app(path: Location, host: str) -> flask.Flask:
         name=printable(folder_at(path).name),
         total=len(dataset),
         fields=explorer.fields,
-        version=catalog_of(dataset).catalog.identity,
+        version=dataset.version,
+        identity=catalog_of(dataset).catalog.identity,
+        other_id=explorer.other_id,
         example=_example(explorer),
     )
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.dataset.dataset import Dataset, catalog_of, plan_of
+from recordfmt.errors import Error
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema.classes import class_names
 from recordfmt.viewer.charts import Bar, Chart, make_charts
@@ -64,6 +65,14 @@ class Explorer:
         self._matches = functools.lru_cache(16)(self._query)
         self._charts: list[Chart] | None = None
         self._lock = threading.Lock()
+
+    def other_id(self, row: int) -> int | None:
+        """Return a row's id if that differs from its number, and can be read."""
+        try:
+            row_id = int(self.dataset[row : row + 1].row_ids()[0])
+        except (Error, OSError):
+            return None
+        return None if row_id == row else row_id
 
     def _query(self, condition: str) -> NDArray[np.bool_]:
         """Return a mask of the rows that meet one condition."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.display import printable, size_text
 from recordfmt.errors import CorruptError, Error
 from recordfmt.schema import Field
@@ -58,7 +58,9 @@ def show_record(
         record = dataset[row]
     except (Error, OSError) as error:
         problem, record = error, {}
-        if getattr(error, "field", None) is not None:  # the fault is in one field, so others may be intact
+        # Other fields may be intact if the fault is in one value, or if edits have put some in other files.
+        is_edited = any(snapshot.requires for snapshot in plan_of(dataset).properties.snapshots)
+        if getattr(error, "field", None) is not None or is_edited:
             for field in fields:
                 with contextlib.suppress(Error, OSError):
                     record |= dataset.select([field.name])[row]

@@ -38,6 +38,8 @@ def table(dataset: Dataset) -> str:
     head = "".join(f"<th>{_escape(str(name))}<br><small>{_escape(types[name])}</small></th>" for name in names)
     body = "".join(f"<tr><th>{number}</th>{_row_html(row, names)}</tr>" for number, row in enumerate(rows))
     caption = f"{counted(len(dataset), 'row')}, {counted(len(types), 'field')}"
+    if dataset.version not in (None, 1):
+        caption += f", of version {dataset.version}"
     if len(rows) < len(dataset) or len(names) < len(types):
         caption += f"; showing {len(rows)} × {len(names)}"
     # The classes keep Jupyter from typesetting what lies between two dollar signs.
