@@ -81,7 +81,7 @@ class Dataset:
         """
         if self._plan.properties.windows:
             raise ArgumentError("a window has several rows, and so no id; select '_row_id' before making windows")
-        return catalog_of(self).catalog.row_ids(self._plan.stored_rows(np.arange(self._length)))
+        return self._plan.properties.row_ids(self._plan.stored_rows(np.arange(self._length)))
 
     def __len__(self) -> int:
         return self._length

@@ -3,6 +3,7 @@
 Each function gives `pick` a call of itself, so that the view can be made again of another version (plan/replay.py).
 """
 
+import operator
 import pickle
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -15,7 +16,9 @@ from recordfmt.dataset.selectors import RowList, RowRange, Shuffle
 
 def sliced(key: slice, node: Node) -> Node:
     """Return the plan of `ds[key]`."""
-    return pick(node, RowRange(sliced_rows(key, node.properties.length)), partial(sliced, key))
+    rows = sliced_rows(key, node.properties.length)
+    plain = slice(*(None if bound is None else operator.index(bound) for bound in (key.start, key.stop, key.step)))
+    return pick(node, RowRange(rows), partial(sliced, plain))
 
 
 def listed(rows: RowNumbers, node: Node) -> Node:

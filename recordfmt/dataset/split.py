@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from recordfmt.dataset.plan.node import Node
-from recordfmt.dataset.plan.pick import pick
+from recordfmt.dataset.plan.pick import Pick, pick
 from recordfmt.dataset.rows import chunks
 from recordfmt.dataset.selectors import RowList, RowRange, Shuffle
 from recordfmt.errors import ArgumentError
@@ -30,17 +30,27 @@ def split(node: Node, fractions: Sequence[float], seed: int, shuffle: bool, by: 
     if by is not None:
         return _split_groups(node, shares, seed, shuffle, by)
     ordered = _in_random_order(seed, node) if shuffle else node
-    return [_part(shares, number, ordered) for number in range(len(shares))]
+    return _split_in_order(ordered, shares)
+
+
+def has_split(node: Node) -> bool:
+    """Return whether a plan's rows come from a part that `split` gave."""
+    remakes = node.remakes if isinstance(node, Pick) else ()
+    is_part = any(isinstance(one, partial) and one.func in (_part, _part_of_groups) for one in remakes)
+    return is_part or any(map(has_split, node.children))
 
 
 def _in_random_order(seed: int, node: Node) -> Node:
     return pick(node, Shuffle(node.properties.length, seed, 0, "split"), partial(_in_random_order, seed))
 
 
+def _split_in_order(node: Node, shares: list[float]) -> list[Node]:
+    bounds = itertools.pairwise(itertools.accumulate(apportion(node.properties.length, shares), initial=0))
+    return [pick(node, RowRange(range(*pair)), partial(_part, shares, number)) for number, pair in enumerate(bounds)]
+
+
 def _part(shares: list[float], number: int, node: Node) -> Node:
-    sizes = apportion(node.properties.length, shares)
-    start = sum(sizes[:number])
-    return pick(node, RowRange(range(start, start + sizes[number])), partial(_part, shares, number))
+    return _split_in_order(node, shares)[number]
 
 
 def _is_in_stored_order(node: Node) -> bool:

@@ -47,6 +47,12 @@ class Change:
         return None
 
     @property
+    def has_other_rows(self) -> bool:
+        """Whether rows have been deleted or appended."""
+        saved, now = self.saved, self._now
+        return not self.is_none and (saved.rows != now.rows or now.end_id > saved.end_id)
+
+    @property
     def version_to_open(self) -> int | None:
         """The number of a version that has the saved content, or None if none that is kept has."""
         return self.found.snapshot.version if self.found and self.found.can_be_opened else None

@@ -15,6 +15,7 @@ from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.dataset.plan import replay
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.rows import chunks
+from recordfmt.dataset.split import has_split
 from recordfmt.errors import ArgumentError, RowError, SchemaError
 from recordfmt.kernel.contract import Integers
 from recordfmt.loader import state
@@ -22,6 +23,7 @@ from recordfmt.loader.changes import START_ANEW, CatalogChange, changes_since, r
 from recordfmt.loader.reader import EpochOrders
 from recordfmt.loader.schedule import Cursor
 from recordfmt.loader.state import Beginning, Identity, Saved
+from recordfmt.runtime.caller import warn_caller
 from recordfmt.samplers.base import as_in_release_1
 from recordfmt.samplers.orders import Batches, Rows
 
@@ -76,17 +78,22 @@ def cursor_after_change(saved: Saved, identity: Identity, orders: EpochOrders, m
             "version, as release 1 saved it, so load it on the data as it was and save it again"
         )
     catalogs = changes_since(saved.marks, plan)
-    if not is_same_data:
-        changes = [change for one in catalogs for change in one.changes]
-        if not may_continue or all(one.is_none for one in changes) or any(one.obstacle for one in changes):
-            raise refusal(catalogs)
+    changes = [change for one in catalogs for change in one.changes]
+    is_refused = not may_continue or all(one.is_none for one in changes)
+    if not is_same_data and (is_refused or any(one.obstacle for one in changes)):
+        raise refusal(catalogs)
     state.check_seed(saved.identity, identity)
-    if not saved.cursor.position:  # no epoch is under way
-        return saved.cursor
-    if saved.beginning is not None:
-        catalogs = changes_since(saved.beginning.marks, plan)
-    beginning = saved.beginning or Beginning(saved.identity.data, saved.identity.sampler, saved.marks)
-    return saved.cursor._replace(continued=_continued(saved.cursor.epoch, beginning, catalogs, orders))
+    cursor = saved.cursor
+    if cursor.position:  # or else no epoch is under way
+        beginning = saved.beginning or Beginning(saved.identity.data, saved.identity.sampler, saved.marks)
+        since_then = catalogs if saved.beginning is None else changes_since(beginning.marks, plan)
+        cursor = cursor._replace(continued=_continued(cursor.epoch, beginning, since_then, orders))
+    if has_split(plan) and any(change.has_other_rows for change in changes):
+        warn_caller(
+            "rows were deleted or appended, so split now shares them out differently, and later epochs may train on "
+            "rows that were held out; store each row's part in a field, and pick it with where"
+        )
+    return cursor
 
 
 def _continued(

@@ -78,25 +78,30 @@ def find(mark: Mark, present: Snapshot) -> Found | None:
 
     A version that is not kept lives on in a later one that still starts with its shards.
     """
+
+    def is_marked(snapshot: Snapshot) -> bool:  # an overwrite may write the same shards again, but with other ids
+        return _id_bounds(snapshot.manifest) == (mark.first_id, mark.end_id) and _content(snapshot) == mark.content
+
     for kept in _kept_versions(mark.version, present):
-        if _content(kept) == mark.content:
+        if is_marked(kept):
             return Found(kept, True)
         for manifest in _earlier_forms(kept.manifest, mark.shards):
-            if _content(snapshot := Snapshot(present.folder, manifest)) == mark.content:
+            if is_marked(snapshot := Snapshot(present.folder, manifest)):
                 return Found(snapshot, False)
     return None
 
 
-def _kept_versions(first: int, present: Snapshot) -> Iterator[Snapshot]:
-    """Yield the versions that are kept from `first` on, and then the present one."""
+def _kept_versions(wanted: int, present: Snapshot) -> Iterator[Snapshot]:
+    """Yield the versions that are kept, the nearest to `wanted` first, and then the present one."""
     from recordfmt.table.history import read_history, read_version
 
     folder = present.folder
     latest = None if present.version is None else published_snapshot(folder)
     if latest is not None and latest.manifest.origin == present.manifest.origin:
         history = read_history(folder, latest.manifest)
-        for version in history.versions(latest.manifest.generation) if history else ():
-            if version >= first and (manifest := read_version(folder, latest.manifest, version)):
+        kept = history.versions(latest.manifest.generation) if history else []
+        for version in sorted(kept, key=lambda version: abs(version - wanted)):
+            if manifest := read_version(folder, latest.manifest, version):
                 yield Snapshot(folder, manifest)
     yield present
 

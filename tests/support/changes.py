@@ -47,6 +47,16 @@ def change(path):
     return path
 
 
+def upheavals(path):
+    """Yield after each kind of job that keeps the earlier versions."""
+    yield rf.tag(path, "start")
+    yield change(path)
+    yield rf.add_fields(rf.open(path), {"score": [0.5] * len(rf.open(path))})
+    yield rf.rename_fields(rf.drop_fields(rf.open(path), "weight"), {"x": "y"})
+    yield rf.compact(path)
+    yield write(path, range(500, 510), mode="overwrite")
+
+
 def ids(batches):
     return [n for batch in batches for n in batch["id"].tolist()]
 

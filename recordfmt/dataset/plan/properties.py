@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from recordfmt.dataset.open_catalog import OpenCatalog
+from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Schema
 from recordfmt.table.catalog import mean_row_bytes
 from recordfmt.table.snapshot import Snapshot
@@ -41,6 +44,16 @@ class Properties(NamedTuple):
     def rearranged(self, length: int) -> "Properties":
         """Return the properties of `length` rows that are made of these by moving, dropping, repeating or joining."""
         return self._replace(length=length, is_whole=False, member_lengths=None)
+
+    def row_ids(self, stored_rows: Integers) -> Integers:
+        """Return the id that each stored row has in its own dataset."""
+        if len(self.catalogs) == 1:
+            return self.catalogs[0].catalog.row_ids(stored_rows)
+        starts = np.cumsum([0, *(one.catalog.rows for one in self.catalogs)])
+        owners, ids = np.searchsorted(starts, stored_rows, side="right") - 1, np.empty_like(stored_rows)
+        for owner in np.unique(owners).tolist():
+            ids[owners == owner] = self.catalogs[owner].catalog.row_ids(stored_rows[owners == owner] - starts[owner])
+        return ids
 
     @property
     def snapshots(self) -> list[Snapshot]:

@@ -36,6 +36,9 @@ class RowIds(Node):
     def batch(self, request: ReadRequest) -> Batch:
         return self._with_ids(self._scan.batch(request) if self._reads_scan else {}, self._ids(request))
 
+    def row_bytes(self) -> int:
+        return ROW_ID.dtype.itemsize + (self._scan.row_bytes() if self._reads_scan else 0)
+
     def decodes_images(self) -> bool:
         return self._reads_scan and self._scan.decodes_images()
 

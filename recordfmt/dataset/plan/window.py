@@ -9,7 +9,7 @@ import numpy as np
 from recordfmt.dataset import index_queries
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
-from recordfmt.dataset.plan.properties import WindowSettings
+from recordfmt.dataset.plan.properties import Properties, WindowSettings
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.random_key import RandomKey
 from recordfmt.dataset.rows import chunks
@@ -41,18 +41,22 @@ def _run_starts(node: Node, by: str | None) -> Integers:
     starts = [np.zeros(1, np.int64)]
     if by is not None:
         starts.append(np.flatnonzero(np.diff(index_queries.groups(node, by).codes)) + 1)
-    # A deleted row leaves a gap in the ids, even once it is compacted away. Between two datasets, ids mean nothing.
     may_lack_ids = any(snapshot.manifest.stamp for snapshot in node.properties.snapshots)
     if may_lack_ids or not node.properties.is_whole:
         for rows in chunks(node.properties.length - 1):
-            stored, following = node.stored_rows(rows), node.stored_rows(rows + 1)
-            is_gap = stored + 1 != following
-            if may_lack_ids:
-                (opened,) = node.properties.catalogs
-                is_first = np.isin(following, opened.catalog.starts[opened.catalog.first_shards])
-                is_gap |= (opened.catalog.row_ids(stored) + 1 != opened.catalog.row_ids(following)) & ~is_first
-            starts.append(rows[is_gap] + 1)
+            numbers = node.stored_rows(np.append(rows, rows[-1] + 1))
+            if may_lack_ids:  # a deleted row leaves a gap in the ids, even once it is compacted away
+                numbers = _ids_end_to_end(node.properties, numbers)
+            starts.append(rows[np.diff(numbers) != 1] + 1)
     return np.unique(np.concatenate(starts))
+
+
+def _ids_end_to_end(properties: Properties, stored_rows: Integers) -> Integers:
+    """Return the rows' ids, with each dataset's counted on from all that the datasets before it have ever used."""
+    manifests = [snapshot.manifest for snapshot in properties.snapshots]
+    owners = np.searchsorted(np.cumsum([one.rows for one in manifests]), stored_rows, side="right")
+    first_ids = np.cumsum([0, *(one.stamp.next_row_id if one.stamp else one.rows for one in manifests)])
+    return np.asarray(properties.row_ids(stored_rows) + first_ids[owners])
 
 
 class Window(Node):
