@@ -148,6 +148,7 @@ class Loader:
                 stacklevel=2,
             )
         if epoch != self.epoch:
+            self._warn_if_cut_short()
             self._progress.move_to(Cursor(epoch))
 
     def __len__(self) -> int:
@@ -226,6 +227,18 @@ class Loader:
     @functools.cached_property
     def _marks(self) -> list[Mark]:
         return [mark for one in plan_of(self.dataset).properties.catalogs for mark in marks_of(one.catalog)]
+
+    def _warn_if_cut_short(self) -> None:
+        """Warn if a continued epoch is being left because a trainer took it to be as short as a new one."""
+        latest = self._progress.latest
+        if self._progress.start.continued is None or latest is None or not latest.delivered:
+            return
+        if len(self) > self._reader.schedule(Cursor(self.epoch)).steps:
+            warn_caller(
+                f"epoch {self.epoch}, which began before rows were deleted, was left with "
+                f"{latest.schedule.steps - latest.delivered} batch(es) to go; if a trainer ended it at len(loader), "
+                "load the state before the trainer asks for that"
+            )
 
     def _begin_iteration(self) -> Iteration:
         """Start counting a loop's batches, and warn the code that began it of likely mistakes."""

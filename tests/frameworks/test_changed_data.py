@@ -114,6 +114,9 @@ LIGHTNING = """
             callbacks=callbacks, num_sanity_val_steps=0, reload_dataloaders_every_n_epochs=1,
         )
         train = rf.torch.DataLoader(data, 8, shuffle=True, changed="continue")
+        if checkpoint:
+            saved = torch.load(checkpoint, weights_only=True)
+            train.load_state_dict(saved["loops"]["fit_loop"]["state_dict"]["combined_loader"][0])
         trainer.fit(model, train, rf.torch.DataLoader(data[:1], 1), ckpt_path=checkpoint)
         return model.seen, model.validations
 
@@ -131,4 +134,4 @@ def test_lightning_continues(path, tmp_path, how):
     (output,) = run_ranks(1, "train.py", path, cwd=tmp_path)
     seen, validations = json.loads(output)
     assert seen == three_epochs(path, state)
-    assert validations >= 2
+    assert validations == 3

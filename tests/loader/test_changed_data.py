@@ -1,6 +1,7 @@
 """Resuming after edits and appends. The oracle is a loader that goes on reading the version that it opened."""
 
 import copy
+import itertools
 import pickle
 import shutil
 import warnings
@@ -203,6 +204,14 @@ def test_set_epoch_keeps_the_saved_order_only_with_the_place(versions):
     loader.set_epoch(1)
     loader.set_epoch(0)
     assert (len(loader), ids(loader)) == (-(-len(new) // 2), [row["id"] for row in new])
+
+
+def test_ending_the_epoch_at_the_length_of_a_new_one_is_warned_of(versions):
+    old, new = versions
+    loader = continued(rf.Loader(new, 1), stop(rf.Loader(old, 1))[0])
+    assert len(list(itertools.islice(loader, len(new) - 2))) == len(new) - 2
+    with pytest.warns(RuntimeWarning, match=f"left with {len(old) - len(new)} batch"):
+        loader.set_epoch(1)
 
 
 def test_appends_need_no_history(path):
