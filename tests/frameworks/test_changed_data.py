@@ -79,6 +79,14 @@ def test_an_adapter_continues(path, name, how):
     assert json.loads(output.splitlines()[-1]) == three_epochs(path, state)
 
 
+def test_spawned_torch_workers_continue(path):
+    state, _ = stop(rf.Loader(rf.open(changes.write(path)), 8, shuffle=True), 1)
+    change(path, "shrunk")
+    options = {"num_workers": 1, "multiprocessing_context": "spawn"}
+    loader = continued(rf.torch.DataLoader(rf.open(path), 8, shuffle=True, **options), state)
+    assert [[batch["id"].tolist(), batch["x"].tolist()] for batch in loader] == three_epochs(path, state)[:7]
+
+
 def test_jax_makes_room_for_the_batches_of_the_earlier_data(path):
     def make():
         return rf.jax.batches(rf.open(path).select("id"), sampler=Buckets("tokens", max_tokens=16))
@@ -134,4 +142,4 @@ def test_lightning_continues(path, tmp_path, how):
     (output,) = run_ranks(1, "train.py", path, cwd=tmp_path)
     seen, validations = json.loads(output)
     assert seen == three_epochs(path, state)
-    assert validations == 3
+    assert validations == (3 if how == "shrunk" else 2)

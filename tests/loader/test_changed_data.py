@@ -175,6 +175,37 @@ def test_a_state_from_a_continued_epoch_resumes_again(path):
         rf.Loader(rf.open(path, version=2).where("label < 3"), 6, shuffle=True).load_state_dict(state)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_any_jobs_between_any_steps(path, seed):
+    rng = np.random.default_rng(seed)
+
+    def some_rows():
+        ds = rf.open(path)
+        return ds.subset(rng.random(len(ds)) < 0.1)
+
+    jobs = [
+        lambda: append(path),
+        lambda: rf.delete(some_rows()),
+        lambda: rf.update(some_rows(), {"label": 1, "x": int(rng.integers(100))}),
+        lambda: rf.compact(path),
+        lambda: rf.restore(path, int(rng.choice([one.version for one in rf.history(path)]))),
+    ]
+
+    def run_jobs():
+        for job in rng.choice(jobs, rng.integers(3)):
+            job()
+
+    write(path)
+    run_jobs()
+    state, rest = stop(balanced(path), 1)
+    for before in rest[:4]:
+        run_jobs()
+        loader, values = continued(balanced(path), state), {row["id"]: row["x"] for row in rf.open(path)}
+        batch, state = next(iter(loader)), loader.state_dict()
+        assert ids([batch]) == [n for n in ids([before]) if n in values] or not values.keys() & ids([before])
+        assert batch["x"].tolist() == [values[n] for n in ids([batch])]
+
+
 def test_a_split_that_changes_is_warned_of(path):
     def make():
         return rf.Loader([rf.open(path).split([0.9, 0.1])[0].select("id").map(dict)], 6)

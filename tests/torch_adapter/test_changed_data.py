@@ -31,21 +31,18 @@ def test_no_job_disturbs_the_workers_of_this_epoch_or_the_next(path):
     assert ids(found) == [n for batch in found for n in batch["x"].tolist()] == list(range(changes.ROWS)) * 2
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
-def test_workers_continue_an_epoch(path, start):
+def test_persistent_workers_continue_an_epoch(path):
     old = rf.open(changes.write(path))
     state, rest = stop(DataLoader(old, 8, shuffle=True))
     new = rf.open(changes.change(path))
     with pytest.raises(rf.Error, match="other data"):
         DataLoader(new, 8, shuffle=True).load_state_dict(state)
-    options = {"num_workers": 1, "multiprocessing_context": start, "persistent_workers": True}
+    options = {"num_workers": 1, "multiprocessing_context": "fork", "persistent_workers": True}
     loader, fresh = DataLoader(new, 8, shuffle=True, changed="continue", **options), rf.Loader(new, 8, shuffle=True)
-    if start == "fork":  # so that workers with the usual plan are there already
-        assert ids(loader) == ids(fresh)
+    assert ids(loader) == ids(fresh)  # so that workers with the usual plan are there already
     loader.load_state_dict(state)
     assert ids(loader) == without(DELETED, rest)
-    if start == "fork":
-        assert ids(loader) == ids(fresh)
+    assert ids(loader) == ids(fresh)
     with pytest.raises(rf.Error, match="other data"):
         loader.load_state_dict(state, changed="error")
     del loader
