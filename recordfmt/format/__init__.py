@@ -1,16 +1,16 @@
 """Bytes to values and back, with a module for each chapter of spec/. Nothing here opens a file or starts a thread.
 
-| Module                                | Chapter                                                         |
-| ------------------------------------- | --------------------------------------------------------------- |
-| `versions`                            | README.md: versions and `requires`                              |
-| `record`                              | record.md                                                       |
-| `shard`                               | shard.md                                                        |
-| `manifest`, `entries`, `checked_json` | manifest.md                                                     |
-| `journal`                             | manifest.md: "Publishing", kept apart as readers do not need it |
-| `edits`, `row_sets`                   | edits.md                                                        |
-| `history`                             | history.md                                                      |
-| `index`                               | index.md                                                        |
-| `order`                               | order.md                                                        |
+| Module                                | Chapter                            |
+| ------------------------------------- | ---------------------------------- |
+| `versions`                            | README.md: versions and `requires` |
+| `record`                              | record.md                          |
+| `shard`                               | shard.md                           |
+| `manifest`, `entries`, `checked_json` | manifest.md                        |
+| `journal`                             | journal.md                         |
+| `edits`, `row_sets`                   | edits.md                           |
+| `history`                             | history.md                         |
+| `index`                               | index.md                           |
+| `order`                               | order.md                           |
 
 The chapter schema.md has a package of its own, `recordfmt.schema`.
 """

@@ -28,10 +28,13 @@ def load(data: bytes) -> Any:
     return json.loads(data.decode(), parse_constant=_refuse_constant)
 
 
+def with_lf(data: bytes) -> bytes:
+    """Return a file's bytes as they were written, before version control may have changed its line ends to CR LF."""
+    return data.replace(b"\r\n", b"\n") if b"\r" in data else data
+
+
 def passes_checksum(data: bytes) -> bool:
-    """Return whether a file ends in the checksum of the rest."""
-    if b"\r" in data:  # version control may have changed the line ends
-        data = data.replace(b"\r\n", b"\n")
+    """Return whether a file ends in the checksum of the rest. `data` is the result of `with_lf`."""
     return data[-_ENDING_SIZE:] == _ending(memoryview(data)[:-_ENDING_SIZE])
 
 

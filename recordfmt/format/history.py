@@ -62,7 +62,7 @@ class History:
 def parse_history(data: bytes, path: str) -> History:
     """Return the history that a file holds. `path` is for messages."""
     try:
-        if not checked_json.passes_checksum(data):
+        if not checked_json.passes_checksum(checked_json.with_lf(data)):
             raise ValueError("it fails its checksum")
         stored = checked_json.load(data)
         if stored["format"] != _FORMAT:

@@ -1,19 +1,22 @@
-"""The journal, in which a job records its progress until it has published: see "Publishing" in spec/manifest.md."""
+"""The journal, in which a job records its progress until it has published: see spec/journal.md."""
 
 import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, NoReturn
 
 from recordfmt import kernel
-from recordfmt.errors import CorruptError
-from recordfmt.format.checked_json import member
+from recordfmt.errors import CorruptError, UnfinishedError
+from recordfmt.format.checked_json import member, natural
 from recordfmt.format.entries import ShardEntry, are_paths
+from recordfmt.format.history import MARKER
 from recordfmt.format.manifest import Manifest
 from recordfmt.format.versions import HISTORY, check_requires, check_version
 
 JOURNAL = ".pending"
 _CHECKSUM_SIZE = 9  # eight hexadecimal digits and a space
+_UNKNOWN_BASE = "unknown"  # which is no manifest's digest, so that no file is deleted on the strength of it
 _DELETABLE = re.compile(r".*\.(rec|side|patch|rows|db)|versions/[0-9]+\.json")
 
 
@@ -69,6 +72,28 @@ class Journal:
         return first + files_line(self.files) + b"".join(map(shard_line, self.shards))
 
 
+class ForeignJournal(Journal):
+    """The journal of another implementation's job, which can be discarded but not resumed.
+
+    It passes for a writer's, since it may hold rows that exist nowhere else: only `resume=False` discards those.
+    """
+
+    def __init__(self, base: str | None, path: str) -> None:
+        self.kind, self.base, self.keeps_base, self._path = "create" if base is None else "append", base, False, path
+        self.shards, self.obsolete, self.files = [], [], []
+
+    def __repr__(self) -> str:
+        return f"ForeignJournal({self.base!r}, {self._path!r})"
+
+    @property
+    def settings(self) -> NoReturn:  # type: ignore[override]
+        """Raise UnfinishedError, as only the job's own implementation knows what it was going to publish."""
+        raise UnfinishedError(
+            f"{self._path} is the journal of another implementation's job, which only that can resume; resume=False "
+            "discards the job, and if you delete the journal instead, `recordfmt repair` can save its shards"
+        )
+
+
 def _stored(shards: list[ShardEntry]) -> list[dict[str, object]]:
     return [shard.stored() for shard in shards]
 
@@ -111,30 +136,71 @@ def parse_journal(data: bytes, path: str) -> Journal | None:
     """
     *lines, _torn_line = data.split(b"\n")
     try:
-        for number, line in enumerate(lines, 1):
-            if line[:_CHECKSUM_SIZE] != b"%08x " % kernel.crc32c(line[_CHECKSUM_SIZE:]):
-                raise ValueError(f"line {number} fails its checksum")
-        first, *entries = (json.loads(line[_CHECKSUM_SIZE:]) for line in lines)
-        job = first["job"]
-        check_version(job["settings"]["version"], path)
-        check_requires(job["settings"]["requires"], path, [HISTORY])
-        if entries and entries[-1] == {"done": True}:
+        if not lines:
+            raise ValueError("it has no whole line")
+        first = _parse_line(lines[0], 1)
+        job = first["job"] if type(first["job"]) is dict else {}
+        requires = _check_fence(job.get("settings"), path)  # before the other lines, which a later release may change
+        later = [_parse_line(line, number) for number, line in enumerate(lines[1:], 2)]
+        if later and later[-1].get("done") is True:
             return None
-        settings = Manifest.from_stored(job["settings"])
-        journal = Journal(job["kind"], job["base"], settings, job["keeps_base"], int(job["earlier_rows"]))
-        journal.has_history, journal.is_contested = HISTORY in job["settings"]["requires"], "contested" in job
-        for entry in [first, *entries]:
-            if "files" in entry:
-                journal.files += member(entry, "files", list)
-            if "shard" in entry:
-                journal.shards.append(ShardEntry.from_stored(entry["shard"]))
-            journal.published = entry.get("publish")
-            journal.obsolete += map(ShardEntry.from_stored, entry.get("obsolete", ()))
-        if not all(are_paths([name], "") and _DELETABLE.fullmatch(name) for name in journal.files):
-            raise ValueError("it names a file that is none of a dataset's")
+        journal = _parse_job(job, path)
+        journal.has_history, journal.is_contested = HISTORY in requires, job.get("contested") is True
+        for line in [first, *later]:
+            _add_line(journal, line)
+        _check_names(journal)
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise CorruptError(
             f"{path}, the journal of an unfinished job, is damaged: {error}; `recordfmt repair` can save the "
             "shards that the job sealed, and deleting the journal gives the job up"
         ) from None
     return journal
+
+
+def _parse_line(line: bytes, number: int) -> dict[str, Any]:
+    if line[:_CHECKSUM_SIZE] != b"%08x " % kernel.crc32c(line[_CHECKSUM_SIZE:]):
+        raise ValueError(f"line {number} fails its checksum")
+    content = json.loads(line[_CHECKSUM_SIZE:].decode())
+    if type(content) is not dict:
+        raise TypeError(f"line {number} is not an object")
+    return content
+
+
+def _check_fence(settings: object, path: str) -> list[str]:
+    """Return the features that a job requires, or raise UnsupportedError if it keeps this release out of the folder."""
+    if type(settings) is not dict:
+        return []
+    if settings.get("format") == "recordfmt" and type(settings.get("version")) is int:
+        check_version(settings["version"], path)
+    requires: list[str] = settings["requires"] if type(settings.get("requires")) is list else []
+    check_requires(requires, path, [HISTORY])
+    return requires
+
+
+def _parse_job(job: dict[str, Any], path: str) -> Journal:
+    """Return a journal with nothing but its job, which is another implementation's unless it has all our keys."""
+    base = job.get("base", _UNKNOWN_BASE)
+    base = base if base is None or type(base) is str else _UNKNOWN_BASE
+    try:
+        settings, keeps_base = Manifest.from_stored(job["settings"]), member(job, "keeps_base", bool)
+        return Journal(member(job, "kind", str), base, settings, keeps_base, natural(job, "earlier_rows"))
+    except (KeyError, TypeError, ValueError):
+        return ForeignJournal(base, path)
+
+
+def _add_line(journal: Journal, line: dict[str, Any]) -> None:
+    if "files" in line:
+        journal.files += member(line, "files", list)
+    if "shard" in line:
+        journal.shards.append(ShardEntry.from_stored(line["shard"]))
+    if "publish" in line:
+        journal.published = member(line, "publish", str)
+    if "obsolete" in line:
+        journal.obsolete += map(ShardEntry.from_stored, member(line, "obsolete", list))
+
+
+def _check_names(journal: Journal) -> None:
+    """Raise ValueError if discarding the job could delete a file that no job may delete."""
+    for name in [*journal.files, *(entry.path for entry in journal.shards + journal.obsolete)]:
+        if not (are_paths([name], "") and _DELETABLE.fullmatch(name)) or name == MARKER:
+            raise ValueError(f"it names {name[:200]!r}, which no job may delete")

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from recordfmt import limits
@@ -46,6 +46,7 @@ class Manifest:
         stamp: None if the dataset had no history when this version was published.
         writer_requires: The features that a job must have to change the dataset.
         digest: The SHA-256 of the file, or None for a manifest that is not stored.
+        written_digest: If the file's line ends have been changed to CR LF, the SHA-256 that it had before.
     """
 
     schema: Schema
@@ -59,6 +60,7 @@ class Manifest:
     stamp: Stamp | None = None
     writer_requires: tuple[str, ...] = ()
     digest: str | None = field(default=None, compare=False)
+    written_digest: str | None = field(default=None, compare=False)
 
     @property
     def rows(self) -> int:
@@ -84,7 +86,7 @@ class Manifest:
     @property
     def origin(self) -> str | None:
         """What all versions in one history have in common: the digest of the first."""
-        return self.stamp.origin if self.stamp else self.digest
+        return self.stamp.origin if self.stamp else self.written_digest or self.digest
 
     @property
     def requires(self) -> tuple[str, ...]:
@@ -142,6 +144,8 @@ class Manifest:
         schema, shards = Schema.from_stored(stored["schema"]), parse_entries(listed)
         index = check_index(schema, stored["index"])
         needs = tuple(member(stored, "writer_requires", list)) if "writer_requires" in stored else ()
+        if needs and any(type(name) is not str for name in needs):
+            raise TypeError("writer_requires must be an array of strings")
         if HISTORY not in needs:
             if stored["requires"] and digest is not None:
                 raise ValueError("it requires edits, but has no history")
@@ -167,9 +171,14 @@ class Manifest:
 def parse_manifest(data: bytes, path: str) -> Manifest:
     """Return the manifest that a file holds. `path` is for messages."""
     advice = "`recordfmt repair` can make a new dataset from the shards"
+    written = checked_json.with_lf(data)
+    if not checked_json.passes_checksum(written):  # first, so that a flipped bit is not taken for a later release
+        if b'"recordfmt"' not in data and data.rstrip().endswith((b"}", b"]")):  # another program's JSON
+            raise CorruptError(f"{path} is not recordfmt's manifest, or it is damaged")
+        raise CorruptError(f"{path} fails its checksum: it is damaged or was edited; {advice}")
     try:
         stored = checked_json.load(data)
-        if type(stored) is not dict or stored.get("format") != "recordfmt":
+        if stored.get("format") != "recordfmt":
             raise CorruptError(f"{path} is not recordfmt's manifest, or it is damaged")
         check_version(stored["version"], path)
         check_requires(stored["requires"], path, EDIT_FEATURES)
@@ -177,6 +186,4 @@ def parse_manifest(data: bytes, path: str) -> Manifest:
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         problem = f"it has no {error}" if isinstance(error, KeyError) else error
         raise CorruptError(f"{path} is damaged: {problem}; {advice}") from None
-    if not checked_json.passes_checksum(data):
-        raise CorruptError(f"{path} fails its checksum: it was damaged or edited; {advice}")
-    return manifest
+    return manifest if written is data else replace(manifest, written_digest=hashlib.sha256(written).hexdigest())

@@ -39,12 +39,20 @@ def parse_row_set(file: bytes, stored: StoredRowSet, allowed: range) -> Integers
     data = file[stored.offset : stored.offset + stored.bytes]
     if len(data) != stored.bytes or checksum_of(data) != stored.checksum:
         raise ValueError("is cut short or fails its checksum")
-    try:
-        bitmap = BitMap64.deserialize(data)
-    except (ValueError, IndexError):
-        raise ValueError("is not a Roaring bitmap") from None
-    if len(bitmap) != stored.rows or len(bitmap.serialize()) != len(data):
+    bitmap = _bitmap_at_start(data)
+    if bitmap is None:
+        raise ValueError("is not a Roaring bitmap")
+    # A set has several valid forms, so only parsing it without its last byte tells whether that is a part of it.
+    if len(bitmap) != stored.rows or _bitmap_at_start(data[:-1]) is not None:
         raise ValueError("has another size than the manifest says")
     if bitmap and not (bitmap.min() in allowed and bitmap.max() in allowed):
         raise ValueError("has a number that is out of range")
     return np.frombuffer(bitmap.to_array(), np.int64)
+
+
+def _bitmap_at_start(data: bytes) -> BitMap64 | None:
+    """Return the bitmap that some bytes start with, or None if they start with no valid one."""
+    try:
+        return BitMap64.deserialize(data)
+    except (ValueError, IndexError):
+        return None

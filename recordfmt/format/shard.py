@@ -133,13 +133,13 @@ def read_header(file: ShardBytes, offset: int = 0) -> tuple[Header, int]:
     if len(prefix) < _HEADER_PREFIX.size or not prefix.startswith(MAGIC):
         raise _damaged(file, "it is not a recordfmt shard, or its header is damaged")
     _, version, length = _HEADER_PREFIX.unpack(prefix)
-    check_version(version, str(file.path))
     if length > limits.HEADER_BYTES:
         raise _damaged(file, f"its header claims {length:,} bytes, above the limit of 64 MiB")
     size = _HEADER_PREFIX.size + length + _CHECKSUM_SIZE
     data = file.read(offset, size)
     if len(data) < size or _checksum(data[:-_CHECKSUM_SIZE]) != data[-_CHECKSUM_SIZE:]:
         raise _damaged(file, "its header is cut short or fails its checksum")
+    check_version(version, str(file.path))  # only now, so that a flipped bit is not taken for a later release
     try:
         header, requires = _parse_header_body(data[_HEADER_PREFIX.size : -_CHECKSUM_SIZE])
         if requires == [HISTORY]:

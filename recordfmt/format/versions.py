@@ -11,8 +11,14 @@ EDIT_FEATURES = ("deleted_rows", "layouts", "side_files", "patches")  # what a m
 
 
 def check_version(version: object, file: str) -> None:
-    """Raise UnsupportedError unless a file's stored version is the one that this release reads."""
-    if type(version) is not int or version != VERSION:
+    """Raise UnsupportedError unless a file's stored version is the one that this release reads.
+
+    Test the file's checksum first, so that a flipped bit is not taken for a later release. What is no integer at all
+    raises TypeError.
+    """
+    if type(version) is not int:
+        raise TypeError(f"version cannot be {reprlib.repr(version)}")
+    if version != VERSION:
         raise UnsupportedError(
             f"{file} has format version {reprlib.repr(version)}, and this release reads version {VERSION}; "
             "upgrade recordfmt"
@@ -20,9 +26,9 @@ def check_version(version: object, file: str) -> None:
 
 
 def check_requires(requires: object, file: str, known: Collection[str] = ()) -> None:
-    """Raise UnsupportedError if a file requires any feature but the `known` ones."""
-    if type(requires) is not list:
-        raise TypeError("requires must be an array")
+    """Raise UnsupportedError if a file requires any feature but the `known` ones, or TypeError if it is malformed."""
+    if type(requires) is not list or (requires and any(type(name) is not str for name in requires)):
+        raise TypeError("requires must be an array of strings")
     if unknown := [name for name in requires if name not in known]:
-        names = ", ".join(repr(str(name)[:100]) for name in unknown[:10])
+        names = ", ".join(repr(name[:100]) for name in unknown[:10])
         raise UnsupportedError(f"{file} requires {names}, which this release lacks; upgrade recordfmt")

@@ -1,6 +1,8 @@
 """The reader of a shard in an object store or on a web server."""
 
-from recordfmt.errors import CorruptError, NotFoundError, ReplacedError
+import contextlib
+
+from recordfmt.errors import CorruptError, NotFoundError, ReplacedError, StorageError
 from recordfmt.format.shard import TRAILER_SIZE, Header, Trailer, read_header, read_trailer
 from recordfmt.io.reader import Buffer, ShardReader
 from recordfmt.storage import Readable, RemoteFolder
@@ -27,6 +29,19 @@ class RemoteShardReader(ShardReader):
 
     def open(self, fresh: bool = False) -> bytes:
         """Read the header and trailer, as a rule with one request. Return the offset table if it came with them."""
+        try:
+            return self._open_from_tail(fresh)
+        except CorruptError:
+            self._refuse_if_unsupported()
+            raise
+
+    def read(self, start: int, end: int, fresh: bool = False) -> Buffer:
+        if start >= end:
+            return b""
+        data: Buffer = self._folder.cached(self._entry.id, self._entry.bytes, start, end, self._fetch, fresh)
+        return data
+
+    def _open_from_tail(self, fresh: bool) -> bytes:
         size, table_size = self._entry.bytes, 8 * (self._entry.rows + 1)
         tail_size = TRAILER_SIZE + _HEADER_GUESS + (table_size if table_size <= _TABLE_WITH_TAIL else 0)
         tail_start = max(size - tail_size, 0)
@@ -37,16 +52,19 @@ class RemoteShardReader(ShardReader):
             self.listed.check_shard(header, trailer)
         except CorruptError as error:
             if not fresh:
-                return self.open(fresh=True)
+                return self._open_from_tail(fresh=True)
             raise self.listed.explain(error) from None
         self._ends = header, trailer
         return file.read(trailer.table_offset, table_size) if trailer.table_offset >= tail_start else b""
 
-    def read(self, start: int, end: int, fresh: bool = False) -> Buffer:
-        if start >= end:
-            return b""
-        data: Buffer = self._folder.cached(self._entry.id, self._entry.bytes, start, end, self._fetch, fresh)
-        return data
+    def _refuse_if_unsupported(self) -> None:
+        """Raise UnsupportedError if the first header needs a later release, whatever is wrong with the file's end.
+
+        A local shard is read from its start, so this gives both the same verdict.
+        """
+        with contextlib.suppress(CorruptError, StorageError), self._folder.open(self._entry.path) as file:
+            self.listed.check_size(file.size)
+            read_header(file)
 
     def _read_ends(self) -> tuple[Header, Trailer]:
         self.open()
