@@ -1,7 +1,6 @@
 """The library and the specification's own reader, against the files in spec/conformance/."""
 
 import ast
-import importlib.util
 import json
 import shutil
 import sqlite3
@@ -16,30 +15,25 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from support.spec_reader import reader
 
 import recordfmt as rf
 from recordfmt.format.order import permutation
 
 ROOT = Path(__file__).parents[1]
-READER = ROOT / "spec" / "reader.py"
 CONFORMANCE = ROOT / "spec" / "conformance"
 VALID = sorted(path.name for path in (CONFORMANCE / "valid").iterdir())
 INDEXED = sorted({path.parent.name for path in CONFORMANCE.glob("valid/*/*.db")})
 REFUSED = json.loads((CONFORMANCE / "refused" / "cases.json").read_bytes())
 ORDERS = json.loads((CONFORMANCE / "order.json").read_bytes())
-ERRORS = {"damaged": rf.CorruptError, "unsupported": rf.UnsupportedError, "unfinished": rf.UnfinishedError}
+ERRORS = {
+    "damaged": rf.CorruptError,
+    "unsupported": rf.UnsupportedError,
+    "unfinished": rf.UnfinishedError,
+    "absent": rf.NotFoundError,
+}
 # Every lie in the refused cases claims 64 MiB or more.
 MEMORY_LIMIT = 4 << 20
-
-
-def load_reader():
-    module_spec = importlib.util.spec_from_file_location("spec_reader", READER)
-    module = importlib.util.module_from_spec(module_spec)
-    module_spec.loader.exec_module(module)
-    return module
-
-
-reader = load_reader()
 
 
 # The encoding of expected.json. It is not shared with the generator, so that a mistake there cannot cancel out.
@@ -99,9 +93,16 @@ def cell(column, position):
 class SpecReader:
     errors = reader.Refused
 
-    def open(self, path):
-        dataset = reader.Dataset(path)
+    def open(self, path, version=None):
+        dataset = reader.Dataset(path, version)
         return dataset, dataset.rows
+
+    def row_id(self, dataset, row):
+        return dataset.row_id(row)
+
+    def versions(self, path):
+        history = reader.History(path)
+        return history.versions, history.tags
 
     def read(self, dataset, rows):
         return [dataset.row(row) for row in rows]
@@ -116,9 +117,16 @@ class LibraryByRow:
     def __init__(self, mmap):
         self.mmap = mmap
 
-    def open(self, path):
-        dataset = rf.open(path, images="bytes", mmap=self.mmap)
+    def open(self, path, version=None):
+        dataset = rf.open(path, images="bytes", mmap=self.mmap, version=version)
         return dataset, len(dataset)
+
+    def row_id(self, dataset, row):
+        return dataset[row : row + 1].row_ids().item()
+
+    def versions(self, path):
+        history = rf.history(path)
+        return [one.version for one in history], {tag: one.version for one in history for tag in one.tags}
 
     def read(self, dataset, rows):
         return [dataset[row] for row in rows]
@@ -150,17 +158,33 @@ def load_valid(name):
     return folder / expected["path"], expected
 
 
-@every_way
-@pytest.mark.parametrize("name", VALID)
-def test_valid_case_gives_its_rows(name, way):
-    path, expected = load_valid(name)
-    dataset, count = way.open(path)
+def check_rows(way, path, expected, version=None):
+    dataset, count = way.open(path, version)
     assert count == len(expected["rows"])
     assert dataset.metadata == expected["metadata"]
     rows = list(range(count))[::-1]
     for row, record in zip(rows, way.read(dataset, rows), strict=True):
         assert list(record) == [field["name"] for field in expected["schema"]]
         assert [encode(field, record[field["name"]]) for field in expected["schema"]] == expected["rows"][row]
+    ids = map(int, expected["row_ids"].split()) if "row_ids" in expected else range(count)
+    assert [way.row_id(dataset, row) for row in range(count)] == list(ids)
+
+
+@every_way
+@pytest.mark.parametrize("name", VALID)
+def test_valid_case_gives_its_rows(name, way):
+    """Both readers take even the cases that a reader may refuse, as release 1 did."""
+    check_rows(way, *load_valid(name))
+
+
+@pytest.mark.parametrize("way", [WAYS["spec"], WAYS["row-mmap"]], ids=["spec", "library"])
+@pytest.mark.parametrize("name", [name for name in VALID if "versions" in load_valid(name)[1]])
+def test_valid_case_gives_its_versions(name, way):
+    path, expected = load_valid(name)
+    versions = {one["version"]: expected | one for one in expected["versions"]}
+    assert way.versions(path) == (list(versions), expected["tags"])
+    for wanted in [*versions, *expected["tags"]]:
+        check_rows(way, path, versions[expected["tags"].get(wanted, wanted)], wanted)
 
 
 @pytest.mark.parametrize("name", VALID)
@@ -185,8 +209,15 @@ def little_memory():
     assert peak < MEMORY_LIMIT
 
 
-@every_way
-@pytest.mark.parametrize("case", REFUSED, ids=lambda case: case["name"])
+def ways_to_refuse(case):
+    """A fault that is in no record is found by the same code in all the library's ways, so two of them will do."""
+    return WAYS if "row" in case or case["name"].endswith("-record") else ("spec", "row-mmap", "take-read")
+
+
+@pytest.mark.parametrize(
+    ("case", "way"),
+    [pytest.param(case, WAYS[way], id=f"{case['name']}-{way}") for case in REFUSED for way in ways_to_refuse(case)],
+)
 def test_refused_case_is_refused_in_little_memory(case, way):
     path = CONFORMANCE / "refused" / case["path"]
     if "row" in case:
@@ -195,8 +226,10 @@ def test_refused_case_is_refused_in_little_memory(case, way):
             way.read(dataset, [case["row"]])
     else:
         with little_memory(), pytest.raises(way.errors) as caught:
-            dataset, count = way.open(path)
-            way.read(dataset, [0] if count else [])
+            dataset, count = way.open(path, case.get("version"))
+            if count:
+                way.read(dataset, [0])
+                way.row_id(dataset, 0)
     assert way.kind(caught.value) == case["kind"]
     if "mentions" in case:
         assert case["mentions"] in str(caught.value).replace(str(path), "")
@@ -231,7 +264,7 @@ def test_shuffled_dataset_follows_the_order(way):
 @pytest.mark.parametrize("name", INDEXED)
 def test_index_agrees_with_the_records(name):
     dataset = reader.Dataset(CONFORMANCE / "valid" / name)
-    assert dataset.check_indexes() == len(dataset.entries) > 0
+    assert dataset.check_indexes() == len(dataset.shards) > 0
 
 
 @pytest.mark.once
@@ -250,12 +283,12 @@ def test_index_agrees_with_the_records(name):
 )
 def test_index_check_notices_a_change(statement, tmp_path):
     dataset = reader.Dataset(CONFORMANCE / "valid" / "indexed")
-    copy = shutil.copyfile(dataset.path / dataset.entries[0]["index_path"], tmp_path / "copy.db")
-    reader.check_index(copy, dataset.shard(0), dataset.indexed)
+    copy = shutil.copyfile(dataset.path / dataset.shards[0].entry["index_path"], tmp_path / "copy.db")
+    reader.check_index(copy, dataset.shards[0].shard, dataset.layout.indexed)
     with closing(sqlite3.connect(copy, isolation_level=None)) as database:
         database.execute(statement)
     with pytest.raises(reader.Refused, match="wrong"):
-        reader.check_index(copy, dataset.shard(0), dataset.indexed)
+        reader.check_index(copy, dataset.shards[0].shard, dataset.layout.indexed)
 
 
 @pytest.fixture(scope="module")
@@ -267,7 +300,7 @@ def regenerated(tmp_path_factory):
 
 def comparable(path):
     """Give a file's content, less what SQLite's version decides."""
-    if path.suffix == ".db":
+    if path.read_bytes().startswith(b"SQLite format 3"):
         with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
             names = [name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
             return {
@@ -304,18 +337,21 @@ def test_compressed_case_is_reproduced_by_value(name, regenerated):
 
 def test_committed_files_are_the_generated_ones(regenerated):
     assert sorted(path.name for path in (regenerated / "valid").iterdir()) == VALID
-    assert contents(regenerated / "refused") == contents(CONFORMANCE / "refused")
-    assert json.loads((regenerated / "order.json").read_bytes()) == ORDERS
+    for folder in ("refused", "journals"):
+        assert contents(regenerated / folder) == contents(CONFORMANCE / folder)
+    for name in ("order.json", "epochs.json"):
+        assert (regenerated / name).read_bytes() == (CONFORMANCE / name).read_bytes()
 
 
 @pytest.mark.once
 def test_spec_reader_stands_alone():
     imported = set()
-    for node in ast.walk(ast.parse(READER.read_bytes())):
-        if isinstance(node, ast.Import):
-            imported |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom):
-            imported.add("." * node.level + (node.module or ""))
+    for module in (ROOT / "spec" / "reader").glob("*.py"):
+        for node in ast.walk(ast.parse(module.read_bytes())):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom) and node.level != 1:
+                imported.add("." * node.level + (node.module or ""))
     assert {name.partition(".")[0] for name in imported} - sys.stdlib_module_names == {"msgpack", "zstandard"}
 
 

@@ -2,7 +2,7 @@ import argparse
 import shutil
 from pathlib import Path
 
-from . import order, refused, valid
+from . import epochs, journals, order, refused, valid
 
 
 def main() -> None:
@@ -11,12 +11,13 @@ def main() -> None:
     )
     parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parents[2] / "spec" / "conformance")
     folder = parser.parse_args().folder
-    for name, generate in (("valid", valid.generate), ("refused", refused.generate)):
+    for name, generate in (("valid", valid.generate), ("refused", refused.generate), ("journals", journals.generate)):
         if (folder / name).exists():
             shutil.rmtree(folder / name)
         (folder / name).mkdir(parents=True)
         generate(folder / name)
     order.generate(folder / "order.json")
+    epochs.generate(folder / "epochs.json")
 
 
 main()

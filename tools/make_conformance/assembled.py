@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import msgpack
 import numpy as np
 import zstandard
 
@@ -130,7 +131,49 @@ def zstd_dictionary_forms(folder: Path) -> None:
     assert codecs_of(built) == {(0, True), (1, True), (2, True)}
 
 
+def repeated_keys(folder: Path) -> None:
+    body = build.header_body(fields(SCHEMA))
+    data = small_shard(build.raw_header(b"\x85\xa8requires\x91\xa5first" + body[1:]))
+    start = build.manifest_start(fields(SCHEMA), [build.entry(data)]).replace(b"{\n", b'{\n"shards": [],\n')
+    write_files(folder, {"data.rec": data, "manifest.json": build.sealed_manifest(start)})
+    write_expected(folder, "Of a key that is repeated, the last counts.", ".", SCHEMA, RECORDS, may_refuse=True)
+
+
+def header_forms(folder: Path) -> None:
+    rest = build.header_body(fields(SCHEMA), requires=build.MISSING, later={1: b"bin", None: 1.5})[1:]
+    body = b"\xdf\0\0\0\5" + rest + b"\xda\0\x08requires\xdc\0\0"
+    about = "A header whose MessagePack is not in its shortest form, with `requires` last."
+    write_lone(folder, about, SCHEMA, RECORDS, small_shard(build.raw_header(body)))
+
+
+def path_twice(folder: Path) -> None:
+    data = small_shard(header(fields(SCHEMA)))
+    manifest = build.manifest(fields(SCHEMA), [build.entry(data, index_bytes=0)] * 2, index=["label"])
+    write_files(folder, {"data.rec": data, "manifest.json": manifest})
+    about = "One path listed twice, by a writer that makes no index."
+    write_expected(folder, about, ".", SCHEMA, RECORDS * 2)
+
+
+def rules_for_writers(folder: Path) -> None:
+    window_of_256_mib = b"\x90"
+    wide = frame([b"one"], 3)
+    values = [Value(wide[:1] + window_of_256_mib + wide[2:], [3, 3], 1), plain(b"b")]
+    schema, index = SCHEMA | {"blob": "bytes"}, ["text", "label", "text"]
+    dictionaries = {"blob": b"has no magic", "no such field": b""}
+    head = header(fields(schema), index=index, dictionaries=dictionaries, later=msgpack.ExtType(5, b"x"))
+    data = shard(head, [record(0, b"\1", values)])
+    changes = {"generation": 0, "compression": {"text": "lz4"}, "index": index}
+    write_files(
+        folder, {"data.rec": data, "manifest.json": build.manifest(fields(schema), [build.entry(data)], **changes)}
+    )
+    about = (
+        "Broken rules that bind only writers: `generation`, `compression`, the order of `index`, a frame's window, "
+        "dictionaries that no value uses, and an extension type under an unknown key."
+    )
+    write_expected(folder, about, ".", schema, [RECORDS[0] | {"blob": b"b"}], may_refuse=True)
+
+
 CASES = [
     *(needless_widths, lone_empty_shard, empty_and_repeated_shards, unknown_keys, crlf_manifest, ignored_bytes),
-    *(msgpack_forms, frame_forms, zstd_dictionary_forms),
+    *(msgpack_forms, frame_forms, zstd_dictionary_forms, repeated_keys, header_forms, path_twice, rules_for_writers),
 ]

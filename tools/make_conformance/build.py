@@ -117,10 +117,14 @@ def sealed_manifest(start: bytes) -> bytes:
     return start + b'"checksum": "%08x"\n}\n' % crc32c(start)
 
 
+def json_start(members: dict[str, Any]) -> bytes:
+    """The bytes of a manifest or a `history.json` before the checksum."""
+    return ("{\n" + "".join(f'"{key}": {json.dumps(value)},\n' for key, value in members.items())).encode()
+
+
 def manifest_start(schema: Any, shards: Any, **changes: Any) -> bytes:
     members = {"format": "recordfmt", "version": 1, "requires": [], "generation": 1, "schema": schema, "index": []}
-    members = changed(members | {"compression": {}, "metadata": {}, "shards": shards}, changes)
-    return ("{\n" + "".join(f'"{key}": {json.dumps(value)},\n' for key, value in members.items())).encode()
+    return json_start(changed(members | {"compression": {}, "metadata": {}, "shards": shards}, changes))
 
 
 def manifest(schema: Any, shards: Any, **changes: Any) -> bytes:

@@ -58,6 +58,11 @@ def encode(field: dict[str, Any], value: Any) -> Any:
     return items if field["shape"] is None else {"shape": list(array.shape), "items": items}
 
 
+def encoded_rows(schema: dict[str, str], records: list[dict[str, Any]]) -> list[list[Any]]:
+    schema_fields = fields(schema)
+    return [[encode(field, record[field["name"]]) for field in schema_fields] for record in records]
+
+
 def write_expected(
     folder: Path,
     about: str,
@@ -65,15 +70,15 @@ def write_expected(
     schema: dict[str, str],
     records: list[dict[str, Any]],
     metadata: dict[str, Any] | None = None,
+    **further: Any,
 ) -> None:
-    schema_fields = fields(schema)
-    rows = ([encode(field, record[field["name"]]) for field in schema_fields] for record in records)
     members = {
         "about": json.dumps(about),
         "path": json.dumps(path),
         "metadata": json.dumps(metadata or {}),
-        "schema": json_lines(schema_fields),
-        "rows": json_lines(rows),
+        "schema": json_lines(fields(schema)),
+        "rows": json_lines(encoded_rows(schema, records)),
+        **{key: json.dumps(value) for key, value in further.items()},
     }
     text = "{\n" + ",\n".join(f'"{key}": {value}' for key, value in members.items()) + "\n}\n"
     (folder / "expected.json").write_bytes(text.encode())

@@ -1,31 +1,21 @@
 """The refused cases. Each breaks one rule, and has valid checksums unless a checksum is its subject."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from spec.reader import crc32c
 
 from . import build
 from .assembled import SCHEMA, small_shard, write_files
 from .build import MISSING, Value, fields, flipped, frame, header, plain, raw_header, record, shard
+from .case import FEATURE, VERSION, Case
+from .edited import journal
 from .expected import json_lines
+from .refused_edits import edit_faults
 
 FIELDS = fields(SCHEMA)
 SOUND = small_shard(header(FIELDS))
-FEATURE = "feature-from-the-future"
-VERSION = 77
-
-
-class Case(NamedTuple):
-    """`data` is a lone shard, or the files of a folder. `mentions` is text that the error must hold."""
-
-    name: str
-    reason: str
-    data: Any
-    kind: str = "damaged"
-    mentions: str | None = None
 
 
 # Faults within a record. They share one shard, which also shows that each leaves the other rows readable.
@@ -53,6 +43,8 @@ SOUND_VALUES = {
 }
 ZEROS_64_MIB = [2**17] * 512
 SIXTEEN = frame([bytes(16)], 16)
+# A frame of one compressed block, with no literals and one match of the 8 bytes before its start.
+FROM_DICTIONARY = bytes.fromhex("2008 3d0000 00 01 54 00 03 05 0b")
 
 # Name: (reason, what differs from a sound record).
 RECORD_FAULTS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -165,13 +157,18 @@ def shard_faults() -> Iterator[Case]:
     newer = raw_header(body, version=VERSION)
     unsupported = {"kind": "unsupported", "mentions": str(VERSION)}
     yield Case("shard-version", "The version is unknown.", small_shard(newer), **unsupported)
-    yield Case("shard-version-first", "An unknown version with another layout.", newer[:12] + bytes(200), **unsupported)
+    other = raw_header(b"no MessagePack", version=VERSION) + bytes(100)
+    yield Case("shard-version-first", "An unknown version with another body and no trailer.", other, **unsupported)
     later = small_shard(header(fields({"label": "float8", "text": "string"}), requires=[FEATURE]))
     yield Case("shard-requires", "An unknown feature, which brings a new type.", later, "unsupported", FEATURE)
 
     for name, reason, faulty in [
         ("magic", "The magic is wrong.", raw_header(body, magic=b"\x89REC\n\n\x1a\n")),
         ("checksum", "A bit of a field's name is flipped.", flipped(head, head.index(b"label"))),
+        ("version-flipped", "A bit of the version is flipped.", flipped(head, 9)),
+        ("requires-flipped", "A bit of `requires` is flipped.", flipped(head, head.index(b"requires") + 8)),
+        ("requires-item", "`requires` holds a number.", header(FIELDS, requires=[1])),
+        ("requires-text", "`requires` is a str.", header(FIELDS, requires=FEATURE)),
         ("over-limit", "The body claims 4 GiB.", raw_header(body, length=2**32 - 1)),
         ("past-end", "The body claims 64 MiB.", raw_header(body, length=2**26)),
         ("not-map", "The body is an array.", raw_header(b"\x90")),
@@ -182,6 +179,10 @@ def shard_faults() -> Iterator[Case]:
         yield Case(f"header-{name}", reason, small_shard(faulty))
 
     rows = [record(0, b"\1", [plain(b"one", 3)])]
+    raw = shard(
+        header(FIELDS, dictionaries={"text": b"no magic"}), [record(0, b"\1", [Value(FROM_DICTIONARY, [8, 8], 1)])]
+    )
+    yield Case("dictionary-raw", "A value needs a dictionary that has no magic.", raw)
     yield Case("shard-no-bytes", "The file is empty.", b"")
     yield Case("shard-cut-short", "The file lacks its last byte.", SOUND[:-1])
     yield Case("shard-gap", "There is a byte too many before the trailer.", SOUND[:-64] + b"\0" + SOUND[-64:])
@@ -235,20 +236,40 @@ def folder_faults() -> Iterator[Case]:
     def edited(old: bytes, new: bytes) -> dict[str, bytes]:
         return {"manifest.json": build.sealed_manifest(build.manifest_start(FIELDS, []).replace(old, new))}
 
-    job = json.dumps({"job": "create", "obsolete": []}).encode()
-    yield Case("pending", "A journal and no manifest.", {".pending": b"%08x %s\n" % (crc32c(job), job)}, "unfinished")
+    yield Case("pending", "A journal and no manifest.", {".pending": journal({"job": "create"})}, "unfinished")
+    yield Case("no-manifest", "A folder with a shard, but no manifest or journal.", {"data.rec": SOUND}, "absent")
 
-    bare = {"manifest.json": b'{"format": "recordfmt", "version": %d}' % VERSION}
+    bare = {"manifest.json": build.sealed_manifest(b'{"format": "recordfmt", "version": %d, ' % VERSION)}
     later = alone(requires=[FEATURE], schema=fields({"label": "float8"}))
     needy = listing(small_shard(header(FIELDS, requires=[FEATURE])))
     yield Case("manifest-version", "The version is unknown.", alone(version=VERSION), "unsupported", str(VERSION))
-    yield Case("manifest-version-first", "An unknown version with no checksum.", bare, "unsupported", str(VERSION))
+    yield Case("manifest-version-first", "An unknown version with no other key.", bare, "unsupported", str(VERSION))
     yield Case("manifest-requires", "An unknown feature, which brings a new type.", later, "unsupported", FEATURE)
     yield Case("listed-requires", "Only the shard names an unknown feature.", needy, "unsupported", FEATURE)
+    for name, head, mentions in [
+        ("requires", header(FIELDS, requires=[FEATURE]), FEATURE),
+        ("version", raw_header(build.header_body(FIELDS), version=VERSION), str(VERSION)),
+    ]:
+        files = listing(small_shard(head)[:-64] + bytes(64), rows=2, id="1" * 64)
+        reason = f"A shard with an unknown `{name}` has another trailer."
+        yield Case(f"listed-{name}-trailer", reason, files, "unsupported", mentions)
 
-    sound = alone()["manifest.json"]
+    sound, known = alone()["manifest.json"], alone(requires=["patches"])["manifest.json"]
     for name, reason, files in [
         ("checksum", "A bit of a field's name is flipped.", {"manifest.json": flipped(sound, sound.index(b"label"))}),
+        ("version-flipped", "A bit of `version` is flipped.", {"manifest.json": sound.replace(b": 1,", b": 3,", 1)}),
+        (
+            "requires-flipped",
+            "A bit of `requires` is flipped.",
+            {"manifest.json": flipped(known, known.index(b"patch"))},
+        ),
+        ("version-text", "`version` is a string.", alone(version="2")),
+        ("version-float", "`version` is 1.0.", alone(version=1.0)),
+        ("version-bool", "`version` is true.", alone(version=True)),
+        ("requires-text", "`requires` is a string.", alone(requires=FEATURE)),
+        ("requires-item", "`requires` holds a number after an unknown feature.", alone(requires=[FEATURE, 1])),
+        ("format-first", "Another `format` with an unknown version.", alone(format="other", version=VERSION)),
+        ("bom", "A byte order mark comes first.", edited(b"{\n", b"\xef\xbb\xbf{\n")),
         ("ending", "The last LF is missing.", {"manifest.json": sound[:-1]}),
         ("not-json", "A comma is missing.", edited(b"[],\n", b"[]\n")),
         ("nan", "NaN is not JSON.", alone(metadata={"x": float("nan")})),
@@ -294,13 +315,13 @@ def folder_faults() -> Iterator[Case]:
 def generate(root: Path) -> None:
     data, listed = record_faults()
     (root / "records.rec").write_bytes(data)
-    for case in (*shard_faults(), *schema_faults(), *folder_faults()):
+    for case in (*shard_faults(), *schema_faults(), *folder_faults(), *edit_faults()):
         if isinstance(case.data, bytes):
             path = f"{case.name}.rec"
             (root / path).write_bytes(case.data)
         else:
             path = case.name
             write_files(root / path, case.data)
-        mentions = {"mentions": case.mentions} if case.mentions else {}
-        listed.append({"name": case.name, "path": path, "kind": case.kind, "reason": case.reason, **mentions})
+        further = {key: value for key in ("mentions", "version") if (value := getattr(case, key)) is not None}
+        listed.append({"name": case.name, "path": path, "kind": case.kind, "reason": case.reason, **further})
     (root / "cases.json").write_bytes(f"{json_lines(listed)}\n".encode())

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from . import assembled, written
+from . import assembled, examples, valid_edits, written
 
 
 def generate(root: Path) -> None:
-    for case in (*written.CASES, *assembled.CASES):
+    for case in (*written.CASES, *assembled.CASES, *valid_edits.CASES, *examples.CASES):
         case(root / case.__name__.replace("_", "-"))

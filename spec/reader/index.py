@@ -1,0 +1,90 @@
+"""index.md: the tables that a record file's index must have."""
+
+import re
+import sqlite3
+import struct
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .conventions import parsing, require
+from .schema import ITEM_FORMATS, Field, Numbers
+from .shard import Shard
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+
+def column_names(schema: list[Field]) -> list[str]:
+    folded = [field.name.encode().lower() for field in schema]  # bytes.lower() folds ASCII alone.
+    counts = Counter(folded)
+    reserved = re.compile(rb"(|_row|_offset)\Z|_([0-9]+|len[0-9]*|height|width)_")
+    return [
+        f"_{position}_" + field.name.replace("\0", "")
+        if counts[name] > 1 or b"\0" in name or reserved.match(name)
+        else field.name
+        for position, (field, name) in enumerate(zip(schema, folded, strict=True))
+    ]
+
+
+def index_items(field: Field, value: Any) -> list[Any]:
+    if not isinstance(value, Numbers):
+        return [] if value is None else value if isinstance(value, list) else [value]
+    items = [item for (item,) in struct.iter_unpack("<" + ITEM_FORMATS[field.type], value.content)]
+    if field.type == "bfloat16":
+        return [struct.unpack("<f", struct.pack("<I", item << 16))[0] for item in items]
+    return [f"{item:020d}" if field.type == "uint64" and item >= 2**63 else item for item in items]
+
+
+def index_tables(shard: Shard, indexed: list[str], offsets: bool) -> tuple[dict[str, Table], set[tuple[str, str, str]]]:
+    """Give the tables of a shard's index, and its B-trees as (name, table, column)."""
+    rows, names = range(shard.rows), column_names(shard.schema)
+    values, slots = [shard.row(row) for row in rows], [shard.slots(row) for row in rows]
+    records: dict[str, list[Any]] = {"_row": list(rows), "_offset": [shard.offset(row) for row in rows]}
+    tables = {"shard": Table(["id", "rows"], [(shard.id, shard.rows)]), "nans": Table(["field", "_row"], [])}
+    trees = set()
+    for position, (field, name) in enumerate(zip(shard.schema, names, strict=True)):
+        if field.name not in indexed:
+            continue
+        found = [(row, item) for row in rows for item in index_items(field, values[row][field.name])]
+        tables["nans"].rows.extend((position, row) for row, item in found if item != item)
+        items = [(row, None if item != item else item) for row, item in found]
+        if field.shape is None:
+            records[name] = list(map(dict(items).get, rows))
+            trees.add((f"by_{position}", "records", name))
+        else:
+            tables[f"items_{name}"] = Table(["_row", "value"], items)
+            trees.add((f"by_{position}", f"items_{name}", "value"))
+    for position, (field, name) in enumerate(zip(shard.schema, names, strict=True)):
+        lengths = {
+            f"_{prefix}_{name}": [slot.extents[k] if (slot := head[position]) else None for head in slots]
+            for k, prefix in enumerate(field.extent_columns)
+            if prefix
+        }
+        if len(records) + len(lengths) > 2000:
+            break
+        records |= lengths
+    if not offsets:
+        del records["_offset"]
+    tables["records"] = Table(list(records), list(zip(*records.values(), strict=True)))
+    return tables, trees
+
+
+def check_index(path: Path, shard: Shard, indexed: list[str], offsets: bool = True) -> None:
+    """Refuse an index that differs from its file's records. That of a side file or a patch has no `offsets`."""
+    tables, trees = index_tables(shard, indexed, offsets)
+    with parsing("index"), closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as database:
+        others = database.execute("SELECT type, name FROM sqlite_master WHERE type != 'index'")
+        require(set(others) == {("table", name) for name in tables}, "the index has the wrong tables")
+        found_trees = database.execute(
+            "SELECT m.name, m.tbl_name, i.name FROM sqlite_master m, pragma_index_info(m.name) i WHERE type = 'index'"
+        )
+        require(set(found_trees) == trees, "the index has the wrong B-trees")
+        for name, table in tables.items():
+            cursor = database.execute('SELECT * FROM "{}" NOT INDEXED'.format(name.replace('"', '""')))
+            require([column[0] for column in cursor.description] == table.columns, f"wrong columns in {name!r}")
+            arrange = Counter if name == "nans" else list  # The rows of `nans` are in no set order.
+            require(arrange(cursor) == arrange(table.rows), f"wrong rows in {name!r}")

@@ -1,0 +1,124 @@
+"""shard.md and record.md: a record file, and the records in it."""
+
+import struct
+from io import BytesIO
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import zstandard
+
+from .conventions import check_requires, check_version, crc32c, member, parsing, require, uint, unpack
+from .schema import Field, parse_indexed, parse_schema
+
+MAX_EXPANSION = 32768
+TRAILER_SIZE = 64
+
+
+class Slot(NamedTuple):
+    """What a head says of a value that is not null. A scalar is given as if it were stored with codec 0."""
+
+    offset: int
+    length: int
+    codec: int
+    extents: list[int]
+    checksum: int
+
+
+class Shard:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with parsing("shard"):
+            self.size = path.stat().st_size
+        start = self.read(0, 16)
+        require(start[:8] == b"\x89REC\r\n\x1a\n", "wrong magic in the header")
+        require(uint(start[12:]) <= 64 << 20, "the header is over the limit")
+        header = self.read(0, uint(start[12:]) + 20)
+        require(crc32c(header[:-4]) == uint(header[-4:]), "wrong header checksum")
+        check_version(uint(start[8:12]))
+        body = unpack(header[16:-4])
+        check_requires(body)  # First, since a feature may bring types that this reader would call malformed.
+        self.schema = parse_schema(body)
+        self.indexed = parse_indexed(body, self.schema)
+        self.dictionaries: dict[str, bytes] = member(body, "dictionaries", dict)
+        require(all(type(data) is bytes for data in self.dictionaries.values()), "a dictionary is not bin")
+
+        trailer = self.read(self.size - TRAILER_SIZE, TRAILER_SIZE)
+        self.rows, self.table, self.header_size, _, digest, checksum, magic = struct.unpack("<QQII32sI4s", trailer)
+        self.id = digest.hex()
+        require(magic == b"RFMT", "wrong magic in the trailer")
+        require(crc32c(trailer[:56]) == checksum, "wrong trailer checksum")
+        require(self.rows < 2**32, "too many rows in a shard")
+        require(self.header_size == len(header) <= self.table, "the trailer disagrees with the header")
+        require(self.size == self.table + 8 * (self.rows + 1) + len(header) + TRAILER_SIZE, "wrong file size")
+
+    def read(self, offset: int, length: int) -> bytes:
+        require(0 <= offset <= self.size - length, "the file is too short")
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            return file.read(length)
+
+    def read_in_records(self, offset: int, length: int) -> bytes:
+        require(self.header_size <= offset <= self.table - length, "outside the shard's records")
+        return self.read(offset, length)
+
+    def offset(self, row: int) -> int:
+        return uint(self.read(self.table + 8 * row, 8))
+
+    def slots(self, row: int) -> list[Slot | None]:
+        """Check a record's head, and give each field's slot, or None where it is null."""
+        offset = self.offset(row)
+        start = self.read_in_records(offset, 4)
+        width = start[3]
+        require(start[:3] == b"\xf5\x52\x9c", "wrong sync word")
+        require(width in (2, 4, 8), "wrong width")
+        nullable = [field.name for field in self.schema if field.nullable]
+        null_size = (len(nullable) + 7) // 8
+        parts = (f.item_size if f.is_scalar else 5 + width * (1 + len(f.extent_columns)) for f in self.schema)
+        head = self.read_in_records(offset, 8 + width + null_size + sum(parts) + 4)
+        require(crc32c(head[:-4]) == uint(head[-4:]), "wrong head checksum")
+        stream = BytesIO(head)
+        _, found_row, length, null_bits = (uint(stream.read(size)) for size in (4, 4, width, null_size))
+        require(found_row == row, "wrong row number")
+        nulls = {name for k, name in enumerate(nullable) if null_bits >> k & 1}
+
+        slots, end = {}, offset + len(head)
+        for field in (field for field in self.schema if field.is_scalar):
+            position, item = offset + stream.tell(), stream.read(field.item_size)
+            slots[field.name] = Slot(position, len(item), 0, [], crc32c(item))
+        for field in (field for field in self.schema if not field.is_scalar):
+            codec, stored_length = uint(stream.read(1)), uint(stream.read(width))
+            extents = [uint(stream.read(width)) for _ in field.extent_columns]
+            require(field.name not in nulls or stored_length == 0, "a null has stored bytes")
+            slots[field.name] = Slot(end, stored_length, codec, extents, uint(stream.read(4)))
+            end += stored_length
+        require(end == offset + length, "the lengths do not add up")
+        return [None if field.name in nulls else slots[field.name] for field in self.schema]
+
+    def content(self, field: Field, slot: Slot) -> bytes:
+        size = field.size(slot.extents)
+        require(slot.codec in (0, 1, 2), f"unknown codec {slot.codec}")
+        require(slot.codec != 0 or size == slot.length, "the stored length is not the size")
+        require(slot.codec == 0 or size > 0, "empty content must have codec 0")
+        require(size <= MAX_EXPANSION * slot.length, "the size is more than the stored bytes can give")
+        stored = self.read_in_records(slot.offset, slot.length)
+        require(crc32c(stored) == slot.checksum, "wrong value checksum")
+        if slot.codec == 0:
+            return stored
+        frame = b"\x28\xb5\x2f\xfd" + stored
+        with parsing("Zstandard"):
+            require(zstandard.frame_content_size(frame) == size, "the frame does not state the size")
+            dictionary = self.dictionaries.get(field.name)
+            dict_data = zstandard.ZstdCompressionDict(dictionary, zstandard.DICT_TYPE_FULLDICT) if dictionary else None
+            decoder = zstandard.ZstdDecompressor(dict_data, max_window_size=2**31).decompressobj()
+            content = decoder.decompress(frame)
+        require(decoder.eof and not decoder.unused_data and len(content) == size, "not exactly one frame")
+        if slot.codec == 1:
+            return content
+        count = size // field.item_size
+        return b"".join(content[item::count] for item in range(count))
+
+    def row(self, row: int) -> dict[str, Any]:
+        return {
+            field.name: None if slot is None else field.value(self.content(field, slot), slot.extents)
+            for field, slot in zip(self.schema, self.slots(row), strict=True)
+        }
