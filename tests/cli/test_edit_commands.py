@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import support
 from support import command as run
+from support.edits import check, edited
 
 import recordfmt as rf
 from recordfmt.cli import main
@@ -166,3 +167,12 @@ def test_a_user_s_text_stays_text(tmp_path):
     ]:
         output = run(name, path, *arguments)
         assert output.replace("\n", "").isprintable() and "[bold]" in output
+
+
+def test_conditions_see_earlier_edits(path):
+    model = edited(path)
+    run("update", path, "--where", "score < 0 AND id > 10", "--set", "score=99")
+    run("delete", path, "--where", "score = 99 OR remark = 'dense' OR _row_id = 41")
+    gone = {i for i, one in model.items() if (one["score"] < 0 and i > 10) or one["remark"] == "dense" or i == 41}
+    assert len(gone) == 11
+    check(rf.open(path), {i: record for i, record in model.items() if i not in gone})
