@@ -7,7 +7,7 @@ import webbrowser
 
 import click
 
-from recordfmt.cli.options import location_of
+from recordfmt.cli.options import location_of, version_option
 from recordfmt.extras import needs_extra
 from recordfmt.runtime.executor import Executor
 
@@ -17,7 +17,8 @@ from recordfmt.runtime.executor import Executor
 @click.option("--host", default="127.0.0.1", show_default=True, help="Whoever can reach this address sees the data.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8642, show_default=True, help="0 takes any free one.")
 @click.option("--open", "open_browser", is_flag=True, help="Start a browser.")
-def view(path: str, host: str, port: int, open_browser: bool) -> None:
+@version_option
+def view(path: str, host: str, port: int, open_browser: bool, version: int | str | None) -> None:
     """Serve a page for browsing and filtering the records, until Ctrl-C.
 
     Example: recordfmt view train --open
@@ -26,7 +27,7 @@ def view(path: str, host: str, port: int, open_browser: bool) -> None:
         import waitress
 
         from recordfmt.viewer.app import make_app
-    app = make_app(location_of(path), host)
+    app = make_app(location_of(path), host, version)
     is_ipv6 = ":" in host
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)

@@ -122,6 +122,10 @@ def test_an_unknown_version(stored, version):
     assert " has no " in run("head", stored, "--version", version, status=1)
 
 
+def test_the_viewer_is_given_the_version(stored):
+    assert "has no tag 'first'" in run("view", stored, "--version", "first", "--port", 0, status=1)
+
+
 def test_row_ids_can_be_shown_and_exported(stored, tmp_path):
     assert words(run("head", stored, "-n", 1, "-c", "_row_id,id"))[2] == ["0", "2", "2"]
     assert json.loads(run("get", stored, 1, "-c", "_row_id", "--json")) == {"_row_id": 3}

@@ -8,6 +8,7 @@ import recordfmt as rf
 pytestmark = pytest.mark.once
 
 
+@pytest.mark.filterwarnings("always:a purge cannot reach")
 def test_every_command_takes_the_storage_options(bucket, proxy, monkeypatch, tmp_path):
     url, other = support.write(bucket / "data", 6), bucket / "other"
     rf.write(other, [{"id": 4, "score": 0.5}])
