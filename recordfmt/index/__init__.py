@@ -1,9 +1,13 @@
-"""The SQLite index beside each shard: building it, and answering questions from it without reading any record.
+"""The SQLite index beside each record file: building it, and answering questions from it without reading any record.
 
 - Building: `builder`, which has `sqlite_pages` lay out an index of numbers.
-- Opening: `indexes` checks each file before its first use, with `connections` and `downloads` beneath it.
-- `where`: `selection` runs a condition, which `predicate` compiles, and gives a `rowset.RowSet`.
-- Whole columns: `column_store` reads them as arrays, for `columns` (counts, labels and lengths) and for
-  `distributions` and `histograms` (the charts of `recordfmt stats` and the viewer).
-- `recordfmt query`: `statement` edits a SELECT, and `table` runs it over all indexes as one table.
+- Opening: `indexes` is what other packages hold. `files` checks each index before its first use, with `connections`
+  and `downloads` beneath it.
+- Edits: an index knows only its own file. `holders` says which file has a row's value, and `names` what that file
+  calls the field. `copying` puts such values together in a temporary database.
+- `where`: `selection` runs a condition, which `predicate` compiles, and gives a `rowset.RowSet`. For edited data and
+  for `_row_id` it hands over to `edited_search`, which runs on `sources`, with `gathered` and `row_ids`.
+- Whole columns: `column_store` reads them as arrays from each `file_column`, for `columns` (counts, labels and
+  lengths) and for `distributions` and `histograms` (the charts of `recordfmt stats` and the viewer).
+- `recordfmt query`: `statement` edits a SELECT, and `table` runs it on the tables that `table_filler` fills.
 """

@@ -84,6 +84,8 @@ class TableIds:
         matches = self._tests.matches[id(node)] & everything
         if not matches:
             return f"({row} = -1)"  # unlike a constant, this lets SQLite use B-trees for an OR around it
+        if len(matches) == 1:
+            return f"({row} = {matches.min() - first})"
         if matches.max() - matches.min() + 1 == len(matches):
             return f"({row} BETWEEN {matches.min() - first} AND {matches.max() - first})"
         operator, listed = ("IN", matches) if 2 * len(matches) <= len(everything) else ("NOT IN", everything - matches)

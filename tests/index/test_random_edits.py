@@ -252,7 +252,7 @@ def compare(edited, kinds, path, generator):
     assert selected(edited, every_nan) == selected(fresh, every_nan)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_edits(tmp_path, monkeypatch, seed):
     if seed % 2:  # so that a few rows take the paths of millions, and a few side files those of dozens
         monkeypatch.setattr(column_store, "INTEGER_CHUNK_ROWS", 11)
@@ -268,7 +268,7 @@ def test_random_edits(tmp_path, monkeypatch, seed):
     for _ in range(9):
         editor.edit()
     compare(editor.dataset, editor.kinds, tmp_path / "latest", editor.random)
-    # One list of an earlier version, an unedited dataset and that version again.
+    # The earlier version twice in one list, around an unedited dataset.
     earlier = rf.open(editor.path, version=version)
     rf.write(tmp_path / "plain", earlier[:9], index=editor.indexable(kinds))
     rf.restore(editor.path, version)

@@ -1,4 +1,4 @@
-"""The predicate tree: how a condition becomes SQL that one index can answer.
+"""The predicate tree: how a condition becomes SQL that the indexes can answer.
 
 A condition passes through these modules in order. `tree` defines the nodes that they hand on.
 
@@ -6,7 +6,7 @@ A condition passes through these modules in order. `tree` defines the nodes that
 2. `normalize` spells out shorthands such as BETWEEN, so that equivalent conditions become the same comparisons.
 3. `resolve` replaces names with the dataset's fields and parameters with their values. Keywords start here.
 4. `checks` finds what the index would answer misleadingly.
-5. `compiler` writes the SQL, and `values` converts each value to the form in which the index holds it.
+5. `compiler` writes the SQL for the tables of a `scope`, and `values` converts each value to the form that they hold.
 
 The first two steps need no dataset, so their result is cached. A simple lookup skips all five, through `lookups`.
 """
