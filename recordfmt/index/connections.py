@@ -81,7 +81,8 @@ def ask(
                 return _fetch_with_functions(connection, sql, parameters, functions)
             return connection.execute(sql, parameters).fetchall()
         finally:
-            _give_back(key, connection)
+            if _idle.setdefault(key, connection) is not connection:  # another thread has left one already
+                connection.close()
     except sqlite3.Error as error:
         raise _explained(error, files) from None
 
@@ -97,8 +98,7 @@ def _read_only_uri(path: Path) -> str:
 
 def _open(files: tuple[CheckedFile, ...]) -> Connection:
     """Return a new connection that can only read, and only the very files that were checked."""
-    if len(files) > 1:
-        _make_room(len(files))
+    _make_room(len(files))
     try:
         connection = connect(Path(files[0].path))
         for place, file in enumerate(files[1:], 1):
@@ -144,27 +144,17 @@ def _explained(error: sqlite3.Error, files: tuple[CheckedFile, ...]) -> Error:
     return kind(f"cannot read the index {' or '.join(file.path for file in files)}: {error}")
 
 
-def _give_back(key: _Key, connection: Connection) -> None:
-    """Keep a connection for the next query, and close the oldest if too many are idle."""
-    if _idle.setdefault(key, connection) is not connection:
-        connection.close()
-    if len(_idle) > _FEWEST_IDLE:
-        _close(list(_idle)[: -_most_idle()])
-
-
 def _make_room(descriptors: int) -> None:
-    """Close the oldest connections that have several files each, until there is room for one more."""
-    joined = [key for key in list(_idle) if len(key[1]) > 1]
-    excess = descriptors + sum(len(files) for _, files in joined) - _most_idle()
-    for key in joined:
-        if excess <= 0:
-            return
-        _close([key])
-        excess -= len(key[1])
-
-
-def _most_idle() -> int:
-    return max(_FEWEST_IDLE, descriptor_budget() // 4)
+    """Close the connections that have been idle longest, until there is room for one with so many files."""
+    most = max(_FEWEST_IDLE, descriptor_budget() // 4)
+    _close(list(_idle)[: 1 - most])
+    if descriptors > 1:  # those with several files share as many descriptors again
+        joined = [key for key in list(_idle) if len(key[1]) > 1]
+        excess = descriptors + sum(len(files) for _, files in joined) - most
+        for key in joined:
+            if excess > 0:
+                _close([key])
+                excess -= len(key[1])
 
 
 def _close(keys: list[_Key]) -> None:

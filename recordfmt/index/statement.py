@@ -83,13 +83,9 @@ class Statement:
 
     @property
     def reads_row_ids(self) -> bool:
-        """Whether it mentions `_row_id`, and no field has a column that SQLite would take that name for."""
+        """Whether it mentions `_row_id`, and no field has that name. As in `where`, case makes no difference."""
         name = fold_case(ROW_ID.name)
-        return (
-            name in self.names
-            and name not in map(fold_case, self._layout.columns.values())
-            and (self._indexes.is_row_id(ROW_ID.name))
-        )
+        return name in self.names and name not in map(fold_case, self._layout.columns)
 
     def heading(self, name: str) -> str:
         """Return a result column's name as the user wrote it. SQLite names it by the text that it ran."""
