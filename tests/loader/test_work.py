@@ -16,7 +16,8 @@ from recordfmt.samplers import Subset
 
 
 def loader_threads():
-    return [thread for thread in threading.enumerate() if thread.name.startswith("recordfmt")]
+    """Not those that the whole process shares, which an earlier test may have started."""
+    return [thread for thread in threading.enumerate() if thread.name in ("recordfmt-worker", "recordfmt-ahead")]
 
 
 @pytest.mark.parametrize("leave", ["break", "raise", "end"])
