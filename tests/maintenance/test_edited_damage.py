@@ -284,3 +284,10 @@ def test_what_is_replaced_for_good_is_refused(path, model, tmp_path):
     with pytest.raises(rf.ReplacedError):
         repair(plain, tmp_path / "new", once(overwrite))
     assert not (tmp_path / "new/manifest.json").exists()
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "versions/history.json", "versions/00000002.json"])
+def test_a_flipped_bit_in_a_version_number_is_damage(path, model, name):
+    flip(path / name, (path / name).read_bytes().index(b'"version": 1') + 11, bit=1)
+    report = rf.verify(path)
+    assert (report.problems[0].file, report.unsupported) == (str(path / name), [])
