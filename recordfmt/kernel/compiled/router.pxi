@@ -1,10 +1,14 @@
 # From a row of an edited dataset to the records that it is made of.
 
+cdef enum:
+    ENTRIES_PER_RUN = 4  # at most, in a directory
+
 cdef struct Runs:
     # A `RowMap`, with a directory that finds a number's run in constant time unless many runs lie close together.
     const int64_t *starts
     const int64_t *targets
     const int64_t *directory  # entry i has the run of the number i << shift
+    Py_ssize_t count
     int shift
 
 
@@ -31,12 +35,15 @@ cdef class Router:
         self.maps = <Runs *>allocate(1 + len(layers), sizeof(Runs))
         self.arrays, self.layer_count = [], len(layers)
         self.rows = self.hold(0, shard_records)
-        starts, targets = self.arrays[0][:2]
-        needed = (targets + np.diff(starts)).max(initial=0)
-        if targets.min(initial=0) < 0 or needed < targets.max(initial=0):
-            raise ValueError("every row needs a shard record")
+        cdef const Runs *first = &self.maps[0]
+        cdef uint64_t needed = 0
+        cdef Py_ssize_t run
+        for run in range(first.count):
+            if first.targets[run] < 0:
+                raise ValueError("every row needs a shard record")
+            needed = max(needed, <uint64_t>first.targets[run] + (first.starts[run + 1] - first.starts[run]))
         for number, layer in enumerate(layers, 1):
-            if self.hold(number, layer) < needed:
+            if <uint64_t>self.hold(number, layer) < needed:
                 raise ValueError("a layer does not cover the shards' records")
 
     def __dealloc__(self):
@@ -44,18 +51,25 @@ cdef class Router:
 
     cdef int64_t hold(self, Py_ssize_t number, row_map) except -1:
         """Set up one map from copies of its arrays, and return how many numbers it covers."""
-        cdef cnp.ndarray own_starts = np.array(row_map.starts, np.int64), directory
-        cdef cnp.ndarray own_targets = np.array(row_map.targets, np.int64)
-        cdef Py_ssize_t count = vector_size(own_targets, INT64)
-        if vector_size(own_starts, INT64) != count + 1 or own_starts[0] != 0 or (np.diff(own_starts) < 0).any():
+        cdef cnp.ndarray starts = np.array(row_map.starts, np.int64), targets = np.array(row_map.targets, np.int64)
+        cdef Py_ssize_t at, run = 0, count = vector_size(targets, INT64)
+        cdef const int64_t *start = integers_of(starts)
+        if vector_size(starts, INT64) != count + 1 or start[0] != 0:
             raise ValueError("a map's starts must rise from 0")
-        total = own_starts.item(count)
-        shift = (total // (4 * count + 1)).bit_length()
-        firsts = np.minimum(np.arange((total >> shift) + 2) << shift, total - 1)
-        directory = np.searchsorted(own_starts, firsts, side="right") - 1
-        self.arrays.append((own_starts, own_targets, directory))
-        self.maps[number] = Runs(integers_of(own_starts), integers_of(own_targets), integers_of(directory), shift)
-        return total
+        for at in range(count):
+            if start[at + 1] < start[at]:
+                raise ValueError("a map's starts must rise from 0")
+        cdef int shift = 0
+        while start[count] >> shift > ENTRIES_PER_RUN * count:
+            shift += 1
+        cdef cnp.ndarray directory = new_vector(INT64, (start[count] >> shift) + 2)
+        for at in range(cnp.PyArray_DIM(directory, 0)):
+            while run + 1 < count and <uint64_t>start[run + 1] <= min(<uint64_t>at << shift, <uint64_t>start[count] - 1):
+                run += 1
+            integers_of(directory)[at] = run
+        self.arrays.append((starts, targets, directory))
+        self.maps[number] = Runs(start, integers_of(targets), integers_of(directory), count, shift)
+        return start[count]
 
     def route(self, cnp.ndarray rows):
         cdef Py_ssize_t at, count = vector_size(rows, INT64)
