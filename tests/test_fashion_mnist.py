@@ -58,3 +58,41 @@ def test_demo(path, real):
     output = subprocess.check_output([sys.executable, demo, *arguments, "--out", path], text=True)
     assert "each row exactly once" in output
     assert len(rf.open(path)) == (60_000 if real else 600)
+
+
+def test_the_recipe_cleans_the_data_under_a_training_job_and_resumes_it(path, tmp_path):
+    images, labels = fashion_mnist.load()
+    with rf.Writer(path, {"image": "uint8[28,28]", "label": "int64"}, shard_size="10MB") as writer:
+        writer.write_batch({"image": images, "label": labels})
+    run, recipe = tmp_path / "run", Path(__file__).parents[1] / "docs/examples/fashion_relabel.py"
+    train, clean = ([sys.executable, recipe, step, path, run] for step in ("train", "clean"))
+
+    def rows_of(lines, epoch):
+        steps = (line.split() for line in lines)
+        return [tuple(map(int, pair.split(":"))) for own, *pairs in steps if int(own) == epoch for pair in pairs]
+
+    # The job cannot get far beyond the lines that were read, as its pipe fills. So the edits land in its first epoch.
+    with subprocess.Popen(train, stdout=subprocess.PIPE, text=True) as job:
+        lines = [job.stdout.readline() for _ in range(101)]
+        assert "version 4: relabelled" in subprocess.check_output(clean, text=True)
+        lines += [job.stdout.readline() for _ in range(50)]
+        (run / "stop").touch()
+        lines += job.stdout.readlines()
+    assert job.returncode == 0
+    before = rows_of(lines, 0)
+    assert 30_000 <= len(before) < 60_000
+    assert all(label == labels[row] for row, label in before)  # it went on reading its own version
+
+    cleaned = rf.open(path)
+    now = dict(zip(cleaned.row_ids().tolist(), cleaned.take(range(len(cleaned)))["label"].tolist(), strict=True))
+    changes = rf.diff(rf.open(path, version="run-1"), cleaned)
+    assert changes.added_fields == ["predicted", "confidence", "label_chance"]
+    assert min(len(changes.changed), len(changes.removed)) > 20
+    assert len(cleaned.where("predicted = label")) > 0.7 * len(cleaned)
+
+    (run / "stop").unlink()
+    lines = subprocess.check_output(train, text=True).splitlines()
+    saved_order = rf.open(path, version=1).shuffle(0).row_ids().tolist()
+    assert [row for row, _ in before] == saved_order[: len(before)]
+    assert rows_of(lines, 0) == [(row, now[row]) for row in saved_order[len(before) :] if row in now]
+    assert sorted(rows_of(lines, 1)) == list(now.items())

@@ -7,4 +7,6 @@ Each public function has a module, and they all take the same steps:
    change that would undo what another job did meanwhile.
 3. `placing` writes new values into side files and patches. They come from `given_values` or `stored_values`.
 4. `job` publishes the next manifest.
+
+For `add_fields` with a function, `computed` first works the values out, with no lock held.
 """
