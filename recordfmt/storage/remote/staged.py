@@ -64,11 +64,13 @@ class StagedFolder(RemoteFolder):
     def check_conditions(self, name: str, data: bytes) -> None:
         """Raise UnsupportedError unless the store honours conditional writes. Some ignore them and report success.
 
-        The test is to write a file's own content, `data`, over it on conditions that are false.
+        The test is to write a file's own content, `data`, over it on conditions that are false. Each is tried twice,
+        as "it does not exist" is true once if another job has taken over and deleted the file meanwhile.
         """
         for wrong_version in (None, {"e_tag": f'"{"0" * 32}"', "version": "1"}):
             try:
-                self._versions[name] = self.store.swap(self.key(name), data, wrong_version)
+                for _ in range(2):
+                    self._versions[name] = self.store.swap(self.key(name), data, wrong_version)
             except Conflict:
                 continue
             raise UnsupportedError("it ignores the conditions If-None-Match or If-Match")

@@ -36,7 +36,6 @@ class RemoteTransaction(Transaction):
     def __init__(self, folder: RemoteFolder) -> None:
         self._uploads = SerialExecutor()
         self._stored_journal = b""  # an object cannot be appended to, so all of it is written each time
-        self._is_taken_over = False
         super().__init__(StagedFolder(folder))
         self._had_history = self.history is not None
         self._reusable_names = {(_shard_number(name), digest): name for name, digest in self._kept_files.items()}
@@ -66,16 +65,15 @@ class RemoteTransaction(Transaction):
         try:
             self._uploads.stop()
             with contextlib.suppress(StorageError):
-                if self._is_taken_over:
-                    self._withdraw_files()
-                elif self._stored_journal and self._journal.is_empty:
+                self._withdraw_files()
+                if self._stored_journal and self._journal.is_empty:
                     self._end_journal()
         finally:
             self._stored_journal = b""
             self.folder.release()
 
     def _withdraw_files(self) -> None:
-        """Delete the files of an edit that was taken over. The other job may have tried to before they arrived."""
+        """Delete the files of an edit that failed. A job that took it over may have tried to before they arrived."""
         names, self._added_files = self._added_files, []
         gather(self.folder.remove, [name for name in names if name not in self._kept_files])
 
@@ -103,7 +101,6 @@ class RemoteTransaction(Transaction):
         except (Conflict, NotFoundError) as error:
             if isinstance(error, NotFoundError) and not self._stored_journal and self.unfinished is None:
                 raise  # the bucket is missing
-            self._is_taken_over = True
             raise self._overtaken_error() from None
         self._stored_journal += lines
 
