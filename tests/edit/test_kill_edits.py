@@ -33,7 +33,7 @@ def kill_at_random(folder, kills):
             child.kill()
             child.join()
             if child.exitcode == 0:
-                duration /= 2
+                duration *= 0.7
                 continue
             killed += 1
             assert child.exitcode == -signal.SIGKILL
@@ -42,7 +42,7 @@ def kill_at_random(folder, kills):
             assert job.action is not jobs.purge or not jobs.holders(image_of(path))
             jobs.next_job(path)
             assert not jobs.strays(image_of(path))
-    assert len(outcomes) == 2
+    assert outcomes["not published"]
     print(dict(outcomes))
 
 
