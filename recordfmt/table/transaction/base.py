@@ -283,10 +283,9 @@ class Transaction(ABC):
     def _start(self, journal: Journal) -> None:
         """Store the job's journal, which names as obsolete whatever it does not take over from an earlier job."""
         self._journal, unfinished = journal, self.unfinished
-        live = self._live_snapshots()
         if unfinished is not None and is_of_this_dataset(unfinished, self.base, self.history):
+            live = self._live_snapshots()
             journal.obsolete = obsolete_entries(unfinished.shards + unfinished.obsolete, live, self.history)
-        if unfinished is not None and self.base is not None:
             journal.files = deletable_files(unfinished.files, live, self.history)
         self._discarded_files = files_of(journal.obsolete) + journal.files
         journal.has_history = self.history is not None

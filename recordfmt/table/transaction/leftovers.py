@@ -53,7 +53,7 @@ def recover_checkpoints(
 def is_of_this_dataset(unfinished: Journal, latest: Snapshot | None, history: History | None) -> bool:
     """Return whether an earlier job started from the latest version, published it, or lost the race to publish it.
 
-    Under any other manifest, that job's shards may be all that is left of a dataset, and must not be deleted.
+    Under any other manifest, that job's files may be all that is left of a dataset, and must not be deleted.
     """
     if latest is None:
         return unfinished.base is None
