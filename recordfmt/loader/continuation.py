@@ -72,10 +72,13 @@ def cursor_after_change(saved: Saved, identity: Identity, orders: EpochOrders, m
         may_continue: Whether the user has allowed that the data differs from the state's.
     """
     plan, is_same_data = plan_of(orders.dataset), saved.identity.data == identity.data
+    if not saved.marks and may_continue and saved.cursor == Cursor(0):  # nothing was delivered, so no order is lost
+        state.check_seed(saved.identity, identity)
+        return saved.cursor
     if not saved.marks:
         raise ArgumentError(
             "the state is from other data: the dataset's content, or a view that picks its rows, differs; it names no "
-            "version, as release 1 saved it, so load it on the data as it was and save it again"
+            "version, as it is from release 1 or an unused loader, so load it on the data as it was and save it again"
         )
     catalogs = changes_since(saved.marks, plan)
     changes = [change for one in catalogs for change in one.changes]

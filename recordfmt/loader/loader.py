@@ -182,7 +182,11 @@ class Loader:
         Args:
             batches: For a caller that prefetches: how many batches of the latest loop it has really consumed.
         """
-        return self._state_at(self._progress.cursor(batches))
+        cursor = self._progress.cursor(batches)
+        saved = self._state_at(cursor)
+        if cursor == Cursor(0) and self._may_load_release_1_state():
+            del saved["versions"], saved["lineage"]
+        return saved
 
     def load_state_dict(self, state_dict: Mapping[str, object], *, changed: str = "error") -> None:
         """Make the next loop go on from a saved position.
@@ -217,6 +221,13 @@ class Loader:
     def __getstate__(self) -> dict[str, object]:
         """Make a copy, shallow or pickled, start where the next loop would, and then move on its own."""
         return vars(self) | {"_reader": copy.copy(self._reader), "_progress": copy.copy(self._progress)}
+
+    def _may_load_release_1_state(self) -> bool:
+        """Return whether a checkpoint of release 1 may be for this loader, whose first state must then have its keys.
+
+        torch.distributed.checkpoint asks a new loader for its state, and then demands each key of the checkpoint.
+        """
+        return not any(snapshot.manifest.stamp for snapshot in plan_of(self.dataset).properties.snapshots)
 
     def _state_at(self, cursor: Cursor) -> LoaderState:
         """Return the state at a cursor, marked if the order there is not the one that release 1 would give."""

@@ -1,7 +1,7 @@
 """A loader's position as a small JSON value, and the check that a saved one belongs to this loader.
 
 Users keep states in checkpoints, so the keys, and the text that is hashed for the identity, must never change.
-Release 1 wrote neither `versions` nor `lineage`, and ignores both.
+Release 1 wrote neither `versions` nor `lineage`, and ignores both. An unused loader of unedited data leaves them out.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import hashlib
 import re
 import reprlib
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -52,8 +52,8 @@ class LoaderState(TypedDict):
     data: str
     seed: int
     sampler: str
-    versions: list[int]
-    lineage: str
+    versions: NotRequired[list[int]]
+    lineage: NotRequired[str]
 
 
 class Identity(NamedTuple):

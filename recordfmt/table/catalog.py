@@ -110,7 +110,8 @@ class Catalog:
 
 def mean_row_bytes(catalogs: Sequence[Catalog]) -> int:
     """Return the stored size of an average row, rounded up. The default order of `Blocks` depends on it."""
-    return sum(one.bytes for one in catalogs) // max(sum(one.rows for one in catalogs), 1) + 1
+    records = sum(one.record_starts.item(len(one)) for one in catalogs)  # deleted rows still take their room
+    return sum(one.bytes for one in catalogs) // max(records, 1) + 1
 
 
 def merged_metadata(snapshots: Sequence[Snapshot]) -> dict[str, Any]:

@@ -117,6 +117,9 @@ class DataLoader(AdaptedLoader):
         """
         super().load_state_dict(state_dict, changed=self._changed if changed is None else changed)
 
+    def _may_load_release_1_state(self) -> bool:
+        return self._changed == "error" and super()._may_load_release_1_state()
+
     def __iter__(self) -> Iterator[Any]:
         """Yield the batches of the epoch that is current at the first `next`, as Lightning sets it after `iter`."""
         yield from super().__iter__()

@@ -153,7 +153,7 @@ def breaks(frozen: Names, today: Names) -> list[str]:
             elif not (set(before) <= set(now or ()) if key in ("bases", "choices") else before == now):
                 found.append(f"{name}: {key} was {before}, and is {now}")
     for name, facts in today.items():
-        if facts.get("required") and name not in frozen and " ".join(name.split()[:2]) in frozen:
+        if facts.get("required") and name not in frozen and " ".join(name.split()[:3]) in frozen:
             found.append(f"{name} is new and required")
     return found
 
