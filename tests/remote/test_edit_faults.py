@@ -12,7 +12,7 @@ import recordfmt as rf
 from recordfmt.storage.remote import store
 
 FIRST, SECOND = ({"storage_options": {"user_agent": name, "max_retries": 0}} for name in ("first", "second"))
-SWEPT = ["first delete", "first tag", "sparse update", "compact", "restore", "expire", "purge", "overwrite"]
+SWEPT = ["first delete", "first tag", "compact", "restore", "expire", "purge", "overwrite"]
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 import support
 from support import SCHEMA, assert_same, command, ids, record, records_of, write
+from support.disk import lay_out
 
 import recordfmt as rf
 from recordfmt.samplers import Balanced, Blocks, Buckets, Mix, Random, Sequential
@@ -85,11 +86,13 @@ def test_an_index_is_built_again(place, harm):
 )
 def test_a_loader_gives_the_batches_of_a_local_copy(place, path, sampler, workers):
     def run(location):
-        dataset = rf.open(write(location, 300, shard_rows=70))[5:].map(dict, SCHEMA)
+        dataset = rf.open(location)[5:].map(dict, SCHEMA)
         options = {"num_shards": 2, "shard_id": 1, "remainder": "mask", "workers": workers, "read_ahead": "100kB"}
         loader = rf.Loader(dataset, 8, sampler=sampler, **options)
         return [*loader, *loader, loader.state_dict()]
 
+    write(place / "data", 300, shard_rows=70)
+    lay_out(path, place.image())
     assert_same(run(place / "data"), run(path))
 
 
