@@ -72,15 +72,28 @@ def needed_files(folder: Path) -> set[str]:
     return names
 
 
+def digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def previous_manifest(folder: Path) -> list[Path]:
+    """Give the manifest of the version just before the latest, or nothing if that is not kept."""
+    history = History(folder)
+    version = history.latest["generation"] - 1
+    return [history.path_of(version)] if version in history.versions and history.path_of(version).exists() else []
+
+
 def discarded_files(folder: Path) -> set[str]:
     """Give the names of the files that are deleted with the folder's journal. Some may not exist."""
     if (journal := read_journal(folder)) is None:
         return set()
     job, lines = journal
     names = {name for line in lines for name in named_files(line)}
-    known = [member(line, "publish", str) for line in lines if "publish" in line][-1:]
-    known += [job["base"]] if "base" in job else []
+    published = [member(line, "publish", str) for line in lines if "publish" in line][-1:]
+    base = [job["base"]] if "base" in job else []
     manifest = folder / "manifest.json"
     if not manifest.exists():
-        return names if None in known else set()
-    return names - needed_files(folder) if hashlib.sha256(manifest.read_bytes()).hexdigest() in known else set()
+        return names if None in base else set()
+    if digest(manifest) in base + published or any(digest(path) in base for path in previous_manifest(folder)):
+        return names - needed_files(folder)
+    return set()

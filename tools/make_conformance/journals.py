@@ -50,6 +50,12 @@ def cases(files: dict[str, dict[str, bytes]]) -> Iterator[tuple[str, str, str, b
     job = {"base": sha256(files["history"]["manifest.json"]), "settings": {"requires": ["history"]}}
     expiry = journal({"job": job}, {"files": [*expired, "v3.rows", "versions/00000003.json", "a.rec"]})
     yield "kept-versions", "The files of kept versions stay.", "history", expiry, expired
+    for name, reason, version, deleted in [
+        ("lost-race", "The job started from the version just before the latest.", 3, NEW_FILES),
+        ("older-base", "The job started from a version before that.", 2, []),
+    ]:
+        earlier = job | {"base": sha256(files["history"][f"versions/{version:08d}.json"])}
+        yield name, reason, "history", journal({"job": earlier}, shard), deleted
 
     odd = journal({"job": {"base": base, "kind": [1], "settings": {"version": 3, "requires": 1}}}, shard, {"later": 1})
     published = journal({"job": None}, {"shard": listed}, {"publish": base, "obsolete": [NEW]}, {"writer": "x"})
