@@ -90,7 +90,7 @@ class ForeignJournal(Journal):
         """Raise UnfinishedError, as only the job's own implementation knows what it was going to publish."""
         raise UnfinishedError(
             f"{self._path} is the journal of another implementation's job, which only that can resume; resume=False "
-            "discards the job, and if you delete the journal instead, `recordfmt repair` can save its shards"
+            "discards the job, so first save any shards that you need with `recordfmt repair`"
         )
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from recordfmt.errors import ArgumentError, CorruptError, NotFoundError, StorageError, UnsupportedError
 from recordfmt.format.entries import PATCH, ROW_SETS, SHARD, SIDE
 from recordfmt.format.history import HISTORY_FILE, MARKER, History, version_file
-from recordfmt.format.journal import JOURNAL
+from recordfmt.format.journal import JOURNAL, ForeignJournal
 from recordfmt.format.manifest import MANIFEST, Manifest
 from recordfmt.maintenance.problems import Problem, problem_of
 from recordfmt.storage import AnyFolder, Location, folder_at
@@ -231,12 +231,15 @@ def _shard_names(folder: AnyFolder) -> list[str]:
 
 
 def _unfinished_first_job(folder: AnyFolder) -> Snapshot | None:
-    """Return the checkpoints of the job that was to create the dataset, if it never published."""
+    """Return the checkpoints of the job that was to create the dataset, if it never published.
+
+    Another implementation's journal does not give the schema, so its job is known only by its shards.
+    """
     try:
         journal = read_journal(folder)
     except (CorruptError, UnsupportedError):
         return None
-    if journal is None or journal.base is not None or folder.has(MANIFEST):
+    if journal is None or isinstance(journal, ForeignJournal) or journal.base is not None or folder.has(MANIFEST):
         return None
     return checkpointed_snapshot(folder, journal)
 

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+from support import command
 from support.spec_reader import SPEC, reader
 
 import recordfmt as rf
@@ -58,6 +59,18 @@ def test_foreign_checkpoints_are_neither_resumed_nor_discarded_unasked(name, mod
         rf.write(path, [RECORD], SCHEMA, mode=mode, resume=True)
     with pytest.raises(rf.UnfinishedError):
         rf.delete(rf.open(path)[:1])
+    assert files(path) == before
+
+
+def test_verify_and_repair_go_by_the_shards_of_a_foreign_first_job(path, tmp_path):
+    prepare("first-job", path)
+    shutil.copy(path / "new.rec", path / "own.rec")  # which the journal does not name
+    (path / "new.rows").unlink()  # or `repair` would report lost edits
+    before = files(path)
+    report = rf.verify(path)
+    assert (report.ok, report.rows, report.shards) == (False, 2, 2)
+    command("repair", path, tmp_path / "saved")
+    assert list(rf.open(tmp_path / "saved")) == [{"label": 9, "text": "new"}] * 2
     assert files(path) == before
 
 
