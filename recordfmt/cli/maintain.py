@@ -88,7 +88,7 @@ def repair(source: str, dest: str, version: int | str | None, as_json: bool) -> 
     """Save every intact row of SOURCE into a new dataset.
 
     SOURCE is a dataset, a folder of shards with no manifest, or one shard; it is not changed. The exit status is 3 if
-    DEST was written but rows were, or may have been, lost.
+    DEST was written but rows were, or may have been, lost, as when only an earlier version's manifest is left.
 
     Example: recordfmt repair train train-repaired
     """
@@ -139,7 +139,9 @@ def reindex(path: str, names: tuple[str, ...]) -> None:
 @click.argument("dest")
 @click.option("--mode", type=click.Choice(MODES), default="create", show_default=True, help="What to do with DEST.")
 def merge(parts: tuple[str, ...], dest: str, mode: str) -> None:
-    """Join PARTS into DEST, in the order given. Only edited shards are rewritten.
+    """Join PARTS into DEST, in the order given.
+
+    Only shards that were edited, or may hold removed data, are rewritten.
 
     Example: recordfmt merge part-0 part-1 train
     """

@@ -91,7 +91,8 @@ def expire(path: str, keep: int, dry_run: bool, as_json: bool) -> None:
 def purge(path: str, shard_size: str, dry_run: bool, as_json: bool) -> None:
     """Erase deleted rows and replaced or dropped values from every file.
 
-    It compacts, and gives up each version that may hold such data. This cannot be undone.
+    It compacts, gives up each version that may hold such data, and deletes the results of an unfinished add_fields.
+    This cannot be undone.
 
     Example: recordfmt purge train --dry-run
     """
@@ -105,6 +106,8 @@ def purge(path: str, shard_size: str, dry_run: bool, as_json: bool) -> None:
     shards = f"{counted(erasure.rewritten_shards, 'shard')} ({size_text(erasure.rewritten_bytes)})"
     change.say("Rewrote", "Would rewrite", f"{shards}.")
     change.say("Gave up", "Would give up", f"{_versions_text(erasure.versions)}.")
+    for folder in erasure.discarded_results:
+        change.say("Deleted", "Would delete", f"the results of an unfinished add_fields in {folder}.")
     if not dry_run:
         _print_kept_versions(path)
         return

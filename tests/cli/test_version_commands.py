@@ -105,6 +105,21 @@ def test_purge(stored, unchanged):
     assert not holds_erased_data()
 
 
+def test_purge_names_the_results_that_it_discards(stored, unchanged):
+    def interrupted(batch):
+        if batch["id"][0] > 2:
+            raise KeyboardInterrupt
+        return {"copy": batch["id"]}
+
+    with pytest.raises(KeyboardInterrupt):
+        rf.add_fields(rf.open(stored), interrupted, batch_size=1)
+    (folder,) = rf.purge(stored, dry_run=True).discarded_results
+    results = f"the results of an unfinished add_fields in {folder}."
+    assert f"Would delete {results}" in unchanged("purge", stored, "--dry-run")
+    assert f"Deleted {results}" in run("purge", stored)
+    assert "add_fields" not in run("purge", stored)
+
+
 @pytest.mark.parametrize("version", [1, "first"])
 def test_reading_an_earlier_version(stored, version):
     rf.tag(stored, "first", 1)
