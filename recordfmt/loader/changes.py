@@ -30,7 +30,7 @@ class Change:
         """The saved version, if its files are still there."""
         return Found(self.present, True) if self.is_none else lineage.find(self.saved, self.present)
 
-    @property
+    @functools.cached_property
     def obstacle(self) -> str | None:
         """Why the present rows are not the saved ones after some edits and appends, or None if they are."""
         if self.is_none:
@@ -39,6 +39,11 @@ class Change:
             return (
                 f"{self.present} has no trace of the state's version {self.saved.version}: it is another dataset, or "
                 "was overwritten, or was compacted and that version was not kept (rf.tag keeps a version)"
+            )
+        if self.found is None and lineage.keeps(self.present, self.saved.version):
+            return (
+                f"{self.present} has another version {self.saved.version} than the state's: it is a copy that was "
+                "edited in another way"
             )
         if not self.saved.shares_ids_with(self._now):
             return (

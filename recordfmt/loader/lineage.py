@@ -91,6 +91,11 @@ def find(mark: Mark, present: Snapshot) -> Found | None:
     return None
 
 
+def keeps(present: Snapshot, version: int) -> bool:
+    """Return whether the dataset that `present` is a version of keeps one with this number."""
+    return next(_kept_versions(version, present)).version == version
+
+
 def _kept_versions(wanted: int, present: Snapshot) -> Iterator[Snapshot]:
     """Yield the versions that are kept, the nearest to `wanted` first, and then the present one."""
     from recordfmt.table.history import read_history, read_version

@@ -366,6 +366,16 @@ def test_an_overwritten_or_unrelated_dataset_is_refused(path, tmp_path, has_hist
             assert 'changed="continue"' not in str(caught.value)
 
 
+def test_a_copy_that_was_edited_in_another_way_is_refused(path, tmp_path):
+    rf.write(path, [{"n": n} for n in range(20)])
+    twin = shutil.copytree(path, tmp_path / "twin")
+    loader = rf.Loader(rf.delete(rf.open(path)[2:4]), 4)
+    next(iter(loader))
+    other = rf.add_fields(rf.delete(rf.open(twin)[12:14]), {"score": range(18)})
+    with pytest.raises(rf.Error, match="has another version 2"):
+        rf.Loader(other, 4).load_state_dict(loader.state_dict(), changed="continue")
+
+
 def test_what_cannot_be_replayed_is_refused_and_moves_nothing(versions):
     old, new = versions
     for make, cause in [
