@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
@@ -21,6 +22,7 @@ from recordfmt.edit.given_values import (
 )
 from recordfmt.edit.job import edit_job
 from recordfmt.edit.placing import place_values
+from recordfmt.edit.publication import Publication
 from recordfmt.edit.target import Target
 from recordfmt.edit.values import Values
 from recordfmt.errors import ArgumentError, SchemaError
@@ -116,11 +118,16 @@ def add_columns(target: Target, values: object, schema: Schema | None, options: 
         for name, given in named.items()
     }
     fields = Schema(declared.get(name) or infer_field(name, column) for name, column in columns.items())
-    return _add_values(target, fields, ColumnValues(columns, rounding=bool(declared)), options, ())
+    return _add_values(target, fields, ColumnValues(columns, rounding=bool(declared)), options, (), None)
 
 
 def add_dataset(
-    target: Target, source: Dataset, declared: Mapping[str, Field], options: FieldOptions, inputs: Iterable[str] = ()
+    target: Target,
+    source: Dataset,
+    declared: Mapping[str, Field],
+    options: FieldOptions,
+    inputs: Iterable[str] = (),
+    announce: Callable[[Publication], None] | None = None,
 ) -> Dataset:
     """Add all fields of another dataset, which has a row for each of the target's.
 
@@ -130,6 +137,7 @@ def add_dataset(
         declared: The fields whose types the user has chosen, by name.
         options: How the fields are stored.
         inputs: The target's fields that the values were computed from. The edit is refused if those have changed.
+        announce: What to call just before the commit, while the dataset is locked.
     """
     check_length("the dataset of new fields", len(source), len(target.view))
     check_names_are_free(target, source.schema or ())
@@ -142,7 +150,7 @@ def add_dataset(
         _check_declared(declared, own.positions)
         fields = Schema(declared.get(field.name, field) for field in own)
         values = dataset_values(stack.enter_context(stored_copy(source, fields)), fields)
-        return _add_values(target, fields, values, options, inputs)
+        return _add_values(target, fields, values, options, inputs, announce)
 
 
 def check_names_are_free(target: Target, names: Iterable[str]) -> None:
@@ -166,7 +174,14 @@ def _check_declared(declared: Mapping[str, Field], given: Mapping[str, object]) 
             raise SchemaError(f"the schema has a field {name!r}, but the values are for {list(given)}", field=name)
 
 
-def _add_values(target: Target, given: Schema, values: Values, options: FieldOptions, inputs: Iterable[str]) -> Dataset:
+def _add_values(
+    target: Target,
+    given: Schema,
+    values: Values,
+    options: FieldOptions,
+    inputs: Iterable[str],
+    announce: Callable[[Publication], None] | None,
+) -> Dataset:
     index = _default_index(given, values, len(target.view)) if options.index is None else options.index
     with edit_job(target.snapshot.folder, "add_fields") as job:
         rebase, draft = Rebase(target, job), job.draft()
@@ -188,7 +203,11 @@ def _add_values(target: Target, given: Schema, values: Values, options: FieldOpt
             compression=draft.compression | own.compression,
             stored_field_ids=(*draft.field_ids, *range(first_id, first_id + len(fields))),
         )
-        return target.reopened(job.publish(place_values(job, draft, fields, rows, values, None), removes=False))
+        draft = place_values(job, draft, fields, rows, values, None)
+        if announce is not None:
+            ids = dict(zip(fields.positions, itertools.count(first_id)))
+            announce(Publication(job.history.origin, job.base.manifest.generation + 1, ids))
+        return target.reopened(job.publish(draft, removes=False))
 
 
 def _default_index(fields: Schema, values: Values, rows: int) -> list[str]:

@@ -148,7 +148,7 @@ class _Job:
             if self._first is not None and not earlier:
                 checkpoints.add(self._first)
             self._compute(checkpoints, fields)
-            dataset = self._publish(checkpoints.as_dataset(), run)
+            dataset = self._publish(checkpoints.as_dataset(), staging, run)
         except BaseException as error:
             with contextlib.suppress(Error):  # which must not hide the first failure
                 self._keep_results(error, staging, run, checkpoints)
@@ -161,7 +161,10 @@ class _Job:
 
     def _earlier_runs(self, staging: Staging) -> list[Run]:
         """Return the runs to go on from. If there are none, the staging is empty afterwards."""
-        runs = [] if self._running.resume is False else staging.runs()
+        if self._running.resume is False:
+            staging.discard()
+        self._settle_publication(staging)
+        runs = staging.runs()
         rows = [sum(part.manifest.rows for part in run.parts()) for run in runs]
         is_unlocked = isinstance(staging.folder, RemoteFolder)
         if self._running.resume is None and (any(rows) or (runs and is_unlocked)):
@@ -174,6 +177,15 @@ class _Job:
             staging.discard()
         return [run for run, count in zip(runs, rows, strict=True) if count]
 
+    def _settle_publication(self, staging: Staging) -> None:
+        """Discard results that became fields, even if those were dropped since, or forget a commit that failed."""
+        if (publication := staging.announced()) is None:
+            return
+        if publication.took_place(self._target.snapshot.folder, _latest(self._target)):
+            staging.discard()
+        else:
+            staging.withdraw()
+
     def _compute(self, checkpoints: Checkpoints, fields: NewFields) -> None:
         missing, size, ids = checkpoints.missing_rows(), self._running.batch_size, self._target.row_ids
         batches = (missing[start : start + size] for start in range(0, len(missing), size))
@@ -185,7 +197,7 @@ class _Job:
         checkpoints.save()
         self._workers.close()
 
-    def _publish(self, values: Dataset, run: Run) -> Dataset:
+    def _publish(self, values: Dataset, staging: Staging, run: Run) -> Dataset:
         """Add the staged values to the dataset, once no other job is at work on it."""
         target, now, pause = self._target, time.monotonic(), _FIRST_PAUSE_SECONDS
         deadline = now + min(max(now - self._started, _MIN_WAIT_SECONDS), _MAX_WAIT_SECONDS)
@@ -193,7 +205,7 @@ class _Job:
         busy = (LockedError, UnfinishedError) if target.snapshot.is_remote else (LockedError,)
         while True:
             try:
-                return add_dataset(target, values, {}, self._storing, _inputs_to_check(target))
+                return add_dataset(target, values, {}, self._storing, _inputs_to_check(target), staging.announce)
             except busy:
                 if time.monotonic() >= deadline:
                     raise
@@ -210,6 +222,7 @@ class _Job:
                 checkpoints.save()
         finally:
             self._workers.close()
+        self._settle_publication(staging)
         is_kept = run.is_kept
         if not (is_kept and checkpoints.has_own_parts):
             run.discard()

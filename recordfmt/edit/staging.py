@@ -1,6 +1,7 @@
 """Where the results of a function wait until `add_fields` publishes them. Readers and other jobs never look there.
 
     .staging/tokens-5d41402a/   a *staging*: all that was computed for one set of new fields
+        publication.json        the `Publication` of its results, from just before their commit
         9f86d081884c7d65/       a *run*: one call of `add_fields`
             run.json            its `Description`. A run without one was discarded.
             input.json          a copy of the manifest that its view read
@@ -21,6 +22,7 @@ from typing import Any, NamedTuple
 
 from recordfmt import limits
 from recordfmt.edit.batch_function import NewFields, Result
+from recordfmt.edit.publication import Publication
 from recordfmt.errors import ConflictError, CorruptError, DeniedError, LockedError, NotFoundError, StorageError
 from recordfmt.format.manifest import Manifest
 from recordfmt.runtime.executor import gather
@@ -34,7 +36,7 @@ from recordfmt.table.transaction import open_transaction
 from recordfmt.writer.rolling_writer import RollingWriter
 
 STAGING = ".staging"
-_DESCRIPTION, _INPUT = "run.json", "input.json"
+_DESCRIPTION, _INPUT, _PUBLICATION = "run.json", "input.json", "publication.json"
 _RUN_NAME, _PART_NAME = re.compile(r"[0-9a-f]{16}"), re.compile(r"[0-9]{8,}")
 _LOCK_ATTEMPTS = 3
 
@@ -138,6 +140,28 @@ class Staging:
         folder.write(_DESCRIPTION, description.pack())
         return Run(folder, description)
 
+    def announce(self, publication: Publication) -> None:
+        """Store, durably, which version is about to get the results."""
+        self.folder.write(_PUBLICATION, json.dumps(publication._asdict(), indent=1).encode())
+
+    def announced(self) -> Publication | None:
+        """Return what was last given to `announce`, or None if nothing was."""
+        try:
+            stored = json.loads(self.folder.read(_PUBLICATION, limits.MANIFEST_BYTES) or b"")
+            field_ids = {name: int(number) for name, number in dict(stored["field_ids"]).items()}
+            return Publication(stored["origin"], int(stored["version"]), field_ids)
+        except NotFoundError:
+            return None
+        except (KeyError, TypeError, ValueError):
+            raise CorruptError(f"{self.folder.describe(_PUBLICATION)} is damaged; resume=False starts afresh") from None
+
+    def withdraw(self) -> None:
+        """Delete what was given to `announce`, if anything was."""
+        if self.folder.has(_PUBLICATION):
+            self.folder.remove(_PUBLICATION)
+        if isinstance(self.folder, Folder) and self.folder.exists():
+            self.folder.remove_temporaries()  # of an announcement that was cut short
+
     def discard(self) -> None:
         """Delete all runs: their descriptions first, so that a crash leaves none that is whole only in part."""
         folders = _children(self.folder, _RUN_NAME)
@@ -147,6 +171,7 @@ class Staging:
                 folder.sync()
         for folder in folders:
             _remove_tree(folder)
+        self.withdraw()
 
 
 @contextlib.contextmanager

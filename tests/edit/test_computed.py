@@ -14,7 +14,7 @@ from support import edits
 
 import recordfmt as rf
 from recordfmt.edit import checkpoints, computed
-from recordfmt.edit.staging import find_staging, remove_staging
+from recordfmt.edit.staging import Staging, find_staging, remove_staging
 from recordfmt.storage import Folder
 
 pytestmark = pytest.mark.once
@@ -208,6 +208,42 @@ def test_a_failed_run_is_resumed_or_discarded_only_on_request(ds, path, schema):
 def test_discarded_results_are_not_used(ds):
     interrupt(ds)
     assert column(rf.add_fields(ds, lambda batch: {"y": batch["other"]}, resume=False), "y") == column(ds, "other")
+
+
+def crash_after(monkeypatch, step, view):
+    """Have a run end with no cleaning up, as a killed one does, once the commit is announced or made."""
+    announce = Staging.announce
+
+    def announce_and_stop(staging, publication):
+        announce(staging, publication)
+        raise Stop
+
+    def discard(staging):
+        if staging.announced():
+            raise Stop
+
+    with monkeypatch.context() as patch:
+        patch.setattr(computed._Job, "_keep_results", lambda *arguments: None)
+        patch.setattr(Staging, *(("announce", announce_and_stop) if step == "announcement" else ("discard", discard)))
+        interrupt(view, at=None)
+
+
+@pytest.mark.parametrize(("resume", "is_expired"), [(True, False), (True, True), (None, False)])
+def test_results_that_were_published_are_not_used_again(ds, path, monkeypatch, resume, is_expired):
+    crash_after(monkeypatch, "commit", ds.select("x"))
+    ds = rf.drop_fields(rf.open(path), "y")
+    if is_expired:
+        rf.expire(path)
+    ds = rf.add_fields(ds.select("x"), lambda batch: {"y": 3 * batch["x"]}, Y, resume=resume)
+    assert column(ds, "y") == list(range(0, 60, 3)) and not (path / ".staging").exists()
+
+
+@pytest.mark.parametrize("has_other_job", [False, True])
+def test_results_outlive_a_crash_just_before_their_commit(ds, path, monkeypatch, has_other_job):
+    crash_after(monkeypatch, "announcement", ds.select("x"))
+    if has_other_job:  # which gets the version's number and the field's id
+        ds = rf.add_fields(ds, {"z": range(20)})
+    assert_doubled(rf.add_fields(ds.select("x"), Double(stop_at=0), Y, resume=True), path)
 
 
 def test_a_resume_goes_by_row_id_and_computes_changed_inputs_again(ds, path):
