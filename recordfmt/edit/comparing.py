@@ -1,7 +1,9 @@
-"""Finding the rows in which a field has another value in one version than in another."""
+"""Finding the rows, and the keys of the metadata, that have another value in one version than in another."""
 
 import dataclasses
 import itertools
+import json
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,12 @@ from recordfmt.kernel.contract import Bytes, Integers
 from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.schema import Field, Schema
 from recordfmt.table.routes import find_routes
+
+
+def differing_keys(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    """Return the keys that only one version's metadata has, or that have other values. True, 1 and 1.0 all differ."""
+    before, after = ({key: json.dumps(value, sort_keys=True) for key, value in one.items()} for one in (old, new))
+    return [key for key in before | after if before.get(key) != after.get(key)]
 
 
 def differing_rows(

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from recordfmt.arguments import suggestion
 from recordfmt.dataset.dataset import Dataset
+from recordfmt.edit.comparing import differing_keys
 from recordfmt.edit.conflicts import Rebase
 from recordfmt.edit.job import edit_job
 from recordfmt.edit.target import Target
@@ -13,8 +14,6 @@ from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.manifest import Manifest
 from recordfmt.schema import Schema
 from recordfmt.writer.options import check_metadata
-
-_ABSENT = object()
 
 
 def drop_fields(dataset: Dataset, fields: str | Iterable[str]) -> Dataset:
@@ -112,10 +111,10 @@ def update_metadata(
             raise ArgumentError(f"the key {key!r} is both in values and in remove")
     with edit_job(target.snapshot.folder, "update_metadata") as job:
         rebase, draft = Rebase(target, job), job.draft()
-        for key in [*added, *removed]:
-            if draft.metadata.get(key, _ABSENT) not in (seen.get(key, _ABSENT), added.get(key, _ABSENT)):
-                raise rebase.conflict(f"metadata[{key!r}] was changed meanwhile")
         metadata = {key: value for key, value in (draft.metadata | added).items() if key not in removed}
-        if repr(metadata) == repr(draft.metadata):  # to ==, True and 1 are the same
+        changed, changed_meanwhile = differing_keys(draft.metadata, metadata), differing_keys(seen, draft.metadata)
+        if disputed := [key for key in changed if key in changed_meanwhile]:
+            raise rebase.conflict(f"metadata[{disputed[0]!r}] was changed meanwhile")
+        if not changed:
             return target.reopened(job.base.manifest)
         return target.reopened(job.publish(dataclasses.replace(draft, metadata=metadata), removes=False))

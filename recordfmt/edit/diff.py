@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recordfmt.dataset.dataset import Dataset, plan_of
-from recordfmt.edit.comparing import differing_rows
+from recordfmt.edit.comparing import differing_keys, differing_rows
 from recordfmt.edit.target import Target
 from recordfmt.errors import ArgumentError
 from recordfmt.schema import Field
@@ -70,7 +70,6 @@ def diff(old: Dataset, new: Dataset) -> Diff:
         is_changed |= differs
         if count := int(differs.sum()):
             changed_fields[new_field.name] = count
-    old_metadata, new_metadata = old.metadata, new.metadata
     return Diff(
         added=new.subset(np.delete(np.arange(len(new)), new_places)),
         removed=old.subset(np.delete(np.arange(len(old)), old_places)),
@@ -79,9 +78,7 @@ def diff(old: Dataset, new: Dataset) -> Diff:
         added_fields=[field.name for field in new_fields.values() if field not in pairs.values()],
         dropped_fields=[field.name for field in old_fields.values() if field not in pairs],
         renamed_fields={one.name: other.name for one, other in pairs.items() if one.name != other.name},
-        changed_metadata=[
-            key for key in old_metadata | new_metadata if old_metadata.get(key, ...) != new_metadata.get(key, ...)
-        ],
+        changed_metadata=differing_keys(old.metadata, new.metadata),
     )
 
 

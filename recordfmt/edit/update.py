@@ -126,4 +126,4 @@ def _dimensions(value: Any) -> int:
     if is_array(value) and not len(_as_objects(value)):
         return int(value.ndim)
     first_filled = next((item for item in value if not _is_sequence(item) or len(item)), None)
-    return 1 + (min(len(value), 1) if first_filled is None else _dimensions(first_filled))
+    return 1 + (max(map(_dimensions, value), default=0) if first_filled is None else _dimensions(first_filled))

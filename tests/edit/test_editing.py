@@ -152,6 +152,12 @@ def test_update_tells_one_value_from_a_column(path, kind, one, other):
     assert column(rf.update(ds[1:], {"x": [other, one]}), "x") == [one_list, other_list, one_list]
 
 
+@pytest.mark.parametrize("empty", [np.zeros((0, 4), np.float32), torch.zeros(0, 4)])
+def test_a_column_may_have_only_empty_arrays(path, empty):
+    rf.write(path, [{"boxes": [[1, 2, 3, 4]]}] * 3, {"boxes": "float32[-1,4]"})
+    assert column(rf.update(rf.open(path)[1:], {"boxes": [empty, empty]}), "boxes") == [[[1, 2, 3, 4]], [], []]
+
+
 def test_an_array_that_may_be_one_image_or_several_is_refused(path):
     rf.write(path, [{"x": Image.new("RGB", (1, 1))}] * 5)
     pixels = np.full((2, 4, 3), 9, np.uint8)
@@ -220,6 +226,13 @@ def test_metadata(ds, path):
         "by": None,
     }
     assert rf.open(path, version=1).metadata == {"source": "test", "year": 2020}
+
+
+def test_metadata_tells_true_from_one(ds):
+    one = rf.update_metadata(ds, {"checked": 1})
+    assert rf.diff(one, rf.update_metadata(one, {"checked": True})).changed_metadata == ["checked"]
+    with pytest.raises(rf.ConflictError, match="'checked'"):
+        rf.update_metadata(one, {"checked": 2})
 
 
 MISTAKES = {
