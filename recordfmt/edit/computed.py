@@ -18,6 +18,7 @@ from recordfmt.dataset.dataset import Dataset
 from recordfmt.edit.add_fields import FieldOptions, add_columns, add_dataset, check_names_are_free
 from recordfmt.edit.batch_function import BatchFunction, NewFields, Request, Result
 from recordfmt.edit.checkpoints import Checkpoints
+from recordfmt.edit.conflicts import check_descent
 from recordfmt.edit.resuming import describe_inputs, input_fields, resumed_fields
 from recordfmt.edit.staging import Description, Run, Staging, open_staging
 from recordfmt.edit.target import Target
@@ -38,6 +39,8 @@ from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Schema
 from recordfmt.storage import RemoteFolder
 from recordfmt.table.files import read_manifest
+from recordfmt.table.history import new_history, read_history
+from recordfmt.table.stamping import with_stamp
 from recordfmt.writer.options import WriterOptions
 
 # A run waits for the dataset's lock as long as it has computed, within these bounds.
@@ -142,6 +145,7 @@ class _Job:
         run = staging.start_run(Description(fields, inputs, manifest.generation, manifest.digest), manifest)
         checkpoints = Checkpoints(self._target, run)
         try:
+            _check_version_is_kept(self._target)  # only now, since from here on a purge would delete the run
             # Runs with the same types come first, so that no result is converted twice.
             for one in sorted(earlier, key=lambda one: one.description.fields.schema != fields.schema):
                 checkpoints.take_over(one, self._running.batch_size)
@@ -244,6 +248,14 @@ def _check_fields(target: Target, fields: Schema, storing: FieldOptions) -> None
                 f"add_fields changed nothing: {target.snapshot} has got a field {name!r} since the view was opened"
             )
     choose_index(Schema([*latest.schema, *fields]), [*latest.index, *(() if storing.index is None else own.index)])
+
+
+def _check_version_is_kept(target: Target) -> None:
+    """Raise ConflictError if no result could be published. An open view may still read rows that a purge has erased."""
+    folder, latest = target.snapshot.folder, _latest(target)
+    if latest.digest != target.snapshot.manifest.digest:
+        history = read_history(folder, latest) or new_history(folder, latest)
+        check_descent(target, with_stamp(latest, history), history)
 
 
 def _inputs_to_check(target: Target) -> list[str]:

@@ -11,6 +11,7 @@ from recordfmt.edit.comparing import differing_rows
 from recordfmt.edit.job import EditJob
 from recordfmt.edit.target import Target
 from recordfmt.errors import ConflictError
+from recordfmt.format.history import History
 from recordfmt.format.manifest import Manifest
 from recordfmt.kernel.contract import Integers
 from recordfmt.kernel.row_map import NOWHERE
@@ -28,15 +29,11 @@ class Rebase:
     def __init__(self, target: Target, job: EditJob) -> None:
         self._target, self._job, self._seen, self._latest = target, job, target.snapshot.manifest, job.base.manifest
         self.is_current = self._seen.digest == self._latest.digest
-        if not self.is_current:
-            self._check_descent()
+        check_descent(target, self._latest, job.history)
 
     def conflict(self, what: str) -> ConflictError:
         """Return the error for an edit that another job's change, described by `what`, stands in the way of."""
-        return ConflictError(
-            f"{self._target.operation} changed nothing: its view reads version {self._seen.generation} of "
-            f"{self._job.base}, the latest is {self._latest.generation}, and {what}; open the dataset again"
-        )
+        return _conflict(self._target, self._latest, what)
 
     def rows(self) -> Integers:
         """Return the row that each of the view's rows is in the latest version, or NOWHERE if it was deleted."""
@@ -66,22 +63,35 @@ class Rebase:
                     f"field {name!r} of the view's row {places[differs.argmax()]} was updated meanwhile"
                 )
 
-    def _check_descent(self) -> None:
-        seen, latest, history = self._seen, self._latest, self._job.history
-        if seen.origin == latest.origin:
-            kept = self._kept(seen.generation)
-            if kept is None or kept.digest != seen.digest:
-                raise self.conflict("the view's version is not among those that the dataset keeps")
-        else:  # the view's version may be from before the history, which kept no trace of an append
-            first = self._kept(history.versions(latest.generation)[0])
-            if seen.stamp or first is None or first.digest != history.origin or not _was_appended_to(seen, first):
-                raise self.conflict("the dataset was overwritten meanwhile, or its earlier versions were expired")
-        if set(seen.field_ids).isdisjoint(latest.field_ids):
-            raise self.conflict("the dataset was overwritten meanwhile")
 
-    def _kept(self, version: int) -> Manifest | None:
-        is_kept = version <= self._latest.generation and self._job.history.keeps(version)
-        return read_version(self._job.base.folder, self._latest, version) if is_kept else None
+def check_descent(target: Target, latest: Manifest, history: History) -> None:
+    """Raise ConflictError unless the latest version, with its stamp, is the view's or is known to descend from that."""
+    seen = target.snapshot.manifest
+
+    def kept(version: int) -> Manifest | None:
+        is_kept = version <= latest.generation and history.keeps(version)
+        return read_version(target.snapshot.folder, latest, version) if is_kept else None
+
+    if seen.digest == latest.digest:
+        return
+    if seen.origin == latest.origin:
+        same = kept(seen.generation)
+        if same is None or same.digest != seen.digest:
+            raise _conflict(target, latest, "the view's version is not among those that the dataset keeps")
+    else:  # the view's version may be from before the history, which kept no trace of an append
+        first = kept(history.versions(latest.generation)[0])
+        if seen.stamp or first is None or first.digest != history.origin or not _was_appended_to(seen, first):
+            what = "the dataset was overwritten meanwhile, or its earlier versions were expired"
+            raise _conflict(target, latest, what)
+    if set(seen.field_ids).isdisjoint(latest.field_ids):
+        raise _conflict(target, latest, "the dataset was overwritten meanwhile")
+
+
+def _conflict(target: Target, latest: Manifest, what: str) -> ConflictError:
+    return ConflictError(
+        f"{target.operation} changed nothing: its view reads version {target.snapshot.version} of {target.snapshot}, "
+        f"the latest is {latest.generation}, and {what}; open the dataset again"
+    )
 
 
 def _was_appended_to(earlier: Manifest, later: Manifest) -> bool:

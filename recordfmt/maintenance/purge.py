@@ -89,6 +89,8 @@ def purge(
             remove_staging(folder)
         history = dataclasses.replace(job.history, purged=plan.last_removal)
         expire_versions(job, history, [version for version in plan.versions if history.keeps(version)])
+        if plan.has_work:
+            remove_staging(folder)  # again, for a run that began while its version was still kept
         erasure.warnings.extend(_unlisted_files(job.base))
     for message in erasure.warnings:
         warn_caller(message)

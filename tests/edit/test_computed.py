@@ -317,6 +317,16 @@ def test_an_updated_input_refuses_the_results_but_keeps_them(ds, path):
     assert function.seen == [50]
 
 
+def test_rows_that_were_purged_are_not_staged_from_an_open_view(ds, path):
+    assert len(list(ds)) == 20  # so that its files are open
+    rf.delete(ds[:3])
+    rf.purge(path)
+    function = Double()
+    with pytest.raises(rf.ConflictError, match="not among those that the dataset keeps"):
+        rf.add_fields(ds, function, Y)
+    assert function.seen == [] and not (path / ".staging").exists()
+
+
 def test_a_second_run_for_the_same_field_is_refused(ds, path):
     def second():
         with pytest.raises(rf.LockedError, match=r"another add_fields is computing \['y'\]"):
