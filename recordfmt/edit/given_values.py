@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from recordfmt import kernel
 from recordfmt.dataset.dataset import Dataset, catalog_of, plan_of
 from recordfmt.dataset.opening import open as open_dataset
 from recordfmt.edit.stored_values import StoredValues
@@ -86,6 +87,7 @@ class ColumnValues:
 
     def __init__(self, columns: Mapping[str, Any], rounding: bool) -> None:
         self._columns, self._rounding = columns, rounding
+        self._encoders: dict[Schema, kernel.Encoder] = {}
 
     def row_bytes(self, positions: Integers) -> int:
         sample = sample_of(positions)
@@ -93,7 +95,9 @@ class ColumnValues:
 
     def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
         picked = {field.name: _picked(self._columns[field.name], positions) for field in schema}
-        encoder = make_encoder(schema, rounding=self._rounding)
+        if (encoder := self._encoders.get(schema)) is None:
+            encoder = self._encoders[schema] = make_encoder(schema, rounding=self._rounding)
+            encoder.size_limit = 0  # or it would reserve megabytes of new pages for each few rows
         for chunk in InputBatch(schema, picked, self._rounding).chunks():
             try:
                 encoder.extend(chunk.columns, 0, chunk.rows, EVERYTHING)

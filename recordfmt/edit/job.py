@@ -115,8 +115,8 @@ def _with_layouts(manifest: Manifest, old: FileLayout | None, new: FileLayout | 
     """Return the manifest with one layout in place of another, in every entry."""
 
     def changed(entry: ShardEntry) -> ShardEntry:
-        layout = new if entry.layout == old else entry.layout
-        return entry._replace(layout=layout, sides=tuple(map(changed, entry.sides)))
+        entry = entry._replace(layout=new) if entry.layout is old or entry.layout == old else entry
+        return entry._replace(sides=tuple(map(changed, entry.sides))) if entry.sides else entry
 
     shards, patches = (tuple(map(changed, entries)) for entries in (manifest.shards, manifest.patches))
     return dataclasses.replace(manifest, shards=shards, patches=patches)
@@ -133,7 +133,7 @@ def _without_unused_files(draft: Manifest) -> Manifest:
         used = sorted({holders[field_id] for field_id in draft.field_ids if field_id in holders})
         return shard._replace(sides=tuple(shard.sides[number] for number in used))
 
-    shards = tuple(with_used_sides(shard) for shard in draft.shards if shard.live_rows)
+    shards = tuple(with_used_sides(shard) if shard.sides else shard for shard in draft.shards if shard.live_rows)
     patches = tuple(patch for patch in draft.patches if fields_of(patch)[0] in draft.field_ids)
     return dataclasses.replace(draft, shards=shards, patches=patches)
 
@@ -144,8 +144,10 @@ def _with_row_set_file(manifest: Manifest, name: str) -> Manifest:
     def named(row_set: StoredRowSet | None) -> StoredRowSet | None:
         return row_set._replace(path=name) if row_set and row_set.path == _OWN_FILE else row_set
 
-    shards, patches = (
-        tuple(entry._replace(ids=named(entry.ids), deleted=named(entry.deleted)) for entry in entries)
-        for entries in (manifest.shards, manifest.patches)
-    )
+    def changed(entry: ShardEntry) -> ShardEntry:
+        return (
+            entry._replace(ids=named(entry.ids), deleted=named(entry.deleted)) if entry.ids or entry.deleted else entry
+        )
+
+    shards, patches = (tuple(map(changed, entries)) for entries in (manifest.shards, manifest.patches))
     return dataclasses.replace(manifest, shards=shards, patches=patches)

@@ -65,6 +65,8 @@ class _Placer:
     def write_side(self, shard: ShardEntry, first_row: int, rows: Integers, positions: Integers) -> ShardEntry:
         """Write a side file for a shard, with new values for some of its rows, and return its entry."""
         deleted = self._numbering.deleted_in(shard)
+        if len(rows) == shard.rows:
+            return self._write_file(self._fields, [Share(self._new, rows - first_row, positions)], SIDE)
         records = np.delete(np.arange(shard.rows), deleted)  # of each of the fragment's rows
         others = np.delete(np.arange(len(records)), rows - first_row)
         shares = [
@@ -118,7 +120,8 @@ class _Placer:
         transaction, sealed = self._job.begin(), list[SealedFile]()
         indexed = tuple(name for name in schema.positions if name in self._draft.index)
         settings = Manifest(schema, indexed, self._draft.compression)
-        with contextlib.closing(RollingWriter(transaction, settings, sealed.append, writes_shards=False)) as output:
+        count = sum(len(share.records) for share in shares)
+        with contextlib.closing(RollingWriter(transaction, settings, sealed.append, edit_rows=count)) as output:
             write_shares(output, shares)
             output.checkpoint()
         (file,) = sealed

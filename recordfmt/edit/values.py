@@ -14,7 +14,7 @@ from recordfmt.schema.content import extent_names
 from recordfmt.writer.rolling_writer import RollingWriter
 
 _CHUNK_BYTES = 4 << 20
-_CHUNK_ROWS = 16_384
+_CHUNK_ROWS = 8192
 _SAMPLE_ROWS = 64
 
 
@@ -25,7 +25,10 @@ class Values(Protocol):
         """Return a rough size of the uncompressed values at one of these positions."""
 
     def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
-        """Return uncompressed records of some of the fields, at some positions: a buffer, and where each starts."""
+        """Return uncompressed records of some of the fields, at some positions: a buffer, and where each starts.
+
+        They fill a new buffer in order, unless they are all one and the same record.
+        """
 
 
 class Blanks:
@@ -105,4 +108,7 @@ def write_shares(output: RollingWriter, shares: Sequence[Share]) -> None:
                 starts[records[low:high] - first] = own_starts + size
                 buffers.append(buffer)
                 size += len(buffer)
-        output.add_records(buffers[0] if len(buffers) == 1 else np.concatenate(buffers), starts)
+        if len(buffers) > 1:
+            output.add_records(np.concatenate(buffers), starts)
+        else:  # blanks are one record for all
+            (output.take_records if starts[-1] else output.add_records)(buffers[0], starts)

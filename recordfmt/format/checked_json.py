@@ -9,6 +9,7 @@ from recordfmt import kernel
 
 T = TypeVar("T")
 _ENDING_SIZE = 25  # the checksum's line and the closing brace
+_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def pack(members: Mapping[str, Any], listed: Collection[str] = ()) -> bytes:
@@ -58,10 +59,6 @@ def naturals(stored: Any, key: str) -> tuple[int, ...]:
     """Return a member that must be an array of such integers."""
     values = member(stored, key, list)
     return tuple(natural(values, at) for at in range(len(values)))
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
 
 def _refuse_constant(name: str) -> None:

@@ -66,7 +66,8 @@ class LengthColumn(NamedTuple):
 class IndexLayout:
     """The tables, columns and B-trees that the index of a schema has, if `index` names the indexed fields.
 
-    Only a shard's index `has_offsets`. Nothing reads them, and they would be a twentieth of what a side file costs.
+    Only a shard's index `has_offsets`. For a side file or a patch, the index is half of all that is written, so it
+    does without them, and has `_row` last, where SQLite's records need no byte for it.
 
     Attributes:
         columns: The column's name for each field of the schema, indexed or not, by the field's name.
@@ -106,9 +107,10 @@ class IndexLayout:
 
     def tables(self) -> dict[str, dict[str, type]]:
         """Return each table's columns by name, with the Python type that stands for the declared SQL type."""
-        records: dict[str, type] = {"_row": int, "_offset": int} if self.has_offsets else {"_row": int}
+        records: dict[str, type] = {"_row": int, "_offset": int} if self.has_offsets else {}
         records |= {self.columns[field.name]: declared_type(field) for field in self.singles}
         records |= {column.name: int for column in self.lengths}
+        records.setdefault("_row", int)
         items = {self.items_table(field): {"_row": int, "value": declared_type(field)} for field in self.lists}
         return {"shard": {"id": str, "rows": int}, "records": records, "nans": {"field": int, "_row": int}, **items}
 

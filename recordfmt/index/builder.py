@@ -56,9 +56,11 @@ class IndexBuilder:
 
     It works in a temporary database, which SQLite moves from memory to the local disk as it grows. While the table
     `records` is small and all numbers, its columns are only held as arrays, for `sqlite_pages` to lay out at the end.
+
+    The index of a side file or a patch is made as small as can be, for which it needs the number of `expected_rows`.
     """
 
-    def __init__(self, header: Header, layout: IndexLayout) -> None:
+    def __init__(self, header: Header, layout: IndexLayout, expected_rows: int = 0) -> None:
         self._layout = layout
         self._values = header.reader(layout.indexed)
         self._extents = header.reader(list(dict.fromkeys(column.field for column in layout.lengths)))
@@ -66,20 +68,25 @@ class IndexBuilder:
         self._connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         weakref.finalize(self, self._connection.close).atexit = False
         can_serialize = hasattr(self._connection, "serialize")
-        is_narrow = len(layout.singles) + len(layout.lengths) < sqlite_pages.MOST_COLUMNS
+        width = len(layout.singles) + len(layout.lengths)
+        is_narrow = width < sqlite_pages.MOST_COLUMNS
+        page_size = (
+            sqlite_pages.PAGE_SIZE if layout.has_offsets else sqlite_pages.smallest_page_size(expected_rows, width)
+        )
         self._held: list[list[Cells]] | None = [] if can_serialize and is_narrow and not layout.lists else None
-        for setting in ("journal_mode = OFF", "auto_vacuum = NONE", f"page_size = {sqlite_pages.PAGE_SIZE}"):
+        for setting in ("journal_mode = OFF", "auto_vacuum = NONE", f"page_size = {page_size}"):
             self._connection.execute(f"PRAGMA {setting}")
         self._connection.execute("BEGIN")
         for table, columns in layout.tables().items():
             definitions = [f"{quote(name)} {DECLARED_TYPES[kind]}" for name, kind in columns.items()]
             if table == "records":
-                definitions[0] += " PRIMARY KEY"
+                definitions[list(columns).index("_row")] += " PRIMARY KEY"
             self._connection.execute(f"CREATE TABLE {quote(table)} ({', '.join(definitions)})")
 
     def add(self, spans: kernel.Spans, offsets: Integers) -> None:
         """Index the shard's next records, which lie at `offsets` in its file. A damaged one raises `Unreadable`."""
-        layout, batch, described = self._layout, self._values.batch(spans), self._extents.describe(spans)
+        layout, batch = self._layout, self._values.batch(spans)
+        described = self._extents.describe(spans) if layout.lengths else {}
         rows = np.arange(self.rows, self.rows + len(offsets))
         with _storage_errors():
             columns: list[Cells] = [offsets] if layout.has_offsets else []
@@ -139,18 +146,19 @@ class IndexBuilder:
     def _insert_records(self, columns: list[Cells], is_first: bool) -> None:
         """Insert rows into the table `records`. The columns are all but `_row`."""
         if is_first:  # SQLite numbers the others on from this one, which is faster
-            self._insert("records", [[0], *(column[:1] for column in columns)])
+            firsts = [column[:1] for column in columns]
+            self._insert("records", [[0], *firsts] if self._layout.has_offsets else [*firsts, [0]])
             columns = [column[1:] for column in columns]
-        self._insert("records", columns, "NULL,")
+        self._insert("records", columns, "(NULL,{})" if self._layout.has_offsets else "({},NULL)")
 
     def _lay_out(self, held: list[list[Cells]]) -> Iterator[bytes]:
         """Return the database's file in pieces, with the held columns laid out as its table `records`."""
         pages = sqlite_pages.Pages(self._connection.serialize())
         roots = dict(self._connection.execute("SELECT name, rootpage FROM sqlite_master"))
-        names = list(self._layout.tables()["records"])[1:]
+        names = [name for name in self._layout.tables()["records"] if name != "_row"]
         columns = dict(zip(names, map(np.concatenate, zip(*held, strict=True)), strict=True))
         held.clear()
-        pages.fill_table(roots["records"], list(columns.values()))
+        pages.fill_table(roots["records"], list(columns.values()), key_is_first=self._layout.has_offsets)
         for tree, (_, name) in self._layout.trees().items():
             pages.fill_index(roots[tree], columns[name])
         return pages.chunks()
@@ -198,8 +206,8 @@ class IndexBuilder:
             values = values.astype(np.int64, copy=False)
         return _with_nulls(values, column.mask) if hasattr(column, "mask") else values
 
-    def _insert(self, table: str, columns: list[Cells], before: str = "") -> None:
-        """Insert rows, many to a statement. `before` is SQL for any leading values that all of them share."""
+    def _insert(self, table: str, columns: list[Cells], row: str = "({})") -> None:
+        """Insert rows, many to a statement. `row` is the SQL of one, with {} in the place of the columns."""
         width, count = len(columns), len(columns[0])
         cells: list[Any] = [None] * (width * count)
         for number, column in enumerate(columns):
@@ -210,7 +218,7 @@ class IndexBuilder:
             step = together * width
             end = len(cells) - (len(cells) - done) % step
             if end > done:
-                marks = ",".join([f"({before}{','.join('?' * width)})"] * together)
+                marks = ",".join([row.format(",".join("?" * width))] * together)
                 groups = (cells[start : start + step] for start in range(done, end, step))
                 self._connection.executemany(f"INSERT INTO {quote(table)} VALUES {marks}", groups)
             done = end
@@ -238,7 +246,7 @@ def _flatten(column: Any) -> tuple[Any, Any]:
 def build_index(record_file: RecordFile, layout: IndexLayout) -> IndexBuilder:
     """Return a builder of an index with this layout that has been given all records of a file."""
     file, header, trailer = record_file.open_shard()
-    builder = IndexBuilder(header, layout)
+    builder = IndexBuilder(header, layout, trailer.rows)
     with file:
         for row, offsets in runs(file, trailer):
             try:

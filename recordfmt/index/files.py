@@ -216,7 +216,7 @@ def _structure_problem(path: Path, layout: IndexLayout, entry: ShardEntry) -> st
             for table, columns in tables.items():
                 described = connection.execute(f"PRAGMA table_xinfo({quote(table)})")
                 # The seventh value is not 0 for a generated column, whose expression would be run too.
-                if [(column[1], column[6]) for column in described] != [(name, 0) for name in columns]:
+                if {(column[1], column[6]) for column in described} != {(name, 0) for name in columns}:
                     return "it has other columns than an index should"
             if connection.execute("SELECT id, rows FROM shard LIMIT 2").fetchall() != [(entry.id, entry.rows)]:
                 return "it is another shard's"

@@ -22,36 +22,40 @@ class RowMap(NamedTuple):
     @classmethod
     def to(cls, targets: Integers) -> Self:
         """Return the map that takes each `i` to `targets[i]`."""
-        firsts = np.flatnonzero(np.diff(targets, prepend=targets[:1]) != 1)
-        return cls(np.append(firsts, len(targets)), targets[firsts])
+        bounds = _run_bounds(targets)
+        return cls(bounds, targets[bounds[:-1]])
 
     @classmethod
     def skipping(cls, left_out: Integers, count: int) -> Self:
         """Return the map that counts through the numbers below `count` but the sorted ones that are left out."""
-        starts = np.concatenate([[0], left_out - np.arange(len(left_out)), [count - len(left_out)]])
-        is_used = np.diff(starts) > 0
-        return cls(np.append(starts[:-1][is_used], starts[-1]), np.append(0, left_out + 1)[is_used])
+        edges = np.empty(len(left_out) + 2, np.int64)
+        edges[0], edges[1:-1], edges[-1] = -1, left_out, count
+        lengths = edges[1:] - edges[:-1] - 1
+        is_used = lengths > 0
+        return cls(_starts(lengths[is_used]), edges[:-1][is_used] + 1)
 
     @classmethod
     def sparse(cls, numbers: Integers, targets: Integers, count: int) -> Self:
         """Return the map that takes some sorted numbers to their targets, and all others below `count` to NOWHERE."""
-        is_first = (np.diff(numbers, prepend=numbers[:1]) != 1) | (np.diff(targets, prepend=targets[:1]) != 1)
-        firsts = np.flatnonzero(is_first)
-        bounds = np.stack([numbers[firsts], numbers[firsts] + np.diff(firsts, append=len(numbers))], axis=1)
-        run_targets = np.stack([targets[firsts], np.full(len(firsts), NOWHERE)], axis=1)
-        return cls(np.concatenate([[0], bounds.ravel(), [count]]), np.append(NOWHERE, run_targets.ravel()))
+        bounds = _run_bounds(numbers, targets)
+        firsts = bounds[:-1]
+        starts, run_targets = np.empty(2 * len(bounds), np.int64), np.full(2 * len(bounds) - 1, NOWHERE)
+        starts[0], starts[1:-1:2], starts[2:-1:2], starts[-1] = 0, numbers[firsts], numbers[bounds[1:] - 1] + 1, count
+        run_targets[1::2] = targets[firsts]
+        return cls(starts, run_targets)
 
     @classmethod
     def joined(cls, maps: "list[RowMap]") -> Self:
         """Return the map that has the runs of several, end to end. Their targets stay as they are."""
-        lengths = [np.diff(one.starts) for one in maps]
+        if len(maps) == 1:
+            return cls(*maps[0])
         none = np.zeros(0, np.int64)
-        starts = np.cumsum(np.concatenate([[0], *lengths]), dtype=np.int64)
-        return cls(starts, np.concatenate([none, *(one.targets for one in maps)]))
+        lengths = np.concatenate([none, *(one.starts[1:] - one.starts[:-1] for one in maps)])
+        return cls(_starts(lengths), np.concatenate([none, *(one.targets for one in maps)]))
 
     def apply(self, numbers: Integers) -> Integers:
         """Return the target of each number."""
-        runs = np.searchsorted(self.starts, numbers, side="right") - 1
+        runs = self.starts.searchsorted(numbers, side="right") - 1
         targets = self.targets[runs]
         return np.where(targets == NOWHERE, NOWHERE, targets + (numbers - self.starts[runs]))
 
@@ -59,7 +63,23 @@ class RowMap(NamedTuple):
         """Return the number that maps to each target, or NOWHERE. The map's own targets must rise."""
         if not len(self.targets):
             return np.full(len(targets), NOWHERE)
-        runs = np.maximum(np.searchsorted(self.targets, targets, side="right") - 1, 0)
+        runs = np.maximum(self.targets.searchsorted(targets, side="right") - 1, 0)
         steps = targets - self.targets[runs]
         is_found = (steps >= 0) & (steps < self.starts[runs + 1] - self.starts[runs])
         return np.where(is_found, self.starts[runs] + steps, NOWHERE)
+
+
+def _starts(lengths: Integers) -> Integers:
+    """Return where runs of these lengths start if they lie end to end, and last the total."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=starts[1:])
+    return starts
+
+
+def _run_bounds(*columns: Integers) -> Integers:
+    """Return where each run starts in which all columns count up by one, and last their length."""
+    is_bound = np.zeros(len(columns[0]) + 1, bool)
+    is_bound[0] = is_bound[-1] = True
+    for column in columns:
+        is_bound[1:-1] |= column[1:] != column[:-1] + 1
+    return is_bound.nonzero()[0]

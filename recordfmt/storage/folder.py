@@ -119,13 +119,14 @@ class Folder:
                 finally:
                     os.close(descriptor)
 
-    def make(self) -> None:
-        """Create the folder and any above it, durably."""
+    def make(self, is_durable: bool = True) -> None:
+        """Create the folder and any above it. Unless it `is_durable`, the caller has to sync its parent."""
         if not self.exists():
             self.parent.make()
             with attempt("create the folder", self.path):
                 os.makedirs(self.path, exist_ok=True)
-            self.parent.sync()
+            if is_durable:
+                self.parent.sync()
 
     def lock(self) -> Lock:
         """Take the folder's writer lock, or raise LockedError if another writer has it."""

@@ -57,14 +57,10 @@ class Numbering:
             return RowMap.skipping(_NO_ROWS, int(self.record_starts[-1]))
         shards = [entry for entry in self._manifest.shards if entry.rows]
         self.load(entry.ids for entry in shards)
-        return RowMap.joined(
-            [
-                RowMap.to(self.ids_in(entry))
-                if entry.ids
-                else RowMap(np.array([0, entry.rows]), np.array([entry.first_id]))
-                for entry in shards
-            ]
-        )
+        if not any(entry.ids for entry in shards):
+            first_ids = np.array([entry.first_id for entry in shards], np.int64)
+            return RowMap(np.cumsum([0, *(entry.rows for entry in shards)], dtype=np.int64), first_ids)
+        return RowMap.joined([RowMap.to(self.ids_in(entry)) if entry.ids else _counting_up(entry) for entry in shards])
 
     def deleted_records(self) -> Integers:
         """Return all shard records that are deleted, in rising order."""
@@ -115,3 +111,8 @@ class Numbering:
     def _damaged(self, name: str, problem: str) -> Error:
         path = self._snapshot.folder.describe(name)
         return self._snapshot.explain(name, CorruptError(f"{path}: {problem}", shard=path))
+
+
+def _counting_up(shard: ShardEntry) -> RowMap:
+    """Return the map from a shard's records to their ids, if those have no gap."""
+    return RowMap(np.array([0, shard.rows]), np.array([shard.first_id]))

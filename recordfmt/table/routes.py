@@ -73,12 +73,14 @@ def _patched_records(
     numbering.load(entry.ids for entry, _, _ in wanted)
     for entry, start, position in wanted:
         shard_records = numbering.ids.invert(numbering.ids_in(entry))
-        present = np.flatnonzero(shard_records != NOWHERE)
+        present = (shard_records != NOWHERE).nonzero()[0]
         yield position, shard_records[present], present + start
 
 
 def _patch_layer(patches: list[tuple[Integers, Integers]], count: int) -> RowMap:
     """Return one layer for all patches of a field, the oldest of which comes first."""
+    if len(patches) == 1:
+        return RowMap.sparse(*patches[0], count)
     shard_records, records = (np.concatenate(arrays) for arrays in zip(*patches, strict=True))
     order = np.argsort(shard_records, kind="stable")
     latest = order[np.diff(shard_records[order], append=count) > 0]

@@ -15,13 +15,14 @@ from recordfmt.writer.shard_writer import ShardWriter
 class FragmentWriter:
     """Writes records to a shard under a temporary name, and builds its index from them as they pass.
 
-    Unless it `is_shard`, the file is a side file or a patch, whose index has no offsets.
+    For a side file or a patch, whose index is a leaner one, `edit_rows` is the number of records that it will have.
     """
 
-    def __init__(self, transaction: Transaction, header: Header, is_shard: bool = True) -> None:
+    def __init__(self, transaction: Transaction, header: Header, edit_rows: int | None = None) -> None:
         self._transaction = transaction
         self._stamp = make_encoder(header.schema).stamp
-        self._index = IndexBuilder(header, IndexLayout(header.schema, header.index, has_offsets=is_shard))
+        layout = IndexLayout(header.schema, header.index, has_offsets=edit_rows is None)
+        self._index = IndexBuilder(header, layout, edit_rows or 0)
         self._shard = ShardWriter(transaction.folder.create_temporary(), header)
 
     @property

@@ -32,7 +32,7 @@ class RollingWriter:
         shard_size: The greatest size of a shard in bytes, unless one record is larger.
         shard_rows: The greatest number of rows in a shard.
         rounding: Whether a float may be rounded to fit a narrower type.
-        writes_shards: False for a side file or a patch.
+        edit_rows: For a side file or a patch, the number of its records.
     """
 
     def __init__(
@@ -43,10 +43,10 @@ class RollingWriter:
         shard_size: int = _LARGEST_ROOM,
         shard_rows: int = limits.SHARD_ROWS,
         rounding: bool = True,
-        writes_shards: bool = True,
+        edit_rows: int | None = None,
     ) -> None:
         self._transaction, self._shard_size, self._shard_rows = transaction, shard_size, shard_rows
-        self._on_sealed, self._writes_shards = on_sealed, writes_shards
+        self._on_sealed, self._edit_rows = on_sealed, edit_rows
         self.schema = settings.schema
         self.encoder = make_encoder(self.schema, rounding=rounding)
         self._header = Header(self.schema, settings.index, {})
@@ -66,9 +66,19 @@ class RollingWriter:
         self.encoder.add_compressed(buffer, starts, ())
         self.flush_if_full()
 
+    def take_records(self, buffer: Bytes, starts: Integers) -> None:
+        """As `add_records`, for all records of a buffer, in order. They may be changed and used with no copy."""
+        if self._compressed:  # whose dictionaries are trained on a full encoder
+            self.add_records(buffer, starts)
+        else:
+            self.flush()
+            self._write(buffer, np.append(starts, len(buffer)))
+
     def flush(self) -> None:
         """Move the encoder's records into fragments, and seal each fragment that becomes full."""
-        buffer, bounds = self.encoder.drain()
+        self._write(*self.encoder.drain())
+
+    def _write(self, buffer: Bytes, bounds: Integers) -> None:
         self._flushed_rows += len(bounds) - 1
         if self._compressed and len(bounds) > 1:
             if self._compressor is None:
@@ -76,7 +86,7 @@ class RollingWriter:
             buffer, bounds = self._compressor(buffer, bounds)
         while len(bounds) > 1:
             if self._fragment is None:
-                self._fragment = FragmentWriter(self._transaction, self._header, self._writes_shards)
+                self._fragment = FragmentWriter(self._transaction, self._header, self._edit_rows)
             fragment = self._fragment
             count = self._count_fitting(fragment, bounds)
             if count:

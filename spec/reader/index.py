@@ -85,6 +85,8 @@ def check_index(path: Path, shard: Shard, indexed: list[str], offsets: bool = Tr
         require(set(found_trees) == trees, "the index has the wrong B-trees")
         for name, table in tables.items():
             cursor = database.execute('SELECT * FROM "{}" NOT INDEXED'.format(name.replace('"', '""')))
+            if name == "records" and not offsets and cursor.description[0][0] != "_row":  # it may be the last
+                table = Table([*table.columns[1:], "_row"], [(*row[1:], row[0]) for row in table.rows])
             require([column[0] for column in cursor.description] == table.columns, f"wrong columns in {name!r}")
             arrange = Counter if name == "nans" else list  # The rows of `nans` are in no set order.
             require(arrange(cursor) == arrange(table.rows), f"wrong rows in {name!r}")

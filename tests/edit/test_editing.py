@@ -184,10 +184,10 @@ def test_an_edit_writes_in_proportion_to_the_change(path):
         writer.write_batch({"image": np.zeros((rows, 1000), np.uint8), "label": np.arange(rows) % 10})
     ds, rng = rf.open(path), np.random.default_rng(0)
     for edit, most in [
-        (lambda ds: rf.update(ds[::1000], {"label": 3}), 28_000),
+        (lambda ds: rf.update(ds[::1000], {"label": 3}), 10_000),
         (lambda ds: rf.delete(ds[::100]), 4_000),
-        (lambda ds: rf.add_fields(ds, {"score": rng.random(len(ds), np.float32)}), 64 * rows),
-        (lambda ds: rf.add_fields(ds[::1000], {"rare": np.arange(20)}), 28_000),
+        (lambda ds: rf.add_fields(ds, {"score": rng.random(len(ds))}), 64 * rows),
+        (lambda ds: rf.add_fields(ds[::1000], {"rare": np.arange(20)}), 10_000),
         (lambda ds: rf.rename_fields(ds, {"image": "picture"}), 6_000),
     ]:
         before = folder_bytes(path)

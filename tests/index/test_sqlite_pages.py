@@ -10,27 +10,29 @@ from hypothesis import strategies as st
 
 import recordfmt as rf
 from recordfmt.index import builder as index_builder
-from recordfmt.index.sqlite_pages import MOST_COLUMNS, Pages
+from recordfmt.index.sqlite_pages import MOST_COLUMNS, Pages, smallest_page_size
 
 pytestmark = pytest.mark.once
 
 
-def check(columns, indexed, reserved=0):
+def check(columns, indexed, reserved=0, page_size=4096, key_is_first=True):
     names = [f"c{at}" for at in range(len(columns))]
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.execute(f"PRAGMA page_size = {page_size}")
         database.execute("PRAGMA user_version = 1")
         blank = bytearray(database.serialize())
-        blank[20], blank[105:107] = reserved, (4096 - reserved).to_bytes(2)  # as Apple's SQLite does
+        blank[20], blank[105:107] = reserved, (page_size - reserved).to_bytes(2)  # as Apple's SQLite does
         database.deserialize(blank)
-        database.execute(f"CREATE TABLE t (row INTEGER PRIMARY KEY, {', '.join(names)})")
+        declared = ["row INTEGER PRIMARY KEY", ", ".join(names)]
+        database.execute(f"CREATE TABLE t ({', '.join(declared if key_is_first else declared[::-1])})")
         database.execute(f"CREATE INDEX i ON t (c{indexed})")
         pages, roots = Pages(database.serialize()), dict(database.execute("SELECT name, rootpage FROM sqlite_master"))
-        pages.fill_table(roots["t"], columns)
+        pages.fill_table(roots["t"], columns, key_is_first)
         pages.fill_index(roots["i"], columns[indexed])
         database.deserialize(b"".join(pages.chunks()))
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         rows = list(zip(range(len(columns[0])), *(column.tolist() for column in columns), strict=True))
-        assert database.execute("SELECT * FROM t").fetchall() == rows
+        assert database.execute(f"SELECT row, {', '.join(names)} FROM t").fetchall() == rows
         in_order = database.execute(f"SELECT c{indexed}, row FROM t INDEXED BY i ORDER BY 1").fetchall()
         assert in_order == sorted((row[1 + indexed], row[0]) for row in rows)
 
@@ -51,6 +53,18 @@ def test_trees_of_up_to_three_levels(rows, reserved):
 @pytest.mark.parametrize("count", [125, 126, 127, MOST_COLUMNS])
 def test_wide_rows(count):
     check(list(np.random.default_rng(0).random((count, 700))), 1)
+
+
+@pytest.mark.parametrize(("rows", "count"), [(1, 1), (2000, 1), (2000, 31), (2000, 32), (16_000, 63), (16_001, 1)])
+def test_small_pages_with_the_key_last(rows, count):
+    columns = list(np.random.default_rng(0).random((count, rows)))
+    check(columns, 0, page_size=smallest_page_size(rows, count), key_is_first=False)
+
+
+def test_equal_values_are_in_the_order_of_their_rows():
+    rng = np.random.default_rng(0)
+    check([rng.choice([0.0, -0.0, 0.5, np.inf, *rng.random(900)], 3000)], 0)
+    check([rng.integers(0, 500, 3000) << 40], 0)
 
 
 def test_integers_at_the_edge_of_every_width():

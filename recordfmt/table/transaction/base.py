@@ -10,7 +10,7 @@ from typing import Self
 
 from recordfmt.errors import CorruptError, Error, ExistsError, NotFoundError, StorageError, UnfinishedError
 from recordfmt.format.entries import INDEX, SHARD, ShardEntry
-from recordfmt.format.history import MARKER, History
+from recordfmt.format.history import HISTORY_FILE, MARKER, History, version_file
 from recordfmt.format.journal import Journal, files_line, publish_line
 from recordfmt.format.manifest import MANIFEST, Manifest, parse_manifest
 from recordfmt.format.shard import history_marker
@@ -221,8 +221,7 @@ class Transaction(ABC):
         assert self.base is not None
         self._record_files(given_up)
         self.history = history
-        if history is not None:
-            self._store_history()
+        self._store_history(self._history_files(keeps_base=False))
         with _adding_to_failure("the versions and tags are changed already, and the next job deletes what is left"):
             self._clean_up(self.base, given_up)
 
@@ -311,15 +310,18 @@ class Transaction(ABC):
         self._journal.published = digest
         self._append_to_journal(lines_before + publish_line(digest, obsolete))
 
-    def _store_history(self) -> None:
-        """Store the history and the marker durably, unless the folder has them."""
-        assert self.history is not None
-        self._must_stay_fenced = True
-        if self.history != self._stored_history:
-            self._replace_history(self.history.pack())
-            self._stored_history = self.history
-        if not self.folder.has(MARKER):
-            self.folder.write(MARKER, history_marker())
+    def _history_files(self, keeps_base: bool) -> dict[str, bytes]:
+        """Return the files that a history still needs, by name: its own, the marker, and the manifest to replace."""
+        files: dict[str, bytes] = {}
+        if self.history is not None and self.base is not None and self._base_bytes is not None:
+            self._must_stay_fenced = True
+            if self.history != self._stored_history:
+                files[HISTORY_FILE] = self.history.pack()
+            if not self.folder.has(MARKER):
+                files[MARKER] = history_marker()
+            if keeps_base:
+                files[version_file(self.base.manifest.generation)] = self._base_bytes
+        return files
 
     @abstractmethod
     def _create_journal(self) -> None:
@@ -346,8 +348,8 @@ class Transaction(ABC):
         """Record the commit in the journal and put the manifest `data` in place, unless another job came between."""
 
     @abstractmethod
-    def _replace_history(self, data: bytes) -> None:
-        """Put `history.json` in place durably, unless another job came between."""
+    def _store_history(self, files: dict[str, bytes]) -> None:
+        """Write the result of `_history_files` in its order, unless another job came between."""
 
     @abstractmethod
     def _clean_up(self, latest: Snapshot, candidates: list[str]) -> None:

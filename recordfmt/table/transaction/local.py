@@ -5,7 +5,7 @@ import itertools
 
 from recordfmt.errors import LockedError, StorageError
 from recordfmt.format.entries import ShardEntry
-from recordfmt.format.history import HISTORY_FILE, VERSIONS, version_file
+from recordfmt.format.history import VERSIONS
 from recordfmt.format.journal import JOURNAL, done_line, files_line, shard_line
 from recordfmt.format.manifest import MANIFEST
 from recordfmt.storage import Folder, OutputFile
@@ -90,29 +90,25 @@ class LocalTransaction(Transaction):
             raise LockedError(f"{self.folder} was changed during this job, in spite of its lock; nothing was published")
         self._check_own_files(lambda names: map(self.folder.has, names))
         temporary = self.folder.write_temporary(data)
-        if self.history is not None:
-            self._store_history()
-            assert self.base is not None
-            assert self._base_bytes is not None
-            self._write_in_versions(version_file(self.base.manifest.generation), self._base_bytes)
+        history_files = self._history_files(keeps_base=True)
+        self._store_history(history_files)
         names = list(self._waiting.values())
         self._journal.files += names
         self._journal_commit(committed, obsolete, files_line(names))
         for waiting, name in self._waiting.items():
             self.folder.rename(waiting, name)
-        if names:
+        if names or history_files:
             self.folder.sync()
         self.folder.rename(temporary, MANIFEST)
 
-    def _replace_history(self, data: bytes) -> None:
-        self._write_in_versions(HISTORY_FILE, data)
-
-    def _write_in_versions(self, name: str, data: bytes) -> None:
-        """Create or replace a file in `versions/`, durably. Temporary files all lie in the dataset's own folder."""
-        versions = self.folder.child(VERSIONS)
-        versions.make()
-        self.folder.rename(self.folder.write_temporary(data), name)
-        versions.sync()
+    def _store_history(self, files: dict[str, bytes]) -> None:
+        """Write the files. The marker and a new `versions/` are durable only with the next sync of the folder."""
+        if files:
+            versions = self.folder.child(VERSIONS)
+            versions.make(is_durable=False)
+            for name, data in files.items():  # temporary files all lie in the dataset's own folder
+                self.folder.rename(self.folder.write_temporary(data), name)
+            versions.sync()
 
     def _clean_up(self, latest: Snapshot, candidates: list[str]) -> None:
         self.folder.sync()  # the new manifest must be durable before a file of the old one goes

@@ -148,11 +148,7 @@ class RemoteTransaction(Transaction):
         except NotFoundError:
             self._touch_journal()  # as a rule a job that took over has deleted them, and this says so
             raise
-        if self.history is not None:
-            self._store_history()
-            assert self.base is not None
-            assert self._base_bytes is not None
-            self.folder.write(version_file(self.base.manifest.generation), self._base_bytes)
+        self._store_history(self._history_files(keeps_base=True))
         self._journal_commit(committed, obsolete)
         self._added_files = []  # they may be published from here on, so only a later job can tell if they may go
         try:
@@ -183,6 +179,13 @@ class RemoteTransaction(Transaction):
                 f"another writer has changed {self.folder}, which now has this job's rows; do not write them again"
             ) from None
         raise self._overtaken_error() from None
+
+    def _store_history(self, files: dict[str, bytes]) -> None:
+        for name, data in files.items():
+            if name == HISTORY_FILE:
+                self._replace_history(data)
+            else:
+                self.folder.write(name, data)
 
     def _replace_history(self, data: bytes) -> None:
         try:
