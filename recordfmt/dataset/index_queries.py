@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from recordfmt.dataset import collate
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.selectors import RowList
 from recordfmt.errors import SchemaError
 from recordfmt.index import columns
 from recordfmt.index.columns import Labels
@@ -28,7 +29,7 @@ _PROBED_MATCHES = 4
 _PROBED_VALUES = 1024
 
 
-def matching_rows(node: Node, sql: str | None, parameters: object, equals: Mapping[str, object]) -> Integers:
+def matching_rows(node: Node, sql: str | None, parameters: object, equals: Mapping[str, object]) -> RowList:
     """Return the node's rows that meet the condition of `Dataset.where`, in rising order."""
     from recordfmt.index.selection import select_rows
 
@@ -37,11 +38,12 @@ def matching_rows(node: Node, sql: str | None, parameters: object, equals: Mappi
     catalogs = dict.fromkeys(node.properties.catalogs)
     selections = {one: select_rows(one.indexes, sql, parameters, equals) for one in catalogs}
     rows = node.matching_rows(lambda catalog: selections[catalog].rows).to_array()
+    fields = tuple(sorted({name for one in selections.values() for name in one.fields}))
     if node.properties.is_mapped:
         indexed = node.properties.snapshots[0].manifest.index  # of any other field, a condition can read only lengths
-        for name in sorted({name for one in selections.values() for name in one.fields}):
+        for name in fields:
             _warn_if_replaced(node, name, "value" if name in indexed else "length", rows[:_PROBED_MATCHES])
-    return rows
+    return RowList(rows, fields)
 
 
 def stored_field(node: Node, name: str) -> Field:

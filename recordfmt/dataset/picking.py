@@ -8,6 +8,8 @@ import pickle
 from collections.abc import Iterator, Mapping
 from functools import partial
 
+import numpy as np
+
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.pick import pick
 from recordfmt.dataset.rows import RowNumbers, many_rows, sliced_rows
@@ -45,11 +47,12 @@ def matching(sql: str | None, parameters: object, equals: Mapping[str, object], 
 
     if isinstance(parameters, Iterator):
         parameters = list(parameters)
+    rows = matching_rows(node, sql, parameters, equals)
     try:  # a copy, since the caller may change its lists, and one that cannot keep the view from being pickled
         condition = pickle.dumps((sql, parameters, equals))
     except (pickle.PicklingError, TypeError, AttributeError, RuntimeError):
-        return listed(matching_rows(node, sql, parameters, equals), node)
-    return pick(node, RowList(matching_rows(node, sql, parameters, equals)), partial(_matching_again, condition))
+        return pick(node, rows, partial(listed, rows.many(np.arange(len(rows)))))
+    return pick(node, rows, partial(_matching_again, condition))
 
 
 def _matching_again(condition: bytes, node: Node) -> Node:

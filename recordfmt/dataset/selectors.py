@@ -56,10 +56,10 @@ class RowRange:
 
 
 class RowList:
-    """Rows that are listed one by one."""
+    """Rows that are listed one by one. If a condition chose them, `condition_fields` has the fields that it read."""
 
-    def __init__(self, rows: Integers) -> None:
-        self._rows = rows
+    def __init__(self, rows: Integers, condition_fields: tuple[str, ...] = ()) -> None:
+        self._rows, self.condition_fields = rows, condition_fields
 
     def __len__(self) -> int:
         return len(self._rows)

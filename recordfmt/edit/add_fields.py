@@ -21,6 +21,7 @@ from recordfmt.edit.given_values import (
     stored_copy,
 )
 from recordfmt.edit.job import edit_job
+from recordfmt.edit.keyed_values import matched_by_id
 from recordfmt.edit.placing import place_values
 from recordfmt.edit.publication import Publication
 from recordfmt.edit.target import Target
@@ -73,7 +74,8 @@ def add_fields(
         view: The rows that get values, and the input of a function.
         values: A column for each new field, with a value for each row of the view; or a table or a dataset as long as
             the view; or a function that takes a batch, as `Dataset.take` gives it, and returns such columns for its
-            rows. A class stands for its instance, which each process makes once, as for loading a model.
+            rows. A class stands for its instance, which each process makes once, as for loading a model. Given
+            values that have a column `_row_id` are for the view's rows that have those ids, in any order.
         schema: The types of some or all of the new fields, as for `rf.Writer`. The others are inferred. For a
             function it has all of them, or is None to infer them from the first batch.
         index: The name or names of the new fields that `Dataset.where` can search. By default they are the real and
@@ -100,6 +102,7 @@ def add_fields(
         return add_computed(target, local_workers(view, values, processes), declared, options, running)
     if (batch_size, processes, resume, progress) != (BATCH_SIZE, 0, None, None):
         raise ArgumentError("batch_size, processes, resume and progress are for a function, and not for given values")
+    target, values = matched_by_id(target, values)
     check_names_are_free(target, _by_name(declared))
     target.check_distinct()
     if isinstance(values, Dataset):

@@ -21,12 +21,15 @@ def delete(view: Dataset) -> Dataset:
         view: The rows to delete, as in `ds.where(source="x")`. Those that another job has deleted are passed over.
 
     Raises:
-        ConflictError: The dataset was overwritten after the view was opened.
+        ConflictError: Since the view was opened, another job has overwritten the dataset, or has updated a value by
+            which `where` chose one of the rows.
         LockedError: Another job is at work on the dataset.
     """
     target = Target(view, "delete")
     with edit_job(target.snapshot.folder, "delete") as job:
-        rows, numbering = Rebase(target, job).rows(), job.base.numbering
+        rebase = Rebase(target, job)
+        rebase.check_unchanged(filter(rebase.has_field, target.condition_fields()))
+        rows, numbering = rebase.rows(), job.base.numbering
         records = numbering.records.apply(np.unique(rows[rows != NOWHERE]))
         if not len(records):
             return target.reopened(job.base.manifest)

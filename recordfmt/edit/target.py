@@ -8,6 +8,9 @@ import numpy as np
 from recordfmt.dataset.dataset import Dataset, catalog_of, plan_of
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.opening import dataset_of
+from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.plan.pick import Pick
+from recordfmt.dataset.selectors import RowList
 from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.format.manifest import Manifest
 from recordfmt.kernel.contract import Integers
@@ -51,6 +54,12 @@ class Target:
         """The id of each of the view's rows."""
         return self.snapshot.numbering.row_ids(self.rows)
 
+    def condition_fields(self) -> list[str]:
+        """Return the stored fields by which `where` has chosen the view's rows."""
+        selectors = (one for node in self._nodes() if isinstance(node, Pick) for one in node.selectors)
+        names = {name for one in selectors if isinstance(one, RowList) for name in one.condition_fields}
+        return [name for name in self.snapshot.manifest.schema.positions if name in names]
+
     def check_distinct(self) -> None:
         """Raise ArgumentError if the view has a row twice, which could then be given two values."""
         rows = self.rows
@@ -75,8 +84,13 @@ class Target:
 
     def reopened(self, manifest: Manifest) -> Dataset:
         """Return the whole dataset at another version, to be read in the way that the view's is."""
-        node = plan_of(self.view)
-        while node.children:
-            node = node.children[0]
-        assert node.properties.images is not None
-        return dataset_of([Snapshot(self.snapshot.folder, manifest)], node.properties.images, self.opened.shards.mmap)
+        images = self._nodes()[-1].properties.images
+        assert images is not None
+        return dataset_of([Snapshot(self.snapshot.folder, manifest)], images, self.opened.shards.mmap)
+
+    def _nodes(self) -> list[Node]:
+        """Return the view's plan, from its top down to the scan."""
+        nodes = [plan_of(self.view)]
+        while nodes[-1].children:
+            nodes.append(nodes[-1].children[0])
+        return nodes

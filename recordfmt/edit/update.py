@@ -18,6 +18,7 @@ from recordfmt.edit.given_values import (
     stored_copy,
 )
 from recordfmt.edit.job import edit_job
+from recordfmt.edit.keyed_values import matched_by_id
 from recordfmt.edit.placing import place_values
 from recordfmt.edit.stored_values import StoredValues
 from recordfmt.edit.target import Target
@@ -40,13 +41,14 @@ def update(view: Dataset, values: Mapping[str, object] | Table | Dataset) -> Dat
         view: The rows to change, as in `ds.subset(rows)`. It need not have the fields.
         values: For each field to change, a column with a value for each row of the view, or one value for all of
             them. It may also be a table or a dataset as long as the view. For a `msgpack` field, a list is a column.
+            With a column `_row_id`, the values are for the view's rows that have those ids, in any order.
 
     Raises:
         SchemaError: A field is unknown, a column has another length, or a value does not fit its field.
         ConflictError: Since the view was opened, another job has deleted one of the rows or updated one of the values.
         LockedError: Another job is at work on the dataset.
     """
-    target = Target(view, "update")
+    target, values = matched_by_id(Target(view, "update"), values)
     with _checked_values(target, values) as (given, new), edit_job(target.snapshot.folder, "update") as job:
         rebase = Rebase(target, job)
         rows, names = rebase.rows(), {rebase.field(field.name).name: field.name for field in given}

@@ -60,7 +60,8 @@ class Snapshot:
             (entry.first_id, entry.ids and entry.ids.checksum, entry.deleted and entry.deleted.checksum)
             for entry in manifest.entries()
         ]
-        return text + ascii((edits, list(manifest.schema.positions), manifest.field_ids))
+        files = [(len(entry.sides), (entry.layout or manifest.layout).field_ids) for entry in manifest.entries()]
+        return text + ascii((edits, files, list(manifest.schema.positions), manifest.field_ids))
 
     @functools.cached_property
     def requires(self) -> tuple[str, ...]:

@@ -120,6 +120,17 @@ def test_rows_outside_the_view_get_none(ds):
     assert column(result, "score") == [0, 1, 2, None, None, 5, *[None] * 6]
 
 
+def test_a_column_of_row_ids_says_which_row_a_value_is_for(ds, path):
+    ds = rf.add_fields(rf.delete(ds[:1])[::-1], pd.DataFrame({"_row_id": [5.0, 3.0], "score": [55, 33]}))
+    ds = rf.update(ds, {"_row_id": [11, 1], "id": [110, 10], "note": "both"})
+    ds = rf.update(ds, {"_row_id": [], "id": []})
+    assert "_row_id" not in ds.schema
+    assert column(ds, "score")[:5] == [None, None, 33, None, 55]
+    assert [(row["id"], row["note"]) for row in ds.subset([0, 1, -1])] == [(10, "both"), (2, "note 2"), (110, "both")]
+    before = rf.open(path, version=1).select(["_row_id", "id"])[:0:-1]
+    assert column(rf.update(ds, before), "id") == list(range(1, 12))
+
+
 def test_which_new_fields_are_indexed(ds, path):
     values = {"n": range(12), "name": ["x"] * 12, "tags": [["x"]] * 12, "essay": ["x" * 999] * 12, "ids": [[1]] * 12}
     ds = rf.add_fields(ds, values)
@@ -261,6 +272,10 @@ MISTAKES = {
         ds[:2], ds[:2].map(lambda row: {"blob": None}, {"blob": "bytes?"})
     ),
     "'id' has 2 values, but the view has 3": lambda ds, path: rf.update(ds[:3], {"id": [1, 2]}),
+    "row 1 of the values has _row_id 5, which no row": lambda ds, path: rf.update(ds[:5], {"_row_id": [4, 5], "id": 0}),
+    "row 2 of the values has _row_id 4, as an": lambda ds, path: rf.update(ds, {"_row_id": [4, 5, 4], "id": 0}),
+    "needs an integer for each row": lambda ds, path: rf.add_fields(ds, {"_row_id": [1.5, 2], "x": [1, 2]}),
+    "an integer for each row, and has": lambda ds, path: rf.add_fields(ds, {"_row_id": [None, 2], "x": [1, 2]}),
     "only some of its 12 rows": lambda ds, path: rf.drop_fields(ds[1:], "id"),
     "at least one field": lambda ds, path: rf.drop_fields(ds, list(support.SCHEMA)),
     "would both be named 'note'": lambda ds, path: rf.rename_fields(ds, {"id": "note"}),

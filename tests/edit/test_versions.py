@@ -104,6 +104,20 @@ def test_a_stale_view_is_applied_by_id(ds, path):
     ]
 
 
+def test_a_stale_delete_lands_if_its_condition_still_holds(ds, path):
+    rf.update(rf.update(ds[:1], {"id": -1})[6:], {"note": "other"})
+    assert len(rf.delete(ds.where("id = 7"))) == 7
+    rf.drop_fields(rf.open(path), "id")
+    assert len(rf.delete(ds.where("id = 6"))) == 6
+
+
+def test_equal_side_files_of_other_shards_are_other_data(ds, path):
+    first = rf.update(ds[:4], {"id": 0})
+    second = rf.update(rf.restore(path, 1)[4:], {"id": 0})
+    with pytest.raises(ValueError, match="other data"):
+        rf.Loader(second, 2).load_state_dict(rf.Loader(first, 2).state_dict())
+
+
 def test_a_view_from_before_an_append_that_no_history_kept(ds, path):
     support.write(path, [8], mode="append")
     rf.delete(ds[:1])
@@ -119,6 +133,10 @@ CONFLICTS = {
     "'id' of the view's row 1 was updated": (
         lambda ds, path: (rf.update(ds[1:2], {"id": 9}), rf.compact(path)),
         lambda ds: rf.update(ds[:2], {"id": 0}),
+    ),
+    "'id' of the view's row 0 was updated": (
+        lambda ds, path: rf.update(ds[6:7], {"id": 0}),
+        lambda ds: rf.delete(ds.where("id > 5").select("note")),
     ),
     "'id' was dropped": (
         lambda ds, path: rf.add_fields(rf.drop_fields(ds, "id"), {"id": range(8)}),
