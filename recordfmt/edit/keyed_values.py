@@ -25,6 +25,7 @@ def matched_by_id(target: Target, values: Any) -> tuple[Target, Any]:
     names = list(values.schema or ()) if isinstance(values, Dataset) else list(named_columns(values, target.operation))
     if _KEY not in names or len(names) == 1 or _KEY in target.snapshot.manifest.schema.positions:
         return target, values
+    others: Any
     if isinstance(values, Dataset):
         given = values.select(_KEY).take(np.arange(len(values)))[_KEY]
         others = values.select([name for name in names if name != _KEY])
