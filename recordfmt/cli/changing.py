@@ -21,6 +21,13 @@ def open_latest(path: str) -> rf.Dataset:
     return dataset_of([latest_version(location_of(path), None)], images="bytes", mmap=False)
 
 
+def rows_meeting(dataset: rf.Dataset, conditions: Iterable[str]) -> rf.Dataset:
+    """Return the rows that meet all conditions. Each is parsed alone, so none can change the meaning of another."""
+    for condition in conditions:
+        dataset = dataset.where(condition)
+    return dataset
+
+
 def listed(names: Iterable[str]) -> str:
     """Return some names in quotes, with commas between them. A long list is cut short."""
     quoted = list(map(repr, names))

@@ -7,7 +7,7 @@ import click
 
 import recordfmt as rf
 from recordfmt.cli.changing import listed
-from recordfmt.cli.options import json_option, location_of, parse_version
+from recordfmt.cli.options import StrictCommand, json_option, location_of, parse_version
 from recordfmt.cli.text import print_json, print_records, print_table
 from recordfmt.dataset.dataset import catalog_of
 from recordfmt.display import counted, printable
@@ -22,7 +22,7 @@ _SHOWN_ITEMS = 4
 Example = dict[str, Any]  # a row's "row_id", with its "old" values, its "new" ones or both
 
 
-@click.command()
+@click.command(cls=StrictCommand)
 @click.argument("path")
 @click.argument("old", type=parse_version, required=False)
 @click.argument("new", type=parse_version, required=False)

@@ -1,11 +1,24 @@
 """The commands `delete`, `drop-fields`, `rename-fields` and `metadata`, which change a dataset and store no value."""
 
+from typing import Any
+
 import click
 
 import recordfmt as rf
 from recordfmt.arguments import suggestion
-from recordfmt.cli.changing import Change, command_text, listed, open_latest
-from recordfmt.cli.options import dry_run_option, json_option, location_of, split_names, split_pairs, version_option
+from recordfmt.cli.changing import Change, command_text, listed, open_latest, rows_meeting
+from recordfmt.cli.joining import join_facts, matched, print_notes, refuse_join_options
+from recordfmt.cli.options import (
+    StrictCommand,
+    dry_run_option,
+    json_option,
+    location_of,
+    split_names,
+    split_pairs,
+    version_option,
+    where_option,
+)
+from recordfmt.cli.table_options import key_options
 from recordfmt.cli.text import print_json
 from recordfmt.display import counted
 from recordfmt.errors import ArgumentError
@@ -18,28 +31,43 @@ def _print_purge_advice(change: Change) -> None:
         click.echo(f"The data stays in the files until `{command_text('purge', change.path)}` erases it.")
 
 
-@click.command()
+@click.command(cls=StrictCommand)
 @click.argument("path")
-@click.option("--where", required=True, metavar="SQL", help="The rows to delete: a condition on indexed fields.")
+@click.argument("table", required=False)
+@where_option
+@key_options
 @dry_run_option
 @json_option
-def delete(path: str, where: str, dry_run: bool, as_json: bool) -> None:
-    """Delete the rows that meet a condition. The others keep their ids.
+def delete(
+    path: str, table: str | None, conditions: tuple[str, ...], dry_run: bool, as_json: bool, **options: Any
+) -> None:
+    """Delete the rows that meet a condition, or whose key TABLE lists. The others keep their ids.
+
+    TABLE is CSV, TSV, JSON Lines, Parquet or another dataset. Only its column of keys is used.
 
     Example: recordfmt delete train --where "label = 3 OR _row_id IN (17, 52)"
+
+    Example: recordfmt delete train duplicates.csv --on name
     """
+    if table is None:
+        refuse_join_options(options)
+    if (table is None) == (not conditions):
+        raise click.UsageError(f"give either --where, or a TABLE with --on{', and not both' if conditions else ''}")
     dataset = open_latest(path)
-    view = dataset.where(where)
+    match = None if table is None else matched(dataset, table, options)
+    view = rows_meeting(dataset, conditions) if match is None else dataset.subset(match.rows)
     change = Change(path, dataset, None if dry_run else rf.delete(view))
     if as_json:
-        change.print_json(deleted_rows=len(view))
+        change.print_json(deleted_rows=len(view), **({} if match is None else join_facts(match)))
         return
+    if match is not None:
+        print_notes(match)
     change.say("Deleted", "Would delete", f"{len(view):,} of {counted(len(dataset), 'row')}.")
     change.print_version()
     _print_purge_advice(change)
 
 
-@click.command("drop-fields")
+@click.command("drop-fields", cls=StrictCommand)
 @click.argument("path")
 @click.argument("fields", nargs=-1, required=True)
 @dry_run_option
@@ -63,7 +91,7 @@ def drop_fields(path: str, fields: tuple[str, ...], dry_run: bool, as_json: bool
     _print_purge_advice(change)
 
 
-@click.command("rename-fields")
+@click.command("rename-fields", cls=StrictCommand)
 @click.argument("path")
 @click.argument("pairs", nargs=-1, required=True, metavar="OLD=NEW...")
 @json_option
@@ -85,7 +113,7 @@ def rename_fields(path: str, pairs: tuple[str, ...], as_json: bool) -> None:
     change.print_version()
 
 
-@click.command()
+@click.command(cls=StrictCommand)
 @click.argument("path")
 @click.option("--set", "texts", multiple=True, metavar="KEY=TEXT", help="Give a key some text. Repeat it.")
 @click.option("--set-json", "jsons", multiple=True, metavar="KEY=JSON", help="Give a key a number, a list and so on.")

@@ -1,20 +1,49 @@
 """The options and arguments that several commands share."""
 
 import contextlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import TypeVar
 
 import click
 
 from recordfmt.storage import Location, folder_at, is_url
 
 _STORAGE_OPTIONS = "recordfmt.storage_options"
+_Value = TypeVar("_Value")
+
+
+class StrictCommand(click.Command):
+    """A command that refuses a second value for an option that takes one, where Click would keep just the last.
+
+    The commands of release 1 are not strict, as scripts may count on the last value.
+    """
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            if isinstance(option, click.Option) and given.count(option) > 1 and not ctx.resilient_parsing:
+                is_switch = option.is_flag and not option.secondary_opts
+                if not (option.multiple or is_switch):
+                    names = "/".join([option.opts[0], *option.secondary_opts])
+                    raise click.UsageError(f"{names} is given more than once, and takes one value", ctx)
+        return super().parse_args(ctx, args)
+
+
+def merged_pairs(context: click.Context, pairs: Iterable[tuple[str, _Value]]) -> dict[str, _Value]:
+    """Return an option's values by name. A `StrictCommand` refuses two for one name, and any other keeps the last."""
+    merged: dict[str, _Value] = {}
+    for name, value in pairs:
+        if isinstance(context.command, StrictCommand) and merged.get(name, value) != value:
+            raise click.BadParameter(f"{name!r} is given twice")
+        merged[name] = value
+    return merged
 
 
 def _remember_storage_options(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> None:
     """Keep the values of `--storage-option` in Click's context, where `location_of` finds them."""
     if not all("=" in pair for pair in pairs):
         raise click.BadParameter("write it as KEY=VALUE, such as endpoint=http://localhost:9000")
-    context.meta[_STORAGE_OPTIONS] = dict(pair.split("=", 1) for pair in pairs)
+    context.meta[_STORAGE_OPTIONS] = merged_pairs(context, (pair.partition("=")[::2] for pair in pairs))
 
 
 storage_option = click.option(
@@ -38,6 +67,13 @@ def parse_version(text: str) -> int | str:
 # The command gets `version`: a number, a tag, or None for the latest, as `rf.open` takes it.
 version_option = click.option(
     "--version", type=parse_version, metavar="VERSION", help="Read this version, by its number or tag, not the latest."
+)
+where_option = click.option(
+    "--where",
+    "conditions",
+    multiple=True,
+    metavar="SQL",
+    help="The rows: a condition on indexed fields. Repeat it for the rows that meet all.",
 )
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and change no file.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, in full.")

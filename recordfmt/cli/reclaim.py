@@ -9,7 +9,7 @@ import recordfmt as rf
 from recordfmt.arguments import parse_size
 from recordfmt.cli.changing import Change, command_text, open_latest
 from recordfmt.cli.maintain import progress_bar
-from recordfmt.cli.options import dry_run_option, json_option, location_of
+from recordfmt.cli.options import StrictCommand, dry_run_option, json_option, location_of
 from recordfmt.cli.text import print_json
 from recordfmt.cli.wording import for_terminal
 from recordfmt.dataset.dataset import catalog_of
@@ -29,7 +29,7 @@ def _versions_text(versions: Sequence[int]) -> str:
     return counted(len(versions), "version") + (f" ({numbers})" if versions else "")
 
 
-@click.command()
+@click.command(cls=StrictCommand)
 @click.argument("path")
 @_shard_size_option
 @dry_run_option
@@ -57,7 +57,7 @@ def compact(path: str, shard_size: str, dry_run: bool, as_json: bool) -> None:
         click.echo(f"The old files stay for the earlier versions until `{command_text('expire', path)}`.")
 
 
-@click.command()
+@click.command(cls=StrictCommand)
 @click.argument("path")
 @click.option("--keep", type=click.IntRange(1), default=1, show_default=True, help="How many of the latest stay.")
 @dry_run_option
@@ -83,7 +83,7 @@ def expire(path: str, keep: int, dry_run: bool, as_json: bool) -> None:
         _print_kept_versions(path)
 
 
-@click.command()
+@click.command(cls=StrictCommand)
 @click.argument("path")
 @_shard_size_option
 @dry_run_option

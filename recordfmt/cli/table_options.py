@@ -1,4 +1,4 @@
-"""The options of the commands that read tables: `convert`, `add-fields` and `update`."""
+"""The options of the commands that read tables: `convert`, `add-fields`, `update` and `delete`."""
 
 import functools
 import json
@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from recordfmt.cli.options import merged_pairs
 from recordfmt.display import printable
 
 Command = Callable[..., Any]
@@ -16,22 +17,22 @@ Decorator = Callable[[Command], Command]
 
 def _read_schema(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, object]:
     """Merge the values of `--schema`. Each is a JSON object, name=type pairs, or the path of a JSON file."""
-    types: dict[str, object] = {}
+    types: list[tuple[str, object]] = []
     for text in given:
         try:
             if text.lstrip().startswith("{"):
-                types |= json.loads(text)
+                types += json.loads(text).items()
             elif "=" in text and not text.endswith(".json"):
-                types |= _parse_pairs(text)
+                types += _parse_pairs(text)
             else:
-                types |= json.loads(Path(text).read_bytes()).items()
+                types += json.loads(Path(text).read_bytes()).items()
         except (OSError, ValueError, AttributeError) as error:
             expected = "name=type pairs, a JSON object, or a file that holds one"
             raise click.BadParameter(printable(f"expected {expected}, not {text!r} ({error})")) from None
-    return types
+    return merged_pairs(context, types)
 
 
-def _parse_pairs(text: str) -> dict[str, str]:
+def _parse_pairs(text: str) -> list[tuple[str, str]]:
     """Parse "a=int8,b=float32[-1,4]". A part with no "=" continues the one before it, as shapes hold commas too."""
     pairs: list[str] = []
     for part in text.split(","):
@@ -39,7 +40,7 @@ def _parse_pairs(text: str) -> dict[str, str]:
             pairs.append(part)
         else:
             pairs[-1] += f",{part}"
-    return {name.strip(): spelling for name, spelling in (pair.rsplit("=", 1) for pair in pairs)}
+    return [(name.strip(), spelling) for name, spelling in (pair.rsplit("=", 1) for pair in pairs)]
 
 
 def schema_option(parameter: str) -> Decorator:
@@ -72,12 +73,15 @@ text_options = _together(
 )
 
 # Their names are attributes of `JoinOptions`.
-join_options = _together(
+key_options = _together(
     click.option("--on", "key", metavar="FIELD", help="The key: a stored field, indexed or not, or _row_id."),
     click.option("--table-key", metavar="COLUMN", help="The key's name in TABLE, if it has another there."),
-    click.option("--columns", "-c", multiple=True, metavar="NAMES", help="Only these columns of TABLE, not all."),
-    click.option("--rename", "renamed", multiple=True, metavar="COLUMN=FIELD", help="A column's field. Repeat it."),
     click.option("--skip-unmatched", is_flag=True, help="Leave out rows of TABLE whose key is missing or no row's."),
     click.option("--from", "kind", metavar="KIND", help="csv (or tsv), jsonl or parquet. Recognised if left out."),
     text_options,
+)
+join_options = _together(
+    key_options,
+    click.option("--columns", "-c", multiple=True, metavar="NAMES", help="Only these columns of TABLE, not all."),
+    click.option("--rename", "renamed", multiple=True, metavar="COLUMN=FIELD", help="A column's field. Repeat it."),
 )

@@ -3,62 +3,32 @@
 import contextlib
 import dataclasses
 import reprlib
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import click
-from click.core import ParameterSource
 
 import recordfmt as rf
-from recordfmt.cli.changing import Change, listed, open_latest
-from recordfmt.cli.options import dry_run_option, json_option, location_of, split_names, split_pairs
-from recordfmt.cli.progress import row_progress
+from recordfmt.cli.changing import Change, listed, open_latest, rows_meeting
+from recordfmt.cli.joining import join_facts, joined, print_notes, refuse_join_options
+from recordfmt.cli.options import (
+    StrictCommand,
+    dry_run_option,
+    json_option,
+    split_names,
+    split_pairs,
+    where_option,
+)
 from recordfmt.cli.table_options import join_options, schema_option
 from recordfmt.cli.text import print_table
-from recordfmt.display import counted, printable
+from recordfmt.display import counted
 from recordfmt.schema import Field, Schema
 from recordfmt.writer.options import WriterOptions
-
-if TYPE_CHECKING:
-    from recordfmt.convert.join import Join
 
 # The functions here import from `recordfmt.convert` when they run, so that other commands do not import every format.
 
 
-@contextlib.contextmanager
-def _joined(dataset: rf.Dataset, table: str, options: dict[str, Any], adds_fields: bool) -> Iterator["Join"]:
-    """Join a table as the values of `join_options` say, and show progress until the `with` block ends."""
-    from recordfmt.convert.join import JoinOptions, join_table
-    from recordfmt.convert.source import TextOptions
-
-    if options["key"] is None:
-        raise click.UsageError("a TABLE needs --on: the field to join it on, or _row_id")
-    given = dict(options)
-    given["delimiter"] = "\t" if given["delimiter"] == r"\t" else given["delimiter"]
-    given["columns"] = split_names(given["columns"], list(dataset.schema or ()))
-    given["renamed"] = split_pairs(given["renamed"], "--rename COLUMN=FIELD")
-    text = TextOptions(**{one.name: given.pop(one.name) for one in dataclasses.fields(TextOptions)})
-    with (
-        row_progress("Joining") as progress,
-        join_table(dataset, location_of(table), JoinOptions(text=text, **given), adds_fields, progress) as join,
-    ):
-        yield join
-
-
-def _join_facts(join: "Join") -> dict[str, object]:
-    """Return what `--json` says of a join."""
-    counts = {"matched_rows": len(join.rows), "rows_not_in_table": len(join.dataset) - len(join.rows)}
-    return {**counts, "skipped_table_rows": join.skipped_rows, "notes": join.notes}
-
-
-def _print_notes(join: "Join") -> None:
-    for note in join.notes:
-        click.echo(f"note: {printable(note)}")
-    if join.skipped_rows:
-        click.echo(f"note: left out {counted(join.skipped_rows, 'row')} of the table, with no match in the dataset")
-
-
-@click.command("add-fields")
+@click.command("add-fields", cls=StrictCommand)
 @click.argument("path")
 @click.argument("table")
 @join_options
@@ -82,7 +52,7 @@ def add_fields(
     Example: recordfmt add-fields train scores.csv --on name --schema loss=float32
     """
     dataset = open_latest(path)
-    with _joined(dataset, table, options, adds_fields=True) as join:
+    with joined(dataset, table, options, adds_fields=True) as join:
         indexed = list(filter(None, split_names(index, list(join.fields.positions)))) if index else None
         lacking = len(dataset) - len(join.rows)
         fields = Schema(dataclasses.replace(one, nullable=one.nullable or lacking > 0) for one in join.fields)
@@ -91,11 +61,11 @@ def add_fields(
         after = None if dry_run else rf.add_fields(view, join.values, types, index=indexed, compression=compression)
     change = Change(path, dataset, after)
     if as_json:
-        change.print_json(added_fields=types, **_join_facts(join))
+        change.print_json(added_fields=types, **join_facts(join))
         return
     print_table(["field", "type"], types.items())
     click.echo()
-    _print_notes(join)
+    print_notes(join)
     rest = f"; None for {counted(lacking, 'row')} that the table lacks" if lacking else ""
     change.say(
         "Added", "Would add", f"{counted(len(types), 'field')}, with values for {counted(len(view), 'row')}{rest}."
@@ -103,10 +73,10 @@ def add_fields(
     change.print_version()
 
 
-@click.command()
+@click.command(cls=StrictCommand)
 @click.argument("path")
 @click.argument("table", required=False)
-@click.option("--where", metavar="SQL", help="The rows that --set changes: a condition on indexed fields.")
+@where_option
 @click.option("--set", "pairs", multiple=True, metavar="FIELD=VALUE", help="A new value; a list is JSON. Repeat it.")
 @click.option("--set-null", "nulls", multiple=True, metavar="FIELD", help="Set a field to None. Repeat it.")
 @join_options
@@ -115,7 +85,7 @@ def add_fields(
 def update(
     path: str,
     table: str | None,
-    where: str | None,
+    conditions: tuple[str, ...],
     pairs: tuple[str, ...],
     nulls: tuple[str, ...],
     dry_run: bool,
@@ -131,15 +101,15 @@ def update(
     Example: recordfmt update train fixes.csv --on _row_id
     """
     if table is not None:
-        if where is not None or pairs or nulls:
+        if conditions or pairs or nulls:
             raise click.UsageError("give either a TABLE with --on, or --where with --set, and not both")
         _update_from_table(path, table, options, dry_run, as_json)
         return
-    _refuse_join_options(options)
-    if where is None or not (pairs or nulls):
+    refuse_join_options(options)
+    if not conditions or not (pairs or nulls):
         raise click.UsageError("give --where with --set or --set-null, or else a TABLE with --on")
     dataset = open_latest(path)
-    values, view = _parse_values(Schema.parse(dataset.schema), pairs, nulls), dataset.where(where)
+    values, view = _parse_values(Schema.parse(dataset.schema), pairs, nulls), rows_meeting(dataset, conditions)
     # One value that is a list could be taken for a column.
     columns = {name: [value] * len(view) if isinstance(value, list) else value for name, value in values.items()}
     change = Change(path, dataset, None if dry_run else rf.update(view, columns))
@@ -150,27 +120,18 @@ def update(
     change.print_version()
 
 
-def _refuse_join_options(options: dict[str, Any]) -> None:
-    """Raise a usage error if one of the `join_options` was given, with no table."""
-    context = click.get_current_context()
-    for option in context.command.params:
-        if option.name in options and context.get_parameter_source(option.name) is ParameterSource.COMMANDLINE:
-            advice = "; --set-null sets a field to None" if option.name == "null" else ""
-            raise click.UsageError(f"{option.opts[0]} is for a TABLE, and none is given{advice}")
-
-
 def _update_from_table(path: str, table: str, options: dict[str, Any], dry_run: bool, as_json: bool) -> None:
     """Update the values in which a table differs from the dataset, and print the outcome."""
     from recordfmt.convert.join import find_changes
 
     dataset = open_latest(path)
-    with _joined(dataset, table, options, adds_fields=False) as join:
+    with joined(dataset, table, options, adds_fields=False) as join:
         view, values, counts = find_changes(join)
         change = Change(path, dataset, None if dry_run else rf.update(view, values))
     if as_json:
-        change.print_json(updated_rows=len(view), updated_fields=counts, **_join_facts(join))
+        change.print_json(updated_rows=len(view), updated_fields=counts, **join_facts(join))
         return
-    _print_notes(join)
+    print_notes(join)
     click.echo(f"The table matches {len(join.rows):,} of {counted(len(dataset), 'row')}, and differs in {len(view):,}.")
     for name, count in counts.items():
         change.say("Updated", "Would update", f"{name!r} in {counted(count, 'row')}.")

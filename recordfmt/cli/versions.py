@@ -5,12 +5,12 @@ import click
 import recordfmt as rf
 from recordfmt.cli.changing import Change, command_text, open_latest
 from recordfmt.cli.diff import diff_facts, print_summary
-from recordfmt.cli.options import dry_run_option, json_option, location_of, parse_version
+from recordfmt.cli.options import StrictCommand, dry_run_option, json_option, location_of, parse_version
 from recordfmt.cli.text import print_json, print_table
 from recordfmt.display import counted
 
 
-@click.command()
+@click.command(cls=StrictCommand)
 @click.argument("path")
 @json_option
 def log(path: str, as_json: bool) -> None:
@@ -30,7 +30,7 @@ def log(path: str, as_json: bool) -> None:
     print_table(["version", "time (UTC)", "operation", "rows", "tags"], rows, numeric=[0, 3])
 
 
-@click.command()
+@click.command(cls=StrictCommand)
 @click.argument("path")
 @click.argument("name", required=False)
 @click.option("--version", type=parse_version, metavar="VERSION", help="Tag this version, not the latest.")
@@ -71,7 +71,7 @@ def _tags(path: str) -> dict[str, int]:
     return {name: one.version for one in rf.history(location_of(path)) for name in one.tags}
 
 
-@click.command()
+@click.command(cls=StrictCommand)
 @click.argument("path")
 @click.argument("version", type=parse_version)
 @dry_run_option

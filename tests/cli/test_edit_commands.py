@@ -87,7 +87,7 @@ def test_metadata(stored, unchanged):
 
 
 MISTAKES = [
-    ("delete", 2, "Missing option '--where'"),
+    ("delete", 2, "give either --where, or a TABLE"),
     ("delete --where ''", 1, "is empty"),
     ("delete --where 'nite = 1'", 1, "did you mean 'note'?"),
     ("update --set id=1", 2, "give --where with --set"),
@@ -176,3 +176,38 @@ def test_conditions_see_earlier_edits(path):
     gone = {i for i, one in model.items() if (one["score"] < 0 and i > 10) or one["remark"] == "dense" or i == 41}
     assert len(gone) == 11
     check(rf.open(path), {i: record for i, record in model.items() if i not in gone})
+
+
+def test_several_conditions_must_all_hold(stored):
+    run("update", stored, "--where", "id = 1 OR id = 5 -- or 9", "--where", "id > 3", "--set", "id=50")
+    run("delete", stored, "--where", "id = 2 OR id = 8 -- or 9", "--where", "_row_id < 3 OR id = 4")
+    assert [record["id"] for record in rf.open(stored)] == [0, 1, 3, 4, 50, *range(6, 12)]
+
+
+@pytest.mark.parametrize(
+    "halves", [("id = 1) OR (1", "id = 2"), ("(id = 1", "id = 2)"), ("id = 1 /*", "*/ OR 1"), ("id = 1", "")]
+)
+def test_a_condition_cannot_reach_into_another(stored, unchanged, halves):
+    unchanged("delete", stored, "--where", halves[0], "--where", halves[1], status=1)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "update t.csv --on id --on note",
+        "delete t.csv --on id --header --no-header",
+        "add-fields t.csv --on id --schema a=int8 --schema a=string",
+        "expire --keep 5 --keep=1",
+        "tag best --version 1 --version 2",
+        "diff 1 -n 1 --rows 2",
+        "log --storage-option region=a --storage-option region=b",
+    ],
+)
+def test_a_second_value_is_refused(stored, unchanged, line):
+    name, *arguments = line.split()
+    output = unchanged(name, stored, *arguments, status=2)
+    assert "is given more than once" in output or "is given twice" in output
+
+
+def test_a_command_of_release_1_takes_the_last_value(stored):
+    assert len(run("head", stored, "-n", 1, "-n", 2, "--json").splitlines()) == 2

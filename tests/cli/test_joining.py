@@ -1,4 +1,4 @@
-"""`add-fields` and `update` with a table that is joined on a key."""
+"""`add-fields`, `update` and `delete` with a table that is joined on a key."""
 
 import json
 
@@ -179,3 +179,31 @@ def test_a_bad_table_names_its_cause_and_changes_nothing(stored, table, unchange
 def test_a_table_needs_a_key_and_must_exist(stored, table):
     assert "needs --on" in run("add-fields", stored, table("id,x\n7,1\n"), status=2)
     assert "there is no file" in run("add-fields", stored, stored.parent / "none.csv", "--on", "id", status=1)
+
+
+@pytest.mark.parametrize(
+    ("content", "key", "left"),
+    [
+        ("id\n8\n\n8\n", "id", [7, BIG, BIG + 1]),
+        ("NAME\n007\n", "name", [8, BIG, BIG + 1]),
+        ("name\na b\n7\n", "name", [7, BIG + 1]),
+        ("why,label\nblurred,1\ndark,1\n", "label", [7, BIG]),
+        ({"_row_id": [3, 0]}, "_row_id", [8, BIG]),
+    ],
+)
+def test_delete_the_listed_rows(stored, table, unchanged, content, key, left):
+    arguments = [table(content), "--on", key]
+    assert f"Would delete {4 - len(left)} of 4 rows" in unchanged("delete", stored, *arguments, "--dry-run")
+    run("delete", stored, *arguments)
+    assert column(stored, "id") == left
+
+
+def test_delete_with_keys_that_match_no_row(stored, unchanged, tmp_path):
+    rf.write(other := tmp_path / "other", [(8,), (9,)], {"key": "int8"})
+    arguments = [other, "--on", "id", "--table-key", "key"]
+    assert "row 1: no row of the dataset has 9" in unchanged("delete", stored, *arguments, status=1)
+    assert "not both" in unchanged("delete", stored, *arguments, "--where", "id = 7", status=2)
+    assert "needs --on" in unchanged("delete", stored, other, status=2)
+    assert "is for a TABLE" in unchanged("delete", stored, "--on", "id", "--where", "id = 7", status=2)
+    facts = json.loads(run("delete", stored, *arguments, "--skip-unmatched", "--json"))
+    assert (facts["deleted_rows"], facts["skipped_table_rows"], column(stored, "id")) == (1, 1, [7, BIG, BIG + 1])

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.convert.join.keys import Key, check_key_field, key_array, key_reader, loose_form
-from recordfmt.convert.join.table import JoinOptions, OpenTable, open_table
+from recordfmt.convert.join.table import JoinOptions, OpenTable, open_keys, open_table
 from recordfmt.convert.source import BadInput, Record
 from recordfmt.dataset.dataset import Dataset, catalog_of
 from recordfmt.dataset.opening import open as open_dataset
@@ -39,42 +39,61 @@ RowProgress = Callable[[int, int | None], None]  # gets the table's rows that ar
 
 
 @dataclass(frozen=True)
-class Join:
-    """A table, matched with a dataset.
+class Match:
+    """The keys of a table, matched with a dataset.
 
     Attributes:
         dataset: The whole dataset.
         rows: Its rows whose key the table has, rising.
-        values: The table's values for each of those, under the fields' names.
-        fields: The types of the fields. One whose type was inferred is nullable only if the table has a None for it.
         skipped_rows: The number of the table's rows that were left out, as they match no row.
         notes: Sentences for the user on how the table was read.
     """
 
     dataset: Dataset
     rows: Integers
-    values: Dataset
-    fields: Schema
     skipped_rows: int
     notes: list[str]
 
 
-class _Copy(NamedTuple):
-    """The rows of a table that have a key which the stored field could hold.
+@dataclass(frozen=True)
+class Join(Match):
+    """A match with the table's values.
 
     Attributes:
-        values: Their values.
-        keys: Their keys.
-        items: The number of each among the table's items.
-        fields_with_nulls: The names of the fields in which one has None.
-        unmatchable: The numbers of the other items, but for empty rows.
+        values: The table's values for each of the matched rows, under the fields' names.
+        fields: The types of the fields. One whose type was inferred is nullable only if the table has a None for it.
     """
 
     values: Dataset
-    keys: NDArray[Any]
+    fields: Schema
+
+
+class _Pairing(NamedTuple):
+    """Which of a table's entries goes with which row. An *entry* is an item whose key the stored field could hold.
+
+    Attributes:
+        rows: The dataset's rows whose key the table has, rising.
+        entries: The first entry with the key of each of those.
+        repeats: The entries that match a row, and whose key an earlier entry has.
+        originals: The first entry with the key of each of those.
+        items: The number of each entry among the table's items.
+        skipped_rows: The number of the items that match no row, but for empty ones.
+    """
+
+    rows: Integers
+    entries: Integers
+    repeats: Integers
+    originals: Integers
     items: Integers
-    fields_with_nulls: set[str]
-    unmatchable: Integers
+    skipped_rows: int
+
+
+def match_table(dataset: Dataset, location: Location, options: JoinOptions, progress: RowProgress) -> Match:
+    """Return the rows of a dataset whose key a table has. It is `join_table` with no values, so keys may repeat."""
+    stored_keys = _stored_keys(dataset, options)
+    table = open_keys(location, options)
+    pairing = _pair(stored_keys, table, location, options, progress, lambda record: None)
+    return Match(dataset, pairing.rows, pairing.skipped_rows, table.notes())
 
 
 @contextlib.contextmanager
@@ -95,64 +114,89 @@ def join_table(
     Raises:
         BadInput: A value does not fit its field, or a key is missing, matches no row, or is repeated with other values.
     """
-    stored_keys = dataset.select(options.key)
-    (key_field,) = Schema.parse(stored_keys.schema)
-    check_key_field(key_field)
+    stored_keys = _stored_keys(dataset, options)
     table = open_table(location, Schema.parse(dataset.schema), options, adds_fields)
+    names, fields_with_nulls = [(column, field.name) for column, field in table.fields.items()], set[str]()
+
+    def copy_values(record: Record) -> None:
+        values = {name: record[column] for column, name in names}
+        writer.write(values)
+        for name, value in values.items():
+            if value is None:
+                fields_with_nulls.add(name)
+
     with tempfile.TemporaryDirectory(prefix="recordfmt-") as scratch:
-        copy = _copy_table(table, key_field, options, scratch, progress)
-        if not len(copy.keys) + len(copy.unmatchable):
-            raise BadInput(f"{location} has no rows")
-        keys, first_rows, key_numbers = np.unique(copy.keys, return_index=True, return_inverse=True)
-        found = _find_keys(stored_keys, key_field, keys)
-        rows = np.flatnonzero(found != NOWHERE)
-        is_matched = np.bincount(found[rows], minlength=len(keys)).astype(bool)[key_numbers]
-        unmatched = np.concatenate([copy.unmatchable, copy.items[~is_matched]])
-        if len(unmatched) and not (options.skip_unmatched and len(rows)):
-            raise _unmatched_error(table, stored_keys, key_field, unmatched, has_matches=len(rows) > 0)
-        repeats = np.flatnonzero(is_matched & (first_rows[key_numbers] != np.arange(len(key_numbers))))
-        _check_repeats(table, copy, first_rows[key_numbers[repeats]], repeats)
+        with Writer(scratch, Schema(table.fields.values()).spelling(), index=()) as writer:
+            pairing = _pair(stored_keys, table, location, options, progress, copy_values)
+        copy = open_dataset(scratch, images="bytes", mmap=False)
+        _check_repeats(table, copy, pairing)
         fields = Schema(
-            dataclasses.replace(one, nullable=one.name in copy.fields_with_nulls) if one.name in table.inferred else one
+            dataclasses.replace(one, nullable=one.name in fields_with_nulls) if one.name in table.inferred else one
             for one in table.fields.values()
         )
-        yield Join(dataset, rows, copy.values.subset(first_rows[found[rows]]), fields, len(unmatched), table.notes())
+        yield Join(dataset, pairing.rows, pairing.skipped_rows, table.notes(), copy.subset(pairing.entries), fields)
 
 
-def _copy_table(table: OpenTable, key_field: Field, options: JoinOptions, folder: str, progress: RowProgress) -> _Copy:
-    """Read a table once: check and write its values as a dataset in `folder`, and collect its keys."""
+def _stored_keys(dataset: Dataset, options: JoinOptions) -> Dataset:
+    """Return a view of just the dataset's key, after checking that the field can be one."""
+    stored_keys = dataset.select(options.key)
+    check_key_field(*Schema.parse(stored_keys.schema))
+    return stored_keys
+
+
+def _pair(
+    stored_keys: Dataset,
+    table: OpenTable,
+    location: Location,
+    options: JoinOptions,
+    progress: RowProgress,
+    keep: Callable[[Record], None],
+) -> _Pairing:
+    """Read a table once, give each entry's record to `keep`, and find the entry for each row."""
+    (key_field,) = Schema.parse(stored_keys.schema)
+    given, items, unmatchable = _read_entries(table, key_field, options, progress, keep)
+    if not len(given) + len(unmatchable):
+        raise BadInput(f"{location} has no rows")
+    keys, first_entries, key_numbers = np.unique(given, return_index=True, return_inverse=True)
+    found = _find_keys(stored_keys, key_field, keys)
+    rows = np.flatnonzero(found != NOWHERE)
+    is_matched = np.bincount(found[rows], minlength=len(keys)).astype(bool)[key_numbers]
+    unmatched = np.concatenate([unmatchable, items[~is_matched]])
+    if len(unmatched) and not (options.skip_unmatched and len(rows)):
+        raise _unmatched_error(table, stored_keys, key_field, unmatched, has_matches=len(rows) > 0)
+    originals = first_entries[key_numbers]
+    repeats = np.flatnonzero(is_matched & (originals != np.arange(len(originals))))
+    return _Pairing(rows, first_entries[found[rows]], repeats, originals[repeats], items, len(unmatched))
+
+
+def _read_entries(
+    table: OpenTable, key_field: Field, options: JoinOptions, progress: RowProgress, keep: Callable[[Record], None]
+) -> tuple[NDArray[Any], Integers, Integers]:
+    """Return the keys of a table's entries, their numbers among its items, and those of the other, non-empty items."""
     read_key, key_column = key_reader(key_field, table.key, options.text.decimal), table.key.name
-    names = [(column, field.name) for column, field in table.fields.items()]
-    packed_keys, keys, fields_with_nulls = list[NDArray[Any]](), list[Key](), set[str]()
+    packed_keys, keys = list[NDArray[Any]](), list[Key]()
     items, unmatchable = array.array("q"), array.array("q")
-    with Writer(folder, Schema(table.fields.values()).spelling(), index=()) as writer:
-        for number, item in enumerate(table.rows.items()):
-            if number % _ROWS_PER_PROGRESS_CALL == 0:
-                progress(number, table.rows.total)
-                packed_keys.append(key_array(key_field, keys))
-                keys.clear()
-            try:
-                record = item.load()
-                given = _key_in(record, key_column)
-                if _is_blank(given) and all(map(_is_blank, record.values())):
-                    continue
-                if given is None or (key := read_key(given)) is None:
-                    unmatchable.append(number)
-                    continue
-                values = {name: record[column] for column, name in names}
-                writer.write(values)
-            except BadInput as error:
-                raise BadInput(f"{item.place}: {error}") from None
-            except SchemaError as error:
-                raise BadInput(f"{item.place}: {str(error).removeprefix(f'row {error.row}: ')}") from None
-            keys.append(key)
-            items.append(number)
-            for name, value in values.items():
-                if value is None:
-                    fields_with_nulls.add(name)
-    all_keys = np.concatenate([*packed_keys, key_array(key_field, keys)])
-    copied = open_dataset(folder, images="bytes", mmap=False)
-    return _Copy(copied, all_keys, np.asarray(items), fields_with_nulls, np.asarray(unmatchable))
+    for number, item in enumerate(table.rows.items()):
+        if number % _ROWS_PER_PROGRESS_CALL == 0:
+            progress(number, table.rows.total)
+            packed_keys.append(key_array(key_field, keys))
+            keys.clear()
+        try:
+            record = item.load()
+            given = _key_in(record, key_column)
+            if _is_blank(given) and all(map(_is_blank, record.values())):
+                continue
+            if given is None or (key := read_key(given)) is None:
+                unmatchable.append(number)
+                continue
+            keep(record)
+        except BadInput as error:
+            raise BadInput(f"{item.place}: {error}") from None
+        except SchemaError as error:
+            raise BadInput(f"{item.place}: {str(error).removeprefix(f'row {error.row}: ')}") from None
+        keys.append(key)
+        items.append(number)
+    return np.concatenate([*packed_keys, key_array(key_field, keys)]), np.asarray(items), np.asarray(unmatchable)
 
 
 def _key_in(record: Record, column: str) -> object:
@@ -210,14 +254,16 @@ def _unmatched_error(
     return BadInput(f"{place}: {problem}{others}; {_SKIP_ADVICE}")
 
 
-def _check_repeats(table: OpenTable, copy: _Copy, first_rows: Integers, repeats: Integers) -> None:
+def _check_repeats(table: OpenTable, copy: Dataset, pairing: _Pairing) -> None:
     """Raise BadInput if a row of the copy has other values than the first row with its key."""
-    opened = catalog_of(copy.values)
+    opened, first_rows, repeats = catalog_of(copy), pairing.originals, pairing.repeats
     for column, field in table.fields.items():
         differs = differing_rows(opened, field, first_rows, opened, field, repeats)
         if differs.any():
             at = differs.argmax()
-            (first_place, _), (place, key) = (_read_again(table, copy.items[one[at]]) for one in (first_rows, repeats))
+            (first_place, _), (place, key) = (
+                _read_again(table, pairing.items[one[at]]) for one in (first_rows, repeats)
+            )
             raise BadInput(
                 f"{place}: the key {reprlib.repr(key)} is also at {first_place}, with another value "
                 f"in column {column!r}; keep one of the two"

@@ -17,6 +17,7 @@ from recordfmt.storage import Location, RemoteFolder, folder_at
 from recordfmt.table.catalog import ROW_ID
 
 _KEY_TYPE = "string?"  # so that a reader of text hands each key over as it is written
+_KEY_ADVICE = "; --table-key names the column of keys"
 # The readers' notes on rows that a conversion keeps and a join does not.
 _NOTES_ON_KEPT_ROWS = ("are kept, as all None", "is kept as a record")
 
@@ -97,7 +98,7 @@ def open_table(location: Location, stored: Schema, options: JoinOptions, adds_fi
     expected = options.columns or [*field_types, *options.renamed]
     guessed = column_types(wanted_key, {column: options.renamed.get(column, column) for column in expected})
     rows = _open_rows(location, options, guessed)
-    key = _find_column(location, rows, wanted_key, "; --table-key names the column of keys")
+    key = _find_column(location, rows, wanted_key, _KEY_ADVICE)
     names = _field_names(location, rows, key, options)
     names = {column: _find_name(name, field_types) or name for column, name in names.items()}
     _check_field_names(location, names, stored, options, adds_fields)
@@ -108,6 +109,18 @@ def open_table(location: Location, stored: Schema, options: JoinOptions, adds_fi
         rows = _open_rows(location, options, types)
     fields = {column: Field.parse(name, field_types.get(name, rows.schema[column])) for column, name in names.items()}
     return OpenTable(rows, Field.parse(key, rows.schema[key]), fields, set(names.values()) - field_types.keys())
+
+
+def open_keys(location: Location, options: JoinOptions) -> OpenTable:
+    """Open a table of which only the keys are wanted."""
+    wanted_key = options.table_key or options.key
+    rows = _open_rows(location, options, {wanted_key: _KEY_TYPE})
+    key = _find_column(location, rows, wanted_key, _KEY_ADVICE)
+    if isinstance(rows, _DatasetRows):
+        rows.select([key])
+    elif key != wanted_key:
+        rows = _open_rows(location, options, {key: _KEY_TYPE})
+    return OpenTable(rows, Field.parse(key, rows.schema[key]), {}, set())
 
 
 def _open_rows(location: Location, options: JoinOptions, types: Mapping[str, str]) -> Source | _DatasetRows:
