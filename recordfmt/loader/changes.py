@@ -72,7 +72,8 @@ class Change:
         """The message for an order that cannot be worked out without the saved version."""
         return (
             f"cannot continue the epoch: its order depends on version {self.saved.version} of {self.present}, which "
-            f"was expired or purged; rf.tag keeps the version that a training run reads; {START_ANEW}"
+            f"was expired or purged; {START_ANEW}; to finish an epoch another time, rf.tag its version, and untag and "
+            "purge only after the epoch has ended"
         )
 
     def maps_to_ids(self) -> list[RowMap] | None:
@@ -127,8 +128,11 @@ def changes_since(marks: Sequence[Mark], plan: Node) -> list[CatalogChange]:
     return [change_of(one, tuple(next(remaining) for _ in one.catalog.snapshots)) for one in plan.properties.catalogs]
 
 
-def refusal(catalogs: Sequence[CatalogChange]) -> ArgumentError:
-    """Return the error for a state from other data, with what the user can do about it."""
+def refusal(catalogs: Sequence[CatalogChange], why_not_continue: str | None = None) -> ArgumentError:
+    """Return the error for a state from other data, with what the user can do about it.
+
+    It offers to continue, unless a change rules that out or `why_not_continue` gives another reason.
+    """
     changed = [change for one in dict.fromkeys(catalogs) for change in one.changes if not change.is_none]
     if not changed:
         return ArgumentError("the state is from other data: the content is the same, but a view picks other rows")
@@ -144,5 +148,5 @@ def refusal(catalogs: Sequence[CatalogChange]) -> ArgumentError:
             cause += f"; version {change.saved.version} is no longer kept"
         causes.append(cause)
     if not any(change.obstacle for change in changed):
-        causes.append('load_state_dict(state, changed="continue") goes on with the changed data')
+        causes.append(why_not_continue or 'load_state_dict(state, changed="continue") goes on with the changed data')
     return ArgumentError(f"the state is from other data: {'; '.join(causes)}")

@@ -16,10 +16,11 @@ from recordfmt.dataset.plan import replay
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.rows import chunks
 from recordfmt.dataset.split import has_split
-from recordfmt.errors import ArgumentError, RowError, SchemaError
+from recordfmt.errors import ArgumentError, NotFoundError, RowError, SchemaError
 from recordfmt.kernel.contract import Integers
 from recordfmt.loader import state
 from recordfmt.loader.changes import START_ANEW, CatalogChange, changes_since, refusal
+from recordfmt.loader.empty_steps import Stretch, find_empty_steps
 from recordfmt.loader.reader import EpochOrders
 from recordfmt.loader.schedule import Cursor
 from recordfmt.loader.state import Beginning, Identity, Saved
@@ -38,6 +39,7 @@ class ContinuedEpoch:
 
     def __init__(self, epoch: int, orders: EpochOrders, plan: Node, beginning: Beginning) -> None:
         self._epoch, self._orders, self.plan, self.beginning = epoch, orders, plan, beginning
+        self._empty_steps: dict[Stretch, Integers] = {}
 
     def __reduce__(self) -> tuple[type["ContinuedEpoch"], tuple[int, EpochOrders, Node, Beginning]]:
         return ContinuedEpoch, (self._epoch, self._orders, self.plan, self.beginning)
@@ -51,15 +53,23 @@ class ContinuedEpoch:
         """Return whether each of the order's rows can still be read."""
         return replay.are_present(self.plan, rows)
 
+    def empty_steps(self, stretch: Stretch) -> Integers:
+        """Return the numbers of the steps in which no rank has a row that can still be read, in rising order."""
+        if stretch not in self._empty_steps:
+            self._empty_steps[stretch] = find_empty_steps(stretch, len(self.order), self._have_present_rows)
+        return self._empty_steps[stretch]
+
+    def _have_present_rows(self, units: Integers) -> NDArray[np.bool_]:
+        if isinstance(self.order, Rows):
+            return self.are_present(self.order.many(units))
+        return np.array([self.are_present(self.order.batch(unit)).any() for unit in units.tolist()])
+
     @functools.cached_property
     def first_present_row(self) -> int:
-        """The epoch's first row that can still be read."""
+        """The epoch's first row that can still be read. There is one if any step is delivered."""
         order = self.order
         pieces = map(order.many, chunks(len(order))) if isinstance(order, Rows) else map(order.batch, range(len(order)))
-        for rows in pieces:
-            if len(present := rows[self.are_present(rows)]):
-                return int(present[0])
-        raise ArgumentError(f"cannot continue the epoch, as all its rows have been deleted; {START_ANEW}")
+        return next(int(row) for rows in pieces for row in rows[self.are_present(rows)])
 
 
 def cursor_after_change(saved: Saved, identity: Identity, orders: EpochOrders, may_continue: bool) -> Cursor:
@@ -82,21 +92,47 @@ def cursor_after_change(saved: Saved, identity: Identity, orders: EpochOrders, m
         )
     catalogs = changes_since(saved.marks, plan)
     changes = [change for one in catalogs for change in one.changes]
-    is_refused = not may_continue or all(one.is_none for one in changes)
-    if not is_same_data and (is_refused or any(one.obstacle for one in changes)):
+    if not is_same_data and (all(one.is_none for one in changes) or any(one.obstacle for one in changes)):
         raise refusal(catalogs)
+    if not is_same_data and not may_continue:
+        raise refusal(catalogs, _lost_order(saved, catalogs, orders))
     state.check_seed(saved.identity, identity)
     cursor = saved.cursor
     if cursor.position:  # or else no epoch is under way
-        beginning = saved.beginning or Beginning(saved.identity.data, saved.identity.sampler, saved.marks)
-        since_then = catalogs if saved.beginning is None else changes_since(beginning.marks, plan)
-        cursor = cursor._replace(continued=_continued(cursor.epoch, beginning, since_then, orders))
+        cursor = cursor._replace(continued=_continued(cursor.epoch, *_beginning(saved, catalogs, plan), orders))
     if has_split(plan) and any(change.has_other_rows for change in changes):
         warn_caller(
             "rows were deleted or appended, so split now shares them out differently, and later epochs may train on "
             "rows that were held out; store each row's part in a field, and pick it with where"
         )
     return cursor
+
+
+def _beginning(
+    saved: Saved, catalogs: Sequence[CatalogChange], plan: Node
+) -> tuple[Beginning, Sequence[CatalogChange]]:
+    """Return the data on which a state's epoch began and the changes since then, given those since the state."""
+    if saved.beginning is None:
+        return Beginning(saved.identity.data, saved.identity.sampler, saved.marks), catalogs
+    return saved.beginning, changes_since(saved.beginning.marks, plan)
+
+
+def _lost_order(saved: Saved, catalogs: Sequence[CatalogChange], orders: EpochOrders) -> str | None:
+    """Return why an epoch whose version is gone cannot be continued, or None if it can or the version is there.
+
+    Trying is cheap then: the first look at that version's values fails, and its lengths are in the state.
+    """
+    if not saved.cursor.position:
+        return None
+    beginning, since_then = _beginning(saved, catalogs, plan_of(orders.dataset))
+    if all(change.found for one in since_then for change in one.changes):
+        return None
+    try:
+        state.check_seed(saved.identity, saved.identity._replace(seed=orders.seed))
+        _continued(saved.cursor.epoch, beginning, since_then, orders)
+    except (NotFoundError, ArgumentError) as error:
+        return str(error)
+    return None
 
 
 def _continued(

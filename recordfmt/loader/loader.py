@@ -158,8 +158,8 @@ class Loader:
         trainers ask once and end every epoch there.
         """
         start = self._progress.start
-        beginnings = {Cursor(start.epoch), Cursor(start.epoch, continued=start.continued)}
-        return max(self._reader.schedule(cursor).steps for cursor in beginnings)
+        steps = self._reader.schedule(Cursor(start.epoch)).steps
+        return steps if start.continued is None else max(steps, self._reader.schedule(start).steps_in_whole_epoch)
 
     def __iter__(self) -> Iterator[Any]:
         """Return an iterator over the batches of the current epoch.
@@ -196,7 +196,8 @@ class Loader:
                 ranks and workers may differ, and so may its batch size unless the sampler forms batches.
             changed: What to do if the data has been edited or appended to since. "error" refuses the state, and names
                 the version to open. "continue" finishes the epoch in its saved order with the present values: deleted
-                rows are left out, and appended ones join at the next epoch.
+                rows are left out, as is a step in which no rank has a row left, and appended ones join at the next
+                epoch.
         """
         choice("changed", changed, ON_CHANGE)
         saved = state.parse(state_dict)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from recordfmt.errors import ArgumentError
 from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
+from recordfmt.loader.empty_steps import Stretch
 from recordfmt.samplers.orders import Batches, Rows
 
 if TYPE_CHECKING:
@@ -85,6 +86,9 @@ def _split(array: NDArray[Any], size: int) -> list[NDArray[Any]]:
 class Schedule:
     """An iterable over one rank's steps, from the cursor `start` to the end of that epoch.
 
+    In an epoch that is continued on changed data, a planned step is *empty* if deletions have left no rank a row of it.
+    Every rank finds the same empty steps and leaves them out, and they are not counted.
+
     Attributes:
         steps: The number of this rank's steps.
         most_steps: That of rank 0, which has the most if shares are uneven.
@@ -99,17 +103,30 @@ class Schedule:
         else:
             self._units_per_step = sharing.batch_size
         self._origin = start.origin if start.num_shards == sharing.num_shards else start.position
+        self._empty_steps = self._find_empty_steps()
         self.steps, self.most_steps = self._steps_of(sharing.shard_id), self._steps_of(0)
 
     def __iter__(self) -> Iterator[Step]:
-        steps = self._planned_steps()
-        return steps if self.start.continued is None else map(self._without_deleted, steps)
+        return self._steps_from(0)
 
-    def _planned_steps(self) -> Iterator[Step]:
+    @property
+    def steps_in_whole_epoch(self) -> int:
+        """The number of this rank's steps with those before `start`, all of which may have been delivered."""
+        left_out = self._planned_steps_of(self._sharing.shard_id) - self.steps
+        return Schedule(self.order, Cursor(self.start.epoch), self._sharing).steps - left_out
+
+    def _steps_from(self, first: int) -> Iterator[Step]:
+        """Return the steps that are delivered, from the planned step with the number `first` on."""
+        steps = self._planned_steps(first)
+        if self.start.continued is None:
+            return steps
+        return (self._without_deleted(step) for number, step in enumerate(steps, first) if not self._is_empty(number))
+
+    def _planned_steps(self, first: int) -> Iterator[Step]:
         sharing, order, size = self._sharing, self.order, self._units_per_step
         total, origin, masks = len(order), self._origin, sharing.remainder == "mask"
-        count = min(self._units_of(sharing.shard_id), self.steps * size)
-        done, at_once = 0, size  # the first step is worked out alone, so that its batch comes soon
+        count = self._planned_units_of(sharing.shard_id)
+        done, at_once = first * size, size  # the first step is worked out alone, so that its batch comes soon
         while done < count:
             turns = np.arange(done, min(done + at_once, count))
             positions = self.start.position + sharing.shard_id + turns * sharing.num_shards
@@ -132,11 +149,11 @@ class Schedule:
             return self.start
         if steps >= self.most_steps:
             return Cursor(self.start.epoch + 1)
-        return self._cursor_at(steps)
+        return self._cursor_at(self._planned_number(steps - 1) + 1)
 
     def step(self, number: int) -> Step:
         """Return one step, counted from 0, without working out those before it."""
-        return next(iter(Schedule(self.order, self._cursor_at(number), self._sharing)))
+        return next(self._steps_from(self._planned_number(number)))
 
     def sample_rows(self, seed: int) -> Iterator[int]:
         """Yield a bounded random sample of the whole epoch's rows, without any that have been deleted."""
@@ -155,6 +172,23 @@ class Schedule:
         row = next(self.sample_rows(int(step.positions[0])), None)
         return step.stood_in_for(continued.first_present_row if row is None else row, self._sharing.keeps_size)
 
+    def _find_empty_steps(self) -> Integers:
+        """Return the numbers of the planned steps that are empty, in rising order."""
+        continued, ranks = self.start.continued, self._sharing.num_shards
+        if continued is None:
+            return np.empty(0, np.int64)
+        shares = tuple(map(self._planned_units_of, range(ranks)))
+        return continued.empty_steps(Stretch(self.start.position, self._units_per_step, shares))
+
+    def _is_empty(self, planned_number: int) -> bool:
+        place = self._empty_steps.searchsorted(planned_number)
+        return bool(place < len(self._empty_steps) and self._empty_steps[place] == planned_number)
+
+    def _planned_number(self, number: int) -> int:
+        """Return the number that a delivered step has if the empty ones are counted too."""
+        delivered_before_each = self._empty_steps - np.arange(len(self._empty_steps))
+        return number + int(delivered_before_each.searchsorted(number, side="right"))
+
     def _cursor_at(self, step: int) -> Cursor:
         ranks = self._sharing.num_shards
         position = self.start.position + step * self._units_per_step * ranks
@@ -169,7 +203,15 @@ class Schedule:
             return whole_turns
         return whole_turns + 1
 
+    def _planned_units_of(self, rank: int) -> int:
+        """Return the number of a rank's units without those that `drop_last` leaves out."""
+        return min(self._units_of(rank), self._planned_steps_of(rank) * self._units_per_step)
+
     def _steps_of(self, rank: int) -> int:
+        planned = self._planned_steps_of(rank)
+        return planned - int(self._empty_steps.searchsorted(planned))
+
+    def _planned_steps_of(self, rank: int) -> int:
         full_steps, left_over = divmod(self._units_of(rank), self._units_per_step)
         return full_steps + 1 if left_over and not self._sharing.drop_last else full_steps
 

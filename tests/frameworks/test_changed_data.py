@@ -58,9 +58,10 @@ PROGRAMS = {
 
 
 def change(path, how):
+    third_step = set(rf.open(path).shuffle(0).take(range(16, 24))["id"].tolist())
     changes.change(path)
-    if how == "shrunk":  # to fewer batches than are left of the saved epoch
-        changes.delete(path, {*range(100, 109), *range(45, 60)})
+    if how == "shrunk":  # to fewer batches than are left of the saved epoch, of which one step is left out
+        changes.delete(path, {*range(100, 109), *range(45, 60), *third_step})
     else:
         changes.append(path, 30)
 
@@ -84,7 +85,7 @@ def test_spawned_torch_workers_continue(path):
     change(path, "shrunk")
     options = {"num_workers": 1, "multiprocessing_context": "spawn"}
     loader = continued(rf.torch.DataLoader(rf.open(path), 8, shuffle=True, **options), state)
-    assert [[batch["id"].tolist(), batch["x"].tolist()] for batch in loader] == three_epochs(path, state)[:7]
+    assert [[batch["id"].tolist(), batch["x"].tolist()] for batch in loader] == three_epochs(path, state)[:6]
 
 
 def test_jax_makes_room_for_the_batches_of_the_earlier_data(path):

@@ -46,15 +46,14 @@ def check_continues(make, old, new, epoch=1):
     with pytest.raises(rf.Error, match=rf"version={old.version}\).*changed=\"continue\""):
         make(new).load_state_dict(state)
     loader = continued(make(new), state)
-    assert ids([loader.peek()]) == ids([next(iter(copy.copy(loader)))])
+    ahead = copy.copy(loader)
+    assert ids([loader.peek()]) == ids([next(iter(ahead), None) or next(iter(ahead))])  # all the rest may be deleted
     assert expected
-    for before, batch in zip(expected, loader, strict=True):
-        kept = ~np.isin(before["id"], list(DELETED)).reshape(len(before["id"]), -1).any(axis=1)
-        if kept.any():
-            for name in {"id", "noise"} & set(before):
-                assert batch[name].tolist() == before[name][kept].tolist()
-        else:
-            assert len(batch["id"]) == 1
+    masks = [~np.isin(one["id"], list(DELETED)).reshape(len(one["id"]), -1).any(axis=1) for one in expected]
+    surviving = [(before, kept) for before, kept in zip(expected, masks, strict=True) if kept.any()]
+    for (before, kept), batch in zip(surviving, loader, strict=True):
+        for name in {"id", "noise"} & set(before):
+            assert batch[name].tolist() == before[name][kept].tolist()
         assert not DELETED & set(batch["id"].ravel().tolist())
         assert batch["x"].tolist() == np.where(np.isin(batch["id"], list(UPDATED)), -1, batch["id"]).tolist()
     fresh = make(new)
@@ -121,7 +120,7 @@ def test_a_list_of_paths_names_each_version(tmp_path):
     append(paths[1])
     assert ids(continued(make(), state)) == without({5, 6, 12}, rest)
     rf.purge(paths[0])
-    with pytest.raises(rf.Error, match="version 2 of .*a, which was expired or purged; rf.tag"):
+    with pytest.raises(rf.Error, match="version 2 of .*a, which was expired or purged"):
         continued(make(), state)
     with pytest.raises(rf.Error, match="from 3 dataset.s., and this loader has 1"):
         continued(rf.Loader(rf.open(paths[0]), 8), state)
@@ -231,7 +230,7 @@ def test_set_epoch_keeps_the_saved_order_only_with_the_place(versions):
     old, new = versions
     loader = continued(rf.Loader(new, 2), stop(rf.Loader(old, 2))[0])
     loader.set_epoch(0)
-    assert (len(loader), ids([loader.peek()])[-1] < 7) == (len(old) // 2, True)
+    assert (len(loader), ids([loader.peek()])[-1] < 7) == (-(-len(new) // 2), True)
     loader.set_epoch(1)
     loader.set_epoch(0)
     assert (len(loader), ids(loader)) == (-(-len(new) // 2), [row["id"] for row in new])
@@ -239,9 +238,10 @@ def test_set_epoch_keeps_the_saved_order_only_with_the_place(versions):
 
 def test_ending_the_epoch_at_the_length_of_a_new_one_is_warned_of(versions):
     old, new = versions
-    loader = continued(rf.Loader(new, 1), stop(rf.Loader(old, 1))[0])
-    assert len(list(itertools.islice(loader, len(new) - 2))) == len(new) - 2
-    with pytest.warns(RuntimeWarning, match=f"left with {len(old) - len(new)} batch"):
+    state, rest = stop(rf.Loader(old, 1), 40)  # most of the deleted rows had been delivered
+    loader = continued(rf.Loader(new, 1), state)
+    taken = len(list(itertools.islice(loader, len(new) - 40)))
+    with pytest.warns(RuntimeWarning, match=f"left with {len(without(DELETED, rest)) - taken} batch"):
         loader.set_epoch(1)
 
 
@@ -326,7 +326,7 @@ def test_a_plain_shuffle_outlives_its_version(path):
     rf.purge(path)
     assert ids(continued(make(Random()), state)) == without({4, 33}, rest)
     for sampler, refused in by_values:
-        with pytest.raises(rf.NotFoundError, match="version 1 of .* expired or purged; rf.tag"):
+        with pytest.raises(rf.NotFoundError, match="version 1 of .* expired or purged"):
             continued(make(sampler), refused)
 
 
@@ -422,9 +422,11 @@ def test_a_lone_survivor_stands_in_and_no_limit_applies(path):
     only_deleted, _ = stop(rf.Loader(rf.open(path).subset([1] * 5), 1))
     rf.update(rf.open(path)[:1], {"x": 5})
     delete(path, {1})
-    assert ids(continued(rf.Loader(rf.open(path).subset([1] * 5000 + [0]), 1000), state)) == [0] * 4
-    with pytest.raises(rf.Error, match="all its rows have been deleted"):
-        list(continued(rf.Loader(rf.open(path).subset([1] * 5), 1), only_deleted))
+    view = rf.open(path).subset([1] * 5000 + [0])
+    for rank in range(2):
+        assert ids(continued(rf.Loader(view, 1000, num_shards=2, shard_id=rank, remainder="repeat"), state)) == [0]
+    loader = continued(rf.Loader(rf.open(path).subset([1] * 5), 1), only_deleted)
+    assert (list(loader), loader.epoch) == ([], 1)
 
 
 def test_damage_is_still_skipped_or_raised(path):
