@@ -1,5 +1,6 @@
 """The commands `info`, `head` and `get`, which show a dataset and its records."""
 
+import contextlib
 import io
 import json
 import sys
@@ -15,6 +16,7 @@ from recordfmt.cli.changing import listed
 from recordfmt.cli.options import columns_option, json_option, location_of, split_names, version_option
 from recordfmt.cli.text import print_json, print_records, print_table
 from recordfmt.display import counted, printable, size_text
+from recordfmt.edit.staging import find_staging
 from recordfmt.export.destination import refuse_dataset_file
 from recordfmt.format.entries import ShardEntry
 from recordfmt.format.manifest import Manifest
@@ -55,11 +57,12 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
     manifest, shards = snapshot.manifest, snapshot.manifest.shards
     data_bytes, index_bytes = _data_bytes(manifest), sum(entry.index_bytes for entry in manifest.entries())
     unfinished = not snapshot.is_lone and has_unpublished_rows(snapshot.folder)
-    tags = _tags(snapshot, latest)
+    tags, stagings = _tags(snapshot, latest), _stagings(snapshot)
     if as_json:
         totals = {"path": str(snapshot), "version": VERSION, "generation": manifest.generation, "rows": manifest.rows}
         totals |= {"bytes": data_bytes, "index_bytes": index_bytes, "unfinished_job": unfinished}
         totals |= {"latest_generation": latest.manifest.generation, "tags": tags, "deleted_rows": _deleted_rows(shards)}
+        totals |= {"unfinished_add_fields": stagings}
         settings = {"index": manifest.index, "compression": manifest.compression, "metadata": manifest.metadata}
         files = {"shards": list(map(_shard_json, shards)), "patches": [patch.stored() for patch in manifest.patches]}
         print_json({**totals, "schema": manifest.schema.spelling(), **settings, **files}, indent=2)
@@ -76,6 +79,11 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
         click.echo(f"edits: {edits}")
     if unfinished:
         click.echo(UNFINISHED)
+    for folder in stagings:
+        click.echo(
+            f"An add_fields is at work or was left unfinished; its results are in {printable(folder)}, and are not "
+            "published. rf.add_fields goes on from them with resume=True, and discards them with resume=False."
+        )
     if manifest.metadata:
         text = printable(json.dumps(manifest.metadata, ensure_ascii=False))
         if len(text) > _SHOWN_METADATA:
@@ -87,6 +95,13 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
     _print_shards(shards[:_SHOWN_SHARDS])
     if len(shards) > _SHOWN_SHARDS:
         click.echo(f"and {len(shards) - _SHOWN_SHARDS:,} more (--json lists all)")
+
+
+def _stagings(snapshot: Snapshot) -> list[str]:
+    """Return the folders with results of unfinished calls of `rf.add_fields`. A web server shows none."""
+    with contextlib.suppress(rf.StorageError):  # someone who may read the dataset need not be allowed to list folders
+        return [] if snapshot.is_lone else find_staging(snapshot.folder)
+    return []
 
 
 def _tags(snapshot: Snapshot, latest: Snapshot) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from recordfmt.cli.text import print_json
 from recordfmt.display import counted, printable, size_text
 from recordfmt.format.entries import INDEX
 from recordfmt.format.manifest import MANIFEST
+from recordfmt.maintenance.inventory import has_marker, take_inventory
 from recordfmt.maintenance.problems import describe_versions
 from recordfmt.maintenance.progress import Progress
 from recordfmt.maintenance.reindex import reindex as rebuild_indexes
@@ -22,6 +23,9 @@ from recordfmt.maintenance.verify import Report
 from recordfmt.table.transaction import MODES
 
 _ROWS_LOST = 3  # the exit status of a repair that could not save everything
+_NEW_ROW_IDS = (
+    "The saved rows have new ids, from 0 on, and no history: a _row_id from the source may mean another row now."
+)
 
 
 @contextlib.contextmanager
@@ -92,15 +96,19 @@ def repair(source: str, dest: str, version: int | str | None, as_json: bool) -> 
 
     Example: recordfmt repair train train-repaired
     """
+    had_history = has_marker(take_inventory(location_of(source), version).folder)
     with progress_bar("Repairing") as progress:
         outcome = repair_dataset(location_of(source), location_of(dest), progress, version)
+    new_row_ids = had_history or bool(outcome.lost)
     if as_json:
         lists = {"lost": [one._asdict() for one in outcome.lost], "notes": [one._asdict() for one in outcome.notes]}
-        print_json(vars(outcome) | lists, indent=2)
+        print_json(vars(outcome) | lists | {"new_row_ids": new_row_ids}, indent=2)
     else:
         for kind, problems in (("note", outcome.notes), ("lost", outcome.lost)):
             for problem in problems:
                 click.echo(f"{kind}: {printable(str(problem))}")
+        if new_row_ids:
+            click.echo(_NEW_ROW_IDS)
         message = f"Saved {counted(outcome.saved, 'row')} to {printable(dest)}; lost {outcome.lost_rows:,}"
         if any(problem.rows is None for problem in outcome.lost):
             message += ", and perhaps more that cannot be counted"

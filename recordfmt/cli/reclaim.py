@@ -15,6 +15,7 @@ from recordfmt.cli.wording import for_terminal
 from recordfmt.dataset.dataset import catalog_of
 from recordfmt.display import counted, printable, size_text
 from recordfmt.maintenance.compact import edited_fragments, fragment_bytes, plan_compaction
+from recordfmt.maintenance.purge import Erasure
 
 _shard_size_option = click.option(
     "--shard-size", default="256MB", show_default=True, metavar="SIZE", help="The greatest size of a new shard."
@@ -103,11 +104,7 @@ def purge(path: str, shard_size: str, dry_run: bool, as_json: bool) -> None:
     if as_json:
         change.print_json(**vars(erasure))
         return
-    shards = f"{counted(erasure.rewritten_shards, 'shard')} ({size_text(erasure.rewritten_bytes)})"
-    change.say("Rewrote", "Would rewrite", f"{shards}.")
-    change.say("Gave up", "Would give up", f"{_versions_text(erasure.versions)}.")
-    for folder in erasure.discarded_results:
-        change.say("Deleted", "Would delete", f"the results of an unfinished add_fields in {folder}.")
+    _print_erasure(change, erasure)
     if not dry_run:
         _print_kept_versions(path)
         return
@@ -117,6 +114,24 @@ def purge(path: str, shard_size: str, dry_run: bool, as_json: bool) -> None:
     for warning in erasure.warnings:  # a real purge issues them itself
         click.echo(f"Warning: {for_terminal(warning)}", err=True)
     change.print_version()
+
+
+def _print_erasure(change: Change, erasure: Erasure) -> None:
+    """Print the steps that a purge took or would take, and what they amount to."""
+    if erasure.rewritten_shards:
+        shards = f"{counted(erasure.rewritten_shards, 'shard')} ({size_text(erasure.rewritten_bytes)})"
+        change.say("Rewrote", "Would rewrite", f"{shards}.")
+    if erasure.versions:
+        change.say("Gave up", "Would give up", f"{_versions_text(erasure.versions)}.")
+    if erasure.deleted_files:
+        click.echo(f"Deleted {counted(erasure.deleted_files, 'file')} ({size_text(erasure.deleted_bytes or 0)}).")
+    for folder in erasure.discarded_results:
+        change.say("Deleted", "Would delete", f"the results of an unfinished add_fields in {folder}.")
+    if erasure.erases_data:
+        limit = ", but see the warnings for other copies" if erasure.warnings else ""
+        change.say("Erased", "Would erase", f"all deleted rows and replaced or dropped values from the dataset{limit}.")
+    else:
+        click.echo("There is nothing to erase: no row or value was removed, or an earlier purge has erased it.")
 
 
 def _print_kept_versions(path: str) -> None:

@@ -11,6 +11,7 @@ import click
 import recordfmt as rf
 from recordfmt.cli.changing import Change, listed, open_latest, rows_meeting
 from recordfmt.cli.joining import join_facts, joined, print_notes, refuse_join_options
+from recordfmt.cli.misfits import advising_on_misfits
 from recordfmt.cli.options import (
     StrictCommand,
     dry_run_option,
@@ -109,7 +110,9 @@ def update(
     if not conditions or not (pairs or nulls):
         raise click.UsageError("give --where with --set or --set-null, or else a TABLE with --on")
     dataset = open_latest(path)
-    values, view = _parse_values(Schema.parse(dataset.schema), pairs, nulls), rows_meeting(dataset, conditions)
+    with advising_on_misfits(dataset, for_none="give it a value with --set, or delete the rows"):
+        values = _parse_values(Schema.parse(dataset.schema), pairs, nulls)
+    view = rows_meeting(dataset, conditions)
     # One value that is a list could be taken for a column.
     columns = {name: [value] * len(view) if isinstance(value, list) else value for name, value in values.items()}
     change = Change(path, dataset, None if dry_run else rf.update(view, columns))
@@ -125,7 +128,10 @@ def _update_from_table(path: str, table: str, options: dict[str, Any], dry_run: 
     from recordfmt.convert.join import find_changes
 
     dataset = open_latest(path)
-    with joined(dataset, table, options, adds_fields=False) as join:
+    with (
+        advising_on_misfits(dataset, for_none="fill in the value, or remove that line"),
+        joined(dataset, table, options, adds_fields=False) as join,
+    ):
         view, values, counts = find_changes(join)
         change = Change(path, dataset, None if dry_run else rf.update(view, values))
     if as_json:
@@ -160,8 +166,8 @@ def _parse_value(field: Field, text: str) -> object:
         if (value := cell_reader(field, None)(text)) is not None:
             return value
     advice = ""
-    if text.strip().lower() in ("", "null", "none"):
+    if field.nullable and text.strip().lower() in ("", "null", "none"):
         advice = "; --set-null sets a field to None"
-    elif field.is_complex or not field.is_scalar:
+    elif field.type != "image" and (field.is_complex or not field.is_scalar):
         advice = '; write it in JSON, as in [1, 2], ["a"] or, for bytes, {"base64": "YQ=="}'
     raise rf.SchemaError(f"field {field.name!r}: expected {field}, got {reprlib.repr(text)}{advice}")

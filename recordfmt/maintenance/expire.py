@@ -1,5 +1,6 @@
 """`rf.expire`, which gives up old versions and deletes the files that only they need."""
 
+import contextlib
 import dataclasses
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,10 +8,10 @@ from dataclasses import dataclass
 from recordfmt.arguments import flag, integer
 from recordfmt.edit.job import EditJob, edit_job
 from recordfmt.edit.versions import latest_version
-from recordfmt.errors import CorruptError
+from recordfmt.errors import CorruptError, NotFoundError
 from recordfmt.format.history import History, version_file
 from recordfmt.format.manifest import Manifest
-from recordfmt.storage import Location, StorageOptions
+from recordfmt.storage import AnyFolder, Location, StorageOptions
 from recordfmt.table.history import listed_versions, read_history, read_version
 from recordfmt.table.retention import deletable_files
 from recordfmt.table.snapshot import Snapshot
@@ -23,7 +24,7 @@ class Expiry:
     Attributes:
         versions: The numbers of the versions.
         files: The names of the files that only they needed, with their manifests.
-        bytes: The size of the shards, side files, patches and indexes among those.
+        bytes: The size of those files.
     """
 
     versions: list[int]
@@ -84,7 +85,15 @@ def plan_expiry(latest: Snapshot, history: History, versions: Collection[int]) -
         if manifest is not None or version in given_up:
             sizes |= {version_file(version): 0} | (_file_sizes(manifest) if manifest else {})
     files = deletable_files(sizes, [latest], remaining)
-    return remaining, Expiry(sorted(given_up), files, sum(map(sizes.__getitem__, files)))
+    size = sum(sizes[name] or _stored_size(latest.folder, name) for name in files)
+    return remaining, Expiry(sorted(given_up), files, size)
+
+
+def _stored_size(folder: AnyFolder, name: str) -> int:
+    """Return the size of a file for which no manifest states one, or 0 if it is gone."""
+    with contextlib.suppress(NotFoundError), folder.open(name) as file:
+        return file.size
+    return 0
 
 
 def _file_sizes(manifest: Manifest) -> dict[str, int]:

@@ -35,6 +35,9 @@ class Erasure:
         warnings: The places that may still hold the erased data, and that a purge cannot reach.
         discarded_results: The folders of unfinished calls of `rf.add_fields` that were deleted, as their results may
             hold or stem from the erased data.
+        erases_data: Whether any data was removed since the last purge, so that there is something to erase.
+        deleted_files: The number of the versions' files that were deleted. A dry run cannot tell, and has None.
+        deleted_bytes: Their size, or None in a dry run.
     """
 
     rewritten_shards: int
@@ -43,6 +46,9 @@ class Erasure:
     blocking_tags: dict[str, int]
     warnings: list[str]
     discarded_results: list[str]
+    erases_data: bool
+    deleted_files: int | None = None
+    deleted_bytes: int | None = None
 
 
 def purge(
@@ -88,13 +94,13 @@ def purge(
         if plan.has_work:
             remove_staging(folder)
         history = dataclasses.replace(job.history, purged=plan.last_removal)
-        expire_versions(job, history, [version for version in plan.versions if history.keeps(version)])
+        expiry = expire_versions(job, history, [version for version in plan.versions if history.keeps(version)])
         if plan.has_work:
             remove_staging(folder)  # again, for a run that began while its version was still kept
         erasure.warnings.extend(_unlisted_files(job.base))
     for message in erasure.warnings:
         warn_caller(message)
-    return erasure
+    return dataclasses.replace(erasure, deleted_files=len(expiry.files), deleted_bytes=expiry.bytes)
 
 
 class _Plan:
@@ -131,6 +137,7 @@ class _Plan:
             blocking_tags=self._blocking_tags(self._history),
             warnings=self._copies_elsewhere(),
             discarded_results=find_staging(self._latest.folder) if self.has_work else [],
+            erases_data=self.has_work,
         )
 
     def _blocking_tags(self, history: History) -> dict[str, int]:

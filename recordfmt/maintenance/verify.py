@@ -138,12 +138,13 @@ class _Verifier:
             elif problems:
                 whose = f"this affects only {describe_versions(versions_of[part])}"
                 earlier += (problem._replace(message=f"{problem.message}; {whose}") for problem in problems)
+        is_lone_shard = snapshot is None and not inventory.problems  # a folder's lack of a manifest is a problem
         return Report(
             rows=rows,
             shards=len(snapshot.manifest.shards) if snapshot else len(inventory.files),
             bytes=self._bytes,
             problems=list(dict.fromkeys(inventory.problems + inventory.unknown_losses)) + own + earlier,
-            unfinished_job=snapshot is not None and has_unpublished_rows(self._folder),
+            unfinished_job=not is_lone_shard and has_unpublished_rows(self._folder),
             versions=inventory.versions,
             damaged_versions=sorted(damaged | self._versions_with_damaged_manifests()),
             unsupported=list(dict.fromkeys(inventory.unsupported)),

@@ -97,7 +97,7 @@ MISTAKES = [
     ("update --where id=1 --set note=a --set-null note", 2, "both --set and --set-null"),
     ("update --where id=1 --set nite=a", 1, "did you mean 'note'?"),
     ("update --where id=1 --set id=1.5", 1, "field 'id': expected int64, got '1.5'"),
-    ("update --where id=1 --set id=", 1, "--set-null"),
+    ("update --where id=1 --set id=", 1, "expected int64, got ''"),
     ("update --where id=1 --set id=99999999999999999999", 1, "field 'id': expected int64"),
     ("update --where id=1 --set tokens=1,2", 1, "write it in JSON"),
     ("update --where id=1 --set 'note=\udcff'", 1, "field 'note'"),

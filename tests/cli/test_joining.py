@@ -207,3 +207,31 @@ def test_delete_with_keys_that_match_no_row(stored, unchanged, tmp_path):
     assert "is for a TABLE" in unchanged("delete", stored, "--on", "id", "--where", "id = 7", status=2)
     facts = json.loads(run("delete", stored, *arguments, "--skip-unmatched", "--json"))
     assert (facts["deleted_rows"], facts["skipped_table_rows"], column(stored, "id")) == (1, 1, [7, BIG, BIG + 1])
+
+
+@pytest.mark.parametrize(
+    ("given", "advice"),
+    [
+        ("--set label=dog", "the number of that class, which is 1"),
+        ("id,label\n0,dog\n", "the number of that class, which is 1"),
+        ('{"id": 0, "label": "dog"}\n', "the number of that class, which is 1"),
+        ({"id": [0], "label": ["dog"]}, "the number of that class, which is 1"),
+        ("--set image=new.jpg", "from Python, with rf.update and the file's bytes"),
+        ("id,image\n0,new.jpg\n", "from Python, with rf.update and the file's bytes"),
+        ('{"id": 0, "image": "new.jpg"}\n', "from Python, with rf.update and the file's bytes"),
+        ("id,label\n0,\n", "cannot hold; fill in the value, or remove that line"),
+        ("--set-null label", "cannot hold; give it a value with --set, or delete the rows"),
+        ("--set id=null", "--set-null sets a field to None"),
+        ("--set label=null", "expected int64, got 'null'"),
+    ],
+)
+def test_advice_for_a_value_that_does_not_fit(path, table, unchanged, given, advice):
+    rf.write(
+        path, [(0, 0, None)], {"id": "int8?", "label": "int64", "image": "image?"}, metadata={"classes": ["cat", "dog"]}
+    )
+    if isinstance(given, str) and given.startswith("--"):
+        arguments = ["--where", "id = 0", *given.split()]
+    else:
+        arguments = [table(given, "t.jsonl" if "{" in given else "t.csv"), "--on", "id"]
+    output = unchanged("update", path, *arguments, status=1)
+    assert output.endswith(f"{advice}\n") and "JSON" not in output

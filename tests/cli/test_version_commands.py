@@ -8,7 +8,12 @@ from support import command as run
 from support.edits import edited
 
 import recordfmt as rf
+from recordfmt import kernel
+from recordfmt.display import size_text
 from recordfmt.format.history import MARKER
+from recordfmt.format.journal import ForeignJournal
+from recordfmt.storage import folder_at
+from recordfmt.table.files import read_journal
 
 pytestmark = pytest.mark.once
 
@@ -105,6 +110,32 @@ def test_purge(stored, unchanged):
     assert not holds_erased_data()
 
 
+def test_purge_says_what_it_erased_and_deleted(stored):
+    run("compact", stored)
+    sizes = {file: file.stat().st_size for file in stored.rglob("*") if file.is_file()}
+    output = run("purge", stored)
+    gone = [size for file, size in sizes.items() if not file.exists()]
+    assert f"Deleted {len(gone)} files ({size_text(sum(gone))}).\nErased all deleted rows" in output
+    assert "Rewrote" not in output and run("purge", stored).startswith("There is nothing to erase")
+
+
+def test_repair_says_when_row_ids_change(stored, tmp_path):
+    assert "have new ids" in run("repair", stored, tmp_path / "a")
+    plain = support.write(tmp_path / "plain", 4, shard_rows=2)
+    assert "have new ids" not in run("repair", plain, tmp_path / "b")
+    min(plain.glob("*.rec")).unlink()
+    assert json.loads(run("repair", plain, tmp_path / "c", "--json", status=3))["new_row_ids"]
+
+
+def test_verify_sees_the_unfinished_first_job_of_another_implementation(path):
+    support.write(path, 4)
+    (path / "manifest.json").unlink()
+    line = json.dumps({"job": {"base": None}, "obsolete": []}).encode()
+    (path / ".pending").write_bytes(b"%08x %s\n" % (kernel.crc32c(line), line))
+    assert isinstance(read_journal(folder_at(path)), ForeignJournal)
+    assert rf.verify(path).unfinished_job and not rf.verify(min(path.glob("*.rec"))).unfinished_job
+
+
 def test_purge_names_the_results_that_it_discards(stored, unchanged):
     def interrupted(batch):
         if batch["id"][0] > 2:
@@ -114,10 +145,12 @@ def test_purge_names_the_results_that_it_discards(stored, unchanged):
     with pytest.raises(KeyboardInterrupt):
         rf.add_fields(rf.open(stored), interrupted, batch_size=1)
     (folder,) = rf.purge(stored, dry_run=True).discarded_results
+    assert f"left unfinished; its results are in {folder}" in unchanged("info", stored)
+    assert json.loads(run("info", stored, "--json"))["unfinished_add_fields"] == [folder]
     results = f"the results of an unfinished add_fields in {folder}."
     assert f"Would delete {results}" in unchanged("purge", stored, "--dry-run")
     assert f"Deleted {results}" in run("purge", stored)
-    assert "add_fields" not in run("purge", stored)
+    assert "add_fields" not in run("purge", stored) + run("info", stored)
 
 
 @pytest.mark.parametrize("version", [1, "first"])

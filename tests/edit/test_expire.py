@@ -29,7 +29,7 @@ def test_it_keeps_the_latest_and_the_tagged_and_says_what_went(path):
     assert image_of(path) == before and rf.expire(path, 2) == plan and plan.versions == [1, 2, 4]
     gone = set(before) - set(image_of(path))
     assert gone == set(plan.files) and not jobs.strays(image_of(path))
-    assert plan.bytes == sum(len(before[name]) for name in gone if name.endswith((".rec", ".db")))
+    assert plan.bytes == sum(len(before[name]) for name in gone)
     assert state_of(path) == old._replace(versions={number: old.versions[number] for number in (3, 5, 6)})
     with pytest.raises(rf.NotFoundError, match="no longer has version 4: it was expired"):
         rf.restore(path, 4)

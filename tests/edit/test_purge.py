@@ -242,13 +242,16 @@ def test_a_tag_on_a_value_that_was_replaced_blocks(path):
 def test_a_dry_run_changes_nothing_and_tells_what_the_purge_does(path):
     delete_the_secret(path)
     before, plan = image_of(path), rf.purge(path, dry_run=True)
-    assert image_of(path) == before and plan.rewritten_bytes > 0 and rf.purge(path) == plan
+    assert image_of(path) == before and plan.rewritten_bytes > 0
+    assert vars(rf.purge(path)) | {"deleted_files": None, "deleted_bytes": None} == vars(plan)
 
 
 def test_with_nothing_removed_it_starts_no_history(path):
     write(path)
     before = image_of(path)
-    assert rf.purge(path) == rf.purge(path, dry_run=True) and image_of(path) == before
+    plan, done = rf.purge(path, dry_run=True), rf.purge(path)
+    assert vars(done) == vars(plan) | {"deleted_files": 0, "deleted_bytes": 0}
+    assert not done.erases_data and image_of(path) == before
 
 
 @pytest.mark.parametrize("link", ["hard", "symbolic"])

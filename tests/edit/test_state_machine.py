@@ -287,7 +287,8 @@ class AllJobs(RuleBasedStateMachine):
                 rf.purge(self.path)
             assert plan.blocking_tags == blocking and image_of(self.path) == before
             return
-        assert rf.purge(self.path, shard_size=2000) == plan
+        done = rf.purge(self.path, shard_size=2000)
+        assert vars(done) | {"deleted_files": None, "deleted_bytes": None} == vars(plan)
         if rf.open(self.path).version != self.latest.number:
             self.publish_edit("purge")
         self.kept = {number: version for number, version in self.kept.items() if number not in plan.versions}

@@ -45,7 +45,7 @@ def test_a_purge_erases_and_warns_of_caches(bucket, proxy, path, tmp_path):
     plan = rf.purge(url, dry_run=True)
     assert {request.method for request in proxy.drain()} <= {"GET", "HEAD"}
     with pytest.warns(RuntimeWarning, match="empty the `cache` folder"):
-        assert rf.purge(url) == plan
+        assert vars(rf.purge(url)) | {"deleted_files": None, "deleted_bytes": None} == vars(plan)
     assert not jobs.holders(bucket.image()) and not jobs.strays(bucket.image())
     assert list(rf.open(url, cache=tmp_path / "cache")) == rows
     for read in (lambda: old[1], lambda: old.where(n=1)):
