@@ -4,8 +4,8 @@ import contextlib
 import itertools
 
 from recordfmt.errors import LockedError, StorageError
-from recordfmt.format.entries import ShardEntry
-from recordfmt.format.history import VERSIONS
+from recordfmt.format.entries import SHARD, ShardEntry
+from recordfmt.format.history import MARKER, VERSIONS
 from recordfmt.format.journal import JOURNAL, done_line, files_line, shard_line
 from recordfmt.format.manifest import MANIFEST
 from recordfmt.storage import Folder, OutputFile
@@ -93,6 +93,8 @@ class LocalTransaction(Transaction):
         history_files = self._history_files(keeps_base=True)
         self._store_history(history_files)
         names = list(self._waiting.values())
+        if MARKER in history_files and any(name.endswith(SHARD) for name in names):
+            self.folder.sync()  # without the marker, release 1's repair would take both old and new shards for rows
         self._journal.files += names
         self._journal_commit(committed, obsolete, files_line(names))
         for waiting, name in self._waiting.items():
