@@ -125,7 +125,7 @@ def test_only_present_values_get_a_condition_refused(path):
     assert rf.update(dataset[1:2], {"x": 3.0}).where(sql).row_ids().tolist() == [2, 3]
 
 
-@pytest.mark.parametrize("harm", [lambda index: index.unlink(), lambda index: flip(index, 5000)])
+@pytest.mark.parametrize("harm", [lambda index: index.unlink(), lambda index: flip(index, -500)])
 def test_wrong_indexes_of_side_files_and_patches_are_built_elsewhere(path, harm):
     model = edits.edited(path)
     for index in path.glob("v*.db"):
