@@ -39,7 +39,7 @@ from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Schema
 from recordfmt.storage import RemoteFolder
 from recordfmt.table.files import read_manifest
-from recordfmt.table.history import new_history, read_history
+from recordfmt.table.history import read_or_new_history
 from recordfmt.table.stamping import with_stamp
 from recordfmt.writer.options import WriterOptions
 
@@ -254,7 +254,7 @@ def _check_version_is_kept(target: Target) -> None:
     """Raise ConflictError if no result could be published. An open view may still read rows that a purge has erased."""
     folder, latest = target.snapshot.folder, _latest(target)
     if latest.digest != target.snapshot.manifest.digest:
-        history = read_history(folder, latest) or new_history(folder, latest)
+        history = read_or_new_history(folder, latest)
         check_descent(target, with_stamp(latest, history), history)
 
 
@@ -264,7 +264,7 @@ def _inputs_to_check(target: Target) -> list[str]:
     return [
         name
         for name in input_fields(target.view)
-        if name in latest.schema.positions or seen.field_ids[seen.schema.positions[name]] in latest.field_ids
+        if name in latest.schema.positions or seen.field_id(name) in latest.field_ids
     ]
 
 

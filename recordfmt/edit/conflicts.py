@@ -43,7 +43,7 @@ class Rebase:
 
     def has_field(self, name: str) -> bool:
         """Return whether the latest version still has a field of the view's, under any name."""
-        return self._seen.field_ids[self._seen.schema.positions[name]] in self._job.base.field_positions
+        return self._seen.field_id(name) in self._job.base.field_positions
 
     def field(self, name: str) -> Field:
         """Return what a field of the view's version is in the latest, where it may have another name."""

@@ -84,7 +84,7 @@ class _Placer:
         It takes in every patch that has rows in the fragments `new_sides`, and drops those rows, as they would
         override the side files.
         """
-        field_id, starts = self._field_id(field), self._job.opened.catalog.starts
+        field_id, starts = self._draft.field_id(field.name), self._job.opened.catalog.starts
         own = [patch for patch in patches if patch.layout and patch.layout.field_ids == (field_id,)]
 
         def is_in_new_side(some_rows: Integers) -> NDArray[np.bool_]:
@@ -113,9 +113,6 @@ class _Placer:
         rows = self._numbering.rows_of_ids(self._numbering.ids_in(patch))
         return np.compress(rows != NOWHERE, rows)
 
-    def _field_id(self, field: Field) -> int:
-        return self._draft.field_ids[self._draft.schema.positions[field.name]]
-
     def _write_file(self, schema: Schema, shares: list[Share], suffix: str) -> ShardEntry:
         transaction, sealed = self._job.begin(), list[SealedFile]()
         indexed = tuple(name for name in schema.positions if name in self._draft.index)
@@ -125,5 +122,5 @@ class _Placer:
             write_shares(output, shares)
             output.checkpoint()
         (file,) = sealed
-        layout = FileLayout(schema, tuple(map(self._field_id, schema)), indexed)
+        layout = FileLayout(schema, tuple(map(self._draft.field_id, schema.positions)), indexed)
         return transaction.add_record_file(file, suffix)._replace(layout=layout)

@@ -106,5 +106,5 @@ def _has_only_gained(before: Manifest, now: Manifest, names: list[str]) -> bool:
     """Return whether the manifests alone show that a later version has all values of some fields of an earlier one."""
     if now.stamp is None or now.origin != before.origin:
         return False
-    old_ids, new_ids = ([one.field_ids[one.schema.positions[name]] for name in names] for one in (before, now))
-    return now.stamp.last_removal <= before.generation < now.generation and old_ids == new_ids
+    has_same_fields = all(before.field_id(name) == now.field_id(name) for name in names)
+    return now.stamp.last_removal <= before.generation < now.generation and has_same_fields

@@ -13,7 +13,7 @@ from recordfmt.format.edits import parse_time
 from recordfmt.format.manifest import Manifest
 from recordfmt.runtime.executor import gather
 from recordfmt.storage import Location, StorageOptions, folder_at
-from recordfmt.table.history import find_version, new_history, read_history, read_versions
+from recordfmt.table.history import find_version, read_or_new_history, read_versions
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.snapshot import Snapshot
 from recordfmt.table.stamping import with_stamp
@@ -61,7 +61,7 @@ def history(path: Location, *, storage_options: StorageOptions = None) -> list[V
     """
     latest = latest_version(path, storage_options)
     folder, last = latest.folder, latest.manifest
-    kept = read_history(folder, last) or new_history(folder, last)
+    kept = read_or_new_history(folder, last)
     versions = []
     for manifest in read_versions(folder, last, kept.versions(last.generation)):
         stamp, number = with_stamp(manifest, kept).stamp, manifest.generation

@@ -78,6 +78,10 @@ class Manifest:
         """The id of each field, which stays with it when it is renamed or moves."""
         return self.stored_field_ids or tuple(range(len(self.schema)))
 
+    def field_id(self, name: str) -> int:
+        """Return the id of the field that has this name."""
+        return self.field_ids[self.schema.positions[name]]
+
     @functools.cached_property
     def layout(self) -> FileLayout:
         """The layout of a file that has just the dataset's fields."""

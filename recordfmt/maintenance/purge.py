@@ -16,7 +16,7 @@ from recordfmt.maintenance.progress import Progress
 from recordfmt.maintenance.remains import Remains, last_removal
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.storage import Folder, Location, StorageOptions
-from recordfmt.table.history import new_history, read_history
+from recordfmt.table.history import read_history, read_or_new_history
 from recordfmt.table.retention import deletable_files
 from recordfmt.table.snapshot import Snapshot
 
@@ -79,8 +79,7 @@ def purge(
     size, latest = parse_size("shard_size", shard_size), latest_version(path, storage_options)
     folder = latest.folder
     if flag("dry_run", dry_run):
-        history = read_history(folder, latest.manifest) or new_history(folder, latest.manifest)
-        return _Plan(latest, history, size).erasure()
+        return _Plan(latest, read_or_new_history(folder, latest.manifest), size).erasure()
     with edit_job(folder, "purge") as job:
         plan = _Plan(job.base, job.history, size)
         plan.refuse_tags(job.history)

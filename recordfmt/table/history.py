@@ -54,6 +54,11 @@ def new_history(folder: AnyFolder, latest: Manifest) -> History:
     return History(latest.origin, time_text(folder.modified(MANIFEST)), latest.generation)
 
 
+def read_or_new_history(folder: AnyFolder, latest: Manifest) -> History:
+    """Return the dataset's history or, if it has none, the one that its first edit would start. Nothing is stored."""
+    return read_history(folder, latest) or new_history(folder, latest)
+
+
 def listed_versions(folder: AnyFolder) -> list[int]:
     """Return the numbers of the manifests that lie in `versions/`, whether or not they are kept."""
     versions = folder.child(VERSIONS)
