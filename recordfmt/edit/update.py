@@ -106,7 +106,12 @@ def _is_column(field: Field, given: Any, rows: int) -> bool:
     if field.shape is None or not len(given):
         return field.shape is None or rows == 0
     if field.type == "image":
-        return any(item is None or isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 3 for item in given)
+        return any(
+            item is None or isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 3 or _is_empty(item)
+            for item in given
+        )
+    if len(field.shape) > 1 and field.shape[1] > 0 and all(map(_is_empty, given)):
+        return True  # as one value, [[], []] would need a second size of 0, which the field rules out
     return any(item is None for item in _as_objects(given)) or _dimensions(given) > len(field.shape)
 
 
@@ -114,6 +119,10 @@ def _is_sequence(value: Any) -> bool:
     if is_pil_image(value):
         return False
     return isinstance(value, list | tuple | range) or (is_array(value) and getattr(value, "ndim", 1) > 0)
+
+
+def _is_empty(value: Any) -> bool:
+    return _is_sequence(value) and not len(value)
 
 
 def _as_objects(sequence: Any) -> Any:
@@ -127,5 +136,5 @@ def _dimensions(value: Any) -> int:
         return 0
     if is_array(value) and not len(_as_objects(value)):
         return int(value.ndim)
-    first_filled = next((item for item in value if not _is_sequence(item) or len(item)), None)
+    first_filled = next((item for item in value if not _is_empty(item)), None)
     return 1 + (max(map(_dimensions, value), default=0) if first_filled is None else _dimensions(first_filled))

@@ -135,8 +135,9 @@ def _merge(first: _Guess, second: _Guess) -> _Guess:
     (item_type, shape), (other, other_shape) = sorted([first, second], key=lambda guess: -len(guess[1]))
     if (item_type == "msgpack" and not shape) or (other == "msgpack" and not other_shape):
         return "msgpack", ()
-    if len(shape) > len(other_shape) and other is None:  # an empty list fits any inner sizes
-        other_shape += shape[len(other_shape) :]
+    if len(shape) > len(other_shape) and (other is None or other_shape[-1:] == (0,)):
+        # An empty list fits any inner sizes. So does an array that was made from one, whose dtype means nothing.
+        other, other_shape = None, other_shape + shape[len(other_shape) :]
     if len(shape) == len(other_shape):
         merged = tuple(size if size == other_size else -1 for size, other_size in zip(shape, other_shape, strict=True))
         if item_type is None or other is None or item_type == other:

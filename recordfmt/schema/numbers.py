@@ -204,11 +204,12 @@ def to_shape(array: Array, shape: tuple[int, ...], given: object) -> Array:
         shape: The field's shape, in which -1 allows any size.
         given: The user's value that the array was made from.
     """
-    if array.size == 0 and isinstance(given, list | tuple) and array.ndim < len(shape):
-        # An empty list cannot say what shape its items would have.
-        array = array.reshape(*array.shape, *(max(size, 0) for size in shape[array.ndim :]))
+    given_shape = array.shape
+    if array.size == 0 and array.ndim < len(shape) and (isinstance(given, list | tuple) or given_shape[-1] == 0):
+        # An empty list cannot say what shape its items would have, and nor can an array that was made from one.
+        array = array.reshape(*given_shape, *(max(size, 0) for size in shape[array.ndim :]))
     if array.ndim != len(shape) or any(want not in (-1, size) for want, size in zip(shape, array.shape, strict=True)):
-        raise Refusal(f"{type(given).__name__} with shape {list(array.shape)}" if array.ndim else describe(given))
+        raise Refusal(f"{type(given).__name__} with shape {list(given_shape)}" if given_shape else describe(given))
     _check_size(array, array.dtype)
     return array
 
