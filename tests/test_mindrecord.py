@@ -5,7 +5,8 @@ import pytest
 from support import assert_same
 
 import recordfmt as rf
-from recordfmt.mindrecord import FileReader, FileWriter, MindPage
+from recordfmt import mindrecord
+from recordfmt.mindrecord import FAILED, SUCCESS, FileReader, FileWriter, MindPage
 
 SCHEMA = {
     "name": {"type": "string"},
@@ -104,3 +105,40 @@ def test_files_that_mindspore_left_are_named(tmp_path, name, shard_num):
     with pytest.raises(rf.Error, match="recordfmt convert"):
         write(tmp_path / "a.mindrecord", shard_num=shard_num, overwrite=True)
     assert [file.name for file in tmp_path.iterdir()] == [name]
+
+
+def test_close_ends_a_loop(path):
+    write(path)
+    reader, seen = FileReader(path), 0
+    for _ in reader.get_next():
+        seen += 1
+        if seen == 4:
+            reader.close()
+    reader.close()
+    assert (seen, list(reader.get_next()), reader.len()) == (4, [], 6)
+
+
+def test_methods_return_success(path):
+    writer = FileWriter(path)
+    writer.add_schema(SCHEMA)
+    results = [writer.add_index(["label"]), writer.set_header_size(1), writer.set_page_size(1)]
+    assert [*results, writer.write_raw_data(ROWS), writer.commit()] == [SUCCESS] * 5
+    assert SUCCESS != FAILED
+
+
+def test_a_second_run_is_told_what_to_write(path):
+    write(path, shard_num=2)
+    assert [file.name for file in path.parent.iterdir()] == ["data"]  # so the usual clean-up lines find nothing
+    with pytest.raises(rf.ExistsError, match=r"write FileWriter\(file_name, shard_num, overwrite=True\)"):
+        write(path, ROWS[:1], shard_num=2)
+    assert FileReader(path).len() == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("ImageNetToMR", "label_map=map_file"), ("set_enc_key", "never encrypted"), ("MRMOpenError", "MindRecordExc")],
+)
+def test_a_name_that_is_missing_says_what_to_write(name, advice):
+    with pytest.raises(ImportError, match=advice):
+        exec(f"from recordfmt.mindrecord import {name}")
+    assert not hasattr(mindrecord, "other")

@@ -53,7 +53,7 @@ class FileReader:
         self._next_row = 0
 
     def get_next(self) -> Iterator[Record]:
-        """Yield the rows that this reader has not yielded yet."""
+        """Yield the rows that this reader has not yielded yet, until it is closed."""
         while self._next_row < len(self._dataset):
             record = self._dataset[self._next_row]
             self._next_row += 1
@@ -68,7 +68,8 @@ class FileReader:
         return {field.name: _spelling(field) for field in Schema.parse(self._dataset.schema)}
 
     def close(self) -> None:
-        """Do nothing, as nothing needs closing."""
+        """End the reading, so that a loop over `get_next` stops. `len` and `schema` still answer."""
+        self._next_row = len(self._dataset)
 
 
 def _spelling(field: Field) -> FieldSpelling:

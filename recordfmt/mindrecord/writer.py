@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import Self
 
 from recordfmt.arguments import flag, integer
-from recordfmt.errors import ArgumentError, ArgumentTypeError
+from recordfmt.errors import ArgumentError, ArgumentTypeError, ExistsError
 from recordfmt.format.index import can_index, choose_index
 from recordfmt.mindrecord.names import METADATA_KEY, dataset_of
 from recordfmt.mindrecord.originals import refuse_original
+from recordfmt.mindrecord.status import SUCCESS, MSRStatus
 from recordfmt.schema import Schema
 from recordfmt.storage import LocalPath, resolve_path
 from recordfmt.table.opening import open_snapshot
@@ -17,6 +18,8 @@ from recordfmt.writer.writer import Writer
 
 class FileWriter:
     """A writer of one dataset. Readers see nothing, and nothing is overwritten, before `commit`.
+
+    A method that fails raises an error. Those that return `SUCCESS` do so for scripts that check for it.
 
     Args:
         file_name: The dataset's folder.
@@ -61,7 +64,7 @@ class FileWriter:
         self._schema = Schema.parse(content)
         self._metadata["desc"] = desc
 
-    def add_index(self, index_fields: Iterable[str]) -> None:
+    def add_index(self, index_fields: Iterable[str]) -> MSRStatus:
         """Index some fields, before the first row. Without a call, every scalar and string field is indexed.
 
         Args:
@@ -72,24 +75,27 @@ class FileWriter:
         schema = self._require_schema()
         added = choose_index(schema, index_fields)
         self._index = choose_index(schema, [*(self._index or ()), *added])
+        return SUCCESS
 
-    def set_header_size(self, header_size: int) -> None:
+    def set_header_size(self, header_size: int) -> MSRStatus:
         """Do nothing, as a header takes the room that it needs.
 
         Args:
             header_size: Any positive integer.
         """
         integer("header_size", header_size, 1)
+        return SUCCESS
 
-    def set_page_size(self, page_size: int) -> None:
+    def set_page_size(self, page_size: int) -> MSRStatus:
         """Do nothing, as there are no pages for a record to outgrow.
 
         Args:
             page_size: Any positive integer.
         """
         integer("page_size", page_size, 1)
+        return SUCCESS
 
-    def write_raw_data(self, raw_data: Iterable[Mapping[str, object]], parallel_writer: bool = False) -> None:
+    def write_raw_data(self, raw_data: Iterable[Mapping[str, object]], parallel_writer: bool = False) -> MSRStatus:
         """Write some rows. One that does not fit raises `rf.SchemaError`, and those before it stay written.
 
         Args:
@@ -106,10 +112,12 @@ class FileWriter:
                     warnings.warn(f"{sorted(map(str, new))} are not in the schema, and not written", stacklevel=2)
                 row = {name: value for name, value in row.items() if name in known}
             writer.write(row)
+        return SUCCESS
 
-    def commit(self) -> None:
+    def commit(self) -> MSRStatus:
         """Publish the rows."""
         self._open_writer().close()
+        return SUCCESS
 
     def _require_schema(self) -> Schema:
         if self._schema is None:
@@ -125,7 +133,14 @@ class FileWriter:
             ]
             index, metadata = self._index or default_index, {METADATA_KEY: self._metadata}
             # A script for MindRecord always writes from its first row, so it has no use for checkpoints.
-            self._writer = Writer(
-                self._path, schema.spelling(), index, metadata=metadata, mode=self._mode, resume=False
-            )
+            try:
+                self._writer = Writer(
+                    self._path, schema.spelling(), index, metadata=metadata, mode=self._mode, resume=False
+                )
+            except ExistsError:
+                raise ExistsError(
+                    f"{self._path} already holds a dataset. It is a folder, so removing MindRecord's files and their "
+                    ".db files leaves it in place; to replace it, write FileWriter(file_name, shard_num, "
+                    "overwrite=True), and to add to it, FileWriter.open_for_append(file_name)"
+                ) from None
         return self._writer
