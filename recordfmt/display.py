@@ -1,4 +1,6 @@
-"""Sizes, counts and untrusted text, formatted for people to read."""
+"""Sizes, counts, names and untrusted text, formatted and ordered for people to read."""
+
+import re
 
 
 def printable(text: str) -> str:
@@ -20,3 +22,9 @@ def counted(count: int, noun: str) -> str:
     if count == 1:
         return f"1 {noun}"
     return f"{count:,} {noun}{'es' if noun.endswith('x') else 's'}"
+
+
+def natural_order(name: str) -> list[str | tuple[int, str]]:
+    """Return a sort key that compares the runs of digits in a name as numbers, so that part-2 is before part-10."""
+    pieces = re.split("([0-9]+)", name)  # the runs of digits are at the odd positions
+    return [(int(piece), piece) if position % 2 else piece for position, piece in enumerate(pieces)]

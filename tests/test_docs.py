@@ -10,7 +10,7 @@ import recordfmt as rf
 from recordfmt.cli import main
 
 TOP = Path(__file__).parents[1]
-PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
+PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/**/*.md"))]
 
 
 def blocks(page, language):

@@ -1,18 +1,20 @@
 """Run a conversion: open the source, settle the schema and the index, and write the rows."""
 
-import contextlib
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from recordfmt import limits
 from recordfmt.arguments import choice, integer, parse_size, suggestion
 from recordfmt.convert import resuming
+from recordfmt.convert.fetching import LocalSources, local_sources
 from recordfmt.convert.kinds import open_source
-from recordfmt.convert.loading import BadRowPolicy, dry_run_writer, items_with_progress, load_items, write_records
-from recordfmt.convert.locations import inspect_destination, local_path, source_paths
+from recordfmt.convert.labelling import Names, read_given_classes
+from recordfmt.convert.layout.options import LayoutOptions
+from recordfmt.convert.loading import BadRowPolicy, RowFlow
+from recordfmt.convert.locations import inspect_destination, local_path
 from recordfmt.convert.outcome import Conversion, Skipped
-from recordfmt.convert.source import BadInput, Item, Source, SourceOptions, TextOptions
-from recordfmt.errors import SchemaError, UnfinishedError
+from recordfmt.convert.shaping import ShapedSource, Shaping
+from recordfmt.convert.source import SourceOptions, TextOptions
+from recordfmt.errors import SchemaError
 from recordfmt.format.index import can_index, choose_index
 from recordfmt.format.manifest import Manifest
 from recordfmt.schema import Schema
@@ -45,6 +47,17 @@ def convert(
     on_skip: Callable[[Skipped], None] | None = None,
     progress: Callable[[int, int | None], None] | None = None,
     storage_options: StorageOptions = None,
+    dry_run: bool = False,
+    include: str | Sequence[str] = (),
+    exclude: str | Sequence[str] = (),
+    splits: Mapping[str, str | Sequence[str]] | bool = True,
+    subset: str | None = None,
+    class_level: int | None = None,
+    classes: Names | Mapping[str, Names] | None = None,
+    drop: str | Sequence[str] = (),
+    key: str | None = None,
+    arrays: str | None = None,
+    files: str | Sequence[str] | Mapping[str, LocalPath | None] = (),
 ) -> Conversion:
     """Make a dataset from files or folders in another format, as the command `recordfmt convert` does.
 
@@ -75,9 +88,24 @@ def convert(
         progress: A function that is called at intervals with the number of rows read and their total, or None if the
             total is unknown.
         storage_options: Settings for the object store, such as its endpoint and keys, if `path` is a URL.
+        dry_run: Whether only to work out the layout and the schema, and try a sample of the rows. Nothing is written.
+        include: One or more patterns, such as "en/*.jsonl", of which a file must match one.
+        exclude: One or more patterns of files or folders to leave out.
+        splits: True finds splits in the names of files and folders, and False does not. A mapping gives each split's
+            patterns, as in `{"train": "2023-*", "test": "2024-*"}`, and leaves the other files out.
+        subset: For a Hugging Face repository, the configuration to convert.
+        class_level: For images, how many folders down the class folders are, or 0 if folders are not classes.
+        classes: The name of each label, as a list or as a file with one on each line, or a mapping from fields to
+            those. Labels that are text become numbers.
+        drop: One or more fields to leave out.
+        key: For JSON and HDF5, the key or group that holds the rows.
+        arrays: For NumPy and HDF5, whether like files or groups are the "fields" of the same rows, "parts" that follow
+            each other, or "samples" of one row each. By default their names and shapes decide.
+        files: For a table, one or more columns that hold the paths of files to store, or a mapping from such columns to
+            the folders that the paths start from.
 
     Returns:
-        The schema, the numbers of rows written and skipped, and notes on anything that was left out.
+        The schema, the numbers of rows written and skipped, what was decided about the layout, and notes.
 
     Raises:
         BadInput: The sources cannot be read, or hold a bad row that is not to be skipped.
@@ -88,45 +116,79 @@ def convert(
     choice("resume", resume, (None, True, False))
     integer("workers", workers, 1)
     parse_size("shard_size", shard_size)
+    choice("arrays", arrays, (None, "fields", "parts", "samples"))
+    if class_level is not None:
+        integer("class_level", class_level, 0)
+    if not isinstance(splits, Mapping):
+        choice("splits", splits, (True, False))
     folder = folder_at(path, storage_options)
-    paths = source_paths(sources, folder)
     appends_to, resumes = inspect_destination(folder, mode, resume)
+    earlier = resuming.read_marker(folder) if resumes else None
 
     given_types = Schema.parse(schema).spelling() if schema else {}
     dataset_types = appends_to.schema.spelling() if appends_to else {}
-    nulls = (null,) if isinstance(null, str) else tuple(null)
-    text = TextOptions(encoding, "\t" if delimiter == r"\t" else delimiter, quote, header, decimal, nulls)
-    options = SourceOptions(dataset_types | given_types, None if label_map is None else local_path(label_map), text)
-    source = open_source(paths, kind, options)
-    fields = _output_schema(source, given_types, appends_to)
-    identity = resuming.input_identity(paths, source, options)
-    may_have_skipped = resumes and resuming.check_marker(folder, identity)
-    if index is None and appends_to is None and not resumes:
-        index = _default_index(fields, source)
+    file_folders = files if isinstance(files, Mapping) else dict.fromkeys(_several(files))
+    options = SourceOptions(
+        types=dataset_types | given_types,
+        label_map=None if label_map is None else local_path(label_map),
+        text=TextOptions(encoding, "\t" if delimiter == r"\t" else delimiter, quote, header, decimal, _several(null)),
+        key=key,
+        arrays=arrays,
+        files={column: None if place is None else local_path(place) for column, place in file_folders.items()},
+        drop=_several(drop),
+    )
+    layout = LayoutOptions(
+        include=_several(include),
+        exclude=_several(exclude),
+        finds_splits=splits is not False,
+        splits={name: _several(patterns) for name, patterns in splits.items()} if isinstance(splits, Mapping) else {},
+        subset=subset,
+        class_level=class_level,
+        label_map=options.label_map,
+        files=options.files,
+        as_release_1=earlier is not None and earlier.is_release_1,
+    )
+    shaping = Shaping(read_given_classes(classes), layout.finds_splits, dataset_types if appends_to else None)
 
-    outcome = Conversion(source.name, fields.spelling())
-    bad_rows = BadRowPolicy(skip_bad, on_skip, outcome)
-    with Writer(folder, outcome.schema, index, compression, shard_size, None, source.metadata, mode, resume) as writer:
-        resuming.write_marker(folder, identity, skip_bad or may_have_skipped)
-        outcome.resumed_rows = writer.rows
-        items = items_with_progress(source, progress)
-        # A resumed run first passes the items that the checkpoints cover. If no row was skipped, there is one item for
-        # each row written. Otherwise only loading and checking the items again tells which of them became rows.
-        rows_to_replay = writer.rows if may_have_skipped else 0
-        passed = _discard(items, writer.rows - rows_to_replay)
-        with contextlib.closing(load_items(items, workers)) as loaded:
-            passed += write_records(loaded, dry_run_writer(fields), bad_rows, rows_to_replay)
-            if passed < writer.rows:
-                raise UnfinishedError(f"{folder} has {writer.rows:,} rows already, but its sources only {passed:,}")
-            write_records(loaded, writer.write, bad_rows)
-        if outcome.skipped and not writer.rows:
-            raise BadInput(f"every row is bad, so nothing was published; the first is {outcome.skipped[0]}")
-    resuming.remove_marker(folder)
-    outcome.rows, outcome.notes = writer.rows, list(source.notes)
+    with local_sources(sources, folder, kind, layout, dry_run) as local:
+        source = open_source(local.paths, kind, options, layout, shaping)
+        fields = _output_schema(source, given_types, appends_to)
+        if index is None and appends_to is None and not resumes:
+            index = _default_index(fields, source)
+        outcome = Conversion(source.name, fields.spelling(), classes=source.classes, dry_run=dry_run)
+        rows = RowFlow(source, fields, BadRowPolicy(skip_bad, on_skip, outcome, local.as_named), workers, progress)
+        if dry_run:
+            choose_index(fields, index)
+            rows.try_sample()
+        else:
+            identity = resuming.input_identity(local.paths, source, options, layout)
+            if earlier and earlier.identity != identity:
+                raise resuming.changed_input_error(folder)
+            may_have_skipped = earlier is not None and earlier.may_skip_rows
+            metadata = source.metadata
+            with Writer(folder, outcome.schema, index, compression, shard_size, None, metadata, mode, resume) as writer:
+                marker = resuming.Marker(identity, skip_bad or may_have_skipped, layout.as_release_1)
+                resuming.write_marker(folder, marker)
+                rows.write(writer, folder, may_have_skipped)
+            resuming.remove_marker(folder)
+        _report(outcome, source, rows.warnings(), local)
     return outcome
 
 
-def _output_schema(source: Source, given_types: Mapping[str, str], appends_to: Manifest | None) -> Schema:
+def _several(given: str | Sequence[str]) -> tuple[str, ...]:
+    """Return an argument that is one text or several as a tuple."""
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _report(outcome: Conversion, source: ShapedSource, row_warnings: list[str], local: LocalSources) -> None:
+    """Add to the outcome what was decided about the files, and all the notes."""
+    outcome.warnings = [local.as_named(warning) for warning in (*source.warnings, *row_warnings)]
+    outcome.notes = [*map(local.as_named, (*local.notes, *source.notes)), *outcome.warnings]
+    outcome.files = [local.as_named(str(file)) for file in dict.fromkeys(part.path for part in source.parts)]
+    outcome.left_out = [local.as_named(str(file)) for file in source.layout.left_out.first_paths]
+
+
+def _output_schema(source: ShapedSource, given_types: Mapping[str, str], appends_to: Manifest | None) -> Schema:
     """Return the schema to write. A field's type is the user's, or else the dataset's, or else the source's."""
     for name in given_types:
         if name not in source.schema:
@@ -134,18 +196,13 @@ def _output_schema(source: Source, given_types: Mapping[str, str], appends_to: M
     if appends_to is None:
         return Schema.parse({**source.schema, **given_types})
     if difference := class_difference([("the dataset", appends_to.metadata), ("the source", source.metadata)]):
-        raise SchemaError(f"cannot append, as {difference}; for images, --label-map gives both the same labels")
+        raise SchemaError(f"cannot append, as {difference}; --classes, or --label-map for images, gives both the same")
     required = {**appends_to.schema.spelling(), **given_types}
     return Schema.parse({name: required.get(name, own) for name, own in source.schema.items()})
 
 
-def _default_index(schema: Schema, source: Source) -> list[str]:
+def _default_index(schema: Schema, source: ShapedSource) -> list[str]:
     """Return the fields to index when the user names none: those that the source suggests, then the scalars."""
     suggested = [name for name in source.index if can_index(schema[name])]
-    scalars = choose_index(schema, None) if source.indexes_scalars else ()
+    scalars = choose_index(schema, None) if source.reader.indexes_scalars else ()
     return list(dict.fromkeys([*suggested, *scalars]))[: limits.INDEXED_FIELDS]
-
-
-def _discard(items: Iterator[Item], count: int) -> int:
-    """Advance past up to `count` items without loading them, and return how many there were."""
-    return sum(1 for _ in itertools.islice(items, count))

@@ -31,6 +31,12 @@ class Conversion:
         skipped_rows: The number of bad rows left out.
         skipped: The first 100 of the bad rows.
         notes: Sentences about anything that may surprise the user, such as files that were left out.
+        warnings: Those of the notes that mean that the result is almost surely not what the user wants.
+        splits: The number of rows in each split, bad ones included, if there is a field for the split.
+        classes: The name of each label, for each field that has class names.
+        files: The files or folders that were read, in order.
+        left_out: The first 100 of the files and folders that were not.
+        dry_run: Whether nothing was written. Then `rows` counts the rows that were not found bad among those tried.
     """
 
     kind: str
@@ -40,3 +46,9 @@ class Conversion:
     skipped_rows: int = 0
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    splits: dict[str, int] = field(default_factory=dict)
+    classes: dict[str, list[str]] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    dry_run: bool = False

@@ -9,19 +9,37 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from recordfmt.convert.source import Source, SourceOptions
+from recordfmt.convert.layout.options import LayoutOptions
+from recordfmt.convert.shaping import ShapedSource
+from recordfmt.convert.source import SourceOptions
 from recordfmt.errors import UnfinishedError
 from recordfmt.storage import AnyFolder
 
 _MARKER = ".converting"
 _MARKER_BYTES = 1000
+_ADVICE = "--restart (resume=False) starts afresh"
 
 
-def input_identity(paths: Iterable[Path], source: Source, options: SourceOptions) -> str:
+class Marker(NamedTuple):
+    """What an unfinished conversion has recorded about itself.
+
+    Attributes:
+        identity: The hash of its input.
+        may_skip_rows: Whether any run so far was allowed to leave rows out.
+        is_release_1: Whether release 1 began it, so that its files must be laid out as that release did.
+    """
+
+    identity: str
+    may_skip_rows: bool
+    is_release_1: bool
+
+
+def input_identity(paths: Iterable[Path], source: ShapedSource, options: SourceOptions, layout: LayoutOptions) -> str:
     """Return a hash of the files' names, sizes and modification times, and of all else that decides their records."""
-    digest = hashlib.sha256(_settings_text(source, options).encode())
-    inputs = [*paths, *source.companions]
+    digest = hashlib.sha256(_settings_text(source, options, layout).encode(errors="backslashreplace"))
+    inputs = [*paths, *source.reader.companions, *source.layout.companions, *filter(None, options.files.values())]
     if options.label_map is not None:
         inputs.append(options.label_map)
     for path in inputs:
@@ -31,18 +49,31 @@ def input_identity(paths: Iterable[Path], source: Source, options: SourceOptions
     return digest.hexdigest()
 
 
-def _settings_text(source: Source, options: SourceOptions) -> str:
+def _settings_text(source: ShapedSource, options: SourceOptions, layout: LayoutOptions) -> str:
     """Return the text that stands for the way the files are read.
 
     Markers on disk hold its hash, so every character is fixed, whatever the classes and attributes are called. A new
     option may add to it only when the option is not at its default.
     """
     text = options.text
+    newer = {
+        "layout": source.layout.revision,
+        "reader": source.reader.revision,
+        "key": options.key,
+        "arrays": options.arrays,
+        "files": {column: str(folder) for column, folder in options.files.items()},
+        "classes": source.given_classes,
+        "include": list(layout.include),
+        "exclude": list(layout.exclude),
+        "splits": {split: list(patterns) for split, patterns in layout.splits.items()},
+        "subset": layout.subset,
+        "class_level": "" if layout.class_level is None else str(layout.class_level),
+    }
     return (
         f"({source.name!r}, {source.schema!r}, {source.total!r}, "
         f"TextOptions(encoding={text.encoding!r}, delimiter={text.delimiter!r}, quote={text.quote!r}, "
         f"header={text.header!r}, decimal={text.decimal!r}, null={text.null!r}))"
-    )
+    ) + "".join(f", {name}={value!r}" for name, value in newer.items() if value)
 
 
 def _visible_files(path: str, ancestors: tuple[str, ...] = ()) -> Iterator[str]:
@@ -57,25 +88,27 @@ def _visible_files(path: str, ancestors: tuple[str, ...] = ()) -> Iterator[str]:
                 yield from _visible_files(os.path.join(path, name), (*ancestors, real))
 
 
-def write_marker(folder: AnyFolder, identity: str, may_skip_rows: bool) -> None:
-    """Record the input's identity in the destination, and whether any run so far was allowed to leave rows out."""
-    folder.write(_MARKER, json.dumps({"sources": identity, "skips": may_skip_rows}).encode())
+def write_marker(folder: AnyFolder, marker: Marker) -> None:
+    """Record a conversion's marker in its destination."""
+    content = {"sources": marker.identity, "skips": marker.may_skip_rows, "has_layout": not marker.is_release_1}
+    folder.write(_MARKER, json.dumps(content).encode())
 
 
-def check_marker(folder: AnyFolder, identity: str) -> bool:
-    """Refuse to resume a job that had another input, and return whether its earlier runs may have left rows out."""
-    advice = "--restart (resume=False) starts afresh"
+def read_marker(folder: AnyFolder) -> Marker:
+    """Return the marker of the unfinished job in a folder, or refuse to resume a job that has none."""
     try:
-        marker = json.loads(folder.read(_MARKER, _MARKER_BYTES) or b"")
-        earlier_identity, may_have_skipped = marker["sources"], marker["skips"]
+        content = json.loads(folder.read(_MARKER, _MARKER_BYTES) or b"")
+        return Marker(content["sources"], bool(content["skips"]), not content.get("has_layout"))
     except (FileNotFoundError, ValueError, KeyError, TypeError):
-        raise UnfinishedError(f"the unfinished job in {folder} is not known to be a conversion; {advice}") from None
-    if earlier_identity != identity:
-        raise UnfinishedError(
-            f"cannot resume the conversion in {folder}, as its sources, or the options for reading them, have changed "
-            f"since it began; {advice}"
-        )
-    return bool(may_have_skipped)
+        raise UnfinishedError(f"the unfinished job in {folder} is not known to be a conversion; {_ADVICE}") from None
+
+
+def changed_input_error(folder: AnyFolder) -> UnfinishedError:
+    """Return the error for a job that had another input."""
+    return UnfinishedError(
+        f"cannot resume the conversion in {folder}, as its sources, or the options or rules for reading them, have "
+        f"changed since it began; {_ADVICE}"
+    )
 
 
 def remove_marker(folder: AnyFolder) -> None:

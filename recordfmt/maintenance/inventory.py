@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from recordfmt.display import natural_order
 from recordfmt.errors import ArgumentError, CorruptError, NotFoundError, StorageError, UnsupportedError
 from recordfmt.format.entries import PATCH, ROW_SETS, SHARD, SIDE
 from recordfmt.format.history import HISTORY_FILE, MARKER, History, version_file
@@ -227,7 +228,7 @@ def _newest_kept(inventory: Inventory, history: History | None) -> Manifest | No
 
 
 def _shard_names(folder: AnyFolder) -> list[str]:
-    return sorted((name for name in folder.names() if name.endswith(SHARD) and name != MARKER), key=_natural_order)
+    return sorted((name for name in folder.names() if name.endswith(SHARD) and name != MARKER), key=natural_order)
 
 
 def _unfinished_first_job(folder: AnyFolder) -> Snapshot | None:
@@ -242,11 +243,6 @@ def _unfinished_first_job(folder: AnyFolder) -> Snapshot | None:
     if journal is None or isinstance(journal, ForeignJournal) or journal.base is not None or folder.has(MANIFEST):
         return None
     return checkpointed_snapshot(folder, journal)
-
-
-def _natural_order(name: str) -> list[str | int]:
-    """Return a sort key under which "9.rec" comes before "10.rec"."""
-    return [int(text) if at % 2 else text for at, text in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def _gaps_in_numbers(folder: AnyFolder) -> list[Problem]:

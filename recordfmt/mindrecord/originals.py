@@ -10,8 +10,9 @@ def refuse_original(path: Path) -> None:
     if not path.is_file() or path.suffix == ".rec":
         return
     from recordfmt.convert.formats.mindrecord.source import MindRecordSource
+    from recordfmt.convert.layout.file_sets import is_read_by
 
-    if MindRecordSource.recognises(path):
+    if is_read_by(MindRecordSource.reads, path):
         raise ArgumentError(
             f"{path} is a file in MindRecord's own format, which these classes neither read nor replace; "
             "`recordfmt convert SOURCE DEST` makes a dataset of it, or else move it away"

@@ -1,57 +1,94 @@
 """Class names: the lists in a dataset's metadata that say what each integer label means."""
 
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from recordfmt.schema.fields import Field
 
-# For each metadata key that holds class names, the fields that they may belong to, with the likeliest first.
-_LABEL_FIELDS = {
-    "classes": ("label", "labels", "fine_label", "class", "class_id", "category", "target", "y"),
-    "coarse_classes": ("coarse_label",),
-}
+# The fields that metadata["classes"] may belong to, with the likeliest first.
+LABEL_FIELDS = ("label", "labels", "fine_label", "class", "class_id", "category", "target", "y")
+_FIELDS_BY_KEY = {"classes": LABEL_FIELDS, "coarse_classes": ("coarse_label",)}
+# Under this key, the metadata has a list of names for any other field, by that field's name.
+_BY_FIELD = "field_classes"
 
 
 def class_names(fields: list[Field], metadata: Mapping[str, object]) -> dict[str, dict[int, str]]:
     """Return the name of each label, by field.
 
-    A list of names in the metadata belongs to the likeliest integer field, such as "label" in any letter case.
+    A list that does not name its field belongs to the likeliest integer one, such as "label" in any letter case.
     """
-    integers = {field.name.lower(): field.name for field in fields if field.is_integer}
-    found = {}
-    for key, candidates in _LABEL_FIELDS.items():
-        names = _names_under(metadata, key)
-        field = next((integers[candidate] for candidate in candidates if candidate in integers), None)
-        if field and names:
-            found[field] = dict(enumerate(names))
-    return found
+    found = {field: _names_under(metadata, key) for key, field in _likeliest_fields(fields).items()}
+    integers = {field.name for field in fields if field.is_integer}
+    found |= {field: names for field, names in _lists_by_field(metadata).items() if field in integers}
+    return {field: dict(enumerate(names)) for field, names in found.items() if names}
+
+
+def classes_metadata(
+    fields: list[Field], classes: Mapping[str, Sequence[str]], metadata: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the metadata with these fields' class names in it, each where `class_names` finds it."""
+    keys = {field: key for key, field in _likeliest_fields(fields).items()}
+    result = dict(metadata) | {keys[field]: list(names) for field, names in classes.items() if field in keys}
+    by_field = _lists_by_field(metadata)
+    if others := {field: list(names) for field, names in classes.items() if field not in keys or field in by_field}:
+        result[_BY_FIELD] = by_field | others
+    return result
+
+
+def follow_fields(metadata: Mapping[str, Any], new_names: Mapping[str, str | None]) -> dict[str, Any]:
+    """Return the metadata as it must be once some fields have these new names. None stands for a dropped field."""
+    lists = _lists_by_field(metadata)
+    if lists.keys().isdisjoint(new_names):
+        return dict(metadata)
+    renamed = ((new_names.get(field, field), names) for field, names in lists.items())
+    return {**metadata, _BY_FIELD: {field: names for field, names in renamed if field is not None}}
 
 
 def class_difference(datasets: Iterable[tuple[str, Mapping[str, object]]]) -> str | None:
     """Return in words the first label that two datasets name differently, or None if they agree.
 
-    A dataset owner list only goes on beyond another's agrees with it.
+    A dataset whose list only goes on beyond another's agrees with it.
 
     Args:
         datasets: For each dataset, what the words call it, and its metadata.
     """
     longest: dict[str, tuple[str, list[str]]] = {}
-    for (owner, metadata), key in itertools.product(datasets, _LABEL_FIELDS):
-        names = _names_under(metadata, key)
-        known_owner, known = longest.setdefault(key, (owner, names))
-        if names[: len(known)] != known[: len(names)]:
-            label = next(label for label, name in enumerate(names) if name != known[label])
-            where = f"{known[label]!r} in {known_owner} and {names[label]!r} in {owner}"
-            return f"the classes differ: by metadata[{key!r}], label {label} is {where}"
-        if len(names) > len(known):
-            longest[key] = owner, names
+    for owner, metadata in datasets:
+        lists = {f"[{key!r}]": _names_under(metadata, key) for key in _FIELDS_BY_KEY}
+        lists |= {f"[{_BY_FIELD!r}][{field!r}]": names for field, names in _lists_by_field(metadata).items()}
+        for keys, names in lists.items():
+            known_owner, known = longest.setdefault(keys, (owner, names))
+            if names[: len(known)] != known[: len(names)]:
+                label = next(label for label, name in enumerate(names) if name != known[label])
+                where = f"{known[label]!r} in {known_owner} and {names[label]!r} in {owner}"
+                return f"the classes differ: by metadata{keys}, label {label} is {where}"
+            if len(names) > len(known):
+                longest[keys] = owner, names
     return None
 
 
-def all_classes(datasets: Sequence[Mapping[str, object]]) -> dict[str, list[str]]:
-    """Return the longest list of class names under each key in these datasets' metadata."""
-    longest = {key: max((_names_under(metadata, key) for metadata in datasets), key=len) for key in _LABEL_FIELDS}
+def all_classes(datasets: Sequence[Mapping[str, object]]) -> dict[str, Any]:
+    """Return the metadata that holds the longest of each list of class names in these datasets' metadata."""
+    longest: dict[str, Any] = {
+        key: max((_names_under(metadata, key) for metadata in datasets), key=len) for key in _FIELDS_BY_KEY
+    }
+    by_field = (entry for metadata in datasets for entry in _lists_by_field(metadata).items())
+    longest[_BY_FIELD] = dict(sorted(by_field, key=lambda entry: len(entry[1])))  # of two for a field, the last stays
     return {key: names for key, names in longest.items() if names}
+
+
+def _likeliest_fields(fields: list[Field]) -> dict[str, str]:
+    """Return the field that each of the keys "classes" and "coarse_classes" belongs to, if it has one."""
+    integers = {field.name.lower(): field.name for field in fields if field.is_integer}
+    likely = {key: [integers[name] for name in names if name in integers] for key, names in _FIELDS_BY_KEY.items()}
+    return {key: candidates[0] for key, candidates in likely.items() if candidates}
+
+
+def _lists_by_field(metadata: Mapping[str, object]) -> dict[str, list[str]]:
+    lists = metadata.get(_BY_FIELD)
+    if not isinstance(lists, dict):
+        return {}
+    return {field: names for field in lists if (names := _names_under(lists, field))}
 
 
 def _names_under(metadata: Mapping[str, object], key: str) -> list[str]:

@@ -8,7 +8,8 @@ from support import assert_same, flip
 from support.sources import converted, refusals_of_damage, refused
 
 from recordfmt.convert.formats.arrays import source as arrays
-from recordfmt.convert.source import SourceOptions
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.source import Part, SourceOptions
 
 pytestmark = pytest.mark.once
 
@@ -86,7 +87,8 @@ def test_a_compressed_file_is_streamed(tmp_path, order):
     np.savez_compressed(tmp_path / "a.npz", x=np.zeros((640, 100_000), "u1", order))
     tracemalloc.start()
     try:
-        assert sum(1 for _ in arrays.ArraysSource([tmp_path / "a.npz"], SourceOptions({})).items()) == 640
+        layout = Layout([Part(tmp_path / "a.npz")])
+        assert sum(1 for _ in arrays.ArraysSource(layout, SourceOptions({})).items()) == 640
         assert tracemalloc.get_traced_memory()[1] < 32_000_000
     finally:
         tracemalloc.stop()

@@ -94,7 +94,6 @@ def test_index(source, path, given, index):
         (["rows.jsonl", "a.csv", "out"], 1, "rows.jsonl is jsonl and a.csv is csv"),
         (["notes.xyz", "out"], 1, "cannot tell what kind of source notes.xyz is"),
         (["missing.csv", "out"], 1, "there is no file or folder missing.csv"),
-        (["https://example.invalid/a.csv", "out"], 1, "URLs are only for datasets"),
         (["rows.jsonl", "a.csv"], 1, "is a file; the last argument"),
         ([".", "out"], 1, "is within the source"),
         (["rows.jsonl", "out", "--from", "json"], 1, "'jsonl'"),

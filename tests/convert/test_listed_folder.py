@@ -88,7 +88,6 @@ def test_images_with_a_table(images, path, name, text):
     assert "2 rows for 3" in outcome.notes[0]
     assert rf.open(path).counts("label") == {"cat": 1, "dog": 1}
     assert converted(images, path, kind="images")[1].rows == 3
-    refused([images, images], path, "one at a time")
 
 
 def test_a_table_names_only_files_within_its_folder(images, path):

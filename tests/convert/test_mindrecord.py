@@ -85,13 +85,13 @@ def test_a_renamed_set_keeps_its_order(sample, path):
 def test_a_missing_member_is_not_taken_from_a_like_set(sample, path):
     folder = sample("multi_shard")
     for number in range(3):
-        shutil.copy(folder / f"data.mindrecord{number}", folder / f"test-{number}.mr")
-    assert_same(converted(folder / "test-2.mr", path)[0], expected(folder))
+        shutil.copy(folder / f"data.mindrecord{number}", folder / f"copy-{number}.mr")
+    assert_same(converted(folder / "copy-2.mr", path)[0], expected(folder))
     rows, outcome = converted(folder, path)
     assert_same(rows, 2 * expected(folder))
     assert any("separate MindRecord sets (2)" in note for note in outcome.notes)
-    (folder / "test-1.mr").unlink()
-    refused(folder / "test-2.mr", path, "numbered 1 are missing")
+    (folder / "copy-1.mr").unlink()
+    refused(folder / "copy-2.mr", path, "numbered 1 are missing")
 
 
 def test_a_missing_member(sample, path):

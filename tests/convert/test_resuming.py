@@ -34,7 +34,7 @@ def test_the_marker_is_the_one_that_release_1_leaves(tmp_path, path, options, se
     hashed = f"('csv', {{'n': 'int64', 'text': 'string'}}, 200, TextOptions({settings}))"
     hashed += f"({str(source)!r}, 807, 5000000000)"
     identity = hashlib.sha256(hashed.encode()).hexdigest()
-    assert json.loads((path / ".converting").read_bytes()) == {"sources": identity, "skips": False}
+    assert json.loads((path / ".converting").read_bytes()) == {"sources": identity, "skips": False, "has_layout": True}
 
 
 def test_a_change_to_a_file_that_was_found_and_not_named(tmp_path, path):

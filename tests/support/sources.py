@@ -6,7 +6,8 @@ import pytest
 
 import recordfmt as rf
 from recordfmt.convert import BadInput, convert
-from recordfmt.convert.source import SourceOptions
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.source import Part, SourceOptions
 
 
 def converted(sources, path, **options):
@@ -26,7 +27,7 @@ def refusals_of_damage(kind, file, offsets):
     for at, bits in itertools.product(offsets, (0x01, 0xFF)):
         file.write_bytes(whole[:at] + bytes([whole[at] ^ bits]) + whole[at + 1 :])
         try:
-            for item in kind([file], SourceOptions({})).items():
+            for item in kind(Layout([Part(file)]), SourceOptions({})).items():
                 item.load()
         except rf.Error:
             refusals += 1

@@ -1,7 +1,7 @@
 """CIFAR-10 and CIFAR-100 in binary form. A record is a byte for each label, then three planes of 32 by 32 bytes."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
@@ -11,10 +11,10 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from recordfmt.convert.common.binary_files import first_bytes, open_binary, read_exactly, reading
-from recordfmt.convert.common.discovery import files_in, find_files, has_matching_file
-from recordfmt.convert.common.splits import splits_note
+from recordfmt.convert.common.discovery import files_in
 from recordfmt.convert.common.tar_files import TAR_SUFFIXES, tar_members
-from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.source import BadInput, Item, Part, Record, Source, SourceOptions
 
 _IMAGE_BYTES = 3 * 32 * 32
 
@@ -100,9 +100,11 @@ class CifarSource(Source):
     """The batches of CIFAR-10 or CIFAR-100, as files or in a tar, with the training split first."""
 
     name = "cifar"
+    description = "CIFAR"
+    has_own_splits = True
 
-    def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
-        found, notes = find_files(paths, lambda path: path.name in _CLASS_FILES or _is_cifar(path), "CIFAR")
+    def __init__(self, layout: Layout, options: SourceOptions) -> None:
+        found = layout.files
         files = [file for path in found for file in _cifar_files(path)]
         batches = [file for file in files if file.name not in _CLASS_FILES]
         if not batches:
@@ -112,12 +114,9 @@ class CifarSource(Source):
         self._variant = batches[0].variant
 
         schema = {"image": "uint8[32,32,3]", **dict.fromkeys(reversed(self._variant.class_counts), "int64")}
-        if len({batch.split for batch in batches}) > 1:
-            schema["split"] = "string"
-            self.index = ["split"]
-            notes.append(splits_note(["train", "test"]))
+        decided = {part.path: part.split for part in layout.parts if layout.keeps_lone_split}
+        self.parts = [Part(one.path, decided.get(one.path, one.split), member=one.member) for one in self._batches]
         self.schema = options.override(schema)
-        self.notes = notes
         self.total = sum(batch.size for batch in batches) // self._variant.record_bytes
         if batches[0].member is None:  # the class names are found beside the batches even if the user did not name them
             beside = (path for path in files_in(batches[0].path.parent) if path.name in _CLASS_FILES)
@@ -126,18 +125,18 @@ class CifarSource(Source):
         self.metadata = {keys[file.name]: _read_class_names(file) for file in files if file.name in keys}
 
     @staticmethod
-    def recognises(path: Path) -> bool:
-        return has_matching_file(path, _is_cifar)
+    def reads(file: Path) -> bool:
+        return file.name in _CLASS_FILES or _is_cifar(file)
 
-    def items(self) -> Iterator[Item]:
+    def read(self, part: Part) -> Iterator[Item]:
         record_bytes = self._variant.record_bytes
-        for batch in self._batches:
-            with batch.open() as file:
-                for row in range(batch.size // record_bytes):
-                    place = f"{batch}, record {row}"
-                    yield Item(place, partial(self._load, read_exactly(file, record_bytes, place), batch.split))
+        batch = self._batches[self.parts.index(part)]
+        with batch.open() as file:
+            for row in range(batch.size // record_bytes):
+                place = f"{batch}, record {row}"
+                yield Item(place, partial(self._load, read_exactly(file, record_bytes, place)))
 
-    def _load(self, data: bytes, split: str) -> Record:
+    def _load(self, data: bytes) -> Record:
         """Decode one record, with its image as [height, width, channel]."""
         class_counts = self._variant.class_counts
         planes = np.frombuffer(data, np.uint8, offset=len(class_counts)).reshape(3, 32, 32)
@@ -146,8 +145,6 @@ class CifarSource(Source):
             if label >= classes:
                 raise BadInput(f"field {name!r} is {label}, but there are {classes} classes")
             record[name] = label
-        if "split" in self.schema:
-            record["split"] = split
         return record
 
 

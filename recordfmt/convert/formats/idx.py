@@ -7,15 +7,15 @@ dimension, and then the array.
 import math
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from recordfmt.convert.common.binary_files import open_binary, read_exactly
-from recordfmt.convert.common.discovery import files_in, find_files, has_matching_file
-from recordfmt.convert.common.splits import splits_note
-from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
+from recordfmt.convert.common.discovery import files_in
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.source import BadInput, Item, Part, Source, SourceOptions
 from recordfmt.schema import Field
 
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -61,9 +61,11 @@ class IdxSource(Source):
     """IDX files, paired by their names into splits, with the training split first."""
 
     name = "idx"
+    description = "IDX"
+    has_own_splits = True
 
-    def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
-        found, notes = find_files(paths, _is_idx, "IDX")
+    def __init__(self, layout: Layout, options: SourceOptions) -> None:
+        found, notes = layout.files, []
         self._splits = _group_by_split(found)
         schemas = {}
         for name, split in self._splits.items():
@@ -74,26 +76,24 @@ class IdxSource(Source):
             raise BadInput(f"the splits differ, so convert them apart: {schemas}")
         if "label" not in schema:
             notes.append(f"found no labels file beside {found[0]}, so there is no field 'label'")
-        if len(self._splits) > 1:
-            schema["split"] = "string"
-            self.index = ["split"]
-            notes.append(splits_note(self._splits))
+        decided = {part.path: part.split for part in layout.parts}
+        self.parts = [
+            Part(split["image"].path, decided.get(split["image"].path) or name or None, member=name)
+            for name, split in self._splits.items()
+        ]
         self.schema = options.override(schema)
         self.notes = notes
         self.companions = [file.path for split in self._splits.values() for file in split.values()]
         self.total = sum(split["image"].rows for split in self._splits.values())
 
     @staticmethod
-    def recognises(path: Path) -> bool:
-        return has_matching_file(path, _is_idx)
+    def reads(file: Path) -> bool:
+        return _is_idx(file)
 
-    def items(self) -> Iterator[Item]:
-        for name, split in self._splits.items():
-            for row, values in enumerate(zip(*(file.values() for file in split.values()), strict=True)):
-                record = dict(zip(split, values, strict=True))
-                if "split" in self.schema:
-                    record["split"] = name
-                yield Item.ready(f"{split['image'].path}, record {row}", record)
+    def read(self, part: Part) -> Iterator[Item]:
+        split = self._splits[part.member or ""]
+        for row, values in enumerate(zip(*(file.values() for file in split.values()), strict=True)):
+            yield Item.ready(f"{part.path}, record {row}", dict(zip(split, values, strict=True)))
 
 
 def _is_magic(head: bytes) -> bool:

@@ -1,17 +1,18 @@
 """JSON Lines files, which hold one JSON object on each line."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from recordfmt import limits
 from recordfmt.convert.common.indexing import file_name_and_label_fields
 from recordfmt.convert.common.json_values import json_value_reader, parse_json
-from recordfmt.convert.common.table_files import find_table_files, is_table
+from recordfmt.convert.common.suffixes import format_suffix
 from recordfmt.convert.common.text_files import encoding_problem, open_text
 from recordfmt.convert.common.value_profile import ValueProfile
-from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.source import BadInput, Item, Part, Record, Source, SourceOptions
 from recordfmt.schema import Field
 
 _SUFFIXES = (".jsonl", ".ndjson")
@@ -23,10 +24,12 @@ class JsonLinesSource(Source):
     """JSON Lines files, with a field for each key. They are read twice, as any line may add a field or widen a type."""
 
     name = "jsonl"
-    takes_encoding = True
+    description = "JSON"
+    is_table = takes_encoding = True
 
-    def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
-        self._files, notes = find_table_files(paths, _SUFFIXES)
+    def __init__(self, layout: Layout, options: SourceOptions) -> None:
+        self.parts, self._files = layout.parts, layout.files
+        notes = []
         self._encoding = options.text.encoding
         profiles, good_rows, bad_rows = self._scan()
         self.total = good_rows + bad_rows
@@ -45,16 +48,20 @@ class JsonLinesSource(Source):
         self.index = file_name_and_label_fields(self.schema)
 
     @staticmethod
-    def recognises(path: Path) -> bool:
-        return is_table(path, _SUFFIXES) or (path.suffix.lower() == ".json" and path.is_file())
+    def reads(file: Path) -> bool:
+        return format_suffix(file) in _SUFFIXES
 
-    def items(self) -> Iterator[Item]:
-        for place, line in self._lines():
+    @staticmethod
+    def may_read(file: Path) -> bool:
+        return file.suffix.lower() == ".json"
+
+    def read(self, part: Part) -> Iterator[Item]:
+        for place, line in self._lines([part.path]):
             yield Item(place, partial(self._load, line))
 
-    def _lines(self) -> Iterator[tuple[str, str]]:
+    def _lines(self, files: list[Path]) -> Iterator[tuple[str, str]]:
         """Yield the place and the text of each line that is not blank."""
-        for file in self._files:
+        for file in files:
             with open_text(file, self._encoding, None) as lines:
                 for number, line in enumerate(lines, 1):
                     if number == 1 and (start := _DOCUMENT_START.match(line)):
@@ -81,7 +88,7 @@ class JsonLinesSource(Source):
         """Read every line, and return a profile of each key's values and the numbers of good and of bad rows."""
         profiles: dict[str, ValueProfile] = {}
         good_rows, bad_rows, first_problem = 0, 0, None
-        for place, line in self._lines():
+        for place, line in self._lines(self._files):
             try:
                 parsed = self._parse(line)
             except BadInput as error:  # it is raised again when the row is loaded

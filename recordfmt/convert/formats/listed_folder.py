@@ -1,17 +1,19 @@
 """A folder of files with a table that lists them: one from `recordfmt export`, or Hugging Face's image folder."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path, PurePath
 
 from recordfmt.convert.common.binary_files import first_bytes, reading
 from recordfmt.convert.common.indexing import file_name_and_label_fields
+from recordfmt.convert.common.suffixes import medium_of
 from recordfmt.convert.formats.csv.source import CsvSource
-from recordfmt.convert.formats.image_folder.source import ImageFolderSource
 from recordfmt.convert.formats.image_folder.walking import count_images
 from recordfmt.convert.formats.json_lines import JsonLinesSource
-from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions, TextOptions
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.layout.tree import Tree
+from recordfmt.convert.source import BadInput, FolderSource, Item, Part, Record, Source, SourceOptions, TextOptions
 from recordfmt.export.description import Description
 from recordfmt.export.folder import DESCRIPTION, FILE_TYPES, LISTING
 from recordfmt.schema import Schema
@@ -20,15 +22,17 @@ _IMAGE_PATH_COLUMN = "file_name"  # as Hugging Face calls it
 _FIRST_LINE_BYTES = 1 << 16
 
 
-class ListedFolderSource(Source):
+class ListedFolderSource(FolderSource):
     """A table whose rows name files in the same folder. Another source reads the table, and this one adds the files."""
 
     name = "folder"
+    description = "listed"
 
     _table: Source
     _path_columns: dict[str, str]  # for each field that holds a file, the table's column with that file's path
 
-    def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
+    def __init__(self, layout: Layout, options: SourceOptions) -> None:
+        self.parts, paths = layout.parts, layout.files
         if len(paths) > 1:
             raise BadInput(
                 f"{paths[0]} has a table of its files, and such folders convert one at a time; --mode append joins "
@@ -41,13 +45,18 @@ class ListedFolderSource(Source):
             self._open_images(options)
         self.total = self._table.total
 
-    @staticmethod
-    def recognises(path: Path) -> bool:
+    @classmethod
+    def recognises(cls, tree: Tree) -> bool:
+        path = tree.roots[0]
         if (path / DESCRIPTION).is_file() and (path / LISTING).is_file():
             return True
-        return _find_image_listing(path) is not None and ImageFolderSource.recognises(path)
+        return _find_image_listing(path) is not None and any(medium_of(file) == "image" for file in tree.sample)
 
-    def items(self) -> Iterator[Item]:
+    @classmethod
+    def find_layout(cls, tree: Tree) -> Layout:
+        return Layout([Part(root) for root in tree.roots])
+
+    def read(self, part: Part) -> Iterator[Item]:
         for item in self._table.items():
             yield Item(item.place, partial(self._load, item))
 
@@ -60,7 +69,7 @@ class ListedFolderSource(Source):
         file_fields = [field for field in Schema.parse(self.schema) if field.type in FILE_TYPES]
         self._path_columns = {field.name: field.name for field in file_fields}
         path_types = {field.name: str(dataclasses.replace(field, type="string")) for field in file_fields}
-        self._table = JsonLinesSource([self._folder / LISTING], SourceOptions(self.schema | path_types))
+        self._table = JsonLinesSource(Layout([Part(self._folder / LISTING)]), SourceOptions(self.schema | path_types))
         if self._table.schema.keys() != self.schema.keys():
             raise BadInput(
                 f"{self._folder / LISTING} has the fields {list(self._table.schema)}, but {DESCRIPTION} beside it "
@@ -74,7 +83,7 @@ class ListedFolderSource(Source):
             raise BadInput(f"{self._folder} has no {LISTING} or metadata.csv with a column {_IMAGE_PATH_COLUMN!r}")
         table_kind = CsvSource if listing.suffix == ".csv" else JsonLinesSource
         types = {**options.types, _IMAGE_PATH_COLUMN: "string"}
-        self._table = table_kind([listing], SourceOptions(types, text=TextOptions(header=True)))
+        self._table = table_kind(Layout([Part(listing)]), SourceOptions(types, text=TextOptions(header=True)))
         if _IMAGE_PATH_COLUMN not in self._table.schema or "image" in self._table.schema:
             raise BadInput(
                 f"{listing} needs a column {_IMAGE_PATH_COLUMN!r} and none named 'image'; --from images leaves it out"

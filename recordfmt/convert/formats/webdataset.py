@@ -8,7 +8,7 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -19,12 +19,13 @@ from typing import NamedTuple
 import numpy as np
 
 from recordfmt.convert.common.binary_files import read_exactly, reading
-from recordfmt.convert.common.discovery import find_files, has_matching_file
 from recordfmt.convert.common.notes import Tally
 from recordfmt.convert.common.npy_header import read_npy_header
 from recordfmt.convert.common.tar_files import TAR_SUFFIXES, tar_members
 from recordfmt.convert.formats.cifar import CifarSource
-from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.layout.file_sets import is_read_by
+from recordfmt.convert.source import BadInput, Item, Part, Record, Source, SourceOptions
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.fields import ITEM_SIZES
 
@@ -51,15 +52,17 @@ class WebDatasetSource(Source):
     """WebDataset tars. They are read twice, as any sample may add a field or widen an array's shape."""
 
     name = "webdataset"
+    description = "tar"
 
-    def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
-        self._tars, notes = find_files(paths, _is_tar, "tar")
+    def __init__(self, layout: Layout, options: SourceOptions) -> None:
+        self.parts, self._tars = layout.parts, layout.files
+        notes = []
         left_out = Tally("left out members that are links, hidden or without an extension")
         samples_with: Counter[str] = Counter()
         array_fields: dict[str, Field] = {}
         folders: set[str] = set()  # only the first two, which tell whether there are several
         self.total, has_several_files = 0, False
-        for _, key, files in self._samples(left_out, only_suffix="npy"):
+        for _, key, files in self._samples(self._tars, left_out, only_suffix="npy"):
             self.total += 1
             if len(files) > 1:
                 has_several_files = True
@@ -88,16 +91,16 @@ class WebDatasetSource(Source):
         self.notes = notes + left_out.notes()
 
     @staticmethod
-    def recognises(path: Path) -> bool:
-        return has_matching_file(path, _is_tar) and not CifarSource.recognises(path)
+    def reads(file: Path) -> bool:
+        return _is_tar(file) and not is_read_by(CifarSource.reads, file)
 
-    def items(self) -> Iterator[Item]:
-        for sample in self._samples(Tally("already noted")):
+    def read(self, part: Part) -> Iterator[Item]:
+        for sample in self._samples([part.path], Tally("already noted")):
             yield Item(f"{sample.tar}, sample {sample.key}", partial(self._load, sample))
 
-    def _samples(self, left_out: Tally, only_suffix: str | None = None) -> Iterator[_Sample]:
+    def _samples(self, tars: list[Path], left_out: Tally, only_suffix: str | None = None) -> Iterator[_Sample]:
         """Yield the samples of all the tars. The arguments are those of `_sample_files`."""
-        for tar in self._tars:
+        for tar in tars:
             for key, files in groupby(_sample_files(tar, left_out, only_suffix), lambda file: file[0]):
                 yield _Sample(tar, key, [(extension, data) for _, extension, data in files])
 

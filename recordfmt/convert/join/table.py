@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from recordfmt.arguments import suggestion
 from recordfmt.convert.kinds import open_source
+from recordfmt.convert.layout.options import LayoutOptions
 from recordfmt.convert.locations import local_path
-from recordfmt.convert.source import BadInput, Item, Source, SourceOptions, TextOptions
+from recordfmt.convert.shaping import ShapedSource, Shaping
+from recordfmt.convert.source import BadInput, Item, SourceOptions, TextOptions
 from recordfmt.dataset.opening import open as open_dataset
 from recordfmt.errors import ArgumentError, NotFoundError, SchemaError
 from recordfmt.format.manifest import MANIFEST
@@ -51,6 +53,7 @@ class _DatasetRows:
     """Another dataset, with as much of a `Source` as a join uses. It has the column `_row_id` too."""
 
     notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
     def __init__(self, location: Location) -> None:
         self._name, self._dataset = str(location), open_dataset(location, images="bytes", mmap=False)
@@ -75,14 +78,15 @@ class OpenTable(NamedTuple):
         inferred: The names of the fields whose types come from the table.
     """
 
-    rows: Source | _DatasetRows
+    rows: ShapedSource | _DatasetRows
     key: Field
     fields: dict[str, Field]
     inferred: set[str]
 
     def notes(self) -> list[str]:
         """Return the reader's sentences for the user."""
-        return [note for note in self.rows.notes if not any(part in note for part in _NOTES_ON_KEPT_ROWS)]
+        notes = [*self.rows.notes, *self.rows.warnings]
+        return [note for note in notes if not any(part in note for part in _NOTES_ON_KEPT_ROWS)]
 
 
 def open_table(location: Location, stored: Schema, options: JoinOptions, adds_fields: bool) -> OpenTable:
@@ -123,7 +127,7 @@ def open_keys(location: Location, options: JoinOptions) -> OpenTable:
     return OpenTable(rows, Field.parse(key, rows.schema[key]), {}, set())
 
 
-def _open_rows(location: Location, options: JoinOptions, types: Mapping[str, str]) -> Source | _DatasetRows:
+def _open_rows(location: Location, options: JoinOptions, types: Mapping[str, str]) -> ShapedSource | _DatasetRows:
     """Open a dataset, or else the local files of a table, with the types of some columns."""
     folder = folder_at(location)
     if folder.name.endswith(".rec") or folder.name == MANIFEST or folder.has(MANIFEST):
@@ -137,7 +141,9 @@ def _open_rows(location: Location, options: JoinOptions, types: Mapping[str, str
         raise NotFoundError(f"there is no file or folder {path}")
     if not (path.is_file() or path.is_dir()):
         raise ArgumentError(f"{path} is a pipe or a device, and a table is read more than once; save it first")
-    return open_source([path], options.kind, SourceOptions(types, text=options.text))
+    # A join goes by keys, so the splits of its table's files do not matter.
+    reading = SourceOptions(types, text=options.text)
+    return open_source([path], options.kind, reading, LayoutOptions(finds_splits=False), Shaping(has_splits=False))
 
 
 def _find_name(name: str, known: Collection[str]) -> str | None:
@@ -148,14 +154,16 @@ def _find_name(name: str, known: Collection[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def _find_column(location: Location, rows: Source | _DatasetRows, name: str, advice: str = "") -> str:
+def _find_column(location: Location, rows: ShapedSource | _DatasetRows, name: str, advice: str = "") -> str:
     """Return the table's spelling of a column's name, or raise an error that says what the table has."""
     if (column := _find_name(name, rows.schema)) is None:
         raise BadInput(f"{location} has no column {name!r}{advice}; {suggestion(name, rows.schema)}")
     return column
 
 
-def _field_names(location: Location, rows: Source | _DatasetRows, key: str, options: JoinOptions) -> dict[str, str]:
+def _field_names(
+    location: Location, rows: ShapedSource | _DatasetRows, key: str, options: JoinOptions
+) -> dict[str, str]:
     """Return the columns to take, each with its field's name as the user or the table spells it."""
     names = {_find_column(location, rows, name): name for name in options.columns}
     names = names or {column: column for column in rows.schema if column not in (key, ROW_ID.name)}

@@ -1,15 +1,15 @@
 """Join NumPy arrays into records. Each array is a field, with its rows along the first axis."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from recordfmt.convert.common.binary_files import CHUNK_BYTES, first_bytes
-from recordfmt.convert.common.discovery import find_files, has_matching_file
-from recordfmt.convert.common.splits import SPLIT_NAMES, splits_note
 from recordfmt.convert.formats.arrays.array_file import ArrayFile, open_npz
-from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.layout.splits import SPLIT_NAMES
+from recordfmt.convert.source import BadInput, Item, Part, Source, SourceOptions
 
 _SPLIT = "|".join(SPLIT_NAMES)
 _NAME_WITH_SPLIT = re.compile(rf"({_SPLIT})[-_](.+)|(.+)[-_]({_SPLIT})", re.IGNORECASE)  # train_x or x_train
@@ -40,8 +40,6 @@ class _Table(NamedTuple):
                 if name in schema or (self.split and name == "split"):
                     raise BadInput(f"{array.place}: there is a field {name!r} already")
                 schema[name] = spelling
-        if self.split:
-            schema["split"] = "string"
         return schema
 
 
@@ -49,9 +47,11 @@ class ArraysSource(Source):
     """NumPy files. An .npz file is a table, as are the .npy files of one folder, and the tables follow each other."""
 
     name = "npy"
+    description = ".npy or .npz"
+    has_own_splits = True
 
-    def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
-        files, notes = find_files(paths, _is_numpy_file, ".npy or .npz")
+    def __init__(self, layout: Layout, options: SourceOptions) -> None:
+        files = layout.files
         tables = [table for path, arrays in _group_arrays(files).items() for table in _tables_by_split(path, arrays)]
         self._tables = [(table, table.schema()) for table in tables]
         first, schema = self._tables[0]
@@ -61,24 +61,20 @@ class ArraysSource(Source):
                 raise BadInput(f"{table} has the fields {own}, but {first} has {schema}")
         self.schema = options.override(schema)
         self.total = sum(table.arrays[0].rows for table in tables)
-        if splits := dict.fromkeys(table.split for table in tables if table.split):
-            self.index = ["split"]
-            notes.append(splits_note(splits))
-        self.notes = notes
+        decided = {part.path: part.split for part in layout.parts}
+        self.parts = [Part(one.path, one.split or decided[one.arrays[0].path], member=one.split) for one in tables]
 
     @staticmethod
-    def recognises(path: Path) -> bool:
-        return has_matching_file(path, _is_numpy_file)
+    def reads(file: Path) -> bool:
+        return _is_numpy_file(file)
 
-    def items(self) -> Iterator[Item]:
-        for table, schema in self._tables:
-            files = " and ".join(dict.fromkeys(str(array.path) for array in table.arrays))
-            streams = [array.values(CHUNK_BYTES // len(table.arrays)) for array in table.arrays]
-            for row, values_by_array in enumerate(zip(*streams, strict=True)):
-                values = [value for own in values_by_array for value in own]
-                if table.split:
-                    values.append(table.split)
-                yield Item.ready(f"{files}, row {row}", dict(zip(schema, values, strict=True)))
+    def read(self, part: Part) -> Iterator[Item]:
+        table, schema = self._tables[self.parts.index(part)]
+        files = " and ".join(dict.fromkeys(str(array.path) for array in table.arrays))
+        streams = [array.values(CHUNK_BYTES // len(table.arrays)) for array in table.arrays]
+        for row, values_by_array in enumerate(zip(*streams, strict=True)):
+            values = [value for own in values_by_array for value in own]
+            yield Item.ready(f"{files}, row {row}", dict(zip(schema, values, strict=True)))
 
 
 def _is_numpy_file(path: Path) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from recordfmt.convert.common.table_files import format_suffix
+from recordfmt.convert.common.suffixes import format_suffix
 from recordfmt.convert.common.text_files import encoding_problem, open_text, wrong_encoding_message
 from recordfmt.convert.formats.csv.dialect import CsvRow, Dialect, Sniffer, dialect_sniffer
 from recordfmt.convert.source import BadInput, TextOptions

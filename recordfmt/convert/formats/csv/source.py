@@ -1,20 +1,21 @@
 """Read CSV and TSV files as records."""
 
 import reprlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from recordfmt.arguments import choice
 from recordfmt.convert.common.indexing import file_name_and_label_fields
 from recordfmt.convert.common.notes import short_list
-from recordfmt.convert.common.table_files import find_table_files, is_table
+from recordfmt.convert.common.suffixes import format_suffix
 from recordfmt.convert.common.text_cells import cell_reader
 from recordfmt.convert.common.text_files import encoding_problem, open_text
 from recordfmt.convert.formats.csv.column_types import FINITE_NUMBER_KINDS, CsvColumnProfile, cell_kind
 from recordfmt.convert.formats.csv.dialect import CsvRow
 from recordfmt.convert.formats.csv.layout import Layout, find_layouts
-from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions
+from recordfmt.convert.layout import decision
+from recordfmt.convert.source import BadInput, Item, Part, Record, Source, SourceOptions
 from recordfmt.schema import Field
 
 _SUFFIXES = (".csv", ".tsv", ".tab")
@@ -30,19 +31,22 @@ class CsvSource(Source):
 
     name = "csv"
     aliases = ("tsv",)
-    takes_encoding = takes_csv_options = True
+    description = "CSV"
+    is_table = takes_encoding = takes_csv_options = True
 
-    def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
+    def __init__(self, layout: decision.Layout, options: SourceOptions) -> None:
         choice("decimal", options.text.decimal, (None, ".", ","))
         self._options = options.text
         self._null_cells = {"", *options.text.null}
-        files, self._notes = find_table_files(paths, _SUFFIXES)
-        self._layouts = find_layouts(files, self._options)
+        self._notes: list[str] = []
+        self.parts = layout.parts
+        self._layouts = find_layouts(layout.files, self._options)
+        self._layouts_by_file = dict(zip(layout.files, self._layouts, strict=True))
         self._profiles: dict[str, CsvColumnProfile] = {}
         self._good_rows = self._bad_rows = 0
-        for layout in self._layouts:
-            self._scan(layout)
-            self._refuse_numeric_header(layout)
+        for file_layout in self._layouts:
+            self._scan(file_layout)
+            self._refuse_numeric_header(file_layout)
         if not self._profiles:
             raise BadInput(f"{self._layouts[0].path} is empty")
         self.schema = {name: options.types.get(name) or self._infer_type(name) for name in self._profiles}
@@ -54,21 +58,21 @@ class CsvSource(Source):
         self._non_null_text_fields = {name for name, spelling in self.schema.items() if spelling == "string"}
 
     @staticmethod
-    def recognises(path: Path) -> bool:
-        return is_table(path, _SUFFIXES)
+    def reads(file: Path) -> bool:
+        return format_suffix(file) in _SUFFIXES
 
-    def items(self) -> Iterator[Item]:
-        for layout in self._layouts:
-            readers = [
-                (position, name, cell_reader(self._fields[name], self._options.decimal))
-                for position, name in enumerate(layout.field_names())
-                if name in self.schema
-            ]
-            for row in self._data_rows(layout):
-                if row.problem:
-                    yield Item.bad(row.place(layout.path), row.problem)
-                else:
-                    yield Item(row.place(layout.path), partial(self._load, readers, row.cells))
+    def read(self, part: Part) -> Iterator[Item]:
+        layout = self._layouts_by_file[part.path]
+        readers = [
+            (position, name, cell_reader(self._fields[name], self._options.decimal))
+            for position, name in enumerate(layout.field_names())
+            if name in self.schema
+        ]
+        for row in self._data_rows(layout):
+            if row.problem:
+                yield Item.bad(row.place(layout.path), row.problem)
+            else:
+                yield Item(row.place(layout.path), partial(self._load, readers, row.cells))
 
     def _load(self, readers: list[_CellReader], cells: list[str]) -> Record:
         """Return a row's record, with None for each column that its file lacks."""

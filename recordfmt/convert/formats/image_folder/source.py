@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from recordfmt.convert.common.notes import Tally
-from recordfmt.convert.common.splits import SPLIT_NAMES
 from recordfmt.convert.formats.image_folder.labels import names_for_label_map, number_classes, read_label_map
 from recordfmt.convert.formats.image_folder.walking import (
     Parts,
@@ -17,9 +15,10 @@ from recordfmt.convert.formats.image_folder.walking import (
     names_in,
     walk,
 )
-from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions
-
-_FILES_TO_RECOGNISE_BY = 1000
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.layout.splits import SPLIT_NAMES
+from recordfmt.convert.layout.tree import Tree
+from recordfmt.convert.source import BadInput, FolderSource, Item, Part, Record, SourceOptions
 
 
 class _Tree(NamedTuple):
@@ -60,13 +59,15 @@ class _Survey(NamedTuple):
     notes: list[str]
 
 
-class ImageFolderSource(Source):
+class ImageFolderSource(FolderSource):
     """Image files in folders. Each is stored byte for byte, with its relative path and any label and split."""
 
     name = "images"
+    description = "image"
     takes_label_map = True
 
-    def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
+    def __init__(self, layout: Layout, options: SourceOptions) -> None:
+        self.parts, paths = layout.parts, layout.roots
         self._tree = _find_tree(paths)
         self._label_map = options.label_map
         self._labels, notes = read_label_map(self._label_map) if self._label_map else number_classes(self._tree.classes)
@@ -87,17 +88,21 @@ class ImageFolderSource(Source):
         self.total = survey.images
         self.notes = notes
         if class_names := self._class_names():
-            self.metadata = {"classes": class_names}
+            self.classes = {"label": class_names}
 
     @staticmethod
-    def recognises(path: Path) -> bool:
-        try:
-            first_files = islice(walk(path, (path.name,)), _FILES_TO_RECOGNISE_BY)
-            return any(is_image_name(parts[-1]) for _, parts in first_files)
-        except BadInput:
-            return False
+    def reads(file: Path) -> bool:
+        return is_image_name(file.name)
 
-    def items(self) -> Iterator[Item]:
+    @classmethod
+    def recognises(cls, tree: Tree) -> bool:
+        return tree.options.label_map is not None and any(map(cls.reads, tree.sample))
+
+    @classmethod
+    def find_layout(cls, tree: Tree) -> Layout:
+        return Layout([Part(tree.roots[0])])
+
+    def read(self, part: Part) -> Iterator[Item]:
         for path, parts in self._tree.files():
             if is_image_name(parts[-1]):
                 yield Item(str(path), partial(self._load, path, parts))

@@ -1,27 +1,30 @@
 """Read sets of MindRecord files as records. Their `.db` index files are not needed, as they hold no data."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
-from recordfmt.convert.common.discovery import files_in, find_files, has_matching_file
+from recordfmt.convert.common.discovery import files_in
 from recordfmt.convert.common.notes import Tally
 from recordfmt.convert.formats.mindrecord.file import MindRecordFile, has_header, is_encrypted
-from recordfmt.convert.source import BadInput, Item, Source, SourceOptions
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.source import BadInput, Item, Part, Source, SourceOptions
 
 
 class MindRecordSource(Source):
     """MindRecord sets with one schema. MindSpore writes a dataset as a set of files, and any one names the set."""
 
     name = "mindrecord"
+    description = "MindRecord"
 
-    def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
-        found, notes = find_files(paths, _is_mindrecord, "MindRecord")
-        members = _open_whole_sets(found)
+    def __init__(self, layout: Layout, options: SourceOptions) -> None:
+        notes = []
+        members, self.parts = _open_whole_sets(layout.parts)
         self._files = list(members.values())
+        self._files_by_part = dict(zip(self.parts, self._files, strict=True))
         first = self._files[0]
         for file in self._files:
             file.check_size()
@@ -41,13 +44,13 @@ class MindRecordSource(Source):
         self.notes = notes + _parallel_writer_notes(first, members)
 
     @staticmethod
-    def recognises(path: Path) -> bool:
-        return has_matching_file(path, _is_mindrecord)
+    def reads(file: Path) -> bool:
+        return _is_mindrecord(file)
 
-    def items(self) -> Iterator[Item]:
-        for file in self._files:
-            for place, raw, blobs in file.encoded_rows():
-                yield Item(place, partial(file.decode, raw, blobs))
+    def read(self, part: Part) -> Iterator[Item]:
+        file = self._files_by_part[part]
+        for place, raw, blobs in file.encoded_rows():
+            yield Item(place, partial(file.decode, raw, blobs))
 
 
 def _data_file(path: Path) -> Path:
@@ -62,8 +65,8 @@ def _is_mindrecord(path: Path) -> bool:
     return path.is_file() and (has_header(path) or is_encrypted(path))
 
 
-def _open_whole_sets(paths: list[Path]) -> dict[Path, MindRecordFile]:
-    """Open these files and the rest of their sets, and return them in reading order, by their resolved paths."""
+def _open_whole_sets(parts: list[Part]) -> tuple[dict[Path, MindRecordFile], list[Part]]:
+    """Open these files and the rest of their sets. Return them in reading order: by resolved path, and as parts."""
     open_file = cache(MindRecordFile)  # so that each path has one object, and files can be compared by identity
 
     @cache
@@ -74,12 +77,15 @@ def _open_whole_sets(paths: list[Path]) -> dict[Path, MindRecordFile]:
                 files.append(open_file(path))
         return files
 
-    named = [open_file(path) for path in dict.fromkeys(map(_data_file, paths))]
+    named = {open_file(_data_file(part.path)): part for part in parts}
     members: dict[Path, MindRecordFile] = {}
-    for file in named:
+    member_parts: dict[Path, Part] = {}
+    for file, part in named.items():
         if file.path.resolve() not in members:
-            members |= {member.path.resolve(): member for member in _find_set(file, named, open_folder)}
-    return members
+            for member in _find_set(file, list(named), open_folder):
+                members[member.path.resolve()] = member
+                member_parts[member.path.resolve()] = part._replace(path=member.path)
+    return members, list(member_parts.values())
 
 
 def _find_set(

@@ -3,22 +3,22 @@
 import contextlib
 import dataclasses
 import reprlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote
 
+from recordfmt.convert.common.binary_files import first_bytes
 from recordfmt.convert.common.indexing import file_name_and_label_fields
 from recordfmt.convert.common.notes import short_list
-from recordfmt.convert.common.table_files import find_table_files, is_table
+from recordfmt.convert.common.suffixes import format_suffix
 from recordfmt.convert.common.text_cells import cell_reader
-from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.source import BadInput, Item, Part, Record, Source, SourceOptions
 from recordfmt.errors import SchemaError
 from recordfmt.export.description import Description
 from recordfmt.extras import needs_extra
 from recordfmt.schema import Field
-from recordfmt.schema.classes import class_names
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -40,15 +40,12 @@ class ParquetSource(Source):
     """
 
     name = "parquet"
+    description = "Parquet"
+    is_table = True
 
-    def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
+    def __init__(self, layout: Layout, options: SourceOptions) -> None:
         self._notes: list[str] = []
-        self._partitions: dict[Path, dict[str, str | None]] = {}
-        for path in paths:
-            files, notes = find_table_files([path], _SUFFIXES)
-            self._partitions |= {file: _partition_values(file, path) for file in files}
-            self._notes += notes
-        self._files, _ = find_table_files(paths, _SUFFIXES)
+        self.parts, self._files = layout.parts, layout.files
         self._columns: dict[str, ArrowColumn] = {}
         self._is_export = False
         rows, descriptions = 0, []
@@ -61,7 +58,7 @@ class ParquetSource(Source):
         else:
             self._infer_schema(rows, options.types)
         self.total, self.notes = rows, self._notes
-        # Decimals and partition values come as text, which is parsed if the user has asked for a number.
+        # Decimals come as text, which is parsed if the user has asked for a number.
         required = [Field.parse(name, spelling) for name, spelling in options.types.items()]
         self._number_readers = [
             (field, cell_reader(field, None))
@@ -70,18 +67,15 @@ class ParquetSource(Source):
         ]
 
     @staticmethod
-    def recognises(path: Path) -> bool:
-        if not path.is_file():
-            return is_table(path, _SUFFIXES)
-        with path.open("rb") as file:
-            return path.suffix.lower() in _SUFFIXES or file.read(5) == b"PAR1\x15"
+    def reads(file: Path) -> bool:
+        return format_suffix(file) in _SUFFIXES or (file.is_file() and first_bytes(file, 5) == b"PAR1\x15")
 
-    def items(self) -> Iterator[Item]:
-        for file in self._files:
-            with _open_parquet(file) as parquet:
-                records = self._exported_records(parquet) if self._is_export else self._plain_records(parquet, file)
-                for row, record in enumerate(records):
-                    yield Item(f"{file}, row {row}", partial(self._parse_numbers, record))
+    def read(self, part: Part) -> Iterator[Item]:
+        file = part.path
+        with _open_parquet(file) as parquet:
+            records = self._exported_records(parquet) if self._is_export else self._plain_records(parquet)
+            for row, record in enumerate(records):
+                yield Item(f"{file}, row {row}", partial(self._parse_numbers, record))
 
     def _parse_numbers(self, record: dict[str, Any]) -> Record:
         """Return the record, with its text parsed in the fields that the user has given a numeric type."""
@@ -100,9 +94,9 @@ class ParquetSource(Source):
         for batch in _batches(parquet):
             yield from from_arrow(batch, self.schema)
 
-    def _plain_records(self, parquet: "ParquetFile", file: Path) -> Iterator[dict[str, Any]]:
-        """Yield the records of any other file, with its partition values, and None for each column that it lacks."""
-        defaults = dict.fromkeys(self.schema) | self._partitions[file]
+    def _plain_records(self, parquet: "ParquetFile") -> Iterator[dict[str, Any]]:
+        """Yield the records of any other file, with None for each column that it lacks."""
+        defaults = dict.fromkeys(self.schema)
         for columns in _conventions(parquet).plain_columns(_batches(parquet)):
             values = [self._columns[name].values(column) for name, column in columns.items()]
             for row in zip(*values, strict=True):
@@ -135,10 +129,8 @@ class ParquetSource(Source):
         self.schema = {name: column.spelling(rows) for name, column in self._columns.items()}
         for name in images:
             self.schema[name] = str(dataclasses.replace(Field.parse(name, self.schema[name]), type="image"))
-        self.metadata = _classes_metadata(classes, self.schema)
-        partition_types = self._partition_types()
-        self.schema |= partition_types
-        self.index = [*partition_types, *file_name_and_label_fields(self.schema)]
+        self.classes = classes
+        self.index = file_name_and_label_fields(self.schema)
 
         changes = {name: column.type_change for name, column in self._columns.items() if column.type_change}
         changes |= {name: f"{dtype} as a count from 1970" for name, dtype in periods.items()}
@@ -160,14 +152,6 @@ class ParquetSource(Source):
                 for name, column in columns.items():
                     self._columns[name].add_values(column)
         return conventions
-
-    def _partition_types(self) -> dict[str, str]:
-        """Return the type of each field that only folders' names hold. It is nullable if some file has no value."""
-        partitions = self._partitions.values()
-        names = dict.fromkeys(name for values in partitions for name in values if name not in self._columns)
-        return {
-            name: "string?" if any(values.get(name) is None for values in partitions) else "string" for name in names
-        }
 
 
 @contextlib.contextmanager
@@ -196,23 +180,6 @@ def _conventions(parquet: "ParquetFile") -> "Conventions":
     from recordfmt.convert.formats.parquet.conventions import Conventions
 
     return Conventions(parquet.schema_arrow, parquet.metadata.num_rows)
-
-
-def _classes_metadata(classes: dict[str, list[str]], schema: dict[str, str]) -> dict[str, list[str]]:
-    """Return metadata with the class names of these fields, each under the key by which readers find that field's."""
-    fields = [Field.parse(name, spelling) for name, spelling in schema.items()]
-    metadata = {}
-    for key in ("classes", "coarse_classes"):
-        for field_name, names in classes.items():
-            if field_name in class_names(fields, {key: names}):
-                metadata[key] = names
-    return metadata
-
-
-def _partition_values(file: Path, root: Path) -> dict[str, str | None]:
-    """Return the values that Spark and others keep only in the names of a file's folders, such as year=2024."""
-    pairs = (part.split("=", 1) for part in file.relative_to(root).parts[:-1] if "=" in part)
-    return {unquote(key): None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for key, text in pairs}
 
 
 def _export_description(file: Path, schema: "pa.Schema") -> Description | None:

@@ -4,7 +4,7 @@ Each record in a file is a 64-bit length and its checksum, which make its header
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from recordfmt.convert.common.binary_files import first_bytes, open_binary, read_exactly
-from recordfmt.convert.common.discovery import find_files, has_matching_file
 from recordfmt.convert.common.indexing import file_name_and_label_fields
 from recordfmt.convert.formats.tfrecord.example import Feature, SequenceExampleError, parse_example
-from recordfmt.convert.source import BadInput, Item, Record, Source, SourceOptions
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.source import BadInput, Item, Part, Record, Source, SourceOptions
 from recordfmt.kernel import crc32c
 from recordfmt.schema import Field, Schema
 
@@ -59,20 +59,21 @@ class TfRecordSource(Source):
     """TFRecord files, plain or gzipped. They are read twice, as any example may add a feature or change its shape."""
 
     name = "tfrecord"
+    description = "TFRecord"
 
-    def __init__(self, paths: Sequence[Path], options: SourceOptions) -> None:
-        self._files, self.notes = find_files(paths, _is_tfrecord, "TFRecord")
+    def __init__(self, layout: Layout, options: SourceOptions) -> None:
+        self.parts, self._files = layout.parts, layout.files
         schema, self.total = self._scan()
         self.schema = options.override(schema)
         self._fields = Schema.parse(self.schema)
         self.index = file_name_and_label_fields(self.schema)
 
     @staticmethod
-    def recognises(path: Path) -> bool:
-        return has_matching_file(path, _is_tfrecord)
+    def reads(file: Path) -> bool:
+        return _is_tfrecord(file)
 
-    def items(self) -> Iterator[Item]:
-        for place, data, checksum in self._encoded_records():
+    def read(self, part: Part) -> Iterator[Item]:
+        for place, data, checksum in self._encoded_records([part.path]):
             yield Item(place, partial(self._load, data, checksum))
 
     def _scan(self) -> tuple[dict[str, str], int]:
@@ -80,7 +81,7 @@ class TfRecordSource(Source):
         profiles: dict[str, _FeatureProfile] = {}
         records = good_records = 0
         why_no_fields = f"{self._files[0]}: no record has any feature"
-        for place, data, checksum in self._encoded_records():
+        for place, data, checksum in self._encoded_records(self._files):
             records += 1
             try:
                 features = _verify_and_parse(data, checksum)
@@ -99,9 +100,9 @@ class TfRecordSource(Source):
             raise BadInput(why_no_fields)
         return {name: profiles[name].spelling(good_records) for name in sorted(profiles)}, records
 
-    def _encoded_records(self) -> Iterator[tuple[str, bytes, bytes]]:
+    def _encoded_records(self, files: list[Path]) -> Iterator[tuple[str, bytes, bytes]]:
         """Yield each record's place, its data, and the data's checksum, which has not been verified yet."""
-        for path in self._files:
+        for path in files:
             # A first length can look like gzip's magic number, so a valid header is trusted over that.
             with open_binary(path, may_be_gzip=not _is_header(first_bytes(path, _HEADER_BYTES))) as file:
                 for row in count():

@@ -1,0 +1,73 @@
+"""Tell which format the user's files are in."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from recordfmt.convert.layout.file_sets import is_read_by
+from recordfmt.convert.layout.splits import find_split, without_suffixes
+from recordfmt.convert.layout.tree import Tree
+from recordfmt.convert.source import FolderSource, Source
+
+# Pictures are taken for the illustrations of a README if they are this many times smaller than a table beside them.
+_TABLE_TO_ILLUSTRATIONS = 20
+_MAX_ILLUSTRATIONS = 50
+_RIVAL_SHARE = 0.25  # of the bytes that are converted
+
+
+class Share(NamedTuple):
+    """An estimate of how much of a tree is in one format."""
+
+    kind: type[Source]
+    files: float
+    bytes: float
+    example: Path
+
+
+def kind_of_file(file: Path, kinds: Sequence[type[Source]]) -> type[Source] | None:
+    """Return the first format that reads a file, or else the first that may."""
+    sure = (kind for kind in kinds if is_read_by(kind.reads, file))
+    possible = (kind for kind in kinds if is_read_by(kind.may_read, file))
+    return next(sure, None) or next(possible, None)
+
+
+def shares_of(tree: Tree, folder: Path, kinds: Sequence[type[Source]]) -> list[Share]:
+    """Return the share of each format that has files in one of a tree's folders, with the most bytes first.
+
+    Files that a format only may read count if there are no others.
+    """
+    sure: dict[type[Source], Share] = {}
+    possible: dict[type[Source], Share] = {}
+    for file, weight in tree.sample.items():
+        if file.is_relative_to(folder) and (kind := kind_of_file(file, kinds)):
+            shares = sure if kind.reads(file) else possible
+            share = shares.get(kind, Share(kind, 0, 0, file))
+            shares[kind] = share._replace(files=share.files + weight, bytes=share.bytes + weight * file.stat().st_size)
+    return sorted((sure or possible).values(), key=lambda share: -share.bytes)
+
+
+def main_share(shares: list[Share]) -> Share:
+    """Return the share that is the data: the largest, unless it is a table or an array that goes with loose files."""
+    largest = shares[0]
+    loose = next((share for share in shares if issubclass(share.kind, FolderSource)), None)
+    if loose is None or loose.files <= largest.files:
+        return largest
+    are_illustrations = loose.files <= _MAX_ILLUSTRATIONS and largest.bytes > _TABLE_TO_ILLUSTRATIONS * loose.bytes
+    return largest if are_illustrations else loose
+
+
+def rival_warnings(main: Share, shares: list[Share]) -> list[str]:
+    """Return a warning for each other format that has so large a share, or such a name, that it may be the data."""
+    return [
+        f"read as {main.kind.name}, although {share.kind.description} files such as {share.example} are there too; "
+        f"--from {share.kind.name} converts those"
+        for share in shares
+        if share is not main and _is_rival(share, main)
+    ]
+
+
+def _is_rival(share: Share, main: Share) -> bool:
+    if issubclass(main.kind, FolderSource):  # its layout looks at the tables beside the loose files
+        return not share.kind.is_table and share.bytes > main.bytes
+    is_split = share.kind.is_table and find_split(without_suffixes(share.example.name)) is not None
+    return is_split or share.bytes > _RIVAL_SHARE * main.bytes
