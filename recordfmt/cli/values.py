@@ -146,7 +146,7 @@ def _update_from_table(path: str, table: str, options: dict[str, Any], dry_run: 
 
 def _parse_values(schema: Schema, pairs: Sequence[str], nulls: Sequence[str]) -> dict[str, object]:
     """Return the value that `--set` or `--set-null` gives each field, after checking that it fits."""
-    from recordfmt.convert.loading import dry_run_writer
+    from recordfmt.writer.encoded import RecordBuffer
 
     texts = split_pairs(pairs, "--set FIELD=VALUE", schema.positions)
     values = {name: _parse_value(schema[name], text) for name, text in texts.items()}
@@ -154,7 +154,7 @@ def _parse_values(schema: Schema, pairs: Sequence[str], nulls: Sequence[str]) ->
         if field.name in values:
             raise click.UsageError(f"field {field.name!r} has both --set and --set-null")
         values[field.name] = None
-    dry_run_writer(Schema(schema.pick(values)))(values)
+    RecordBuffer(Schema(schema.pick(values))).write(values)
     return values
 
 

@@ -21,7 +21,7 @@ from recordfmt.schema import Schema
 from recordfmt.schema.classes import class_difference
 from recordfmt.storage import LocalPath, Location, StorageOptions, folder_at
 from recordfmt.table.transaction import MODES
-from recordfmt.writer.writer import Writer
+from recordfmt.writer.encoded import EncodedWriter
 
 
 def convert(
@@ -75,7 +75,8 @@ def convert(
             the sources with the dataset's types.
         resume: What to do if `path` holds an unfinished conversion: True goes on from its last checkpoint, False
             discards it, and None raises `UnfinishedError`.
-        workers: The number of threads that load records. The records are the same for any number.
+        workers: The number of threads or, where the work is CPU-bound, of processes that load records. The records are
+            the same for any number.
         skip_bad: Whether to leave bad rows out. Otherwise the first one raises `BadInput`.
         label_map: For images, a file of `name label` lines that gives the labels in place of the folders' names.
         encoding: For CSV and JSON Lines, the text encoding.
@@ -136,6 +137,7 @@ def convert(
         arrays=arrays,
         files={column: None if place is None else local_path(place) for column, place in file_folders.items()},
         drop=_several(drop),
+        workers=workers,
     )
     layout = LayoutOptions(
         include=_several(include),
@@ -166,7 +168,9 @@ def convert(
                 raise resuming.changed_input_error(folder)
             may_have_skipped = earlier is not None and earlier.may_skip_rows
             metadata = source.metadata
-            with Writer(folder, outcome.schema, index, compression, shard_size, None, metadata, mode, resume) as writer:
+            with EncodedWriter(
+                folder, outcome.schema, index, compression, shard_size, None, metadata, mode, resume
+            ) as writer:
                 marker = resuming.Marker(identity, skip_bad or may_have_skipped, layout.as_release_1)
                 resuming.write_marker(folder, marker)
                 rows.write(writer, folder, may_have_skipped)

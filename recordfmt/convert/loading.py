@@ -1,29 +1,26 @@
-"""Load a source's items, and pass their records on while setting bad rows aside."""
+"""Take a source's rows to the writer: count them, pass those that are written already, and share out the work."""
 
 import contextlib
-import itertools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from recordfmt.convert.checks import EmptinessCheck
+from recordfmt.convert.chunks import ChunkEncoder
+from recordfmt.convert.intake import Intake, Output, load
 from recordfmt.convert.outcome import Conversion, Skipped
+from recordfmt.convert.parallel import map_in_threads
 from recordfmt.convert.shaping import ShapedSource
-from recordfmt.convert.source import BadInput, Item, Record
-from recordfmt.errors import SchemaError, UnfinishedError
-from recordfmt.format.record.encoder import make_encoder
-from recordfmt.runtime.ahead import map_ahead
+from recordfmt.convert.source import BadInput, Batch, Item, Part
+from recordfmt.errors import UnfinishedError
+from recordfmt.kernel.contract import Bytes, Integers
 from recordfmt.schema import Schema
-from recordfmt.schema.conform import in_schema_order
-from recordfmt.writer.writer import Writer
+from recordfmt.writer.encoded import EncodedWriter, RecordBuffer
 
-_PREFETCH_BYTES = 64 << 20
-_ITEMS_PER_PROGRESS_CALL = 64
+_ROWS_PER_PROGRESS_CALL = 64
 _SKIPPED_ROWS_KEPT = 100
 _ROWS_IN_A_DRY_RUN = 1000
 
 Progress = Callable[[int, int | None], None]
-# An item's place, with its record or with the error that loading it raised. A plain tuple, as one is made for each row.
-LoadedItem = tuple[str, Record | BadInput]
 
 
 class BadRowPolicy(NamedTuple):
@@ -46,6 +43,40 @@ class BadRowPolicy(NamedTuple):
             self.on_skip(row)
 
 
+class _DryRun(RecordBuffer):
+    """An output that refuses the same records as a writer, but keeps none."""
+
+    def write(self, record: Mapping[str, object]) -> None:
+        super().write(record)
+        self.clear()
+
+
+class _Replay:
+    """An output that checks its first `rows` as a writer would but stores none of them, and passes on the others."""
+
+    def __init__(self, schema: Schema, rows: int, writer: EncodedWriter) -> None:
+        self._records, self._rows_left, self._writer = _DryRun(schema), rows, writer
+
+    def write(self, record: Mapping[str, object]) -> None:
+        if self._rows_left:
+            self._records.write(record)
+            self._rows_left -= 1
+        else:
+            self._writer.write(record)
+
+    def write_batch(self, columns: Mapping[str, object]) -> None:
+        if self._rows_left:
+            self._records.write_batch(columns)
+            buffer, bounds = self._records.drain()
+            self.write_encoded(buffer, bounds[:-1])
+        else:
+            self._writer.write_batch(columns)
+
+    def write_encoded(self, buffer: Bytes, starts: Integers) -> None:
+        self._writer.write_encoded(buffer, starts[self._rows_left :])
+        self._rows_left = max(self._rows_left - len(starts), 0)
+
+
 class RowFlow:
     """The passage of a source's rows into a writer or, in a dry run, into nothing. It counts them in the outcome."""
 
@@ -53,24 +84,27 @@ class RowFlow:
         self, source: ShapedSource, schema: Schema, bad_rows: BadRowPolicy, workers: int, progress: Progress | None
     ) -> None:
         self._source, self._schema, self._bad_rows, self._workers = source, schema, bad_rows, workers
-        self._outcome = bad_rows.outcome
-        self._items = counted_items(source, progress, self._outcome.splits)
+        self._outcome, self._progress = bad_rows.outcome, progress
         self._emptiness = EmptinessCheck(schema, {*source.added_fields, *source.reader.may_be_empty})
+        self._discarded = 0
 
-    def write(self, writer: Writer, destination: object, may_have_skipped: bool) -> None:
+    def write(self, writer: EncodedWriter, destination: object, may_have_skipped: bool) -> None:
         """Write the rows that the writer's checkpoints do not cover yet."""
-        self._outcome.resumed_rows = writer.rows
+        written = self._outcome.resumed_rows = writer.rows
+        pieces = self._counted(self._source.read_batches)
         # A resumed run first passes the items that the checkpoints cover. If no row was skipped, there is one item for
         # each row written. Otherwise only loading and checking the items again tells which of them became rows.
-        rows_to_replay = writer.rows if may_have_skipped else 0
-        passed = sum(1 for _ in itertools.islice(self._items, writer.rows - rows_to_replay))
-        with contextlib.closing(load_items(self._items, self._workers)) as loaded:
-            passed += write_records(loaded, self._checked(dry_run_writer(self._schema)), self._bad_rows, rows_to_replay)
-            if passed < writer.rows:
-                raise UnfinishedError(
-                    f"{destination} has {writer.rows:,} rows already, but its sources only {passed:,}"
-                )
-            write_records(loaded, self._checked(writer.write), self._bad_rows)
+        output: EncodedWriter | _Replay = writer
+        if written and may_have_skipped:
+            output = _Replay(self._schema, written, writer)
+        elif written:
+            pieces = self._without_first(written, pieces)
+        if self._workers > 1 and self._source.reader.is_cpu_bound:
+            self._load_in_processes(pieces, output)
+        else:
+            self._load_in_threads(pieces, output)
+        if (passed := self._discarded + self._emptiness.rows) < written:
+            raise UnfinishedError(f"{destination} has {written:,} rows already, but its sources only {passed:,}")
         self._outcome.rows = writer.rows
         self._refuse_if_all_are_bad(writer.rows)
 
@@ -78,91 +112,64 @@ class RowFlow:
         """Count all the rows, and load and check the first of them and some at even steps."""
         step = max((self._source.total or 0) // _ROWS_IN_A_DRY_RUN, 1)
 
-        def sample() -> Iterator[Item]:
-            for position, item in enumerate(self._items):
+        def sample() -> Iterator[Item | Batch]:
+            for position, item in enumerate(self._counted(self._source.read)):
                 self._outcome.rows += 1
                 if position < _ROWS_IN_A_DRY_RUN or position % step == 0:
                     yield item
 
-        with contextlib.closing(load_items(sample(), self._workers)) as loaded:
-            good_rows = write_records(loaded, self._checked(dry_run_writer(self._schema)), self._bad_rows)
+        self._load_in_threads(sample(), _DryRun(self._schema))
         self._outcome.rows -= self._outcome.skipped_rows
-        self._refuse_if_all_are_bad(good_rows)
+        self._refuse_if_all_are_bad(self._emptiness.rows)
 
     def warnings(self) -> list[str]:
         """Return the sentences on what is suspicious in the rows that have passed."""
         return self._emptiness.warnings()
 
-    def _checked(self, write: Callable[[Record], None]) -> Callable[[Record], None]:
-        def write_and_count(record: Record) -> None:
-            write(record)
-            self._emptiness.add(record)
+    def _load_in_threads(self, pieces: Iterator[Item | Batch], output: Output) -> None:
+        add = Intake(output, self._emptiness, self._bad_rows.reject).add
+        with contextlib.closing(map_in_threads(load, pieces, self._workers)) as loaded:
+            for piece, content in loaded:
+                add(piece, content)
 
-        return write_and_count
+    def _load_in_processes(self, pieces: Iterator[Item | Batch], output: EncodedWriter | _Replay) -> None:
+        with contextlib.closing(ChunkEncoder(self._schema, self._emptiness, self._workers).encode(pieces)) as chunks:
+            for chunk in chunks:
+                done = 0
+                for good_rows, place, reason in chunk.bad_rows:
+                    output.write_encoded(chunk.buffer, chunk.bounds[done:good_rows])
+                    self._bad_rows.reject(place, reason)
+                    done = good_rows
+                output.write_encoded(chunk.buffer, chunk.bounds[done:-1])
+                self._emptiness.merge(chunk.emptiness)
+
+    def _counted(self, read: Callable[[Part], Iterator[Item | Batch]]) -> Iterator[Item | Batch]:
+        """Yield the rows of all parts, counting them by split, and reporting progress at intervals and at the end."""
+        source, splits, progress = self._source, self._outcome.splits, self._progress
+        done = reported = 0
+        for part in source.parts:
+            done_before = done
+            for piece in read(part):
+                yield piece
+                done += piece.rows if isinstance(piece, Batch) else 1
+                if progress is not None and done - reported >= _ROWS_PER_PROGRESS_CALL:
+                    progress(reported := done, source.total)
+            if source.split_field and part.split and done > done_before:
+                splits[part.split] = splits.get(part.split, 0) + done - done_before
+        if progress is not None:
+            progress(done, done)
+
+    def _without_first(self, rows: int, pieces: Iterable[Item | Batch]) -> Iterator[Item | Batch]:
+        """Yield the pieces but for the source's first rows, which are counted and not loaded."""
+        for piece in pieces:
+            size = piece.rows if isinstance(piece, Batch) else 1
+            if self._discarded + size <= rows:
+                self._discarded += size
+            elif self._discarded < rows and isinstance(piece, Batch):
+                yield from self._without_first(rows, piece.pieces())
+            else:
+                yield piece
 
     def _refuse_if_all_are_bad(self, good_rows: int) -> None:
         if self._outcome.skipped and not good_rows:
             raise BadInput(f"every row is bad, so nothing was published; the first is {self._outcome.skipped[0]}")
-
-
-def counted_items(source: ShapedSource, progress: Progress | None, splits: dict[str, int]) -> Iterator[Item]:
-    """Yield the source's items, counting them by split, and calling `progress` at intervals and at the end."""
-    done = 0
-    for part in source.parts:
-        done_before = done
-        for item in source.read(part):
-            yield item
-            done += 1
-            if progress is not None and done % _ITEMS_PER_PROGRESS_CALL == 0:
-                progress(done, source.total)
-        if source.split_field and part.split and done > done_before:
-            splits[part.split] = splits.get(part.split, 0) + done - done_before
-    if progress is not None:
-        progress(done, done)
-
-
-def load_items(items: Iterator[Item], workers: int) -> Generator[LoadedItem, None, None]:
-    """Yield the items loaded, in their order. With several workers, threads load them ahead of the caller."""
-    if workers == 1:
-        yield from map(_load, items)
-    else:
-        yield from map_ahead(_load, items, workers, _PREFETCH_BYTES)
-
-
-def _load(item: Item) -> LoadedItem:
-    try:
-        return item.place, item.load()
-    except BadInput as error:
-        return item.place, error
-
-
-def write_records(
-    loaded: Iterator[LoadedItem], write: Callable[[Record], None], bad_rows: BadRowPolicy, limit: int | None = None
-) -> int:
-    """Pass records to `write` until it has accepted `limit` of them or none is left, and return how many it accepted.
-
-    A row is bad if it failed to load, or if `write` raises `SchemaError` for it.
-    """
-    accepted = 0
-    while accepted != limit and (item := next(loaded, None)):
-        place, record = item
-        if isinstance(record, BadInput):
-            bad_rows.reject(place, str(record))
-            continue
-        try:
-            write(record)
-            accepted += 1
-        except SchemaError as error:
-            bad_rows.reject(place, str(error).removeprefix(f"row {error.row}: "))
-    return accepted
-
-
-def dry_run_writer(schema: Schema) -> Callable[[Record], None]:
-    """Return a function that refuses the same records as a writer with this schema, but stores nothing."""
-    encoder = make_encoder(schema)
-
-    def write(record: Record) -> None:
-        encoder.add(in_schema_order(schema, record))
-        encoder.truncate(0)
-
-    return write

@@ -1,24 +1,27 @@
 """Turn a reader's rows into the dataset's: add the fields that names give, drop fields, and apply class names."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from recordfmt.arguments import suggestion
 from recordfmt.convert.common.text_cells import cell_reader
 from recordfmt.convert.labelling import GivenClasses, Labelling
 from recordfmt.convert.layout.decision import Layout
-from recordfmt.convert.source import BadInput, Item, Part, Record, Source, SourceOptions
+from recordfmt.convert.source import BadInput, Batch, Columns, Item, Part, Record, Source, SourceOptions
 from recordfmt.errors import SchemaError
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.classes import LABEL_FIELDS, classes_metadata
+from recordfmt.writer.columns import column_values
 
 _SPLIT = "split"
 _SPLIT_IF_TAKEN = "file_split"
 _ROWS_TO_TRY = 10
+
+Piece = TypeVar("Piece", bound=Item | Batch)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,54 @@ class Shaping:
             return has_names and Field.parse(name, spelling).is_integer
 
         return {name: spelling for name, spelling in types.items() if not is_label(name, spelling)}
+
+
+@dataclass(frozen=True)
+class _Reshaper:
+    """The change to the rows of one part. It is apart from the source, as it may be sent to other processes.
+
+    Attributes:
+        kept: The dataset's fields, or None if none of the reader's is dropped.
+        from_names: The values that the names of the part's file and folders give.
+        labellings: The changes to fields of labels.
+    """
+
+    kept: list[str] | None
+    from_names: Mapping[str, object]
+    labellings: list[Labelling]
+
+    def reshape(self, piece: Piece) -> Piece:
+        """Return an item or a batch that loads the dataset's rows in place of the reader's."""
+        if isinstance(piece, Batch):
+            load, pieces = partial(self._load_columns, piece.load, piece.rows), partial(self._pieces, piece.pieces)
+            return cast(Piece, Batch(piece.place, piece.rows, load, pieces))
+        return cast(Piece, Item(piece.place, partial(self._load_record, piece.load)))
+
+    def _pieces(self, pieces: Callable[[], Iterable[Item | Batch]]) -> Iterable[Item | Batch]:
+        return map(self.reshape, pieces())
+
+    def _load_record(self, load: Callable[[], Record]) -> Record:
+        own = load()
+        record: dict[str, Any] = dict(own) if self.kept is None else {name: own.get(name) for name in self.kept}
+        for name, value in self.from_names.items():
+            if record.get(name) is None:  # a file may also store its partition as a column
+                record[name] = value
+        for labelling in self.labellings:
+            record[labelling.field.name] = labelling.label(record[labelling.field.name])
+        return record
+
+    def _load_columns(self, load: Callable[[], Columns], rows: int) -> Columns:
+        own = load()
+        columns = dict(own) if self.kept is None else {name: own[name] for name in self.kept if name in own}
+        for name, value in self.from_names.items():
+            if name in columns:
+                columns[name] = [value if stored is None else stored for stored in column_values(columns[name])]
+            else:
+                columns[name] = [value] * rows
+        for labelling in self.labellings:
+            name = labelling.field.name
+            columns[name] = list(map(labelling.label, column_values(columns[name])))
+        return columns
 
 
 class ShapedSource:
@@ -106,15 +157,22 @@ class ShapedSource:
 
     def read(self, part: Part) -> Iterator[Item]:
         """Yield an item for each row of a part."""
-        items = self.reader.read(part)
+        return self._reshaped(part, self.reader.read(part))
+
+    def read_batches(self, part: Part) -> Iterator[Item | Batch]:
+        """Yield the rows of a part, as batches where the reader has them."""
+        return self._reshaped(part, self.reader.read_batches(part))
+
+    def _reshaped(self, part: Part, pieces: Iterator[Piece]) -> Iterator[Piece | Item]:
         try:
             from_names = self.values_from_names(part)
         except BadInput as error:
             reason = str(error)
-            return (Item.bad(item.place, reason) for item in items)
+            return (Item.bad(item.place, reason) for item in self.reader.read(part))
         if not (from_names or self._labellings or self._drops_fields):
-            return items
-        return (item._replace(load=partial(self._load, item.load, from_names)) for item in items)
+            return pieces
+        kept = list(self.schema) if self._drops_fields else None
+        return map(_Reshaper(kept, from_names, self._labellings).reshape, pieces)
 
     def values_from_names(self, part: Part) -> dict[str, object]:
         """Return the value that the names of a part's file and folders give each field, in the field's type."""
@@ -131,16 +189,6 @@ class ShapedSource:
                 if name in self.added_fields:
                     raise BadInput(f"field {name!r}: expected {typed}, got {text!r:.80}") from None
         return values
-
-    def _load(self, load: Callable[[], Record], from_names: Mapping[str, object]) -> Record:
-        own = load()
-        record: dict[str, Any] = {name: own.get(name) for name in self.schema} if self._drops_fields else dict(own)
-        for name, value in from_names.items():
-            if record.get(name) is None:  # a file may also store its partition as a column
-                record[name] = value
-        for labelling in self._labellings:
-            record[labelling.field.name] = labelling.label(record[labelling.field.name])
-        return record
 
     def _choose_split_field(self, shaping: Shaping) -> str | None:
         """Return the name of the field that is to hold the parts' splits, or None if none is needed."""

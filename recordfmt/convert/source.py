@@ -4,12 +4,16 @@ To add a format, subclass `Source` in a module of `formats/`, and name the class
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeAlias
+
+from numpy.typing import NDArray
 
 from recordfmt.errors import Error
+from recordfmt.ragged import Ragged
 from recordfmt.schema import Schema
 
 if TYPE_CHECKING:
@@ -17,6 +21,9 @@ if TYPE_CHECKING:
     from recordfmt.convert.layout.tree import Tree
 
 Record = Mapping[str, Any]
+# One field's values in a batch. A row that is None is None in a list, masked in an array, and null in a `Ragged`.
+BatchColumn: TypeAlias = list[Any] | NDArray[Any] | Ragged
+Columns = Mapping[str, BatchColumn]
 
 
 class BadInput(Error, ValueError):
@@ -54,16 +61,37 @@ class Item(NamedTuple):
     @classmethod
     def ready(cls, place: str, record: Record) -> Self:
         """Return an item whose record is already decoded."""
-        return cls(place, lambda: record)
+        return cls(place, partial(_given, record))
 
     @classmethod
     def bad(cls, place: str, reason: str) -> Self:
         """Return an item for a row that is already known to be bad."""
+        return cls(place, partial(_refuse, reason))
 
-        def load() -> Record:
-            raise BadInput(reason)
 
-        return cls(place, load)
+def _given(record: Record) -> Record:
+    return record
+
+
+def _refuse(reason: str) -> Record:
+    raise BadInput(reason)
+
+
+class Batch(NamedTuple):
+    """Consecutive rows of a source that can be loaded at once as columns, which is much quicker than one by one.
+
+    Attributes:
+        place: The first row's place.
+        rows: The number of rows, bad ones included. They should take about a megabyte.
+        load: A function that returns a column for each field. It may run in any thread.
+        pieces: A function that returns the same rows as items, or as smaller batches. The driver turns to these if
+            `load` raises `BadInput` or a value does not fit its field, so only items need to say what is wrong.
+    """
+
+    place: str
+    rows: int
+    load: Callable[[], Columns]
+    pieces: Callable[[], "Iterable[Item | Batch]"]
 
 
 @dataclass(frozen=True)
@@ -90,6 +118,7 @@ class SourceOptions:
         files: The columns whose values are paths of files to store, each with the folder to look in, if one is given.
         drop: The fields to leave out.
         arrays: What like files of arrays are to each other: "fields", "parts" or "samples".
+        workers: The number of threads or processes that a scan for the schema may use, through `parallel.py`.
     """
 
     types: Mapping[str, str]
@@ -99,6 +128,7 @@ class SourceOptions:
     files: Mapping[str, Path | None] = field(default_factory=dict)
     drop: Sequence[str] = ()
     arrays: str | None = None
+    workers: int = 1
 
     def override(self, schema: Mapping[str, str]) -> dict[str, str]:
         """Return a source's own schema with the required types in place of its own."""
@@ -127,6 +157,9 @@ class Source(ABC):
         takes_csv_options: Whether all of `TextOptions` applies.
         takes_key: Whether `--key` applies.
         takes_arrays: Whether `--arrays` applies.
+        is_cpu_bound: Whether loading rows keeps the GIL busy, so that `--workers` is to mean processes. Items and
+            batches are then pickled, so their functions must be partials of functions or methods, and no closures.
+            Whatever they refer to goes along with every few megabytes, and any change to it is lost.
         schema: The type of each field.
         parts: What `read` is to be called with, in order. These are the layout's, unless the reader has found sections
             in the files or has joined several files into one part.
@@ -156,6 +189,7 @@ class Source(ABC):
     takes_key: ClassVar[bool] = False
     takes_arrays: ClassVar[bool] = False
 
+    is_cpu_bound = False
     schema: dict[str, str]
     parts: Sequence[Part]
     index: Sequence[str] = ()
@@ -188,6 +222,10 @@ class Source(ABC):
     @abstractmethod
     def read(self, part: Part) -> Iterator[Item]:
         """Yield an item for each row of a part, in the same order on every run, because resuming counts items."""
+
+    def read_batches(self, part: Part) -> Iterator[Item | Batch]:
+        """Yield the same rows as `read` does, with any runs of them as batches. Conversions call this one."""
+        return self.read(part)
 
     def items(self) -> Iterator[Item]:
         """Yield the items of all the parts."""

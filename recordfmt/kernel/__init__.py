@@ -1,4 +1,4 @@
-"""The kernel: the loops that run for every record, to checksum, encode, decode and shuffle.
+"""The kernel: the loops that run for every record, to checksum, encode, decode, shuffle and parse TFRecord.
 
 It exists twice, with the same names and results. `native` is compiled from Cython. `twin` is written in Python, and is
 where each name is documented. The compiled one is used if it was built, unless the environment variable
@@ -31,3 +31,5 @@ Shards = _kernel.Shards
 Router = _kernel.Router
 Decoder = _kernel.Decoder
 Encoder = _kernel.Encoder
+find_tfrecords = _kernel.find_tfrecords
+parse_examples = _kernel.parse_examples

@@ -161,6 +161,22 @@ def value_at(column: Column | tuple[object, ...], row: int) -> object:
     return column.values[column.offsets[row] : column.offsets[row + 1]].reshape(column.shapes[row])
 
 
+class FeatureColumn(NamedTuple):
+    """One feature of some `tf.train.Example` messages.
+
+    Attributes:
+        type: "bytes", "float32" or "int64", or None if there is no value.
+        rows: The numbers of the examples that have a list under the feature's name, in order.
+        lengths: The length of each of those lists.
+        values: The lists end to end, or None if there is no value or they were not asked for.
+    """
+
+    type: str | None
+    rows: Integers
+    lengths: Integers
+    values: NDArray[Any] | list[bytes] | None
+
+
 class Layout:
     """Where each field lies in a record's head.
 

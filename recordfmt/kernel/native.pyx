@@ -95,6 +95,7 @@ include "compiled/values.pxi"
 include "compiled/decode.pxi"
 include "compiled/pixels.pxi"
 include "compiled/encode.pxi"
+include "compiled/examples.pxi"
 
 
 def crc32c(data, uint32_t crc=0, *, bint portable=False):

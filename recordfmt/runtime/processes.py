@@ -1,10 +1,11 @@
-"""Worker processes that run a user's code.
+"""Worker processes that run a user's code, or the work of a conversion.
 
 Each is a new interpreter, since a fork breaks CUDA, and can hang in any library that has started threads. Unlike those
 of `multiprocessing`, it does not run the user's script again, so that needs no `__main__` guard. Pickles travel through
 its standard input and output, and it ends as soon as its input does, so it never outlives its parent.
 """
 
+import collections
 import contextlib
 import functools
 import itertools
@@ -16,12 +17,16 @@ import subprocess
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any, Generic, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Generic, TypeVar
 
 from recordfmt.errors import ArgumentError, ArgumentTypeError, Error
+from recordfmt.runtime.budget import RESULTS_PER_WORKER
 from recordfmt.runtime.executor import Executor
 from recordfmt.runtime.forks import on_fork
 from recordfmt.runtime.pickling import pickle_with_code
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -73,15 +78,32 @@ class ProcessPool(Generic[T, U]):
             except queue.Empty:
                 continue
             if reply is None:
-                raise WorkerError(f"a worker process {worker.cause_of_death()} while it worked on {item}")
+                raise worker.death_error(item)
             self._idle.append(worker)
             result = unpack_reply(reply)
             for following in itertools.islice(remaining, 1):
                 self._send(following)
             yield result
 
+    def run_in_order(self, items: Iterable[T]) -> Iterator[U]:
+        """Yield the task's result for each item in order, as `map` does, with only a few items under way at a time.
+
+        An error is raised at its item's turn. A process takes its next item without waiting for the caller.
+        """
+        pending: collections.deque[Future[bytes]] = collections.deque()
+        for item in items:
+            if len(self._workers) < self._size:
+                self._workers.append(worker := _Worker(self._task))
+                self._idle.append(worker)
+            pending.append(self._threads.submit(self._call, item, pickle.dumps(item)))
+            if len(pending) > RESULTS_PER_WORKER * self._size:
+                yield unpack_reply(pending.popleft().result())
+        while pending:
+            yield unpack_reply(pending.popleft().result())
+
     def close(self) -> None:
         """End all processes. The idle ones get a moment to exit in good order."""
+        self._threads.shutdown(wait=False, cancel_futures=True)
         workers, self._workers = self._workers, []
         idle, self._idle = self._idle, []
         try:
@@ -97,22 +119,30 @@ class ProcessPool(Generic[T, U]):
                 worker.release()
 
     def _send(self, item: T) -> None:
-        messages = [pickle.dumps(item)]
+        message = pickle.dumps(item)
         if self._idle:
             worker = self._idle.pop()
         else:
-            self._workers.append(worker := _Worker())
-            messages.insert(0, self._task)
-        if not self._threads.hand_over(exchange := functools.partial(self._exchange, worker, item, messages)):
+            self._workers.append(worker := _Worker(self._task))
+        if not self._threads.hand_over(exchange := functools.partial(self._exchange, worker, item, message)):
             exchange()
 
-    def _exchange(self, worker: "_Worker", item: T, messages: list[bytes]) -> None:
+    def _exchange(self, worker: "_Worker", item: T, message: bytes) -> None:
         reply = None
         try:
-            with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-                reply = worker.exchange(messages)
+            reply = worker.exchange(message)
         finally:
             self._replies.put((worker, item, reply))
+
+    def _call(self, item: T, message: bytes) -> bytes:
+        """Return an idle worker's reply. There is one, as no more threads call this than there are workers."""
+        worker = self._idle.pop()
+        try:
+            if (reply := worker.exchange(message)) is None:
+                raise worker.death_error(item)
+            return reply
+        finally:
+            self._idle.append(worker)
 
 
 def pickle_task(task: object) -> bytes:
@@ -153,7 +183,8 @@ def unpack_reply(reply: bytes) -> Any:
 class _Worker:
     """The parent's end of one process."""
 
-    def __init__(self) -> None:
+    def __init__(self, task: bytes) -> None:
+        self._unsent = [task]
         # A library that starts a thread for each core, in each process, would make them all slow.
         environment = dict.fromkeys(_THREAD_LIMITS, "1") | dict(os.environ)
         command = [sys.executable, "-P", "-c", _START, *map(str, sys.path)]
@@ -162,11 +193,15 @@ class _Worker:
         assert self._process.stdout is not None
         self._requests, self._replies = self._process.stdin, self._process.stdout
 
-    def exchange(self, messages: list[bytes]) -> bytes:
-        """Send messages, and wait for the reply to the last."""
-        for message in messages:
-            _write(self._requests, message)
-        return bytes(pickle.load(self._replies))
+    def exchange(self, item: bytes) -> bytes | None:
+        """Send an item, after the task if it is the first. Return the reply, or None if the process has died."""
+        messages, self._unsent = [*self._unsent, item], []
+        try:
+            for message in messages:
+                _write(self._requests, message)
+            return bytes(pickle.load(self._replies))
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
 
     def ask_to_stop(self) -> None:
         with contextlib.suppress(OSError):
@@ -178,7 +213,10 @@ class _Worker:
             self._process.wait(_EXIT_SECONDS)
         return self._process.returncode
 
-    def cause_of_death(self) -> str:
+    def death_error(self, item: object) -> WorkerError:
+        return WorkerError(f"a worker process {self._cause_of_death()} while it worked on {item}")
+
+    def _cause_of_death(self) -> str:
         status = self.wait()
         if status is None:
             return "stopped answering"

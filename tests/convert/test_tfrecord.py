@@ -3,53 +3,21 @@
 import gzip
 import struct
 
-import google_crc32c
 import numpy as np
 import pytest
 from support import assert_same, flip
+from support.examples import blobs, example, floats, framed, ints, sized, varint
 from support.sources import converted, refusals_of_damage, refused
 
-from recordfmt.convert import BadInput
-from recordfmt.convert.formats.tfrecord.example import parse_example
 from recordfmt.convert.formats.tfrecord.source import TfRecordSource
 
 pytestmark = pytest.mark.once
 
 
-def varint(value):
-    value %= 2**64
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
-
-
-def sized(number, data):
-    return varint(number << 3 | 2) + varint(len(data)) + data
-
-
-def ints(*values):
-    return sized(3, sized(1, b"".join(map(varint, values))))
-
-
-def floats(*values):
-    return sized(2, sized(1, np.array(values, "<f4").tobytes()))
-
-
-def blobs(*values):
-    return sized(1, b"".join(sized(1, value) for value in values))
-
-
-def example(**features):
-    return sized(1, b"".join(sized(1, sized(1, name.encode()) + sized(2, one)) for name, one in features.items()))
-
-
-def checked(data):
-    crc = google_crc32c.value(data)
-    return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
-
-
 @pytest.fixture
 def save(tmp_path):
     def save(*records, name="train-00000-of-00001"):
-        data = b"".join(checked(struct.pack("<Q", len(record))) + checked(record) for record in records)
+        data = framed(*records)
         (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
         return tmp_path / name
 
@@ -112,5 +80,4 @@ def test_what_is_no_example(save, path):
     refused(save(example(a=ints(1)), sequence), path, "record 1: .*SequenceExample", skip_bad=True)
     whole = example(a=ints(1, 300), b=floats(1), c=blobs(b"x"))
     for size in range(1, len(whole)):
-        with pytest.raises(BadInput):
-            parse_example(whole[:size])
+        refused(save(whole[:size]), path, "record 0: .* not a tf.train.Example")

@@ -3,10 +3,23 @@
 from recordfmt.kernel.twin.checksum import crc32c
 from recordfmt.kernel.twin.decode import Decoder
 from recordfmt.kernel.twin.encode import Encoder
+from recordfmt.kernel.twin.examples import find_tfrecords, parse_examples
 from recordfmt.kernel.twin.order import Permutation, wrap
 from recordfmt.kernel.twin.pixels import pack_pixels
 from recordfmt.kernel.twin.router import Router
 from recordfmt.kernel.twin.shards import Shards
 from recordfmt.kernel.twin.spans import Spans
 
-__all__ = ["Decoder", "Encoder", "Permutation", "Router", "Shards", "Spans", "crc32c", "pack_pixels", "wrap"]
+__all__ = [
+    "Decoder",
+    "Encoder",
+    "Permutation",
+    "Router",
+    "Shards",
+    "Spans",
+    "crc32c",
+    "find_tfrecords",
+    "pack_pixels",
+    "parse_examples",
+    "wrap",
+]

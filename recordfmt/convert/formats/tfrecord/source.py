@@ -1,58 +1,27 @@
-"""Read TFRecord files of `tf.train.Example` messages as records.
+"""Read TFRecord files of `tf.train.Example` messages as records."""
 
-Each record in a file is a 64-bit length and its checksum, which make its header, and then the data and its checksum.
-"""
-
+import contextlib
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
 from functools import partial
-from itertools import count
 from pathlib import Path
-from typing import Any
 
-from recordfmt.convert.common.binary_files import first_bytes, open_binary, read_exactly
+from recordfmt.convert.common.binary_files import first_bytes, open_binary
 from recordfmt.convert.common.indexing import file_name_and_label_fields
-from recordfmt.convert.formats.tfrecord.example import Feature, SequenceExampleError, parse_example
+from recordfmt.convert.common.notes import short_list
+from recordfmt.convert.formats.tfrecord import tfds
+from recordfmt.convert.formats.tfrecord.advice import type_advice
+from recordfmt.convert.formats.tfrecord.blocks import Block, read_blocks
+from recordfmt.convert.formats.tfrecord.profile import Profile, features_that_do_not_fit, parse_around_bad_records
+from recordfmt.convert.formats.tfrecord.values import field_column, field_value
 from recordfmt.convert.layout.decision import Layout
-from recordfmt.convert.source import BadInput, Item, Part, Record, Source, SourceOptions
-from recordfmt.kernel import crc32c
+from recordfmt.convert.parallel import map_in_threads
+from recordfmt.convert.source import BadInput, Batch, Columns, Item, Part, Record, Source, SourceOptions
+from recordfmt.kernel.twin.examples import HEADER_BYTES, BadExample, Feature, is_header, parse_record
 from recordfmt.schema import Field, Schema
 
 _FILE_NAME = re.compile(r"\.tfrec(ords?)?(-[0-9]+-of-[0-9]+)?(\.gz)?$")
-_LENGTH_BYTES = 8
-_CHECKSUM_BYTES = 4
-_HEADER_BYTES = _LENGTH_BYTES + _CHECKSUM_BYTES
-
-
-@dataclass
-class _FeatureProfile:
-    """A summary of one feature in all the examples so far.
-
-    Attributes:
-        type: The type of the first list that was not empty.
-        length: The length of the lists, or -1 if it varies.
-        examples: The number of examples that have the feature.
-    """
-
-    type: str | None = None
-    length: int | None = None
-    examples: int = 0
-
-    def add(self, feature: Feature) -> None:
-        """Take the feature of one more example into account."""
-        length = feature.length()
-        if length and self.type is None:  # an empty list fits any type
-            self.type = feature.type
-        self.length = length if self.length in (None, length) else -1
-        self.examples += 1
-
-    def spelling(self, all_examples: int) -> str:
-        """Return the field's type: a list unless it always has one value, and nullable if an example lacks it."""
-        spelling = self.type or "bytes"
-        if self.length not in (None, 1):
-            spelling += "[-1]" if spelling == "bytes" else f"[{self.length}]"
-        return f"{spelling}?" if self.examples < all_examples else spelling
+_CELLS_IN_A_BATCH = 1 << 19  # bounds the memory of examples that each have only a few of many features
 
 
 class TfRecordSource(Source):
@@ -63,108 +32,123 @@ class TfRecordSource(Source):
 
     def __init__(self, layout: Layout, options: SourceOptions) -> None:
         self.parts, self._files = layout.parts, layout.files
-        schema, self.total = self._scan()
-        self.schema = options.override(schema)
-        self._fields = Schema.parse(self.schema)
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        profile = self._scan(options.workers)
+        self.total = profile.records
+        settled = {*options.types, *options.drop}
+        self._mixed = {
+            name: one.types for name, one in profile.features.items() if one.types[1:] and name not in settled
+        }
+        self.schema = options.override(self._own_schema(profile))
+        fields = Schema.parse(self.schema)
+        self._fields = [field for field in fields if field.name not in options.drop]
         self.index = file_name_and_label_fields(self.schema)
+        declared = self._read_tfds()
+        self.classes = {
+            name: names for name, names in declared.classes.items() if name in self.schema and fields[name].is_integer
+        }
+        open_fields = [field for field in fields if field.name not in settled and field.name not in self._mixed]
+        with contextlib.closing(self._blocks()) as blocks:
+            self.notes += type_advice(open_fields, blocks, declared.arrays)
 
     @staticmethod
     def reads(file: Path) -> bool:
-        return _is_tfrecord(file)
+        if _FILE_NAME.search(file.name) or is_header(first_bytes(file, HEADER_BYTES)):
+            return True
+        with open_binary(file) as content:  # it may be gzipped
+            return is_header(content.read(HEADER_BYTES))
 
     def read(self, part: Part) -> Iterator[Item]:
-        for place, data, checksum in self._encoded_records([part.path]):
-            yield Item(place, partial(self._load, data, checksum))
+        for block in read_blocks(part.path):
+            yield from map(self._item, block.cut(1))
 
-    def _scan(self) -> tuple[dict[str, str], int]:
-        """Parse every record, and return the features' types and the number of records, bad ones included."""
-        profiles: dict[str, _FeatureProfile] = {}
-        records = good_records = 0
-        why_no_fields = f"{self._files[0]}: no record has any feature"
-        for place, data, checksum in self._encoded_records(self._files):
-            records += 1
-            try:
-                features = _verify_and_parse(data, checksum)
-            except SequenceExampleError as error:
-                raise BadInput(f"{place}: {error}") from None
-            except BadInput as error:  # it is raised again when the record is loaded
-                if records == 1:
-                    why_no_fields = f"{place}: {error}"
-                continue
-            good_records += 1
-            for name, feature in features.items():
-                profile = profiles.setdefault(name, _FeatureProfile())
-                if feature is not None:
-                    profile.add(feature)
-        if not profiles:
-            raise BadInput(why_no_fields)
-        return {name: profiles[name].spelling(good_records) for name in sorted(profiles)}, records
+    def read_batches(self, part: Part) -> Iterator[Batch]:
+        for block in read_blocks(part.path):
+            yield from map(self._batch, block.cut(_CELLS_IN_A_BATCH // len(self.schema)))
 
-    def _encoded_records(self, files: list[Path]) -> Iterator[tuple[str, bytes, bytes]]:
-        """Yield each record's place, its data, and the data's checksum, which has not been verified yet."""
-        for path in files:
-            # A first length can look like gzip's magic number, so a valid header is trusted over that.
-            with open_binary(path, may_be_gzip=not _is_header(first_bytes(path, _HEADER_BYTES))) as file:
-                for row in count():
-                    place = f"{path}, record {row}"
-                    if not (first_byte := file.read(1)):
-                        break
-                    header = first_byte + read_exactly(file, _HEADER_BYTES - 1, place)
-                    if not _is_header(header):
-                        other_cause = ", or is no TFRecord, plain or gzipped" if row == 0 else ""
-                        raise BadInput(f"{place}: the length fails its checksum, so the file is damaged{other_cause}")
-                    data = read_exactly(file, int.from_bytes(header[:_LENGTH_BYTES], "little"), place)
-                    yield place, data, read_exactly(file, _CHECKSUM_BYTES, place)
+    def _blocks(self) -> Generator[Block, None, None]:
+        for file in self._files:
+            yield from read_blocks(file)
 
-    def _load(self, data: bytes, checksum: bytes) -> Record:
-        """Return an example's record, with None for each feature that it lacks."""
-        features = _verify_and_parse(data, checksum)
-        record = {}
-        for field in self._fields:
-            feature = features.get(field.name)
-            try:
-                record[field.name] = None if feature is None else _field_value(feature, field)
-            except ValueError as error:
-                raise BadInput(f"field {field.name!r}: expected {field}: {error}") from error
-        return record
+    def _scan(self, workers: int) -> Profile:
+        """Verify and parse every record."""
+        profile = Profile()
+        # The kernel parses without the GIL, so threads do as well as processes here.
+        for pieces in map_in_threads(lambda block: list(parse_around_bad_records(block)), self._blocks(), workers):
+            for block, features in pieces:
+                profile.add(block, features)
+        if not profile.features:
+            raise BadInput(profile.first_fault or f"{self._files[0]}: no record has any feature")
+        return profile
 
+    def _own_schema(self, profile: Profile) -> dict[str, str]:
+        """Return each feature's type. That is its first, unless that cannot hold numbers that come later."""
+        numbers = {name: types[0] for name, types in self._mixed.items() if "bytes" not in types}
+        widened = features_that_do_not_fit(numbers, self._blocks())
+        if widened:
+            names = short_list([repr(name) for name in sorted(widened)])
+            self.notes.append(f"these features hold both integers and floats, and become float64: {names}")
+        schema = {}
+        for name, feature in sorted(profile.features.items()):
+            item_type = "float64" if name in widened else next(iter(feature.types), "bytes")
+            schema[name] = feature.spelling(item_type, profile.good_records)
+        return schema
 
-def _masked_checksum(data: bytes) -> bytes:
-    """Return the checksum that TFRecord stores: a CRC-32C, rotated by 15 bits and added to a constant."""
-    crc = crc32c(data)
-    return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(_CHECKSUM_BYTES, "little")
+    def _read_tfds(self) -> tfds.Declared:
+        """Return what TFDS says about the features, if it wrote the files and says the same of all."""
+        folders = dict.fromkeys(file.parent for file in self._files)
+        found = {}
+        for folder in folders:
+            if (folder / tfds.FEATURES_FILE).is_file():
+                try:
+                    found[folder] = tfds.read_declared(folder)
+                except ValueError as error:
+                    self.notes.append(f"{folder / tfds.FEATURES_FILE} was not used, as it cannot be read: {error}")
+        if len(found) > 1:
+            self.warnings.append(
+                "several datasets, versions or configurations of TFDS were joined, so rows may repeat: "
+                f"{short_list([str(folder) for folder in found])}; name one folder to convert it alone"
+            )
+        first = next(iter(found.values()), tfds.Declared())
+        return first if all(found.get(folder) == first for folder in folders) else tfds.Declared()
 
+    def _batch(self, block: Block) -> Batch:
+        return Batch(block.place, block.rows, partial(self._load_columns, block), partial(self._pieces, block))
 
-def _is_header(header: bytes) -> bool:
-    return _masked_checksum(header[:_LENGTH_BYTES]) == header[_LENGTH_BYTES:]
+    def _pieces(self, block: Block) -> Iterator[Item | Batch]:
+        for piece in block.pieces():
+            yield self._item(piece) if piece.rows == 1 else self._batch(piece)
 
+    def _item(self, block: Block) -> Item:
+        return Item(block.place, partial(self._load_record, block))
 
-def _is_tfrecord(path: Path) -> bool:
-    if _FILE_NAME.search(path.name) or _is_header(first_bytes(path, _HEADER_BYTES)):
-        return True
-    with open_binary(path) as file:  # it may be gzipped
-        return _is_header(file.read(_HEADER_BYTES))
+    def _load_columns(self, block: Block) -> Columns:
+        features = block.parse(decode=True)
+        if features is None:
+            raise BadInput("the records cannot be parsed together")
+        try:
+            return {field.name: field_column(features.get(field.name), field, block.rows) for field in self._fields}
+        except ValueError as error:
+            raise BadInput(str(error)) from error
 
+    def _load_record(self, block: Block) -> Record:
+        """Return the record of a block's one example, with None for each feature that it lacks."""
+        try:
+            features = parse_record(block.record())
+            return {field.name: self._value(features.get(field.name), field) for field in self._fields}
+        except BadExample as error:
+            raise BadInput(str(error)) from None
 
-def _verify_and_parse(data: bytes, checksum: bytes) -> dict[str, Feature | None]:
-    if _masked_checksum(data) != checksum:
-        raise BadInput("the record fails its checksum")
-    return parse_example(data)
-
-
-def _field_value(feature: Feature, field: Field) -> object:
-    """Return a feature's list as the single value, list or array that its field holds, or raise `ValueError`."""
-    values: Any = feature.values()
-    if feature.type == "bytes" and field.type == "string":
-        values = [value.decode() for value in values]
-    if field.type == "msgpack":
-        return values
-    if field.shape is None:
-        if len(values) == 1:
-            return values[0]
-        if len(values) == 0 and field.nullable:
+    def _value(self, feature: Feature | None, field: Field) -> object:
+        if feature is None:
             return None
-        raise ValueError(f"got {len(values):,} values")
-    if len(values) == 0:
-        return []
-    return values if feature.type == "bytes" else values.reshape(field.shape)
+        if field.name in self._mixed and feature.length() and (feature.type == "bytes") == field.is_numeric:
+            raise BadInput(
+                f"field {field.name!r}: expected {field}, as in earlier records, got a list of {feature.type}; the "
+                "type msgpack in --schema keeps both, and --drop leaves the field out"
+            )
+        try:
+            return field_value(feature.values(), field)
+        except ValueError as error:
+            raise BadInput(f"field {field.name!r}: expected {field}: {error}") from error

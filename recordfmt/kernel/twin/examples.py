@@ -1,21 +1,29 @@
-"""Parse the protocol buffer `tf.train.Example`, without TensorFlow or protobuf.
+"""Find the records of a TFRecord file and parse the `tf.train.Example` in each, without TensorFlow or protobuf.
 
-These are its messages, with their field numbers:
+A record is a 64-bit length and its checksum, which make its header, and then the data and its checksum. The data is a
+protocol buffer with these messages and field numbers:
 
     Example   1: Features     (a SequenceExample also has 2: its feature lists)
     Features  1: any number of entries, each with 1: a name, and 2: a Feature
     Feature   one of 1: a list of bytes, 2: a list of floats, 3: a list of integers
     a list    1: its values, one by one or packed
+
+The functions for a single record exist only here. With either kernel, they tell what is wrong with a bad one.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recordfmt.convert.source import BadInput
+from recordfmt.kernel.contract import Bytes, FeatureColumn, Integers
+from recordfmt.kernel.twin.checksum import crc32c
 
+HEADER_BYTES = 12
+_LENGTH_BYTES = 8
+_CHECKSUM_BYTES = 4
 _TYPES_BY_FIELD_NUMBER = {1: "bytes", 2: "float32", 3: "int64"}
 _VARINT, _LENGTH_DELIMITED, _FIXED32 = 0, 2, 5  # protobuf's wire types
 _ALLOWED_WIRE_TYPES = {
@@ -28,7 +36,11 @@ _CONTINUATION_BYTES = bytes(range(128, 256))  # every byte of a varint but its l
 _NOT_AN_EXAMPLE = "the record is not a tf.train.Example"
 
 
-class SequenceExampleError(BadInput):
+class BadExample(Exception):
+    """A record fails its checksum, or holds no well-formed `Example`."""
+
+
+class SequenceExampleError(BadExample):
     """The record is a `SequenceExample` with feature lists, which cannot be converted."""
 
 
@@ -55,17 +67,80 @@ class Feature(NamedTuple):
         if self.type == "bytes":
             return self.pieces
         data = b"".join(self.pieces)
-        if self.type == "int64":
-            return _decode_varints(data)
-        if len(data) % 4:
-            raise BadInput(_NOT_AN_EXAMPLE)
-        return np.frombuffer(data, "<f4")
+        return _decode_varints(data) if self.type == "int64" else np.frombuffer(data, "<f4")
 
 
-def parse_example(record: bytes) -> dict[str, Feature | None]:
-    """Return an example's features by name. A feature with no list is None: TensorFlow too reads it as absent."""
+def find_tfrecords(buffer: Bytes) -> Integers:
+    """Return the start of each record in a buffer, and then the end of the last.
+
+    They end before the first record that is not whole, or whose length fails its checksum.
+    """
+    bounds = [0]
+    while is_header(header := bytes(buffer[bounds[-1] : bounds[-1] + HEADER_BYTES])):
+        end = bounds[-1] + HEADER_BYTES + int.from_bytes(header[:_LENGTH_BYTES], "little") + _CHECKSUM_BYTES
+        if end > len(buffer):
+            break
+        bounds.append(end)
+    return np.array(bounds, np.int64)
+
+
+def parse_examples(buffer: Bytes, bounds: Integers, decode: bool) -> dict[str, FeatureColumn] | None:
+    """Verify the records between `bounds`, and return their features as columns, by name.
+
+    Args:
+        buffer: The records.
+        bounds: The start of each, and then the end of the last.
+        decode: Whether the columns are to have their values.
+
+    Returns:
+        None if the records have to be parsed one by one: if one is bad, or a feature has values of two types.
+    """
+    found: dict[str, dict[int, Feature]] = {}
+    try:
+        for row, (start, end) in enumerate(itertools.pairwise(bounds.tolist())):
+            if not 0 <= start <= end <= len(buffer) or end - start < HEADER_BYTES + _CHECKSUM_BYTES:
+                raise ValueError("no record there")
+            for name, feature in parse_record(bytes(buffer[start:end])).items():
+                by_row = found.setdefault(name, {})
+                if feature is not None:
+                    by_row[row] = feature
+        return {name: _as_column(by_row, decode) for name, by_row in found.items()}
+    except BadExample:
+        return None
+
+
+def _as_column(by_row: dict[int, Feature], decode: bool) -> FeatureColumn:
+    lengths = [feature.length() for feature in by_row.values()]
+    filled = list(itertools.compress(by_row.values(), lengths))
+    if len({feature.type for feature in filled}) > 1:
+        raise BadExample("a feature has values of two types")
+    list_type = filled[0].type if filled else None
+    pieces = [piece for feature in filled for piece in feature.pieces]
+    values = Feature(list_type, pieces).values() if list_type and decode else None
+    return FeatureColumn(list_type, np.array(list(by_row), np.int64), np.array(lengths, np.int64), values)
+
+
+def is_header(header: bytes) -> bool:
+    """Return whether some bytes are a record's length and its checksum."""
+    return _masked_checksum(header[:_LENGTH_BYTES]) == header[_LENGTH_BYTES:]
+
+
+def _masked_checksum(data: bytes) -> bytes:
+    """Return the checksum that TFRecord stores: a CRC-32C, rotated by 15 bits and added to a constant."""
+    crc = crc32c(data)
+    return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+def parse_record(record: bytes) -> dict[str, Feature | None]:
+    """Verify a whole record, and return its example's features by name.
+
+    A feature with no list is None: TensorFlow too reads it as absent.
+    """
+    data = record[HEADER_BYTES:-_CHECKSUM_BYTES]
+    if _masked_checksum(data) != record[-_CHECKSUM_BYTES:]:
+        raise BadExample("the record fails its checksum")
     features: dict[str, Feature | None] = {}
-    for number, content in _submessages(record, (1, 2)):
+    for number, content in _submessages(data, (1, 2)):
         if number == 2 and content:
             raise SequenceExampleError("the record is a SequenceExample, whose feature lists cannot be converted")
         for _, entry in _submessages(content, (1,)):
@@ -74,7 +149,7 @@ def parse_example(record: bytes) -> dict[str, Feature | None]:
             try:
                 features[name.decode()] = _parse_feature(feature)
             except UnicodeDecodeError:
-                raise BadInput(_NOT_AN_EXAMPLE) from None
+                raise BadExample(_NOT_AN_EXAMPLE) from None
     return features
 
 
@@ -86,17 +161,24 @@ def _parse_feature(data: bytes) -> Feature | None:
         if feature is None or feature.type != list_type:
             feature = Feature(list_type, [])
         for number, wire_type, piece in _wire_fields(content):
-            if number != 1 or wire_type not in _ALLOWED_WIRE_TYPES[list_type]:
-                raise BadInput(_NOT_AN_EXAMPLE)
+            if number != 1 or wire_type not in _ALLOWED_WIRE_TYPES[list_type] or _is_cut_short(list_type, piece):
+                raise BadExample(_NOT_AN_EXAMPLE)
             feature.pieces.append(piece)
     return feature
+
+
+def _is_cut_short(list_type: str, piece: bytes) -> bool:
+    """Return whether a piece of a list ends in the middle of a number."""
+    if list_type == "float32":
+        return len(piece) % 4 != 0
+    return list_type == "int64" and not piece[-1:].isascii()
 
 
 def _submessages(data: bytes, allowed_numbers: tuple[int, ...]) -> Iterator[tuple[int, bytes]]:
     """Yield the number and content of each field of a message that may hold only messages and text."""
     for number, wire_type, content in _wire_fields(data):
         if wire_type != _LENGTH_DELIMITED or number not in allowed_numbers:
-            raise BadInput(_NOT_AN_EXAMPLE)
+            raise BadExample(_NOT_AN_EXAMPLE)
         yield number, content
 
 
@@ -114,7 +196,7 @@ def _wire_fields(data: bytes) -> Iterator[tuple[int, int, bytes]]:
         else:
             end = start + 4  # right only for _FIXED32, but callers refuse the other wire types
         if end > len(data):
-            raise BadInput(_NOT_AN_EXAMPLE)
+            raise BadExample(_NOT_AN_EXAMPLE)
         yield tag >> 3, wire_type, data[start:end]
 
 
@@ -125,7 +207,7 @@ def _read_varint(data: bytes, start: int) -> tuple[int, int]:
         value |= (byte & 127) << (7 * position)
         if byte < 128:
             return value, start + position + 1
-    raise BadInput(_NOT_AN_EXAMPLE)
+    raise BadExample(_NOT_AN_EXAMPLE)
 
 
 def _decode_varints(data: bytes) -> NDArray[np.int64]:
@@ -135,8 +217,8 @@ def _decode_varints(data: bytes) -> NDArray[np.int64]:
         return encoded.astype(np.int64)
     ends = np.flatnonzero(encoded < 128) + 1
     sizes = np.diff(ends, prepend=0)
-    if data[-1] >= 128 or sizes.max() > _MAX_VARINT_BYTES:
-        raise BadInput(_NOT_AN_EXAMPLE)
+    if sizes.max() > _MAX_VARINT_BYTES:
+        raise BadExample(_NOT_AN_EXAMPLE)
     starts = ends - sizes
     shifts = 7 * (np.arange(len(data)) - np.repeat(starts, sizes))
     values: NDArray[np.int64] = np.bitwise_or.reduceat((encoded & 127).astype(np.int64) << shifts, starts)
