@@ -57,7 +57,7 @@ def open_source(
     """Work out the layout of the paths, and open it as the kind named, or as the kind that it is recognised as."""
     tree = Tree(paths, layout)
     kind, decided = _decide(tree, None if kind_name is None else _kind_named(kind_name), options)
-    decided.roots = tree.roots
+    decided.roots, decided.options = tree.roots, layout
     if not decided.parts:
         raise BadInput(f"{tree}: no files are left, as the patterns of --include, --exclude and --split are")
     source = open_with_files(kind, decided, dataclasses.replace(options, types=shaping.reader_types(options.types)))

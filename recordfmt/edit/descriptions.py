@@ -13,6 +13,7 @@ from recordfmt.edit.target import Target
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.manifest import Manifest
 from recordfmt.schema import Schema
+from recordfmt.schema.classes import follow_fields
 from recordfmt.writer.options import check_metadata
 
 
@@ -82,6 +83,7 @@ def _with_fields(draft: Manifest, names: Mapping[str, str]) -> Manifest:
         stored_field_ids=tuple(field_id for _, field_id in pairs),
         index=tuple(names[name] for name in draft.index if name in names),
         compression={names[name]: codec for name, codec in draft.compression.items() if name in names},
+        metadata=follow_fields(draft.metadata, {name: names.get(name) for name in draft.schema.positions}),
     )
 
 

@@ -35,7 +35,8 @@ def test_a_class_per_folder(images, path):
     assert outcome.schema == {"image": "image", "label": "int64", "file": "string"}
     assert rf.open(path).metadata["classes"] == ["cat", "cow", "dog"]
     assert len(rf.open(path).where("file LIKE 'dog/%' AND label = 2")) == 2
-    (note,) = outcome.notes
+    note, unused = outcome.notes
+    assert unused == "labels that no file took (1): cow"
     assert all(name in note for name in ("(4)", ".cache", "README", "._a.jpg", "Thumbs.db"))
 
 
@@ -80,7 +81,7 @@ def test_a_map_of_files(images, tmp_path, path):
     refused(root, path, "z.png: .* names neither", label_map=names)
     rows, outcome = converted(root, path, label_map=names, skip_bad=True)
     assert labels(rows) == [("a b.png", 7), ("c.png", 8), ("x/c.png", 9)]
-    assert outcome.notes == ["labels that no image took (1): gone.png"]
+    assert outcome.notes == ["labels that no file took (1): gone.png"]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,7 @@ def test_a_class_with_a_folder_in_it_is_no_split(images, path):
 
 
 @pytest.mark.parametrize(
-    ("folders", "note"), [("1 2 10", "'1' has the label 0"), ("images", "only class folder"), ("0 1 2", None)]
+    ("folders", "note"), [("1 2 10", "'1' has the label 0"), ("celeba", "only class folder"), ("0 1 2", None)]
 )
 def test_labels_that_may_surprise_are_noted(images, path, folders, note):
     notes = converted(images(*(f"{name}/a.png" for name in folders.split())), path)[1].notes
@@ -124,3 +125,19 @@ def test_a_map_with_a_header_and_ids(images, tmp_path, path):
     assert "'id,label'" in outcome.notes[0]
     (tmp_path / "in/1.png").unlink()
     refused(images("1/a.png", "3/1.png"), path, "3/1.png: .* names neither", label_map=tmp_path / "map")
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("n02 0 kettle\nn01 1 garden_hose\n", ["kettle", "garden_hose"]),
+        ("n02 0 tea kettle\nn01 1 747\n", ["tea kettle", "747"]),
+        ('folder,label,name\nn02,0,"kettle, tea"\nn01,1,hose\n', ["kettle, tea", "hose"]),
+        ("n02,0,Training\nn01,1,Training\n", ["n02", "n01"]),
+    ],
+)
+def test_a_map_with_three_columns(images, tmp_path, path, text, names):
+    (tmp_path / "map").write_text(text)
+    rows, _ = converted(images("n01/1.jpg", "n02/1.jpg"), path, label_map=tmp_path / "map")
+    assert labels(rows) == [("n01/1.jpg", 1), ("n02/1.jpg", 0)]
+    assert rf.open(path).metadata["classes"] == names

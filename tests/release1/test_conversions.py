@@ -2,6 +2,7 @@
 
 import pytest
 from freeze_release import conversions, datasets
+from PIL import Image
 
 import recordfmt as rf
 
@@ -38,3 +39,30 @@ def test_release_1_resumes_what_was_broken_off_today(release1, folder, path):
     survivors = release1.call(conversions.resume_all, folder / "sources", path)
     for kind in conversions.SOURCES:
         check(path / kind, survivors[kind], folder / "whole" / kind)
+
+
+def save_laid_out_otherwise(kind, folder):
+    """Save files that release 1 read in another order, or with other labels, than today. Return its labels."""
+    if kind == "images":
+        for n in range(100):
+            (folder / "pets" / f"class{n // 50}").mkdir(parents=True, exist_ok=True)
+            Image.new("L", (2, 2), n).save(folder / "pets" / f"class{n // 50}" / f"{n:03}.png")
+        return [0] * 100
+    folder.mkdir()
+    for label, name in enumerate(["part-10", "part-2"] if kind == "jsonl" else ["test", "train"]):
+        if kind == "jsonl":
+            (folder / f"{name}.jsonl").write_text(f'{{"label": {label}, "text": "{"x" * 50}"}}\n' * 50)
+        else:
+            (folder / f"{name}.csv").write_text("label;text\n" + f"{label};{'x' * 50}\n" * 50)
+    return [0] * 50 + [1] * 50
+
+
+@pytest.mark.parametrize("kind", ["jsonl", "csv", "images"])
+def test_a_job_keeps_the_layout_that_it_began_with(release1, tmp_path, kind):
+    labels = save_laid_out_otherwise(kind, tmp_path / kind)
+    release1.call(conversions.break_off, kind, tmp_path, tmp_path / "old")
+    assert conversions.resume(kind, tmp_path, tmp_path / "old") > 0
+    assert [record["label"] for record in rf.open(tmp_path / "old" / kind)] == labels
+    conversions.break_off(kind, tmp_path, tmp_path / "new")
+    with pytest.raises(Exception, match="cannot resume"):
+        release1.call(conversions.resume, kind, tmp_path, tmp_path / "new")

@@ -130,10 +130,14 @@ def run_all(sources: str | Path, results: str | Path) -> None:
         _convert(kind, sources, results)
 
 
+def break_off(kind: str, sources: str | Path, results: str | Path) -> None:
+    with contextlib.suppress(_BrokenOff):
+        _convert(kind, sources, results, progress=_break_off)
+
+
 def break_off_all(sources: str | Path, results: str | Path) -> None:
     for kind in SOURCES:
-        with contextlib.suppress(_BrokenOff):
-            _convert(kind, sources, results, progress=_break_off)
+        break_off(kind, sources, results)
 
 
 def resume(kind: str, sources: str | Path, results: str | Path) -> int:

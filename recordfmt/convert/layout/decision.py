@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from recordfmt.convert.common.notes import Tally
+from recordfmt.convert.layout.options import LayoutOptions
 from recordfmt.convert.source import Part
 
 _PATHS_KEPT = 100
@@ -53,6 +54,7 @@ class Layout:
         parts: The runs of rows, in order.
         roots: The files and folders that the user has named.
         left_out: The files that are not read.
+        options: What the user has said about the layout.
         classes: The class names that a description beside the files gives, by field.
         notes: Sentences about what was decided.
         warnings: Sentences about what is almost surely not as the user wants it.
@@ -64,6 +66,7 @@ class Layout:
     parts: list[Part]
     roots: list[Path] = field(default_factory=list)
     left_out: LeftOut = field(default_factory=LeftOut)
+    options: LayoutOptions = field(default_factory=LayoutOptions)
     classes: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)

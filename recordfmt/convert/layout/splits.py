@@ -95,7 +95,7 @@ def assign_splits(tree: Tree, layout: Layout, by_file_name: bool = True) -> None
     strays = [str(path) for path, split in zip(layout.files, splits, strict=True) if split is None]
     if not any(splits) or not strays:
         _apply(layout, splits)
-    elif _are_named_alike(found):
+    elif are_named_alike(found):
         _apply(layout, splits, f"files that lie beside splits and are in none ({_ADVICE})")
     elif all(split in (None, "train", "training") for split in splits):
         return  # nothing is held out
@@ -123,7 +123,7 @@ def _apply(layout: Layout, splits: list[str | None], strays: str | None = None, 
     layout.parts = parts
 
 
-def _are_named_alike(found: Sequence[SplitName | None]) -> bool:
+def are_named_alike(found: Sequence[SplitName | None]) -> bool:
     """Return whether two names differ only in their split, which shows that the words do mean splits."""
     splits_by_rest = defaultdict(set)
     for one in filter(None, found):

@@ -17,7 +17,7 @@ _SAMPLED_FOLDERS = 400
 _SAMPLED_SUBFOLDERS = 24  # of one folder
 _SAMPLED_SUFFIXES = 20  # in one folder
 _SAMPLED_FILES = 16  # with one suffix in one folder
-_EXCLUDED = "files as --include and --exclude ask"
+EXCLUDED = "files as --include and --exclude ask"
 
 
 class Listing(NamedTuple):
@@ -107,7 +107,7 @@ class Tree:
             is_folder = top.is_dir()
             if top != self.folder and not self.is_selected(top, is_folder):
                 if left_out is not None:
-                    left_out.add(top, _EXCLUDED)
+                    left_out.add(top, EXCLUDED)
             elif is_folder:
                 yield from self._walk(top, (), left_out)
             else:
@@ -119,7 +119,7 @@ class Tree:
         listing = self.listing(folder)
         if left_out is not None:
             for path in listing.excluded:
-                left_out.add(path, _EXCLUDED)
+                left_out.add(path, EXCLUDED)
         folders = set(listing.folders)
         for path in sorted(listing.files + listing.folders, key=lambda path: path.name):
             if path in folders:

@@ -1,1 +1,1 @@
-"""Folders of image files. `walking.py` lists them, `labels.py` numbers the classes, and `source.py` makes records."""
+"""Folders of pictures, sounds or videos. `labels.py` numbers the classes, and `source.py` makes records."""

@@ -5,18 +5,47 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from recordfmt.convert.common.binary_files import reading
-from recordfmt.convert.formats.image_folder.walking import Parts
+from recordfmt.convert.layout.media.folders import Names
 from recordfmt.convert.source import BadInput
 
 # A name and a whole number, either of which may be quoted, with a comma, a semicolon or spaces between them.
-_MAP_LINE = re.compile(r'("?)(?P<name>.+?)\1(?:\s*[,;]\s*|\s+)("?)(?P<label>-?[0-9]{1,18})(?:\.0)?\3')
+_SEPARATOR = r"(?:\s*[,;]\s*|\s+)"
+_NAME_AND_LABEL = rf'("?)(?P<name>.+?)\1{_SEPARATOR}("?)(?P<label>-?[0-9]{{1,18}})(?:\.0)?\3'
+_TWO_COLUMNS = re.compile(_NAME_AND_LABEL)
+# MindSpore's maps for ImageNet go on with the class's name.
+_THREE_COLUMNS = re.compile(rf'{_NAME_AND_LABEL}(?:{_SEPARATOR}("?)(?P<title>.+)\5)?')
 _MAP_HEADER = re.compile(r"[^.]+[\s,;][^.]+")  # two cells with no dot, so that neither is a file's name
 
 
-def number_classes(classes: list[str]) -> tuple[dict[str, int], list[str]]:
-    """Return each class folder's label, which is its position in the list, and notes if that may be a surprise."""
+class Labels(NamedTuple):
+    """The labels of a source's files.
+
+    Attributes:
+        by_name: The label of each class folder, or of each file or folder that a label map names.
+        titles: The class name that a label map's third column gives each label.
+        notes: Sentences for the user.
+    """
+
+    by_name: dict[str, int]
+    titles: dict[int, str]
+    notes: list[str]
+
+    def class_names(self, class_folders: list[str]) -> list[str]:
+        """Return the name of each label, or an empty list unless the labels count from 0 and all have names."""
+        labels = sorted(set(self.by_name.values()))
+        if labels != list(range(len(labels))):
+            return []
+        if len(self.titles) == len(labels):
+            return [self.titles[label] for label in labels]
+        names = sorted(self.by_name, key=lambda name: self.by_name[name])
+        return names if len(names) == len(labels) and not set(names).isdisjoint(class_folders) else []
+
+
+def number_classes(classes: list[str]) -> Labels:
+    """Return each class folder's label, which is its position in the list."""
     labels = {name: label for label, name in enumerate(classes)}
     notes = []
     if len(classes) == 1:
@@ -26,45 +55,53 @@ def number_classes(classes: list[str]) -> tuple[dict[str, int], list[str]]:
             f"labels number the folders in their order as text, so the folder {odd[0]!r} has the label "
             f"{labels[odd[0]]}; --label-map gives others"
         )
-    return labels, notes
+    return Labels(labels, {}, notes)
 
 
-def read_label_map(path: Path) -> tuple[dict[str, int], list[str]]:
-    """Return the label of each file or folder that a label map names, and a note if its first line is a header."""
-    labels: dict[str, int] = {}
-    notes = []
+def read_label_map(path: Path) -> Labels:
+    """Return the label of each file or folder that a label map names."""
     try:
-        with reading(path), path.open(encoding="utf-8-sig") as lines:
-            for number, line in enumerate(lines, 1):
-                if not (line := line.strip().rstrip(",;")):
-                    continue
-                if not (match := _MAP_LINE.fullmatch(line)):
-                    if number == 1 and _MAP_HEADER.fullmatch(line):
-                        notes.append(f"left out, as the header of {path}: {line[:80]!r}")
-                        continue
-                    raise BadInput(f"{path}, line {number}: expected a name and a whole number, not {line[:80]!r}")
-                name = _normalise(str(PurePosixPath(match["name"].replace("\\", "/"))))
-                label = int(match["label"])
-                if labels.setdefault(name, label) != label:
-                    raise BadInput(f"{path}, line {number}: {name!r} has the label {labels[name]} already")
+        with reading(path), path.open(encoding="utf-8-sig") as file:
+            lines = [(number, text) for number, line in enumerate(file, 1) if (text := line.strip().rstrip(",;"))]
     except UnicodeDecodeError as error:
         raise BadInput(f"{path}: a label map must be saved as UTF-8 ({error})") from error
-    if not labels:
+    labels = Labels({}, {}, [])
+    titles: set[tuple[int, str]] = set()
+    # One form holds for the whole file, since "n01 1 747" can be read in both.
+    has_titles = any(_THREE_COLUMNS.fullmatch(line) and not _TWO_COLUMNS.fullmatch(line) for _, line in lines)
+    for number, line in lines:
+        if not (match := (_THREE_COLUMNS if has_titles else _TWO_COLUMNS).fullmatch(line)):
+            if number == 1 and _MAP_HEADER.fullmatch(line):
+                labels.notes.append(f"left out, as the header of {path}: {line[:80]!r}")
+                continue
+            raise BadInput(f"{path}, line {number}: expected a name and a whole number, not {line[:80]!r}")
+        name = _normalise(str(PurePosixPath(match["name"].replace("\\", "/"))))
+        label = int(match["label"])
+        if title := match.groupdict().get("title"):
+            titles.add((label, title))
+        if labels.by_name.setdefault(name, label) != label:
+            raise BadInput(f"{path}, line {number}: {name!r} has the label {labels.by_name[name]} already")
+    if not labels.by_name:
         raise BadInput(f"{path}: the label map is empty")
-    return labels, notes
+    # Class names agree within a label and differ between labels, though ImageNet has two that come twice.
+    if titles and len(dict(titles)) == len(titles) < 2 * len({title for _, title in titles}):
+        labels.titles.update(titles)
+    elif titles:
+        labels.notes.append(f"{path}: the labels are the second column, and what follows it is left out")
+    return labels
 
 
-def names_for_label_map(parts: Parts, is_flat_folder: bool) -> Iterator[str]:
-    """Yield the names by which a label map may refer to an image, with the most specific first.
+def names_for_label_map(names: Names, has_class_folders: bool) -> Iterator[str]:
+    """Yield the names by which a label map may refer to a file, with the most specific first.
 
     For a/b/c.jpg these are a/b/c.jpg, b/c.jpg and c.jpg, and then its folders: a/b, b and a.
     """
-    for end in range(len(parts), 0, -1):
+    for end in range(len(names), 0, -1):
         for start in range(end):
-            yield _normalise("/".join(parts[start:end]))
-    # Tables often leave a file's suffix out. Where there are folders, what remains could be a folder's name.
-    if is_flat_folder:
-        yield _normalise(os.path.splitext(parts[-1])[0])
+            yield _normalise("/".join(names[start:end]))
+    # Tables often leave a file's suffix out. Where there are class folders, what remains could be the name of one.
+    if not has_class_folders:
+        yield _normalise(os.path.splitext(names[-1])[0])
 
 
 def _normalise(name: str) -> str:

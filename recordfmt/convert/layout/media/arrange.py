@@ -1,0 +1,165 @@
+"""Put together the layout of folders of media, and say what in it may be a surprise."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from recordfmt.convert.common.notes import Tally, short_list
+from recordfmt.convert.layout.decision import Layout, LeftOut
+from recordfmt.convert.layout.media.folders import Folder, MediaTree, Names
+from recordfmt.convert.layout.media.meanings import (
+    MAIN_KIND,
+    OTHER_KIND,
+    Meanings,
+    find_meanings,
+    letters_of,
+    release_1_meanings,
+)
+from recordfmt.convert.layout.media.pairing import masks_among_rows, pair_files
+from recordfmt.convert.layout.splits import are_named_alike, find_split, given_split
+from recordfmt.convert.layout.tree import Tree
+from recordfmt.convert.source import BadInput, Part
+
+_LEVEL_ADVICE = "--class-level says how many folders down the classes are, or 0 that there are none"
+_FEW_KINDS = 4
+_FEW_SAMPLES = 20
+
+
+@dataclass(kw_only=True)
+class MediaLayout(Layout):
+    """The layout of folders of media. A part is a folder with all under it, or one file, and `member` is its names.
+
+    Attributes:
+        media: The folders and their files.
+        meanings: What the folders' names mean.
+        paired: For each field of other files, such as masks, the one that goes with each row's file.
+    """
+
+    media: MediaTree
+    meanings: Meanings
+    paired: dict[str, dict[Path, Path]]
+
+    def __post_init__(self) -> None:
+        self._folders = {"/".join(folder.names): folder for folder in self.media.top.walk()}
+
+    def rows(self, part: Part) -> Iterator[tuple[Path, Names, str | None]]:
+        """Yield the file of each row of a part, with the names that lead to it and its class."""
+        member = part.member or ""
+        folder = self._folders.get(member)
+        files = self.media.files(folder) if folder else [(part.path, self._folders[member.rpartition("/")[0]])]
+        for file, holder in files:
+            meaning = self.meanings.by_folder[holder.names]
+            if meaning.kind is None:
+                yield file, (*holder.names, file.name), meaning.class_name
+
+
+def arrange_media(tree: Tree) -> MediaLayout:
+    """Return the layout of a tree of pictures, sounds or videos."""
+    left_out = LeftOut()
+    media = MediaTree(tree, left_out)
+    if not (media.top.files or media.top.branches):
+        raise BadInput(f"{tree}: no image, audio or video files are there")
+    before = release_1_meanings(media.top)
+    meanings = before if tree.options.as_release_1 else find_meanings(media)
+    paired = pair_files(media, meanings.by_folder, left_out)
+    layout = MediaLayout([], tree.roots, left_out, media=media, meanings=meanings, paired=paired)
+    layout.parts = list(_parts(layout, media.top, _file_splitter(layout)))
+    layout.keeps_lone_split = True
+    if _labelling(meanings) != _labelling(before) or paired:
+        layout.revision = repr(_labelling(meanings))
+    if tree.options.label_map is None:
+        layout.warnings += _class_warnings(layout)
+    masks = (file for folder in _row_folders(layout) for file in masks_among_rows(media, folder))
+    layout.warnings += Tally("files named like the masks of others are rows too; --exclude drops them", masks).notes()
+    return layout
+
+
+def _labelling(meanings: Meanings) -> tuple[list[str], list[str | None]]:
+    """Return all that decides the rows' labels."""
+    return meanings.classes, [meaning.class_name for meaning in meanings.by_folder.values()]
+
+
+def _row_folders(layout: MediaLayout) -> list[Folder]:
+    """Return the folders that directly hold the files of rows."""
+    by_folder = layout.meanings.by_folder
+    return [folder for folder in layout.media.top.walk() if folder.files and by_folder[folder.names].kind is None]
+
+
+def _file_splitter(layout: MediaLayout) -> Callable[[Path], str | None] | None:
+    """Return the function that gives each file's split, unless the folders' names give the splits or there are none."""
+    media, tree = layout.media, layout.media.tree
+    if tree.options.splits:
+        return lambda file: given_split(tree, file)
+    if tree.options.as_release_1 or any(meaning.split for meaning in layout.meanings.by_folder.values()):
+        return None
+    found = set()
+    for folder in _row_folders(layout):
+        for file in media.own_files(folder):
+            if (split := find_split(file.stem)) is None:
+                return None
+            found.add(split)
+    return _split_in_name if are_named_alike(list(found)) else None
+
+
+def _split_in_name(file: Path) -> str | None:
+    found = find_split(file.stem)
+    return found.split if found else None
+
+
+def _parts(layout: MediaLayout, folder: Folder, split_of: Callable[[Path], str | None] | None) -> Iterator[Part]:
+    """Yield the largest pieces of a folder that each lie in one split."""
+    media, by_folder = layout.media, layout.meanings.by_folder
+    holders = [inner for inner in folder.walk() if inner.files and by_folder[inner.names].kind is None]
+    if split_of:
+        splits = {split_of(file) for holder in holders for file in media.own_files(holder)}
+    else:
+        splits = {by_folder[holder.names].split for holder in holders}
+    if len(splits) == 1 and folder.path is not None:
+        yield from _part(layout, folder.path, folder.names, splits.pop())
+    elif splits:
+        for entry in media.contents(folder):
+            if isinstance(entry, Folder):
+                yield from _parts(layout, entry, split_of)
+            else:
+                split = split_of(entry) if split_of else by_folder[folder.names].split
+                yield from _part(layout, entry, (*folder.names, entry.name), split)
+
+
+def _part(layout: MediaLayout, path: Path, names: Names, split: str | None) -> Iterator[Part]:
+    if split is None and layout.media.tree.options.splits:
+        layout.left_out.add(path, "files that no --split matches")
+    else:
+        yield Part(path, split, member="/".join(names))
+
+
+def _class_warnings(layout: MediaLayout) -> Iterator[str]:
+    """Yield a sentence for each sign that folders which are no classes were taken for some."""
+    meanings, folders = layout.meanings.by_folder, _row_folders(layout)
+    by_split: dict[str, set[str]] = {}
+    for meaning in (meanings[folder.names] for folder in folders):
+        if meaning.split and meaning.class_name:
+            by_split.setdefault(meaning.split, set()).add(meaning.class_name)
+    for split, own in by_split.items():
+        others = [classes for other, classes in by_split.items() if other != split]
+        if others and all(map(own.isdisjoint, others)):
+            yield (
+                f"the split {split!r} shares no class with the others, so its folders may be no classes: "
+                f"{short_list(sorted(own))}; {_LEVEL_ADVICE}"
+            )
+            break
+    if layout.media.tree.options.class_level is not None:
+        return
+    classes = layout.meanings.classes
+    labelled = [meaning for meaning in (meanings[folder.names] for folder in folders) if meaning.class_name]
+    if len(classes) > 1 and labelled and all(meaning.place[-1] != meaning.class_name for meaning in labelled):
+        yield f"every class folder holds only folders, which may be the classes: {short_list(classes)}; {_LEVEL_ADVICE}"
+    elif odd := [name for name in classes if _is_named_as_kind(name) and len(classes) <= _FEW_KINDS]:
+        yield f"{short_list(odd)} is taken for a class, but is named like a kind of file; {_LEVEL_ADVICE}"
+    elif len(labelled) > _FEW_SAMPLES and len(classes) * 2 > sum(folder.files for folder in folders):
+        yield f"the {len(classes):,} classes have fewer than two files each, so they may be samples; {_LEVEL_ADVICE}"
+
+
+def _is_named_as_kind(name: str) -> bool:
+    """Return whether a name is the plural of a kind of file. The singular, such as "mask", is a common class."""
+    letters = letters_of(name)
+    return letters.endswith("s") and bool(MAIN_KIND.fullmatch(letters) or OTHER_KIND.fullmatch(letters))

@@ -1,0 +1,201 @@
+"""Decide what the name of each folder of media means: a split, a class, a kind of file, or nothing."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from recordfmt.convert.layout.media.folders import Folder, MediaTree, Names
+from recordfmt.convert.layout.splits import (
+    SPLIT_NAMES,
+    SplitName,
+    are_named_alike,
+    find_minor_split,
+    find_split,
+    given_split,
+)
+
+# What people call the folder of the files that are the rows, and the folders of what goes with each of those.
+MAIN_KIND = re.compile(r"(jpe?g|png|raw|all)?(images?|imgs?|pics|pictures|frames)|audios?|wavs?|clips|videos?|rgb")
+OTHER_KIND = re.compile(
+    r"(seg(mentation)?)?(masks?|labels?|maps?)|annotations?|anns?|segs?|segmentations?(class|object)?|trimaps"
+    r"|gts?|groundtruths?|depths?(maps)?|normals|thumb(nail)?s"
+)
+# These are kinds of file only if their files have the same names, as they are good names of classes too.
+_PAIRED_KINDS = {"input": "target", "inputs": "targets", "lr": "hr", "low": "high", "noisy": "clean", "blur": "sharp"}
+_NUMBERED_PIECE = re.compile(r"(part|shard|batch|chunk|fold|images?|imgs?)[-_ ]?[0-9]+", re.IGNORECASE)
+
+
+class Meaning(NamedTuple):
+    """What the names of a folder, and of those above it, say of the files in it.
+
+    Attributes:
+        split: The files' split.
+        class_name: Their class.
+        kind: The name of the folder that says that they go with other files, as masks do, and are no rows themselves.
+        place: The names that are neither a split nor a kind of file. Files that go together have the same.
+    """
+
+    split: str | None = None
+    class_name: str | None = None
+    kind: str | None = None
+    place: Names = ()
+
+
+class Meanings(NamedTuple):
+    """The meaning of each folder that holds media, by its names, and the classes in the order of their labels."""
+
+    by_folder: dict[Names, Meaning]
+    classes: list[str]
+
+
+def letters_of(name: str) -> str:
+    """Return a name as the patterns for kinds of file spell it: "groundtruth" for Ground_Truth."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def find_meanings(media: MediaTree) -> Meanings:
+    """Return the meanings of a tree's folders."""
+    reader = _NameReader(media)
+    reader.visit(media.top, Meaning())
+    return Meanings(reader.by_folder, sorted(reader.classes))
+
+
+def release_1_meanings(top: Folder) -> Meanings:
+    """Return the meanings that release 1 found: the top folders are splits with classes in them, or else classes."""
+    are_splits = all(folder.name.lower() in SPLIT_NAMES for folder in top.subfolders) or _are_named_trees(top)
+    depth = 1 if are_splits else 0
+    by_folder = {
+        folder.names: Meaning(
+            folder.names[0] if are_splits and folder.names else None,
+            folder.names[depth] if len(folder.names) > depth else None,
+        )
+        for folder in top.walk()
+    }
+    class_folders = [inner for split in top.subfolders for inner in split.subfolders] if are_splits else top.subfolders
+    return Meanings(by_folder, sorted({folder.name for folder in class_folders}))
+
+
+def _are_named_trees(folder: Folder) -> bool:
+    """Return whether the user has named several folders, of which one holds only folders. Each is then a split."""
+    return folder.path is None and any(inner.subfolders and not inner.files for inner in folder.subfolders)
+
+
+class _NameReader:
+    """A walk from the top down, which gives the same sort of meaning to all the folders that lie side by side."""
+
+    def __init__(self, media: MediaTree) -> None:
+        self.by_folder: dict[Names, Meaning] = {}
+        self.classes: set[str] = set()
+        self._media, self._options = media, media.tree.options
+        crowded = (folder.branches for folder in media.top.walk() if len(folder.branches) > 1)
+        self._names_with_siblings = {branch.name for branches in crowded for branch in branches}
+
+    def visit(self, folder: Folder, meaning: Meaning) -> None:
+        self.by_folder[folder.names] = meaning
+        if folder.branches:
+            for branch, inner in zip(folder.branches, self._meanings_below(folder, meaning), strict=True):
+                self.visit(branch, inner)
+
+    def _meanings_below(self, folder: Folder, above: Meaning) -> list[Meaning]:
+        """Return the meaning of each branch of a folder."""
+        names = [branch.name for branch in folder.branches]
+        level = self._options.class_level
+        if level == len(folder.names) + 1:
+            return self._as_classes(folder, above)
+        if above.split is None and (splits := self._as_splits(folder, above)):
+            return splits
+        if above.kind is None and (kinds := self._kinds(folder.branches, names)):
+            return [above._replace(kind=kinds[name]) for name in names]
+        if above.class_name is None and level is None and not self._only_groups(folder):
+            return self._as_classes(folder, above)
+        if len(names) == 1 and not folder.files and above.class_name is None:
+            return [above]
+        return [above._replace(place=(*above.place, name)) for name in names]
+
+    def _as_classes(self, folder: Folder, above: Meaning) -> list[Meaning]:
+        # An empty folder is a class too, so that a split which lacks one numbers the others as the rest do.
+        unused = (inner.name for inner in folder.subfolders if not (inner.files or inner.branches))
+        if above.kind is None:
+            self.classes.update(branch.name for branch in folder.branches)
+            self.classes.update(name for name in unused if not OTHER_KIND.fullmatch(letters_of(name)))
+        return [above._replace(class_name=one.name, place=(*above.place, one.name)) for one in folder.branches]
+
+    def _only_groups(self, folder: Folder) -> bool:
+        """Return whether a folder's branches merely wrap the dataset, as an archive's folder does, or cut it up."""
+        if all(_NUMBERED_PIECE.fullmatch(branch.name) for branch in folder.branches):
+            return True
+        if len(folder.branches) > 1:
+            return False
+        [only] = folder.branches
+        if folder.names[-1:] == (only.name,):  # what unpacking train.zip into a folder train leaves
+            return True
+        return bool(only.branches) and not only.files and only.name not in self._names_with_siblings
+
+    def _as_splits(self, folder: Folder, above: Meaning) -> list[Meaning] | None:
+        """Return the meanings of a folder's branches if they are splits."""
+        branches = folder.branches
+        given = [given_split(self._media.tree, branch.path) for branch in branches if branch.path]
+        if any(given):  # the user's patterns give the values, file by file
+            return [above._replace(split=branch.name) for branch in branches]
+        found = [find_split(branch.name) for branch in branches]
+        if not self._are_splits(folder, found, above):
+            return None
+        counts = Counter(one.split for one in found if one)
+        rests = ["_".join(one.rest) if one else "" for one in found]
+        kinds = self._kinds(branches, rests)
+        meanings = []
+        for branch, one, rest in zip(branches, found, rests, strict=True):
+            if one and rest and kinds:  # train_images and train_masks
+                meanings.append(above._replace(split=one.split, kind=kinds[rest]))
+            elif one and rest and counts[one.split] > 1 and not branch.branches and above.class_name is None:
+                self.classes.add(rest)  # trainA and trainB
+                meanings.append(above._replace(split=one.split, class_name=rest, place=(*above.place, rest)))
+            else:
+                meanings.append(above._replace(split=branch.name))
+        return meanings
+
+    def _are_splits(self, folder: Folder, found: list[SplitName | None], above: Meaning) -> bool:
+        """Return whether branches with these splits in their names are splits. A lone "train" may be a vehicle."""
+        branches, named = folder.branches, [one for one in found if one]
+        others = [branch for branch, one in zip(branches, found, strict=True) if not one]
+        if named and all(find_minor_split(branch.name) for branch in others):
+            are_distinct = len({one.split for one in named}) > 1 or bool(others)
+            are_plain = all(not one.rest or _is_kind("".join(one.rest)) for one in named)
+            holds_classes = len(branches) == 1 and bool(branches[0].branches) and above.class_name is None
+            if are_plain or holds_classes or (are_distinct and above.class_name is None):
+                return True
+        if are_named_alike(found) and (len(others) <= 2 * len(named) or any(branch.branches for branch in branches)):
+            return True
+        if above.class_name is not None:
+            return False
+        exact = [branch for branch, one in zip(branches, found, strict=True) if one and not one.rest]
+        if any(len(branch.branches) > 1 and not branch.files for branch in exact) and len(others) <= 2:
+            inner = {below.name for branch in exact for below in branch.branches}
+            return all(not other.branches or other.branches[0].name in inner for other in others)
+        return _are_named_trees(folder) and not self._are_classes_or_kinds(branches)
+
+    def _are_classes_or_kinds(self, branches: list[Folder]) -> bool:
+        """Return whether folders that the user has named are kinds of file, or are classes with splits in them."""
+        has_splits = any(are_named_alike([find_split(inner.name) for inner in one.branches]) for one in branches)
+        return has_splits or self._kinds(branches, [branch.name for branch in branches]) is not None
+
+    def _kinds(self, branches: list[Folder], names: list[str]) -> dict[str, str | None] | None:
+        """Return the kind of file for each name, with None for the rows' own, if the names are those of kinds."""
+        letters = {name: letters_of(name) for name in names if name}
+        main = [name for name in letters if MAIN_KIND.fullmatch(letters[name])]
+        others = [name for name in letters if OTHER_KIND.fullmatch(letters[name])]
+        if len(main) == 1 and (others or len(letters) == 1) and len(letters) <= 2 * (1 + len(others)):
+            return {name: None if name in main else name for name in letters}
+        if len(branches) == len(letters) == 2:
+            for first, second in (letters, reversed(letters)):
+                if _PAIRED_KINDS.get(letters[first]) == letters[second] and self._have_same_stems(branches):
+                    return {first: None, second: second}
+        return None
+
+    def _have_same_stems(self, branches: list[Folder]) -> bool:
+        first, second = ({file.stem for file, _ in self._media.files(branch)} for branch in branches)
+        return first == second
+
+
+def _is_kind(letters: str) -> bool:
+    return bool(MAIN_KIND.fullmatch(letters) or OTHER_KIND.fullmatch(letters))

@@ -1,0 +1,172 @@
+"""What the folders of pictures and sounds mean: splits, classes, kinds of file, or nothing."""
+
+import io
+import itertools
+import re
+
+import pytest
+from PIL import Image
+from support.sources import converted, refused
+
+import recordfmt as rf
+from recordfmt.convert import convert
+
+pytestmark = pytest.mark.once
+
+
+def expand(patterns):
+    """The paths that a shell would make of patterns with braces."""
+    for pattern in patterns.split():
+        pieces = [piece.split(",") for piece in re.split(r"[{}]", pattern)]
+        yield from map("".join, itertools.product(*pieces))
+
+
+@pytest.fixture
+def tree(tmp_path):
+    def save(patterns):
+        for shade, name in enumerate(expand(patterns)):
+            file = tmp_path / "in" / name
+            (file if name.endswith("/") else file.parent).mkdir(parents=True, exist_ok=True)
+            if file.suffix in (".png", ".jpg"):
+                Image.new("L", (2, 2), shade).save(content := io.BytesIO(), "PNG")
+                file.write_bytes(content.getvalue())
+            elif not name.endswith("/"):
+                file.write_text(f"in {name}\n")
+        return tmp_path / "in"
+
+    return save
+
+
+def meanings(source, path, **options):
+    """Each row's split and class as "split:class", and the outcome."""
+    rows, outcome = converted(source, path, **options)
+    classes = rf.open(path).metadata.get("classes", [])
+    names = [classes[row["label"]] if row.get("label") is not None else "" for row in rows]
+    return " ".join(f"{row.get('split') or ''}:{name}" for row, name in zip(rows, names, strict=True)), outcome
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ("seg_{train,test}/{forest,sea}/1.png", "seg_test:forest seg_test:sea seg_train:forest seg_train:sea"),
+        ("{train,test}/{forest,sea}/1.png models/", "test:forest test:sea train:forest train:sea"),
+        ("{train,test}/{a,b}/1.png code/run.py", "test:a test:b train:a train:b"),
+        ("seg_train/seg_train/{a,b}/1.png seg_pred/seg_pred/1.png", "seg_pred: seg_train:a seg_train:b"),
+        ("archive/v2/{Training,Testing}/{a,b}/1.png", "Testing:a Testing:b Training:a Training:b"),
+        ("PetImages/{Cat,Dog}/1.png", ":Cat :Dog"),
+        ("images/{cat,dog}/1.png annotations/list.md", ":cat :dog"),
+        ("{cat,dog}/{train,val}/1.png", "train:cat val:cat train:dog val:dog"),
+        ("train/{n1,n2}/images/1.png test/images/1.png", "test: train:n1 train:n2"),
+        ("{train,test}_images/1.png", "test: train:"),
+        ("{train,val}2017/1.png", "train2017: val2017:"),
+        ("{train,test}{A,B}/1.png", "test:a test:b train:a train:b"),
+        ("train/{a,b}/1.png unlabeled/1.png", "train:a train:b unlabeled:"),
+        ("train/{a,b}/1.png samples/1.png", "samples: train:a train:b"),
+        ("{train,test}_{0,1}.png", "test: test: train: train:"),
+        ("images/1.png", ":"),
+        ("images_{001,002}/images/1.png", ": :"),
+        ("train/part{1,2}/{a,b}/1.png", "train:a train:b train:a train:b"),
+        # These only look like splits or kinds of file.
+        ("{bus,car,train}/1.png", ":bus :car :train"),
+        ("{freight,passenger}_train/1.png", ":freight_train :passenger_train"),
+        ("{train,test}/{bus,train}/1.png", "test:bus test:train train:bus train:train"),
+        ("{mask,no_mask}/1.png", ":mask :no_mask"),
+        ("clean/1.png noisy/2.png", ":clean :noisy"),
+        ("bus/1.png train/1.png train_1.png", ":bus :train :"),
+    ],
+)
+def test_what_folders_mean(tree, path, files, expected):
+    found, outcome = meanings(tree(files), path)
+    assert found == expected
+    assert not outcome.warnings
+
+
+@pytest.mark.parametrize(
+    ("files", "warning"),
+    [
+        ("train/{a,b}/1.png test/{c,d}/1.png", "shares no class"),
+        ("{art,photo}/{cat,dog}/1.png", "holds only folders"),
+        ("{images,figures}/1.png", "named like a kind of file"),
+        ("a/{1,1_mask}.png", "named like the masks of others"),
+        ("{a,b}/1.png info.mat", "may hold labels"),
+        ("{a,b}/{1.png,1.mp4}", "video files"),
+        (f"{{{','.join(f'p{n}' for n in range(21))}}}/1.png", "may be samples"),
+    ],
+)
+def test_a_likely_misreading_is_a_warning(tree, path, files, warning):
+    [found] = converted(tree(files), path)[1].warnings
+    assert warning in found
+
+
+def test_options_override_the_meanings(tree, path):
+    root = tree("{art,photo}/{cat,dog}/1.png")
+    assert meanings(root, path, class_level=2)[0] == ":cat :dog :cat :dog"
+    assert meanings(root, path, class_level=0)[0] == ": : : :"
+    found, outcome = meanings(root, path, splits={"train": "photo", "test": "art"})
+    assert (found, outcome.warnings) == ("test:cat test:dog train:cat train:dog", [])
+    assert meanings(root, path, splits={"train": "photo"})[0] == "train:cat train:dog"
+    assert meanings(root, path, exclude="art")[0] == ":cat :dog"
+
+
+def test_splits_by_pattern_or_not_at_all(tree, path):
+    root = tree("{train,test}/{a,b}/{1,2}.png")
+    found, outcome = meanings(root, path, splits=False, include="1.png")
+    assert (found, "split" in outcome.schema) == (":a :b :a :b", False)
+    assert meanings(root, path, class_level=1, include="a/1.png")[0] == ":test :train"
+    assert meanings(root / "train", path, splits={"x": "1.*", "y": "2.*"})[0] == "x:a y:a x:b y:b"
+
+
+def test_named_folders_mean_the_same(tree, path):
+    root = tree("{cat,dog}/{train,val}/1.png")
+    assert meanings([root / "cat", root / "dog"], path)[0] == "train:cat val:cat train:dog val:dog"
+
+
+def test_an_append_to_a_dataset_with_no_split(tree, path):
+    root = tree("{train,test}/{a,b}/1.png")
+    convert(root / "train", path)
+    outcome = convert(root, path, mode="append")
+    assert [row["label"] for row in rf.open(path)] == [0, 1] * 3
+    assert "has no field 'split'" in outcome.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("files", "field", "other"),
+    [
+        ("{images,masks}/{1,2}.png", "mask", "masks/{1,2}.png"),
+        ("train/images/img_{1,2}.jpg train/masks/{1,2}_mask.png", "mask", "train/masks/{1,2}_mask.png"),
+        ("{images,annotations}/{train,val}/1.png", "annotation", "annotations/{train,val}/1.png"),
+        ("{test,train}_{images,masks}/1.png", "mask", "{test,train}_masks/1.png"),
+        ("{a,b}/{images,masks}/1.png", "mask", "{a,b}/masks/1.png"),
+        ("{input,target}/{1,2}.png", "target", "target/{1,2}.png"),
+    ],
+)
+def test_masks_go_with_their_pictures(tree, path, files, field, other):
+    root = tree(files)
+    rows, outcome = converted(root, path)
+    assert [row[field] for row in rows] == [(root / name).read_bytes() for name in expand(other)]
+    assert [row["image"] for row in rows] == [(root / row["file"]).read_bytes() for row in rows]
+    assert (outcome.schema[field], outcome.warnings) == ("image", [])
+
+
+def test_masks_that_are_missing_or_do_not_pair(tree, path):
+    root = tree("images/{1,2,3}.png masks/{1,2,9}.png")
+    rows, outcome = converted(root, path)
+    assert [row["mask"] is None for row in rows] == [False, False, True]
+    assert "9.png" in outcome.warnings[0]
+    refused(tree("masks/{7,8}.png"), path, "3 of 5 are named like none there.*--exclude masks")
+    assert converted(root, path, exclude="masks")[1].schema == {"image": "image", "file": "string"}
+    refused(tree("masks/1_gt.png"), path, "both .* go with")
+
+
+def test_captions_beside_pictures(tree, path, tmp_path):
+    rows, outcome = converted(tree("{1,2,3}.png {1,2}.txt"), path)
+    assert [row["text"] for row in rows] == ["in 1.txt", "in 2.txt", None]
+    assert not outcome.notes
+    convert(tmp_path / "in", path, mode="overwrite", exclude="*.txt")
+    assert convert(tmp_path / "in", path, mode="append").rows == 3
+
+
+def test_sounds_in_class_folders(tree, path):
+    rows, outcome = converted(tree("{no,yes}/{1,2}.wav cover.png"), path)
+    assert outcome.schema == {"audio": "bytes", "label": "int64", "file": "string"}
+    assert rows[2] == {"audio": b"in yes/1.wav\n", "label": 1, "file": "yes/1.wav"}
