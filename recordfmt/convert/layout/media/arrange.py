@@ -67,7 +67,7 @@ def arrange_media(tree: Tree) -> MediaLayout:
     layout.keeps_lone_split = True
     if _labelling(meanings) != _labelling(before) or paired:
         layout.revision = repr(_labelling(meanings))
-    if tree.options.label_map is None:
+    if tree.options.label_map is None and not tree.options.as_release_1:
         layout.warnings += _class_warnings(layout)
     masks = (file for folder in _row_folders(layout) for file in masks_among_rows(media, folder))
     layout.warnings += Tally("files named like the masks of others are rows too; --exclude drops them", masks).notes()
