@@ -1,14 +1,18 @@
 """Converting WebDataset tars."""
 
 import io
+import subprocess
 import tarfile
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import webdataset
 from PIL import Image
 from support import assert_same, flip
 from support.sources import converted, refused
+from support.strategies import png
 
 import recordfmt as rf
 
@@ -100,3 +104,97 @@ def test_a_tar_of_class_folders_is_noted(save, path):
     samples = [{"__key__": f"{name}/a", "png": picture.getvalue()} for name in ("cat", "dog")]
     assert "if the folders are classes" in converted(save(*samples), path)[1].notes[0]
     assert not converted(save(*(sample | {"cls": 1} for sample in samples)), path)[1].notes
+
+
+def pack(file, names):
+    """Write a tar in which each member holds its own name, or a picture as wide as its position."""
+    file.parent.mkdir(exist_ok=True)
+    with tarfile.open(file, "w") as tar:
+        for width, name in enumerate(names, 1):
+            data = png(width, 1) if name.endswith((".png", ".jpg")) else name.encode()
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            tar.addfile(member, io.BytesIO(data))
+    return file
+
+
+def test_the_files_of_a_sample_may_lie_apart(tmp_path, path):
+    rows, outcome = converted(pack(tmp_path / "in.tar", ["a.png", "b.txt", "c.png", "a.txt", "b.png", "c.txt"]), path)
+    assert outcome.schema == {"key": "string", "png": "image", "txt": "string"}
+    assert rows == [{"key": key, "png": png(n, 1), "txt": f"{key}.txt"} for key, n in (("a", 1), ("b", 5), ("c", 3))]
+    assert "lie apart" in outcome.notes[0] and not outcome.warnings
+
+
+@pytest.mark.parametrize(
+    ("ending", "flags"),
+    [("tar", ["--sparse"]), ("tgz", ["-z"]), ("tar.bz2", ["-j"]), ("tar.xz", ["-J", "-Hpax"]), ("tar.zst", ["--zstd"])],
+)
+def test_what_gnu_tar_packs(tmp_path, path, ending, flags):
+    keys = ["a", "é" * 100]
+    for key in keys:
+        (tmp_path / f"{key}.txt").write_text(key)
+        with open(tmp_path / f"{key}.bin", "wb") as file:
+            file.seek(1 << 16)
+            file.write(key.encode())
+    names, file = [f"{key}.{extension}" for extension in ("txt", "bin") for key in keys], tmp_path / f"in.{ending}"
+    subprocess.run(["tar", "-c", *flags, "-f", file, *names], cwd=tmp_path, check=True)
+    assert converted(file, path)[0] == [{"key": key, "bin": bytes(1 << 16) + key.encode(), "txt": key} for key in keys]
+    file.write_bytes(file.read_bytes()[: 1100 if ending == "tar" else -5])
+    refused(file, path, f"in.{ending}")
+
+
+def test_a_sample_may_straddle_tars_and_a_key_may_come_again(tmp_path, path):
+    shards = [["a.x", "a.y", "a.z", "b.x"], ["b.y"], ["b.z", "c.x", "c.y", "c.z"], ["c.x", "c.y", "c.z"]]
+    for number, names in enumerate(shards, 8):
+        pack(tmp_path / f"in/{number}.tar", names)
+    rows, outcome = converted(tmp_path / "in", path)
+    assert rows == [{"key": key, **{end: f"{key}.{end}".encode() for end in "xyz"}} for key in "abcc"]
+    assert not outcome.warnings
+
+
+def test_samples_are_not_joined_across_splits_or_whole_tars(tmp_path, path):
+    splits = [pack(tmp_path / "train.tar", ["a.x"]), pack(tmp_path / "test.tar", ["a.y"])]
+    assert [row["split"] for row in converted(splits, path)[0]] == ["train", "test"]
+    kinds = [pack(tmp_path / "0.tar", ["a.x", "b.x"]), pack(tmp_path / "1.tar", ["a.y", "b.y"])]
+    assert "such as 'a' come again with other files" in converted(kinds, path)[1].warnings[0]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [f"img.{n:04}" for n in range(5)],
+        [f"{animal}.{n}" for animal in ("cat", "dog") for n in range(20)],
+        ["a_jpg.rf.9f3c", "b_jpg.rf.01ab"],
+        ["plain", "Mr. Smith", "other"],
+    ],
+)
+def test_names_with_dots(tmp_path, path, keys):
+    rows, outcome = converted(pack(tmp_path / "in.tar", [f"{key}.{end}" for key in keys for end in "xy"]), path)
+    assert rows == [{"key": key, "x": f"{key}.x".encode(), "y": f"{key}.y".encode()} for key in keys]
+    assert "ends at the last dot" in outcome.notes[0]
+
+
+def test_dots_that_name_fields_are_kept(tmp_path, path):
+    frames = [f"{n}.x" for n in range(30)]
+    for keys, ends in (("ab", [*frames, "y"]), ("a", ["left.x", "right.x", "depth.x"]), ("abcd", frames[:3])):
+        _, outcome = converted(pack(tmp_path / "in.tar", [f"{key}.{end}" for key in keys for end in ends]), path)
+        assert (outcome.rows, list(outcome.schema), outcome.notes) == (len(keys), ["key", *sorted(ends)], [])
+    _, outcome = converted(pack(tmp_path / "in.tar", [f"a.{end}" for end in frames]), path, schema={"0.x": "bytes"})
+    assert outcome.rows == 1 and "numbers became fields" in outcome.warnings[0]
+
+
+def test_each_kind_of_file_may_have_a_folder(tmp_path, path):
+    file = pack(tmp_path / "in.tar", ["d/images/1.jpg", "d/images/2.jpg", "d/labels/2.txt", "d/labels/1.txt"])
+    rows, _ = converted(file, path, kind="webdataset")
+    assert rows == [{"key": f"d/{n}", "jpg": png(n, 1), "txt": f"d/labels/{n}.txt"} for n in (1, 2)]
+    _, outcome = converted(pack(file, ["cat/1.jpg", "dog/1.png"]), path, kind="webdataset")
+    assert outcome.rows == 2 and "every sample is one file" in outcome.warnings[0]
+
+
+def test_the_folder_of_img2dataset_is_its_tars(tmp_path, path):
+    for shard in ("00000", "00001"):
+        pack(tmp_path / f"in/{shard}.tar", [f"{shard}0000.jpg", f"{shard}0000.txt"])
+        pq.write_table(pa.table({"key": [f"{shard}0000"], "url": ["u"]}), tmp_path / f"in/{shard}.parquet")
+        (tmp_path / f"in/{shard}_stats.json").write_text('{"count": 1}')
+    rows, outcome = converted(tmp_path / "in", path)
+    assert ([row["key"] for row in rows], outcome.warnings) == (["000000000", "000010000"], [])

@@ -3,12 +3,16 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from recordfmt.convert.common.binary_files import reading
 from recordfmt.convert.source import BadInput
 
+# Hugging Face's names for columns of files. What comes before "_file_name" names the field.
+HUGGING_FACE_COLUMN = re.compile(r"(?:(.+)_)?file_names?", re.DOTALL)
+# The names of columns whose numbers may be those of files, as a label or a year is not.
+ID_COLUMN = re.compile(r"id|.*(image|img|file|name|photo|pic|audio|clip|video|frame).*|.*_id", re.IGNORECASE)
 _URL = re.compile(r"[A-Za-z][\w+.-]+://")
 
 
@@ -73,3 +77,26 @@ def _spellings(name: str) -> Iterable[str]:
     """Return a path as it is, then as it may be on the disk if the table or the files came from another system."""
     slashed = name.replace("\\", "/")
     return dict.fromkeys((name, slashed, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed)))
+
+
+def names_in_cell(cell: object) -> list[str]:
+    """Return the texts in a cell that may name files: itself or its items, if they are text or whole numbers."""
+    items = cell if isinstance(cell, list) else [cell]
+    return [str(item) for item in items if type(item) in (str, int) and item != ""]
+
+
+def plain_name(name: str) -> str:
+    """Return a path with forward slashes and composed accents, so that its spellings compare equal."""
+    return unicodedata.normalize("NFC", name.replace("\\", "/"))
+
+
+def last_name(name: str) -> str:
+    """Return the plain name of a path's file."""
+    return plain_name(name).rpartition("/")[2]
+
+
+def is_column_of_files(column: str, names: Collection[str], found: Collection[str]) -> bool:
+    """Return whether a column lists files, given some of its cells and those of them that are a file's name or stem."""
+    if not found or 2 * len(found) < len(names):
+        return False
+    return not all(map(str.isdigit, found)) or ID_COLUMN.fullmatch(column) is not None

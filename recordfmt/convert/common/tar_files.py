@@ -1,14 +1,18 @@
-"""Read a tar file from start to end in bounded memory, and notice if it is damaged."""
+"""Read a tar file in bounded memory, and notice if it is damaged."""
 
+import shutil
 import tarfile
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Self, cast
 
-from recordfmt.convert.common.binary_files import CHUNK_BYTES, open_binary
+from recordfmt.convert.common.binary_files import CHUNK_BYTES, is_compressed, open_binary, read_exactly, reading
 from recordfmt.convert.source import BadInput
 
-TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
+TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst", ".tar.zstd", ".tzst")
 
 
 class _StrictHeader(tarfile.TarInfo):
@@ -37,3 +41,26 @@ def tar_members(path: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]
         while rest := file.read(CHUNK_BYTES):  # reading to the end also makes gzip verify its checksum
             if rest.strip(b"\0"):
                 raise BadInput(f"{path}: data follows the tar's end at byte {archive.offset:,}, so it is damaged")
+
+
+@contextmanager
+def open_for_lookup(path: Path) -> Iterator[Callable[[int], bytes]]:
+    """Open a tar as a function from the offset of a plain member's header to that member's content.
+
+    A compressed tar can be read only from its start, so it is first decompressed into a temporary file.
+    """
+    with ExitStack() as stack:
+        file = stack.enter_context(open_binary(path))
+        if is_compressed(path):
+            with reading(f"{path}, which is being unpacked in {tempfile.gettempdir()} (TMPDIR)"):
+                copy = stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(file, copy, CHUNK_BYTES)
+                copy.seek(0)
+            file = copy
+        yield partial(_read_member, path, stack.enter_context(tarfile.open(fileobj=file, mode="r:")))
+
+
+def _read_member(path: Path, archive: tarfile.TarFile, offset: int) -> bytes:
+    archive.fileobj.seek(offset)
+    member = _StrictHeader.fromtarfile(archive)
+    return read_exactly(cast(IO[bytes], archive.extractfile(member)), member.size, path)

@@ -1,0 +1,81 @@
+"""Any source with the files that `--files` asks for."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from recordfmt.convert.attaching.attachments import Attachments, sample_names, table_options
+from recordfmt.convert.attaching.file_index import ListedSet
+from recordfmt.convert.attaching.finding import FileSearch
+from recordfmt.convert.common.listed_files import ListedFiles
+from recordfmt.convert.common.notes import Tally
+from recordfmt.convert.common.suffixes import medium_of
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.layout.options import LayoutOptions
+from recordfmt.convert.layout.tree import Tree
+from recordfmt.convert.source import Item, Part, Source, SourceOptions
+
+_ROWS_TO_TRY = 5
+_NEIGHBOURS_TO_TRY = 200
+
+
+def open_with_files(kind: type[Source], layout: Layout, options: SourceOptions) -> Source:
+    """Open a layout with a reader, and add a field for each column in `options.files`."""
+    source = kind(layout, table_options(options, options.files) if kind.is_table else options)
+    if columns := [column for column in options.files if column not in source.reads_files_of]:
+        return AttachedSource(source, columns, layout, options)
+    if kind.is_table and not options.files and (notes := unread_files_notes(source, list(source.schema))):
+        source.notes = [*source.notes, *notes]
+    return source
+
+
+def unread_files_notes(table: Source, columns: Sequence[str]) -> list[str]:
+    """Return a note for each of these columns whose first cells are files beside the table, or one folder down."""
+    texts = [column for column in columns if table.schema[column].startswith("string")]
+    if not texts or not table.parts:
+        return []
+    folder, notes = table.parts[0].path.parent, []
+    for column, names in sample_names(table, table.parts[0], texts, _ROWS_TO_TRY).items():
+        if not names or not all(os.path.splitext(name)[1][1:].isalnum() for name in names):
+            continue
+        places = [folder]
+        if all(medium_of(Path(name)) for name in names):
+            places += sorted(path for path in islice(folder.iterdir(), _NEIGHBOURS_TO_TRY) if path.is_dir())
+        if all(map(ListedFiles(places).find, names)):
+            notes.append(f"the column {column!r} names files, which were not stored; --files {column} stores them")
+    return notes
+
+
+class AttachedSource(Source):
+    """Another source's rows, with the content of the files that some of its columns name."""
+
+    def __init__(self, table: Source, columns: Sequence[str], layout: Layout, options: SourceOptions) -> None:
+        search = FileSearch(Tree(layout.roots, LayoutOptions()), options.files)
+        self._attachments = attachments = Attachments(table, columns, search)
+        listed = ListedSet()
+        rows = attachments.survey(options.types, listed)
+        neighbourhoods = {(file.parent, file.suffix) for _, row in rows for file in row.all_files()}
+        unlisted = Tally("left out files that no row lists", _unlisted(neighbourhoods, listed))
+
+        vars(self)["name"] = table.name  # which is otherwise the class's
+        self.schema = options.override(attachments.schema())
+        self.index = [attachments.path_field(name) for name in table.index]
+        self.parts, self.total, self.indexes_scalars = table.parts, table.total, table.indexes_scalars
+        self.metadata, self.classes = table.metadata, table.classes
+        self.companions, self.revision, self.dropped = table.companions, table.revision, table.dropped
+        self.notes = [*table.notes, *attachments.notes, *unlisted.notes()]
+        self.warnings = [*table.warnings, *attachments.warnings]
+
+    def read(self, part: Part) -> Iterator[Item]:
+        return map(self._attachments.item, self._attachments.rows(part))
+
+
+def _unlisted(neighbourhoods: set[tuple[Path, str]], listed: ListedSet) -> Iterator[Path]:
+    """Yield the files that no row lists, among those with the folder and the ending of one that a row does list."""
+    folders = sorted({folder for folder, _ in neighbourhoods})
+    tree = Tree(folders, LayoutOptions())
+    for folder in folders:
+        for file in tree.listing(folder).files:
+            if (folder, file.suffix) in neighbourhoods and file not in listed:
+                yield file

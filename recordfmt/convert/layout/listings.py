@@ -1,0 +1,333 @@
+"""Find the tables that list a folder's files, and the split of each.
+
+The surest sign wins: the description that `recordfmt export` leaves, then Hugging Face's metadata tables, and then any
+table with a column whose first cells name files in the folder.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from recordfmt.convert.common.binary_files import first_bytes
+from recordfmt.convert.common.listed_files import HUGGING_FACE_COLUMN, is_column_of_files, last_name, plain_name
+from recordfmt.convert.common.notes import short_list
+from recordfmt.convert.common.suffixes import format_suffix, medium_of
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.layout.splits import find_split, given_split, split_order, without_suffixes
+from recordfmt.convert.layout.table_heads import HEAD_ROWS, TABLE_SUFFIXES, Head, read_head
+from recordfmt.convert.layout.tree import Tree
+from recordfmt.convert.source import BadInput, Part
+from recordfmt.display import natural_order
+from recordfmt.errors import Error
+from recordfmt.export.folder import DESCRIPTION, LISTING
+
+_METADATA_NAMES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")  # of two in one folder, the first is read
+_DOCUMENT_SUFFIXES = (".dcm", ".nii", ".pdf")  # which, like pictures, are one sample each
+_NO_LISTING = re.compile(r".*(submission|md5|sha[0-9]+|checksum).*|readme\b.*", re.IGNORECASE)
+_MAX_TABLES_ALIKE = 32  # more with one ending in one folder describe one file each
+# Folders that hold a kind of file, or one of several lots, and so are no classes.
+_STORAGE_FOLDER = re.compile(
+    r"(im(age|g)s?|jpe?gs?|pngs?|masks|labels|annotations|audios?|wavs?|clips|videos?|data|sources?|targets?)"
+    r"[\W_]?[0-9]*|(.*[\W_])?(fold|part|batch|chunk|shard)[\W_]?[0-9]+",
+    re.IGNORECASE,
+)
+
+
+@dataclass(kw_only=True)
+class ListingLayout(Layout):
+    """A layout whose parts are tables that list files.
+
+    Attributes:
+        tree: The sources, in which the files are.
+        columns: The columns that seemed at a glance to name files.
+        is_export: Whether the one table is that of `recordfmt export`.
+        is_hugging_face: Whether the tables follow Hugging Face's rules, by which names tell the columns of files.
+        has_header: Whether the first line of a delimited table names its columns.
+        is_space_separated: Whether spaces are what separates its cells.
+    """
+
+    tree: Tree
+    columns: Collection[str] = ()
+    is_export: bool = False
+    is_hugging_face: bool = False
+    has_header: bool = True
+    is_space_separated: bool = False
+
+
+class _Table(NamedTuple):
+    """A table that lists files: its first rows, its columns of files, and the splits of the first files' folders."""
+
+    path: Path
+    head: Head
+    file_columns: list[str]
+    has_header: bool = True
+    splits_of_files: frozenset[str | None] = frozenset()
+
+    def column_names(self) -> set[str]:
+        return set(self.head.columns) if self.has_header else {f"column{n}" for n in range(len(self.head.columns))}
+
+
+_tables_by_tree: WeakKeyDictionary[Tree, list[_Table]] = WeakKeyDictionary()
+
+
+def has_listings(tree: Tree) -> bool:
+    """Return whether the sources are files with tables that list them, and not class folders with a table beside."""
+    options = tree.options
+    if _exports(tree):
+        return True
+    if options.label_map is not None or options.class_level is not None:
+        return False
+    if options.as_release_1:
+        has_images = any(medium_of(file) == "image" for file in tree.sample)
+        return has_images and any(_metadata_table(tree.roots[0] / name) for name in _METADATA_NAMES[:2])
+    has_files = any(_may_be_listed(tree, file) for file in tree.sample)
+    if not has_files or not any(format_suffix(file) in TABLE_SUFFIXES for file in tree.sample):
+        return False
+    if any(map(_metadata_table, tree.sample)):
+        return True
+    if options.files:
+        return bool(_listing_tables(tree))
+    return not _is_class_tree(tree) and bool(tables := _listing_tables(tree)) and not _list_a_few(tree, tables)
+
+
+def find_listings(tree: Tree) -> ListingLayout:
+    """Return the tables that list the sources' files, or raise a `BadInput` if there are none or they compete."""
+    if exports := _exports(tree):
+        if exports != tree.roots[:1] or len(tree.roots) > 1:
+            raise BadInput(
+                f"{exports[0]} is from `recordfmt export`, and such folders convert one at a time; --mode append joins "
+                "them, and --from images leaves their tables out"
+            )
+        return ListingLayout([Part(exports[0] / LISTING)], tree=tree, is_export=True)
+    layout = ListingLayout([], tree=tree)
+    if tables := _metadata_tables(tree, layout):
+        layout.is_hugging_face = True
+        splits = {table.path: split_of(tree, table.path) for table in tables}
+    else:
+        tables, splits = _choose(tree, _listing_tables(tree), layout)
+        if len(_plain_folders(tree)) > 1:
+            layout.notes.append("the table gives the fields, and no folder's name is a label, as with --from images")
+    if tree.options.splits and any(splits.values()):
+        for table in tables:
+            if splits[table.path] is None:
+                layout.left_out.add(table.path, "files that no --split matches")
+        tables = [table for table in tables if splits[table.path]]
+    if len({table.has_header for table in tables}) > 1:
+        raise BadInput(f"only some of {_listed(tables)} have a header; --exclude leaves some out")
+    layout.parts = [Part(table.path, splits[table.path]) for table in tables]
+    layout.parts.sort(key=lambda part: (split_order(part.split), [natural_order(name) for name in part.path.parts]))
+    layout.keeps_lone_split = bool(tree.options.splits)
+    layout.columns = {column for table in tables for column in table.file_columns}
+    layout.has_header, layout.is_space_separated = tables[0].has_header, tables[0].head.delimiter == " "
+    return layout
+
+
+def split_of(tree: Tree, file: Path, by_file_name: bool = False) -> str | None:
+    """Return the split that `--split` gives a file, or else the one in the names of its folders and perhaps its own."""
+    if tree.options.splits:
+        return given_split(tree, file)
+    *names, own = tree.names(file)
+    found = list(filter(None, map(find_split, [*names, without_suffixes(own)] if by_file_name else names)))
+    plain = [one for one in found if not one.rest]
+    return (plain or found)[-1].split if found else None
+
+
+def are_train_and_test(one: str | None, other: str | None) -> bool:
+    """Return whether one split is for training and the other for testing, which should never share files."""
+    return {(one or "").removesuffix("ing"), (other or "").removesuffix("ing")} == {"train", "test"}
+
+
+def _exports(tree: Tree) -> list[Path]:
+    folders = [
+        *tree.roots,
+        *(file.parent for file in tree.sample if file.name == DESCRIPTION and file not in tree.roots),
+    ]
+    found = [folder for folder in folders if (folder / DESCRIPTION).is_file() and (folder / LISTING).is_file()]
+    return list(dict.fromkeys(found))
+
+
+def _may_be_listed(tree: Tree, file: Path) -> bool:
+    """Return whether a file is of a sort that tables list. With `--files`, anything but a table is."""
+    suffix = format_suffix(file)
+    if tree.options.files:
+        return suffix not in TABLE_SUFFIXES and file not in tree.roots
+    return medium_of(file) is not None or suffix in _DOCUMENT_SUFFIXES
+
+
+def _metadata_table(file: Path) -> _Table | None:
+    """Return a file as a table if it is Hugging Face's metadata, which has a column such as file_name."""
+    if file.name not in _METADATA_NAMES or not file.is_file():
+        return None
+    head = read_head(file)
+    columns = list(filter(HUGGING_FACE_COLUMN.fullmatch, head.columns))
+    if not head.columns and file.suffix == ".jsonl" and b'"file_name"' in first_bytes(file, 1 << 16):
+        columns = ["file_name"]  # its first line is damaged or very long, which is for the reader to deal with
+    return _Table(file, head, columns) if columns else None
+
+
+def _metadata_tables(tree: Tree, layout: Layout) -> list[_Table]:
+    """Return Hugging Face's tables. One speaks for all the files under its folder, so any other there is left out."""
+    files = [file for file in tree.files() if file.name in _METADATA_NAMES]
+    files.sort(key=lambda file: (len(tree.names(file)), _METADATA_NAMES.index(file.name)))
+    by_folder: dict[Path, _Table] = {}
+    for table in filter(None, map(_metadata_table, files)):
+        if by_folder.keys().isdisjoint(table.path.parents):
+            by_folder[table.path.parent] = table._replace(head=Head({}, table.head.delimiter))
+        else:
+            layout.left_out.add(table.path, "metadata tables below or beside the one that is read", is_doubtful=True)
+    return list(by_folder.values())
+
+
+def _listing_tables(tree: Tree) -> list[_Table]:
+    """Return the tables that have a column of files. It takes two walks, so the result is kept for each tree."""
+    if tree not in _tables_by_tree:
+        heads = _heads(tree)
+        cells = (cell for head in heads.values() for name, own in head.columns.items() for cell in (name, *own))
+        files = _files_named(tree, set(map(last_name, cells))) if heads else {}
+        found = (_as_listing(tree, path, head, files) for path, head in heads.items())
+        tables = [table for table in found if table.file_columns]
+        if not tree.options.files:
+            if len(_plain_folders(tree)) > 1:  # such lists go with class folders, whose names they do not repeat
+                tables = [table for table in tables if table.has_header or format_suffix(table.path) != ".txt"]
+            if all(len(table.head.columns) == 1 for table in tables):  # which adds nothing to the files themselves
+                tables = []
+        _tables_by_tree[tree] = tables
+    return _tables_by_tree[tree]
+
+
+def _heads(tree: Tree) -> dict[Path, Head]:
+    """Return the first rows of each file that may be a listing."""
+    alike: dict[tuple[Path, str], list[Path]] = defaultdict(list)
+    for file in tree.files():
+        suffix = format_suffix(file)
+        may_list = suffix in TABLE_SUFFIXES and not _NO_LISTING.fullmatch(file.name)
+        if may_list and len(alike[file.parent, suffix]) <= _MAX_TABLES_ALIKE:
+            alike[file.parent, suffix].append(file)
+    heads = {}
+    for files in alike.values():
+        for file in files if len(files) <= _MAX_TABLES_ALIKE else ():
+            with suppress(Error):  # an unreadable table is reported with the files that are left out
+                heads[file] = read_head(file)
+    return heads
+
+
+def _files_named(tree: Tree, names: Collection[str]) -> dict[str, Path]:
+    """Return a file for each of the names that one has, with or without its ending."""
+    found: dict[str, Path] = {}
+    for file in tree.files():
+        if _may_be_listed(tree, file):
+            for name in map(plain_name, (file.name, file.stem)):
+                if name in names:
+                    found.setdefault(name, file)
+    return found
+
+
+def _as_listing(tree: Tree, path: Path, head: Head, files: dict[str, Path]) -> _Table:
+    """Return a table with those of its columns that name files, or that `--files` names."""
+    table, given = _Table(path, head, []), tree.options.files
+    for position, (column, cells) in enumerate(head.columns.items()):
+        is_cell = head.delimiter is not None and _is_like_the_cells(column, cells, files)
+        names = [last_name(cell) for cell in ([column, *cells] if is_cell else cells)]
+        found = [name for name in names if name in files]
+        if column in given or f"column{position}" in given if given else is_column_of_files(column, names, found):
+            table = table._replace(
+                file_columns=[*table.file_columns, column],
+                has_header=table.has_header and not is_cell,
+                splits_of_files=table.splits_of_files | {split_of(tree, files[name]) for name in found},
+            )
+    return table
+
+
+def _is_like_the_cells(first: str, cells: list[str], files: Collection[str]) -> bool:
+    """Return whether the first line's text in a column is one more file's name, and not the column's."""
+    if last_name(first) in files or medium_of(Path(first)):
+        return True
+    return any(map(str.isdigit, first)) and re.sub("[0-9]", "0", first) in {re.sub("[0-9]", "0", c) for c in cells}
+
+
+def _choose(tree: Tree, tables: list[_Table], layout: Layout) -> tuple[list[_Table], dict[Path, str | None]]:
+    """Return the tables whose rows make the dataset, and their splits. Raise if several are about the same files."""
+    if not tables:
+        raise BadInput(
+            f"{tree} has no table with a column that names its files; name the table itself, and its column with "
+            "--files COLUMN=FOLDER"
+        )
+    splits = {table.path: split_of(tree, table.path, by_file_name=True) for table in tables}
+    named = set(filter(None, splits.values()))
+    is_plain = any(without_suffixes(path.name).lower() == split for path, split in splits.items())
+    if len(named) == 1 and len(tables) > 1 and not is_plain and not tree.options.splits:
+        splits, named = dict.fromkeys(splits), set()  # the word means something else, as in list_eval_partition.csv
+
+    def is_needed(table: _Table) -> bool:
+        if splits[table.path] == "trainval":
+            return "train" not in named
+        # Beside test.csv, labels.csv may list the folder train. But Common Voice's validated.tsv repeats its splits.
+        has_own_splits = bool(table.splits_of_files) and table.splits_of_files.isdisjoint({None, *named})
+        return bool(splits[table.path]) or not named or has_own_splits or bool(tree.options.splits)
+
+    chosen = list(filter(is_needed, tables))
+    if any(len(table.head.columns) > 1 for table in chosen if not splits[table.path]):
+        chosen = [table for table in chosen if splits[table.path] or len(table.head.columns) > 1]
+    columns = set().union(*(table.column_names() for table in chosen))
+    for table in tables:
+        if table not in chosen:
+            has_more = not table.column_names() <= columns and len(table.head.columns) > 1
+            which = "tables that list files too, with other columns" if has_more else "tables that list files too"
+            layout.left_out.add(table.path, which, is_doubtful=has_more)
+    for split in dict.fromkeys(splits[table.path] for table in chosen):
+        rivals = [table for table in chosen if splits[table.path] == split]
+        if any(table.column_names() != rivals[0].column_names() for table in rivals):
+            first = rivals[0]
+            column = first.file_columns[0] if first.has_header else "column0"
+            raise BadInput(
+                f"several tables with different columns list the files: {_listed(rivals)}; choose with --exclude, or "
+                f"as in --include {first.path.name} --files {column}, and add the others with `recordfmt join`"
+            )
+    return chosen, splits
+
+
+def _listed(tables: Iterable[_Table]) -> str:
+    return short_list([str(table.path) for table in tables])
+
+
+def _is_plain_folder(name: str, file: Path) -> bool:
+    """Return whether a folder above a file may be its class, since its name means nothing else."""
+    is_lot = len(name) == 5 and file.stem.isdigit() and len(file.stem) > 5 and file.stem.startswith(name)  # img2dataset
+    return not (is_lot or find_split(name) or _STORAGE_FOLDER.fullmatch(name))
+
+
+def _plain_folders(tree: Tree) -> set[str]:
+    """Return the name of the deepest folder that may be a class, for each sampled file that has one."""
+    folders = (
+        [name for name in tree.names(file)[:-1] if _is_plain_folder(name, file)]
+        for file in tree.sample
+        if medium_of(file)
+    )
+    return {names[-1] for names in folders if names}
+
+
+def _list_a_few(tree: Tree, tables: list[_Table]) -> bool:
+    """Return whether the sources are a flat folder of pictures, of which short tables list half at most."""
+    pictures = {file: weight for file, weight in tree.sample.items() if medium_of(file) == "image"}
+    rows = [max(map(len, table.head.columns.values())) + (not table.has_header) for table in tables]
+    is_flat = all(len(tree.names(file)) == 1 for file in pictures)
+    return is_flat and max(rows) < HEAD_ROWS and 2 * sum(rows) <= sum(pictures.values())
+
+
+def _is_class_tree(tree: Tree) -> bool:
+    """Return whether most pictures are in class folders at the top, or directly in the folders of splits."""
+    weights: dict[str | None, float] = defaultdict(float)
+    for file, weight in tree.sample.items():
+        if medium_of(file) == "image":
+            folders = tree.names(file)[:-1]
+            if len(folders) > 1 and find_split(folders[0]):
+                folders = folders[1:]
+            is_in_class = bool(folders) and all(_is_plain_folder(name, file) for name in folders)
+            weights[folders[0] if is_in_class else None] += weight
+    others = weights.pop(None, 0)
+    return len(weights) > 1 and sum(weights.values()) > others

@@ -1,0 +1,285 @@
+"""Converting folders as public datasets lay them out, with tables that list their files, and `--files`."""
+
+import json
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support.sources import converted, refused
+from support.strategies import png
+
+import recordfmt as rf
+from recordfmt.convert import convert
+
+pytestmark = pytest.mark.once
+
+
+@pytest.fixture
+def make(tmp_path):
+    """Return a function that makes a folder of files and tables. Each picture and each sound is unlike the others."""
+
+    class Folder:
+        root = tmp_path / "in"
+
+        def __call__(self, files, tables):
+            contents = {
+                name: png(n, 1) if name.endswith(("png", "jpg")) else name.encode()
+                for n, name in enumerate(files.split(), 1)
+            }
+            for name, content in (contents | tables).items():
+                (file := self.root / name).parent.mkdir(parents=True, exist_ok=True)
+                if isinstance(content, pa.Table):
+                    pq.write_table(content, file)
+                else:
+                    file.write_bytes(content.encode() if isinstance(content, str) else content)
+            self.names = {content: name for name, content in contents.items()}
+            return self.root
+
+        def rows(self, sources=None, **options):
+            """Return each row's values, with the name of each file in place of its content."""
+            rows, self.outcome = converted(sources or self.root, tmp_path / "data", **options)
+            return [tuple(map(self.named, row.values())) for row in rows]
+
+        def named(self, value):
+            if isinstance(value, list):
+                return list(map(self.named, value))
+            return self.names[value] if isinstance(value, bytes) else value
+
+    return Folder()
+
+
+def lines(*rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+LAYOUTS = {
+    "audio folder": (
+        "a.wav",
+        {"metadata.csv": "file_name,text\na.wav,silence\n"},
+        "audio file_name text",
+        [("a.wav", "a.wav", "silence")],
+    ),
+    "a metadata table for each split": (
+        "data/train/1.png data/test/1.png",
+        {"data/train/metadata.csv": "file_name,y\n1.png,7\n", "data/test/metadata.csv": "file_name\n1.png\n"},
+        "image file_name y split",
+        [("data/train/1.png", "1.png", 7, "train"), ("data/test/1.png", "1.png", None, "test")],
+    ),
+    "one table for all splits": (
+        "train/1.mp4 test/1.mp4 train/2.mp4",
+        {"metadata.parquet": pa.table({"file_name": ["test/1.mp4", "train/2.mp4", "train\\1.mp4"]})},
+        "video file_name split",
+        [
+            ("train/2.mp4", "train/2.mp4", "train"),
+            ("train/1.mp4", "train\\1.mp4", "train"),
+            ("test/1.mp4", "test/1.mp4", "test"),
+        ],
+    ),
+    "several files in a row": (
+        "a.png b.png m.png",
+        {
+            "metadata.jsonl": lines(
+                {"file_names": ["b.png", "a.png"], "mask_file_name": "m.png", "old_file_name": "x.png"},
+                {"file_names": [], "mask_file_name": None, "old_file_name": "y.png"},
+            )
+        },
+        "images mask file_names mask_file_name old_file_name",
+        [(["b.png", "a.png"], "m.png", ["b.png", "a.png"], "m.png", "x.png"), ([], None, [], None, "y.png")],
+    ),
+    "Kaggle": (
+        "train_images/0.jpg train_images/1.jpg test_images/0.jpg",
+        {"train.csv": "label,id\n0,1\n1,0\n", "test.csv": "id\n0\n", "sample_submission.csv": "id,label\n0,0\n"},
+        "image label id split",
+        [
+            ("train_images/1.jpg", 0, 1, "train"),
+            ("train_images/0.jpg", 1, 0, "train"),
+            ("test_images/0.jpg", None, 0, "test"),
+        ],
+    ),
+    "labels beside test.csv": (
+        "train/a.jpg test/b.jpg",
+        {"labels.csv": "id,breed\na,pug\n", "test.csv": "id\nb\n"},
+        "image id breed split",
+        [("train/a.jpg", "a", "pug", "train"), ("test/b.jpg", "b", None, "test")],
+    ),
+    "Common Voice": (
+        "clips/1.mp3 clips/2.mp3 clips/3.mp3 clips/4.mp3",
+        {
+            f"{name}.tsv": "path\tsentence\n" + "".join(f"{n}.mp3\tsay {n}\n" for n in numbers)
+            for name, numbers in {"train": "1", "dev": "2", "test": "3", "validated": "123", "invalidated": "4"}.items()
+        },
+        "audio path sentence split",
+        [(f"clips/{n}.mp3", f"{n}.mp3", f"say {n}", split) for n, split in enumerate(["train", "dev", "test"], 1)],
+    ),
+    "Flickr8k": (
+        "Images/a.jpg",
+        {"captions.txt": 'image,caption\na.jpg,A dog .\na.jpg,"A dog , wet"\n'},
+        "image image_path caption",
+        [("Images/a.jpg", "a.jpg", "A dog ."), ("Images/a.jpg", "a.jpg", "A dog , wet")],
+    ),
+    "UrbanSound": (
+        "audio/fold1/a.wav audio/fold2/b.wav",
+        {"metadata/sounds.csv": "slice,fold\nb.wav,2\na.wav,1\n"},
+        "audio slice fold",
+        [("audio/fold2/b.wav", "b.wav", 2), ("audio/fold1/a.wav", "a.wav", 1)],
+    ),
+    "LJSpeech": (
+        "wavs/LJ001-0001.wav wavs/LJ001-0002.wav",
+        {"metadata.csv": "LJ001-0001|In 1, out|In one, out\nLJ001-0002|No.|No.\n"},
+        "audio column0 column1 column2",
+        [
+            ("wavs/LJ001-0001.wav", "LJ001-0001", "In 1, out", "In one, out"),
+            ("wavs/LJ001-0002.wav", "LJ001-0002", "No.", "No."),
+        ],
+    ),
+    "LLaVA": (
+        "coco/train2017/1.jpg gqa/images/1.jpg",
+        {
+            "mix.jsonl": lines(
+                {"id": 1}, {"id": 2, "image": "gqa/images/1.jpg"}, {"id": 3, "image": "coco/train2017/1.jpg"}
+            )
+        },
+        "image id image_path",
+        [
+            (None, 1, None),
+            ("gqa/images/1.jpg", 2, "gqa/images/1.jpg"),
+            ("coco/train2017/1.jpg", 3, "coco/train2017/1.jpg"),
+        ],
+    ),
+    "Roboflow": (
+        "train/a.jpg valid/a.jpg",
+        {"train/_classes.csv": "filename,cat\na.jpg,1\n", "valid/_classes.csv": "filename,cat\na.jpg,0\n"},
+        "image filename cat split",
+        [("train/a.jpg", "a.jpg", 1, "train"), ("valid/a.jpg", "a.jpg", 0, "valid")],
+    ),
+    "Caffe's lists": (
+        "images/a.jpg images/b.jpg",
+        {"train.txt": "a.jpg 0\n", "val.txt": "b.jpg 1\n"},
+        "image column0 column1 split",
+        [("images/a.jpg", "a.jpg", 0, "train"), ("images/b.jpg", "b.jpg", 1, "val")],
+    ),
+    "pairs, from another machine": (
+        "images/a.png masks/a.png",
+        {"pairs.csv": "image_path,mask\n/kaggle/x/images/a.png,C:\\x\\masks\\a.png\n"},
+        "image mask image_path mask_path",
+        [("images/a.png", "masks/a.png", "/kaggle/x/images/a.png", "C:\\x\\masks\\a.png")],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_public_layouts(make, name):
+    files, tables, fields, rows = LAYOUTS[name]
+    make(files, tables)
+    assert make.rows() == rows
+    assert (make.outcome.kind, list(make.outcome.schema), make.outcome.warnings) == ("folder", fields.split(), [])
+
+
+def test_splits_follow_the_options(make):
+    make(*LAYOUTS["one table for all splits"][:2])
+    assert [row[0] for row in make.rows(splits=False)] == ["test/1.mp4", "train/2.mp4", "train/1.mp4"]
+    assert [row[0] for row in make.rows(exclude="test")] == ["train/2.mp4", "train/1.mp4"]
+    assert make.rows(splits={"a": "2.mp4"}) == [("train/2.mp4", "train/2.mp4", "a")]
+    make(
+        "train/1.mp4 test/1.mp4",
+        {"metadata.jsonl": lines(*({"file_name": f"{name}.mp4"} for name in ("test/1", "gone", "train/1")))},
+    )
+    assert [row[2] for row in make.rows(skip_bad=True)] == ["train", "test"]
+    assert (make.outcome.skipped_rows, make.outcome.schema["split"]) == (1, "string")
+
+
+def test_folders_named_together(make):
+    root = make(*LAYOUTS["Roboflow"][:2])
+    assert make.rows([root / "valid", root / "train"]) == LAYOUTS["Roboflow"][3]
+
+
+def test_what_is_not_converted_is_counted(make):
+    make("train/a.jpg train/b.jpg train/c.jpg test/d.jpg test/e.jpg", {"train.csv": "id,y\na,0\nb,1\na,2\n"})
+    assert len(make.rows()) == 3
+    assert "no row lists" in make.outcome.notes[0] and "(1): " in make.outcome.notes[0]
+    assert "split test, which no table lists" in make.outcome.warnings[0] and "(2): " in make.outcome.warnings[0]
+
+
+def test_tables_that_share_files_get_a_warning(make):
+    make("x/a.jpg x/b.jpg", {"train.csv": "id,y\na,0\nb,1\n", "test.csv": "id,y\nb,1\n"})
+    make.rows()
+    assert "more than one table" in make.outcome.warnings[0]
+
+
+def test_a_missing_file_is_not_replaced_by_its_namesake(make, path):
+    root = make("train/1.wav train/2.txt test/2.wav", {"train.csv": "id,y\n1,0\n2,1\n"})
+    refused(root, path, "line 3: there is no file '2'")
+
+
+def test_tables_that_compete_are_an_error_whose_advice_works(make, path):
+    tables = {"list_attr.csv": "image_id,Bald\n1.jpg,-1\n", "list_eval_partition.csv": "image_id,partition\n1.jpg,0\n"}
+    refused(make("img/img/1.jpg", tables), path, "several tables.*--include list_attr.csv --files image_id")
+    assert make.rows(include="list_attr.csv", files="image_id") == [("img/img/1.jpg", "1.jpg", -1)]
+    assert make.rows(exclude="list_attr.csv") == [("img/img/1.jpg", "1.jpg", 0)]
+
+
+def test_names_that_fit_several_files_need_a_folder(make, path):
+    root = make("images/a.jpg masks/a.png", {"labels.csv": "id,y\na,0\n"})
+    refused(root, path, "'a' may be any of .*--files")
+    assert make.rows(files={"id": root / "masks"}) == [("masks/a.png", "a", 0)]
+
+
+def test_no_file_at_all_is_one_error(make, path):
+    root = make("other.png", {"metadata.csv": "file_name\na.png\nb.png\n"})
+    refused(root, path, "no file was found for any of the 2 cells.*there is no file 'a.png'", skip_bad=True)
+
+
+@pytest.mark.parametrize(
+    ("files", "table"),
+    [
+        ("cat/1.jpg dog/2.jpg", "path,width\ncat/1.jpg,1\ndog/2.jpg,2\n"),
+        ("train/mask/1.jpg train/no_mask/2.jpg", "path,width\n1.jpg,1\n2.jpg,2\n"),
+        ("1.jpg 2.jpg", "epoch,loss\n1,0.5\n2,0.4\n"),
+        ("1.jpg 2.jpg", "1.jpg\n2.jpg\n"),
+    ],
+)
+def test_pictures_with_some_table_beside_them_stay_images(make, files, table):
+    make(files, {"some.csv": table})
+    assert len(make.rows()) == 2 and make.outcome.kind == "images"
+
+
+def test_the_options_for_csv_reach_the_table(make):
+    make("a.jpg", {"labels.csv": "name:cafe\na.jpg:é\n".encode("utf-16")})
+    assert make.rows(encoding="utf-16", delimiter=":") == [("a.jpg", "a.jpg", "é")]
+
+
+def test_sounds_may_still_be_stored_as_the_field_image(make):
+    make(*LAYOUTS["audio folder"][:2])
+    make.rows(kind="folder", schema={"image": "bytes"})
+    assert make.outcome.schema == {"image": "bytes", "file_name": "string", "text": "string"}
+
+
+def test_an_append_reads_a_column_that_is_named_as_its_field(make, path):
+    root = make(*LAYOUTS["Flickr8k"][:2])
+    for mode in ("create", "append"):
+        convert(root, path, mode=mode)
+    assert [row["image"] for row in rf.open(path, images="bytes")] == [png(1, 1)] * 4
+
+
+def test_a_table_by_itself_takes_files_only_when_asked(make):
+    table = make("x/a.png x/b.png x/c.png", {"t.parquet": pa.table({"p": ["x/b.png", None, "x/a.png"]})}) / "t.parquet"
+    assert make.rows(table) == [("x/b.png",), (None,), ("x/a.png",)]
+    assert "--files p stores them" in make.outcome.notes[0]
+    assert make.rows(table, files="p") == [("x/b.png", "x/b.png"), (None, None), ("x/a.png", "x/a.png")]
+    assert (make.outcome.kind, make.outcome.schema) == ("parquet", {"image": "image?", "p": "string?"})
+    assert "no row lists (1)" in make.outcome.notes[0]
+
+
+def test_files_of_any_kind_in_a_given_folder(make, path):
+    root = make("docs/1.txt docs/2.txt a.png b.png c.pdf", {"meta/t.csv": "n,scan\n2,a.png\n1,b.png\n1,c.pdf\n"})
+    table, files = root / "meta/t.csv", {"n": root / "docs", "scan": root}
+    refused(table, path, "line 4: .*c.pdf is not a picture; --schema 'scan=bytes'", files=files)
+    rows = make.rows(table, files=files, schema={"scan": "bytes"})
+    assert rows == [
+        ("docs/2.txt", "a.png", 2, "a.png"),
+        ("docs/1.txt", "b.png", 1, "b.png"),
+        ("docs/1.txt", "c.pdf", 1, "c.pdf"),
+    ]
+    refused(table, path, "--files scan=FOLDER", files="scan")
+    with pytest.raises(rf.SchemaError, match="no column 'scans'"):
+        convert(table, path, mode="overwrite", files="scans")
