@@ -1,0 +1,1 @@
+"""COCO, YOLO and Pascal VOC, which all become rows of a picture with its boxes, labels and masks."""

@@ -1,0 +1,1 @@
+"""Find the pictures, annotation files and splits of datasets for object detection."""
