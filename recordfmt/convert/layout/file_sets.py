@@ -43,7 +43,7 @@ def arrange_files(tree: Tree, kind: type[Source]) -> Layout:
     )
     layout.warnings += numbering_warnings(layout.files)
     if kind.is_table:
-        layout.notes += _joined_folders_note(tree, layout.files)
+        layout.notes += joined_folders_note(tree, layout.files)
     if layout.files != release_1_files:
         layout.revision = repr([tree.names(file) for file in layout.files])
     return layout
@@ -126,7 +126,7 @@ def _in_numeric_order(roots: list[Path]) -> list[Path]:
     return ordered
 
 
-def _joined_folders_note(tree: Tree, files: list[Path]) -> list[str]:
+def joined_folders_note(tree: Tree, files: list[Path]) -> list[str]:
     """Return a note if the files are in several folders whose names become no field, as en/ and fr/ do not."""
 
     def is_explained(name: str) -> bool:
