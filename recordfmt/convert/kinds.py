@@ -13,10 +13,11 @@ from recordfmt.convert.attaching import open_with_files
 from recordfmt.convert.layout.decision import Layout
 from recordfmt.convert.layout.declared import find_declared_layout
 from recordfmt.convert.layout.file_sets import arrange_files
+from recordfmt.convert.layout.git_lfs import refuse_lfs_pointers
 from recordfmt.convert.layout.options import LayoutOptions
 from recordfmt.convert.layout.recognition import kind_of_file, main_share, rival_warnings, shares_of
 from recordfmt.convert.layout.splits import assign_splits
-from recordfmt.convert.layout.tree import Tree
+from recordfmt.convert.layout.tree import EXCLUDED, Tree
 from recordfmt.convert.shaping import ShapedSource, Shaping
 from recordfmt.convert.source import BadInput, FolderSource, Source, SourceOptions, TextOptions
 from recordfmt.errors import ArgumentError
@@ -60,6 +61,7 @@ def open_source(
     decided.roots, decided.options = tree.roots, layout
     if not decided.parts:
         raise BadInput(f"{tree}: no files are left, as the patterns of --include, --exclude and --split are")
+    refuse_lfs_pointers(tree, decided)
     source = open_with_files(kind, decided, dataclasses.replace(options, types=shaping.reader_types(options.types)))
     if unmatched := tree.unmatched_patterns():
         raise ArgumentError(f"the pattern {unmatched[0]!r} matches no file in {tree}")
@@ -89,7 +91,7 @@ def _overridden(tree: Tree, declared: Layout) -> Layout:
     declared.revision = repr([(tree.names(part.path), part.split) for part in declared.parts])
     for part in declared.parts:
         if not tree.is_selected(part.path):
-            declared.left_out.add(part.path, "files as --include and --exclude ask")
+            declared.left_out.add(part.path, EXCLUDED)
     declared.parts = [part for part in declared.parts if tree.is_selected(part.path)]
     if tree.options.splits:
         assign_splits(tree, declared)

@@ -54,7 +54,7 @@ def test_parquet_partitions_keep_their_column(tmp_path, path):
     assert {record["n"]: record["city"] for record in rf.open(path)} == {1: "a/b", 2: None}
 
 
-def test_parquet_files_may_differ_in_their_numbers_only(tmp_path, path):
+def test_parquet_files_may_differ_in_their_numbers(tmp_path, path):
     files = [tmp_path / f"{n}.parquet" for n in range(4)]
     for file, value in zip(files, [None, 1, 0.5, "x"], strict=True):
         pq.write_table(pa.table({"v": [value]}), file)
@@ -62,6 +62,17 @@ def test_parquet_files_may_differ_in_their_numbers_only(tmp_path, path):
     support.assert_same([record["v"] for record in rf.open(path)], [None, 1.0, 0.5])
     with pytest.raises(BadInput, match="'v' is int64 in .*1.parquet but string in .*3.parquet"):
         convert(files, path, mode="overwrite")
+
+
+def test_a_footer_that_counts_no_rows(read, tmp_path):
+    values = [None, 1.5] * 38 + [2.5]
+    pq.write_table(pa.table({"v": values}), tmp_path / "t.parquet")
+    data = bytearray((tmp_path / "t.parquet").read_bytes())
+    at = data.index(b"\x16\x9a\x01", len(data) - 8 - int.from_bytes(data[-8:-4], "little"))  # the footer's 77
+    data[at + 1 : at + 3] = b"\x80\x00"
+    records, outcome = read(bytes(data), "t.parquet")
+    assert pq.read_metadata(tmp_path / "t.parquet").num_rows == 0
+    assert (outcome.schema, [record["v"] for record in records]) == ({"v": "float64?"}, values)
 
 
 def test_export_and_convert_change_nothing(tmp_path, path):

@@ -32,6 +32,7 @@ def test_periods_are_noted(tmp_path, path):
 
 
 def save_images(file, description):
+    file.with_name("b.png").write_bytes(png(3, 1))
     images = [{"bytes": png(2, 1), "path": "a.png"}, None, {"bytes": None, "path": "b.png"}]
     table = pa.table({"image": images, "label": [1, 0, 0]})
     pq.write_table(table.replace_schema_metadata({"huggingface": json.dumps(description)}), file)
@@ -46,7 +47,8 @@ def test_hugging_face_s_images_and_classes(tmp_path, path):
     file = save_images(tmp_path / "a.parquet", features("cat", "dog"))
     rows, outcome = converted(file, path)
     assert outcome.schema == {"image": "image?", "image_path": "string?", "label": "int64"}
-    assert [tuple(row.values()) for row in rows] == [(png(2, 1), "a.png", 1), (None, None, 0), (None, "b.png", 0)]
+    expected = [(png(2, 1), "a.png", 1), (None, None, 0), (png(3, 1), "b.png", 0)]
+    assert [tuple(row.values()) for row in rows] == expected
     assert rf.open(path).metadata == {"classes": ["cat", "dog"]}
     refused([file, save_images(tmp_path / "b.parquet", features("dog", "cat"))], path, "b.parquet.*other classes")
 

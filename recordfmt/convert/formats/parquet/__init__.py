@@ -1,5 +1,6 @@
 """Parquet files.
 
-`columns.py` maps Arrow's types to fields, `conventions.py` handles what pandas and Hugging Face add, and `source.py`
-reads the files. The first two import pyarrow, so `source.py` imports them only when it has a file to read.
+`file.py` reads one as batches of Arrow columns, of which `formats/arrow/` makes records. `int96.py` and `delta.py` mend
+the batches of Spark's timestamps and of Delta tables. These import pyarrow, so `source.py` imports them only when it
+has a file to read.
 """

@@ -1,0 +1,84 @@
+"""Write Arrow's timestamps, dates and times as text, with every digit and in any year."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+DIGITS_OF_UNIT = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+_SECONDS_PER_DAY = 86_400
+# Some 30,000 years. Beyond its calendar, Arrow writes "<value out of range>" or, given a time zone, wraps round.
+_DAYS_THAT_ARROW_WRITES = 11_000_000
+
+
+def is_time(arrow_type: pa.DataType) -> bool:
+    """Return whether a type is a timestamp, a date or a time of day."""
+    return bool(types.is_timestamp(arrow_type) or types.is_date(arrow_type) or types.is_time(arrow_type))
+
+
+def times_as_text(times: pa.Array) -> pa.Array:
+    """Return timestamps, dates or times as Arrow writes them, and in the same style where Arrow cannot."""
+    text = times.cast(pa.large_string())
+    is_far = _is_far(times)
+    if not pc.any(is_far).as_py():
+        return text
+    mended = [_far_text(count, times.type) for count in _counts(times).filter(is_far).to_pylist()]
+    return pc.replace_with_mask(text, is_far, pa.array(mended, pa.large_string()))
+
+
+def first_far_time(times: pa.Array) -> str | None:
+    """Return the text of the first value that Arrow's own calendar cannot write, or None if there is none."""
+    far = times.filter(_is_far(times))
+    return str(times_as_text(far[:1])[0]) if len(far) else None
+
+
+def timestamp_text(count: int, unit: str) -> str:
+    """Return the text of a timestamp that is any number of units from 1970."""
+    days, rest = divmod(count, _SECONDS_PER_DAY * 10 ** DIGITS_OF_UNIT[unit])
+    return f"{_date_text(days)} {_time_text(rest, unit)}"
+
+
+def _counts(times: pa.Array) -> pa.Array:
+    """Return the stored integers, as int64."""
+    return times.view(pa.int32() if times.type.bit_width == 32 else pa.int64()).cast(pa.int64())
+
+
+def _units_per_day(time_type: pa.DataType) -> int:
+    if types.is_date32(time_type):
+        return 1
+    digits = DIGITS_OF_UNIT["ms" if types.is_date64(time_type) else time_type.unit]
+    return int(_SECONDS_PER_DAY * 10**digits)
+
+
+def _is_far(times: pa.Array) -> pa.Array:
+    """Return which values Arrow would write wrongly. A null is not one of them."""
+    day = _units_per_day(times.type)
+    if types.is_time(times.type):
+        least, most = 0, day - 1
+    else:
+        room_for_zone = day if getattr(times.type, "tz", None) else 0  # adding its offset must not overflow
+        most = min(_DAYS_THAT_ARROW_WRITES * day, 2**63 - 1 - room_for_zone)
+        least = -most
+    counts = _counts(times)
+    return pc.or_(pc.less(counts, least), pc.greater(counts, most)).fill_null(False)
+
+
+def _far_text(count: int, time_type: pa.DataType) -> str:
+    """Return the text of one value. No time zone has rules for such years, so a timestamp with one is given in UTC."""
+    if types.is_date(time_type):
+        return _date_text(count // _units_per_day(time_type))
+    if types.is_time(time_type):
+        return ("-" if count < 0 else "") + _time_text(abs(count), time_type.unit)
+    return timestamp_text(count, time_type.unit) + ("Z" if time_type.tz else "")
+
+
+def _date_text(days: int) -> str:
+    year, month, day = str(np.datetime64(days, "D")).rsplit("-", 2)
+    return f"{'-' if int(year) < 0 else ''}{abs(int(year)):04}-{month}-{day}"
+
+
+def _time_text(count: int, unit: str) -> str:
+    digits = DIGITS_OF_UNIT[unit]
+    seconds, fraction = divmod(count, 10**digits)
+    text = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    return f"{text}.{fraction:0{digits}}" if digits else text
