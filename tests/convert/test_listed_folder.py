@@ -1,6 +1,7 @@
 """Converting a folder of files with a table that lists them."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -94,3 +95,10 @@ def test_a_table_names_only_files_within_its_folder(images, path):
     for name in ("../outside.png", str(images.parent / "outside.png"), "a\0.png", ["a.png", 1.5]):
         (images / "metadata.jsonl").write_text(json.dumps({"file_name": name}))
         refused(images, path, "line 1: expected the path of a file within")
+
+
+def test_exports_convert_one_at_a_time(exported, tmp_path, path):
+    for split in ("train", "test"):
+        shutil.copytree(exported, tmp_path / "both" / split)
+    refused(tmp_path / "both", path, "one at a time")
+    refused([exported, tmp_path / "both/test"], path, "one at a time")

@@ -226,7 +226,7 @@ def test_names_that_fit_several_files_need_a_folder(make, path):
 
 def test_no_file_at_all_is_one_error(make, path):
     root = make("other.png", {"metadata.csv": "file_name\na.png\nb.png\n"})
-    refused(root, path, "no file was found for any of the 2 cells.*there is no file 'a.png'", skip_bad=True)
+    refused(root, path, "no cell of the column 'file_name' leads to one file.*there is no file 'a.png'", skip_bad=True)
 
 
 @pytest.mark.parametrize(

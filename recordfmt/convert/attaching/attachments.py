@@ -17,7 +17,6 @@ from recordfmt.convert.common.listed_files import names_in_cell
 from recordfmt.convert.common.notes import Tally
 from recordfmt.convert.common.suffixes import medium_of
 from recordfmt.convert.source import BadInput, Item, Part, Record, Source, SourceOptions
-from recordfmt.display import counted
 from recordfmt.errors import SchemaError
 from recordfmt.export.folder import FILE_TYPES
 from recordfmt.schema import Field
@@ -65,7 +64,7 @@ def sample_names(
         with suppress(BadInput):
             cells = item.load()
             for column in unfilled:
-                names[column] += names_in_cell(cells[column])
+                names[column] += names_in_cell(cells.get(column))
         if not (unfilled := [column for column in unfilled if len(names[column]) < _SAMPLED_CELLS]):
             break
     return names
@@ -113,7 +112,7 @@ class Attachments:
         for column, profile in self._profiles.items():
             if profile.missing and not profile.media:
                 raise BadInput(
-                    f"no file was found for any of the {counted(profile.missing, 'cell')} in the column {column!r}; "
+                    f"no cell of the column {column!r} leads to one file ({profile.missing:,} tried); "
                     f"{profile.first_problem}. If the files are elsewhere, --files {column}=FOLDER says where"
                 )
         self.fields = file_fields(self._profiles, self._table.schema, types)

@@ -25,14 +25,15 @@ def open_with_files(kind: type[Source], layout: Layout, options: SourceOptions) 
     source = kind(layout, table_options(options, options.files) if kind.is_table else options)
     if columns := [column for column in options.files if column not in source.reads_files_of]:
         return AttachedSource(source, columns, layout, options)
-    if kind.is_table and not options.files and (notes := unread_files_notes(source, list(source.schema))):
-        source.notes = [*source.notes, *notes]
+    if kind.is_table and not options.files:
+        layout.notes += unread_files_notes(source, [name for name in source.schema if name not in options.drop])
     return source
 
 
 def unread_files_notes(table: Source, columns: Sequence[str]) -> list[str]:
     """Return a note for each of these columns whose first cells are files beside the table, or one folder down."""
-    texts = [column for column in columns if table.schema[column].startswith("string")]
+    stored = {f"{name}_path" for name in table.schema}  # which only tell where a field's content came from
+    texts = [column for column in columns if table.schema[column].startswith("string") and column not in stored]
     if not texts or not table.parts:
         return []
     folder, notes = table.parts[0].path.parent, []

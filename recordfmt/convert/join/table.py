@@ -20,8 +20,8 @@ from recordfmt.table.catalog import ROW_ID
 
 _KEY_TYPE = "string?"  # so that a reader of text hands each key over as it is written
 _KEY_ADVICE = "; --table-key names the column of keys"
-# The readers' notes on rows that a conversion keeps and a join does not.
-_NOTES_ON_KEPT_ROWS = ("are kept, as all None", "is kept as a record")
+# The notes on rows that a conversion keeps and a join does not, and on an option that only a conversion has.
+_NOTES_FOR_CONVERSIONS = ("are kept, as all None", "is kept as a record", "which were not stored; --files")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class OpenTable(NamedTuple):
     def notes(self) -> list[str]:
         """Return the reader's sentences for the user."""
         notes = [*self.rows.notes, *self.rows.warnings]
-        return [note for note in notes if not any(part in note for part in _NOTES_ON_KEPT_ROWS)]
+        return [note for note in notes if not any(part in note for part in _NOTES_FOR_CONVERSIONS)]
 
 
 def open_table(location: Location, stored: Schema, options: JoinOptions, adds_fields: bool) -> OpenTable:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -18,6 +19,7 @@ from recordfmt.convert.common.listed_files import HUGGING_FACE_COLUMN, is_column
 from recordfmt.convert.common.notes import short_list
 from recordfmt.convert.common.suffixes import format_suffix, medium_of
 from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.layout.media.meanings import MAIN_KIND
 from recordfmt.convert.layout.splits import find_split, given_split, split_order, without_suffixes
 from recordfmt.convert.layout.table_heads import HEAD_ROWS, TABLE_SUFFIXES, Head, read_head
 from recordfmt.convert.layout.tree import Tree
@@ -30,10 +32,11 @@ _METADATA_NAMES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")  # of t
 _DOCUMENT_SUFFIXES = (".dcm", ".nii", ".pdf")  # which, like pictures, are one sample each
 _NO_LISTING = re.compile(r".*(submission|md5|sha[0-9]+|checksum).*|readme\b.*", re.IGNORECASE)
 _MAX_TABLES_ALIKE = 32  # more with one ending in one folder describe one file each
+_MAX_TABLES = 500
 # Folders that hold a kind of file, or one of several lots, and so are no classes.
 _STORAGE_FOLDER = re.compile(
-    r"(im(age|g)s?|jpe?gs?|pngs?|masks|labels|annotations|audios?|wavs?|clips|videos?|data|sources?|targets?)"
-    r"[\W_]?[0-9]*|(.*[\W_])?(fold|part|batch|chunk|shard)[\W_]?[0-9]+",
+    rf"({MAIN_KIND.pattern}|masks|labels|annotations|data|sources?|targets?)[\W_]?[0-9]*"
+    r"|(.*[\W_])?(fold|part|batch|chunk|shard)[\W_]?[0-9]+",
     re.IGNORECASE,
 )
 
@@ -88,7 +91,7 @@ def has_listings(tree: Tree) -> bool:
     has_files = any(_may_be_listed(tree, file) for file in tree.sample)
     if not has_files or not any(format_suffix(file) in TABLE_SUFFIXES for file in tree.sample):
         return False
-    if any(map(_metadata_table, tree.sample)):
+    if any(map(medium_of, tree.sample)) and any(map(_metadata_table, tree.sample)):
         return True
     if options.files:
         return bool(_listing_tables(tree))
@@ -132,7 +135,12 @@ def split_of(tree: Tree, file: Path, by_file_name: bool = False) -> str | None:
     if tree.options.splits:
         return given_split(tree, file)
     *names, own = tree.names(file)
-    found = list(filter(None, map(find_split, [*names, without_suffixes(own)] if by_file_name else names)))
+    return _split_in((*names, without_suffixes(own)) if by_file_name else tuple(names))
+
+
+@lru_cache(maxsize=1024)  # since every file of a folder asks the same
+def _split_in(names: tuple[str, ...]) -> str | None:
+    found = list(filter(None, map(find_split, names)))
     plain = [one for one in found if not one.rest]
     return (plain or found)[-1].split if found else None
 
@@ -143,12 +151,16 @@ def are_train_and_test(one: str | None, other: str | None) -> bool:
 
 
 def _exports(tree: Tree) -> list[Path]:
-    folders = [
-        *tree.roots,
-        *(file.parent for file in tree.sample if file.name == DESCRIPTION and file not in tree.roots),
-    ]
-    found = [folder for folder in folders if (folder / DESCRIPTION).is_file() and (folder / LISTING).is_file()]
-    return list(dict.fromkeys(found))
+    """Return the exported folders that the user has named, or else those further down if they hold most files."""
+
+    def is_export(folder: Path) -> bool:
+        return (folder / DESCRIPTION).is_file() and (folder / LISTING).is_file()
+
+    if named := list(filter(is_export, tree.roots)):
+        return named
+    inner = [file.parent for file in tree.sample if file.name == DESCRIPTION and is_export(file.parent)]
+    inside = sum(weight for file, weight in tree.sample.items() if any(map(file.is_relative_to, inner)))
+    return inner if 2 * inside > sum(tree.sample.values()) else []
 
 
 def _may_be_listed(tree: Tree, file: Path) -> bool:
@@ -208,11 +220,11 @@ def _heads(tree: Tree) -> dict[Path, Head]:
         may_list = suffix in TABLE_SUFFIXES and not _NO_LISTING.fullmatch(file.name)
         if may_list and len(alike[file.parent, suffix]) <= _MAX_TABLES_ALIKE:
             alike[file.parent, suffix].append(file)
+    candidates = [file for files in alike.values() if len(files) <= _MAX_TABLES_ALIKE for file in files]
     heads = {}
-    for files in alike.values():
-        for file in files if len(files) <= _MAX_TABLES_ALIKE else ():
-            with suppress(Error):  # an unreadable table is reported with the files that are left out
-                heads[file] = read_head(file)
+    for file in sorted(candidates, key=lambda file: len(file.parts))[:_MAX_TABLES]:
+        with suppress(Error):  # an unreadable table is reported with the files that are left out
+            heads[file] = read_head(file)
     return heads
 
 

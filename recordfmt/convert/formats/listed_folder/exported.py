@@ -9,7 +9,8 @@ from recordfmt.convert.common.binary_files import reading
 from recordfmt.convert.common.listed_files import ListedFiles
 from recordfmt.convert.formats.json_lines import JsonLinesSource
 from recordfmt.convert.layout.decision import Layout
-from recordfmt.convert.source import BadInput, Item, Part, Record, SourceOptions
+from recordfmt.convert.source import BadInput, Item, Part, Record, SourceOptions, TextOptions
+from recordfmt.errors import ArgumentError
 from recordfmt.export.description import Description
 from recordfmt.export.folder import DESCRIPTION, FILE_TYPES
 from recordfmt.schema import Schema
@@ -25,13 +26,15 @@ class ExportedFolder:
     """
 
     def __init__(self, listing: Part, options: SourceOptions) -> None:
+        if options.text != TextOptions() or options.key is not None:
+            raise ArgumentError(f"the options for CSV and JSON do not apply to the export {listing.path.parent}")
         self._files = ListedFiles([listing.path.parent])
         self.description = _read_description(listing.path.parent / DESCRIPTION)
         self.schema = options.override(self.description.schema)
         file_fields = [field for field in Schema.parse(self.schema) if field.type in FILE_TYPES]
         self._columns = [field.name for field in file_fields]
         path_types = {field.name: str(dataclasses.replace(field, type="string")) for field in file_fields}
-        self.table = JsonLinesSource(Layout([listing]), SourceOptions(self.schema | path_types, text=options.text))
+        self.table = JsonLinesSource(Layout([listing]), SourceOptions(self.schema | path_types))
         if self.table.schema.keys() != self.schema.keys():
             raise BadInput(
                 f"{listing.path} has the fields {list(self.table.schema)}, but {DESCRIPTION} beside it has "

@@ -1,5 +1,6 @@
 """Read a folder by the tables that list its files, with the splits of the tables or else of the files."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,6 +32,7 @@ class ListedFolder:
 
     def __init__(self, layout: ListingLayout, options: SourceOptions) -> None:
         self._tree = tree = layout.tree
+        self._root_prefixes = tuple(os.path.join(os.path.abspath(root), "") for root in tree.roots)
         self.table = open_tables(layout, options)
         search = FileSearch(tree, options.files)
         columns = choose_columns(self.table, layout, search)
@@ -72,7 +74,8 @@ class ListedFolder:
 
     def _split_of_files(self, row: Row) -> str | None:
         files = row.all_files()
-        return split_of(self._tree, files[0]) if files else None
+        is_in_tree = files and str(files[0]).startswith(self._root_prefixes)  # as a folder of --files need not be
+        return split_of(self._tree, files[0]) if is_in_tree else None
 
     def _is_wanted(self, part: Part, row: Row) -> bool:
         """Return whether the user's patterns let a row's files through."""

@@ -29,7 +29,8 @@ class ListedFolderSource(FolderSource):
         self._folder = listed = ListedFolder(layout, options)
         self.schema = options.override(listed.attachments.schema())
         self.parts, self.total = listed.parts, listed.total
-        self.index = file_name_and_label_fields(self.schema)
+        file_fields = {one.field.name for one in listed.attachments.fields.values()}
+        self.index = [name for name in file_name_and_label_fields(self.schema) if name not in file_fields]
         self.classes, self.dropped, self.reads_files_of = listed.table.classes, listed.table.dropped, options.files
         self.notes, self.warnings, self.revision = listed.notes, listed.warnings, listed.table.revision
 

@@ -19,13 +19,14 @@ _AT_LAST_DOT = re.compile(r"(.+)\.([^/.]*)")
 _TAR_METADATA_NAME = re.compile(r"__[^/]*__($|/)")  # WebDataset reserves names such as __index__
 
 # A run is neighbouring members with one key. A key's runs are one sample unless an extension comes twice in them.
+_FIND_KEYS = """
+    CREATE TABLE keys (key PRIMARY KEY, first_run, is_one_sample) WITHOUT ROWID;
+    INSERT INTO keys SELECT key, min(run), count(DISTINCT extension) = count(*) FROM members GROUP BY key;
+"""
+# CROSS JOIN makes SQLite look each member's key up. Left to itself, it may scan all the members for each key.
 _MEMBERS_BY_SAMPLE = """
-    WITH keys AS (
-        SELECT key, min(run) AS first_run, count(DISTINCT extension) = count(*) AS is_one_sample
-        FROM members GROUP BY key
-    )
     SELECT CASE WHEN is_one_sample THEN first_run ELSE run END AS sample, run, key, extension, offset
-    FROM members JOIN keys USING (key) ORDER BY sample, offset
+    FROM members CROSS JOIN keys USING (key) ORDER BY sample, offset
 """
 
 
@@ -97,6 +98,7 @@ def outline_samples(members: Iterable[Member]) -> Iterator[Outline]:
             # Names go in as bytes, because a tar's need not be valid text.
             ((run, os.fsencode(key), os.fsencode(m.extension), m.offset) for run, (key, files) in runs for m in files),
         )
+        database.executescript(_FIND_KEYS)
         for _, rows in groupby(database.execute(_MEMBERS_BY_SAMPLE), itemgetter(0)):
             _, run_of, keys, extensions, offsets = zip(*rows, strict=True)
             yield Outline(os.fsdecode(keys[0]), [*map(os.fsdecode, extensions)], [*offsets], run_of[0] != run_of[-1])
