@@ -152,6 +152,15 @@ LAYOUTS = {
         "image filename cat split",
         [("train/a.jpg", "a.jpg", 1, "train"), ("valid/a.jpg", "a.jpg", 0, "valid")],
     ),
+    "CheXpert, whose folders are patients": (
+        "train/p1/v.jpg train/p2/v.jpg valid/p3/v.jpg",
+        {"train.csv": "Path,y\nX/train/p1/v.jpg,1\nX/train/p2/v.jpg,0\n", "valid.csv": "Path,y\nX/valid/p3/v.jpg,1\n"},
+        "image Path y split",
+        [
+            (f"{name}/v.jpg", f"X/{name}/v.jpg", y, name[:5])
+            for name, y in {"train/p1": 1, "train/p2": 0, "valid/p3": 1}.items()
+        ],
+    ),
     "Caffe's lists": (
         "images/a.jpg images/b.jpg",
         {"train.txt": "a.jpg 0\n", "val.txt": "b.jpg 1\n"},
@@ -198,6 +207,12 @@ def test_what_is_not_converted_is_counted(make):
     assert len(make.rows()) == 3
     assert "no row lists" in make.outcome.notes[0] and "(1): " in make.outcome.notes[0]
     assert "split test, which no table lists" in make.outcome.warnings[0] and "(2): " in make.outcome.warnings[0]
+
+
+def test_bare_lists_of_splits_do_not_displace_the_labels(make):
+    make("x/a.jpg x/b.jpg", {"all.csv": "name,y\na.jpg,0\nb.jpg,1\n", "train.txt": "a.jpg\n", "test.txt": "b.jpg\n"})
+    assert make.rows() == [("x/a.jpg", "a.jpg", 0), ("x/b.jpg", "b.jpg", 1)]
+    assert "no field tells that split (2)" in make.outcome.warnings[0]
 
 
 def test_tables_that_share_files_get_a_warning(make):

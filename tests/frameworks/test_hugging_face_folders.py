@@ -1,5 +1,6 @@
 """A folder of pictures with metadata tables converts to the rows that Hugging Face's `datasets` loads from it."""
 
+import gc
 import os
 
 import pandas as pd
@@ -30,6 +31,7 @@ def as_file(value):
     return png(value.width, 1) if hasattr(value, "width") else value
 
 
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # the library leaves CSV files open
 @pytest.mark.parametrize(("ending", "tables"), [("csv", ONE_EACH), ("parquet", ONE_EACH), ("jsonl", SEVERAL_EACH)])
 def test_the_rows_are_those_of_the_library(tmp_path, path, ending, tables):
     root = tmp_path / "in"
@@ -43,6 +45,7 @@ def test_the_rows_are_those_of_the_library(tmp_path, path, ending, tables):
         else:
             getattr(frame, f"to_{ending}")(file, index=False)
     loaded = datasets.load_dataset("imagefolder", data_dir=str(root), cache_dir=str(tmp_path / "cache"))
+    gc.collect()
     expected = [
         {name: as_file(value) for name, value in row.items()} | {"split": split}
         for split, rows in loaded.items()

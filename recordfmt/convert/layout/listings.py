@@ -5,6 +5,7 @@ table with a column whose first cells name files in the folder.
 """
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -71,6 +72,10 @@ class _Table(NamedTuple):
     has_header: bool = True
     splits_of_files: frozenset[str | None] = frozenset()
 
+    @property
+    def is_bare_list(self) -> bool:
+        return len(self.head.columns) == 1
+
     def column_names(self) -> set[str]:
         return set(self.head.columns) if self.has_header else {f"column{n}" for n in range(len(self.head.columns))}
 
@@ -112,7 +117,15 @@ def find_listings(tree: Tree) -> ListingLayout:
         layout.is_hugging_face = True
         splits = {table.path: split_of(tree, table.path) for table in tables}
     else:
-        tables, splits = _choose(tree, _listing_tables(tree), layout)
+        if not (tables := _listing_tables(tree)):
+            raise BadInput(
+                f"{tree} has no table with a column that names its files; name the table itself, and its column with "
+                "--files COLUMN=FOLDER"
+            )
+        splits = _splits_of_tables(tree, tables)
+        if not (tree.options.splits and any(splits.values())):
+            tables = _choose(tables, splits, layout)
+            _refuse_rivals(tables, splits)
         if len(_plain_folders(tree)) > 1:
             layout.notes.append("the table gives the fields, and no folder's name is a label, as with --from images")
     if tree.options.splits and any(splits.values()):
@@ -206,7 +219,7 @@ def _listing_tables(tree: Tree) -> list[_Table]:
         if not tree.options.files:
             if len(_plain_folders(tree)) > 1:  # such lists go with class folders, whose names they do not repeat
                 tables = [table for table in tables if table.has_header or format_suffix(table.path) != ".txt"]
-            if all(len(table.head.columns) == 1 for table in tables):  # which adds nothing to the files themselves
+            if all(table.is_bare_list for table in tables):  # which add nothing to the files themselves
                 tables = []
         _tables_by_tree[tree] = tables
     return _tables_by_tree[tree]
@@ -262,45 +275,56 @@ def _is_like_the_cells(first: str, cells: list[str], files: Collection[str]) -> 
     return any(map(str.isdigit, first)) and re.sub("[0-9]", "0", first) in {re.sub("[0-9]", "0", c) for c in cells}
 
 
-def _choose(tree: Tree, tables: list[_Table], layout: Layout) -> tuple[list[_Table], dict[Path, str | None]]:
-    """Return the tables whose rows make the dataset, and their splits. Raise if several are about the same files."""
-    if not tables:
-        raise BadInput(
-            f"{tree} has no table with a column that names its files; name the table itself, and its column with "
-            "--files COLUMN=FOLDER"
-        )
+def _splits_of_tables(tree: Tree, tables: list[_Table]) -> dict[Path, str | None]:
+    """Return the split in each table's path, unless one word alone means something else, as in list_eval_partition."""
     splits = {table.path: split_of(tree, table.path, by_file_name=True) for table in tables}
-    named = set(filter(None, splits.values()))
     is_plain = any(without_suffixes(path.name).lower() == split for path, split in splits.items())
-    if len(named) == 1 and len(tables) > 1 and not is_plain and not tree.options.splits:
-        splits, named = dict.fromkeys(splits), set()  # the word means something else, as in list_eval_partition.csv
+    if len(set(splits.values()) - {None}) == 1 and None in splits.values() and not (is_plain or tree.options.splits):
+        return dict.fromkeys(splits)
+    return splits
 
-    def is_needed(table: _Table) -> bool:
-        if splits[table.path] == "trainval":
-            return "train" not in named
-        # Beside test.csv, labels.csv may list the folder train. But Common Voice's validated.tsv repeats its splits.
-        has_own_splits = bool(table.splits_of_files) and table.splits_of_files.isdisjoint({None, *named})
-        return bool(splits[table.path]) or not named or has_own_splits or bool(tree.options.splits)
 
-    chosen = list(filter(is_needed, tables))
-    if any(len(table.head.columns) > 1 for table in chosen if not splits[table.path]):
-        chosen = [table for table in chosen if splits[table.path] or len(table.head.columns) > 1]
+def _choose(tables: list[_Table], splits: dict[Path, str | None], layout: Layout) -> list[_Table]:
+    """Return the tables whose rows make the dataset, and count the others as left out."""
+    named = set(splits.values()) - {None}
+    of_splits = [
+        table for table in tables if splits[table.path] and (splits[table.path] != "trainval" or "train" not in named)
+    ]
+    others = [table for table in tables if not splits[table.path]]
+    others = [table for table in others if not table.is_bare_list] or others
+    # Beside test.csv, labels.csv may list the folder train. But Common Voice's validated.tsv repeats its splits.
+    apart = [table for table in others if table.splits_of_files and table.splits_of_files.isdisjoint({None, *named})]
+    # Bare lists of splits must not displace the table that has the labels.
+    are_bare = all(table.is_bare_list for table in of_splits) and not all(table.is_bare_list for table in others)
+    chosen = others if not of_splits or (are_bare and not apart) else of_splits + apart
     columns = set().union(*(table.column_names() for table in chosen))
     for table in tables:
-        if table not in chosen:
-            has_more = not table.column_names() <= columns and len(table.head.columns) > 1
-            which = "tables that list files too, with other columns" if has_more else "tables that list files too"
-            layout.left_out.add(table.path, which, is_doubtful=has_more)
-    for split in dict.fromkeys(splits[table.path] for table in chosen):
-        rivals = [table for table in chosen if splits[table.path] == split]
-        if any(table.column_names() != rivals[0].column_names() for table in rivals):
-            first = rivals[0]
-            column = first.file_columns[0] if first.has_header else "column0"
+        if table in chosen:
+            continue
+        if table.is_bare_list and splits[table.path] and chosen is others:
+            layout.left_out.add(table.path, "lists of a split's files, so no field tells that split", is_doubtful=True)
+        elif not table.is_bare_list and not table.column_names() <= columns:
+            layout.left_out.add(table.path, "tables that list files too, with other columns", is_doubtful=True)
+        else:
+            layout.left_out.add(table.path, "tables that list files too")
+    return chosen
+
+
+def _refuse_rivals(tables: list[_Table], splits: dict[Path, str | None]) -> None:
+    """Raise if the tables of one split are not parts of one table, but each say something else of the files."""
+    for split in dict.fromkeys(splits[table.path] for table in tables):
+        first, *rest = rivals = [table for table in tables if splits[table.path] == split]
+        if any(table.column_names() != first.column_names() for table in rest):
+            column = (
+                first.file_columns[0]
+                if first.has_header
+                else f"column{list(first.head.columns).index(first.file_columns[0])}"
+            )
             raise BadInput(
                 f"several tables with different columns list the files: {_listed(rivals)}; choose with --exclude, or "
-                f"as in --include {first.path.name} --files {column}, and add the others with `recordfmt join`"
+                f"as in --include {first.path.name} --files {shlex.quote(column)}, and add the others with "
+                "`recordfmt join`"
             )
-    return chosen, splits
 
 
 def _listed(tables: Iterable[_Table]) -> str:
@@ -342,4 +366,14 @@ def _is_class_tree(tree: Tree) -> bool:
             is_in_class = bool(folders) and all(_is_plain_folder(name, file) for name in folders)
             weights[folders[0] if is_in_class else None] += weight
     others = weights.pop(None, 0)
-    return len(weights) > 1 and sum(weights.values()) > others
+    return len(weights) > 1 and sum(weights.values()) > others and not _belies_classes(tree)
+
+
+def _belies_classes(tree: Tree) -> bool:
+    """Return whether the splits' subfolders have no name in common, as patients' have not, or other folders adjoin."""
+    top = tree.listing(tree.folder).folders if tree.folder else [root for root in tree.roots if root.is_dir()]
+    splits = [folder for folder in top if find_split(folder.name)]
+    inner = [names for split in splits if (names := {folder.name for folder in tree.listing(split).folders})]
+    if len(inner) > 1 and not set.intersection(*inner):
+        return True
+    return bool(inner) and len(splits) < len(top) <= 2 * len(splits)
