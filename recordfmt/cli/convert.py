@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 from rich.console import Console
 
-from recordfmt.cli.options import json_option, location_of, split_names, split_pairs
+from recordfmt.cli.options import (
+    given_storage_options,
+    json_option,
+    location_of,
+    parse_storage_options,
+    split_names,
+    split_pairs,
+)
 from recordfmt.cli.progress import row_progress
 from recordfmt.cli.table_options import schema_option, text_options
 from recordfmt.cli.text import print_json, print_table
@@ -72,6 +79,14 @@ _SHOWN_NAMES = 8
 @click.option("--label-map", metavar="FILE", help="Images: where their labels come from, if not from their folders.")
 @click.option("--class-level", type=click.IntRange(0), help="Images: the depth of the class folders; 0 if none are.")
 @text_options
+@click.option(
+    "--source-option",
+    "source_options",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=parse_storage_options,
+    help="As --storage-option, for sources that are URLs and need other settings than DEST.",
+)
 @json_option
 def convert(paths: tuple[str, ...], index: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Make the dataset DEST from files or folders in another format.
@@ -98,6 +113,7 @@ def convert(paths: tuple[str, ...], index: tuple[str, ...], as_json: bool, **opt
             index=list(filter(None, split_names(index, ()))) if index else None,
             on_skip=lambda bad: console.out(f"skipped: {printable(str(bad))}", highlight=False),
             progress=progress,
+            storage_options=given_storage_options(),
             **options,
         )
     if as_json:

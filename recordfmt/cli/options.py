@@ -39,11 +39,16 @@ def merged_pairs(context: click.Context, pairs: Iterable[tuple[str, _Value]]) ->
     return merged
 
 
-def _remember_storage_options(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> None:
-    """Keep the values of `--storage-option` in Click's context, where `location_of` finds them."""
+def parse_storage_options(context: click.Context, _: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    """Return the KEY=VALUE pairs of an option such as `--storage-option` as a dict."""
     if not all("=" in pair for pair in pairs):
         raise click.BadParameter("write it as KEY=VALUE, such as endpoint=http://localhost:9000")
-    context.meta[_STORAGE_OPTIONS] = merged_pairs(context, (pair.partition("=")[::2] for pair in pairs))
+    return merged_pairs(context, (pair.partition("=")[::2] for pair in pairs))
+
+
+def _remember_storage_options(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> None:
+    """Keep the values of `--storage-option` in Click's context, where `location_of` finds them."""
+    context.meta[_STORAGE_OPTIONS] = parse_storage_options(context, parameter, pairs)
 
 
 storage_option = click.option(
@@ -101,6 +106,11 @@ def split_pairs(given: Sequence[str], form: str, known: Collection[str] = ()) ->
     return pairs
 
 
+def given_storage_options() -> dict[str, str]:
+    """Return the values of the command's `--storage-option`."""
+    return dict(click.get_current_context().meta[_STORAGE_OPTIONS])
+
+
 def location_of(text: str) -> Location:
     """Return a path as it is, or a URL as a folder that has the command's storage options."""
-    return folder_at(text, click.get_current_context().meta[_STORAGE_OPTIONS]) if is_url(text) else text
+    return folder_at(text, given_storage_options()) if is_url(text) else text

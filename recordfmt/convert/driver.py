@@ -47,6 +47,7 @@ def convert(
     on_skip: Callable[[Skipped], None] | None = None,
     progress: Callable[[int, int | None], None] | None = None,
     storage_options: StorageOptions = None,
+    source_options: StorageOptions = None,
     dry_run: bool = False,
     include: str | Sequence[str] = (),
     exclude: str | Sequence[str] = (),
@@ -62,7 +63,7 @@ def convert(
     """Make a dataset from files or folders in another format, as the command `recordfmt convert` does.
 
     Args:
-        sources: A local file or folder, or several of one kind.
+        sources: A file, a folder, an archive or a URL, or several of one kind.
         path: The folder or URL of the dataset to write.
         kind: The sources' format, such as "csv", "parquet" or "images"; docs/converting.md lists them all. By default
             it is recognised from the files.
@@ -88,7 +89,9 @@ def convert(
         on_skip: A function that is called with each row that `skip_bad` leaves out.
         progress: A function that is called at intervals with the number of rows read and their total, or None if the
             total is unknown.
-        storage_options: Settings for the object store, such as its endpoint and keys, if `path` is a URL.
+        storage_options: Settings for the object store, such as its endpoint and keys, if `path` is a URL. They also
+            serve sources with the same scheme, or any sources if `path` is local.
+        source_options: Settings for the sources' store or web server, in place of `storage_options`.
         dry_run: Whether only to work out the layout and the schema, and try a sample of the rows. Nothing is written.
         include: One or more patterns, such as "en/*.jsonl", of which a file must match one.
         exclude: One or more patterns of files or folders to leave out.
@@ -152,8 +155,8 @@ def convert(
     )
     shaping = Shaping(read_given_classes(classes), layout.finds_splits, dataset_types if appends_to else None)
 
-    with local_sources(sources, folder, kind, layout, dry_run) as local:
-        source = open_source(local.paths, kind, options, layout, shaping)
+    with local_sources(sources, folder, kind, layout, dry_run, storage_options, source_options) as local:
+        source = open_source(local.paths, kind, options, local.layout, shaping)
         fields = _output_schema(source, given_types, appends_to)
         if index is None and appends_to is None and not resumes:
             index = _default_index(fields, source)
@@ -163,7 +166,7 @@ def convert(
             choose_index(fields, index)
             rows.try_sample()
         else:
-            identity = resuming.input_identity(local.paths, source, options, layout)
+            identity = resuming.input_identity(local, source, options, layout)
             if earlier and earlier.identity != identity:
                 raise resuming.changed_input_error(folder)
             may_have_skipped = earlier is not None and earlier.may_skip_rows
@@ -186,7 +189,7 @@ def _several(given: str | Sequence[str]) -> tuple[str, ...]:
 
 def _report(outcome: Conversion, source: ShapedSource, row_warnings: list[str], local: LocalSources) -> None:
     """Add to the outcome what was decided about the files, and all the notes."""
-    outcome.warnings = [local.as_named(warning) for warning in (*source.warnings, *row_warnings)]
+    outcome.warnings = [local.as_named(warning) for warning in (*local.warnings, *source.warnings, *row_warnings)]
     outcome.notes = [*map(local.as_named, (*local.notes, *source.notes)), *outcome.warnings]
     outcome.files = [local.as_named(str(file)) for file in dict.fromkeys(part.path for part in source.parts)]
     outcome.left_out = [local.as_named(str(file)) for file in source.layout.left_out.first_paths]

@@ -1,13 +1,22 @@
 """Check a conversion's sources and destination, so that a mistake is refused before a long scan of the input."""
 
 import os
-from collections.abc import Iterable
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from recordfmt.errors import ArgumentError, ExistsError, NotFoundError, UnfinishedError
 from recordfmt.format.manifest import Manifest
-from recordfmt.storage import AnyFolder, Folder, LocalPath, is_within, resolve_path
+from recordfmt.storage import (
+    AnyFolder,
+    Folder,
+    LocalPath,
+    RemoteFolder,
+    StorageOptions,
+    folder_at,
+    is_url,
+    is_within,
+    resolve_path,
+)
 from recordfmt.table.files import read_journal, read_manifest
 from recordfmt.table.transaction import MODES
 
@@ -35,20 +44,48 @@ def local_path(location: LocalPath) -> Path:
     return Path(os.path.expanduser(location))
 
 
-def source_paths(sources: LocalPath | Iterable[LocalPath], destination: AnyFolder) -> list[Path]:
-    """Return the sources as paths, having checked that each can be read twice and does not hold the destination."""
-    locations = [sources] if isinstance(sources, str | bytes | os.PathLike) else sources
-    paths = [local_path(location) for location in locations]
-    if not paths:
-        raise ArgumentError("there are no sources to convert")
-    for path in paths:
-        if not path.exists():
-            raise NotFoundError(f"there is no file or folder {path}")
-        if not (path.is_file() or path.is_dir()):
-            raise ArgumentError(f"{path} is a pipe or a device, and a source is read more than once; save it first")
-        if is_within(destination, Folder(path.resolve())):
-            raise ArgumentError(f"the destination {destination} is within the source {path}; put it elsewhere")
-    return paths
+def check_source(location: LocalPath, destination: AnyFolder, options: StorageOptions) -> Path | RemoteFolder | str:
+    """Return a source as a local path, a place in a bucket, or the URL of a web server or the Hugging Face Hub.
+
+    It must not hold the destination, and a local one must be there and be fit to be read twice.
+    """
+    scheme = scheme_of(location)
+    if scheme in ("http", "https", "hf"):
+        return str(location)
+    if scheme in ("s3", "gs", "az"):
+        remote = folder_at(location, options)
+        assert isinstance(remote, RemoteFolder)
+        if isinstance(destination, RemoteFolder) and destination.store.service == remote.store.service:
+            _refuse_holder(remote, destination, remote)
+        return remote
+    if scheme not in ("", "file"):
+        raise ArgumentError(f"a source cannot be at {scheme}://; it can at https://, s3://, gs://, az:// and hf://")
+    path = _path_of_file_url(str(location)) if scheme else local_path(location)
+    if not path.exists():
+        raise NotFoundError(f"there is no file or folder {path}")
+    if not (path.is_file() or path.is_dir()):
+        raise ArgumentError(f"{path} is a pipe or a device, and a source is read more than once; save it first")
+    _refuse_holder(Folder(path.resolve()), destination, path)
+    return path
+
+
+def scheme_of(location: object) -> str:
+    """Return a URL's scheme in lower case, or "" for a local path."""
+    return str(location).partition(":")[0].lower() if is_url(location) else ""
+
+
+def _path_of_file_url(url: str) -> Path:
+    from urllib.request import url2pathname  # here, as it is slow to import
+
+    host, slash, path = url.partition("://")[2].partition("/")
+    if host not in ("", "localhost") or not slash:
+        raise ArgumentError("a file:// URL needs an absolute path after it, as in file:///data/train.csv")
+    return Path(url2pathname(slash + path))
+
+
+def _refuse_holder(source: AnyFolder, destination: AnyFolder, name: object) -> None:
+    if is_within(destination, source):
+        raise ArgumentError(f"the destination {destination} is within the source {name}; put it elsewhere")
 
 
 def inspect_destination(folder: AnyFolder, mode: str, resume: bool | None) -> DestinationState:

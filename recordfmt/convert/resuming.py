@@ -7,10 +7,10 @@ file in its destination, which holds a hash of its input: the input's identity.
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from recordfmt.convert.fetching import LocalSources
 from recordfmt.convert.layout.options import LayoutOptions
 from recordfmt.convert.shaping import ShapedSource
 from recordfmt.convert.source import SourceOptions
@@ -36,16 +36,16 @@ class Marker(NamedTuple):
     is_release_1: bool
 
 
-def input_identity(paths: Iterable[Path], source: ShapedSource, options: SourceOptions, layout: LayoutOptions) -> str:
+def input_identity(local: LocalSources, source: ShapedSource, options: SourceOptions, layout: LayoutOptions) -> str:
     """Return a hash of the files' names, sizes and modification times, and of all else that decides their records."""
     digest = hashlib.sha256(_settings_text(source, options, layout).encode(errors="backslashreplace"))
-    inputs = [*paths, *source.reader.companions, *source.layout.companions, *filter(None, options.files.values())]
+    inputs = [*local.paths, *source.reader.companions, *source.layout.companions, *filter(None, options.files.values())]
     if options.label_map is not None:
         inputs.append(options.label_map)
     for path in inputs:
         for file in _visible_files(str(path.resolve())):
             status = os.stat(file)
-            digest.update(repr((file, status.st_size, status.st_mtime_ns)).encode())
+            digest.update(repr((local.as_named(file), status.st_size, status.st_mtime_ns)).encode())
     return digest.hexdigest()
 
 

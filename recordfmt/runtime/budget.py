@@ -9,6 +9,7 @@ Threads start only when there is work for them, so each number is an upper bound
     recordfmt-worker   the user's `workers`            one pass of a loader, or one conversion
     recordfmt-serial   3 a shard, and 1 for uploads    the shard that is being written, or the writing job
     recordfmt-process  the number of worker processes  one `add_fields` or conversion; each worker process has one too
+    recordfmt-download SOURCE_DOWNLOADS                the download of one source of a conversion
     recordfmt-relay    1                               a forked process that reads from a store
 
 Native code starts threads of its own, which end with the call: zstd up to COMPRESSION_THREADS, and the compiled kernel
@@ -28,6 +29,9 @@ DOWNLOAD_CHUNKS = 16
 
 INDEX_DOWNLOADS = 16
 """The indexes of a remote dataset that one query downloads at once."""
+
+SOURCE_DOWNLOADS = 16
+"""The files of a conversion's source that are downloaded at once."""
 
 UPLOAD_PARTS = 8
 """The parts of one file that are uploaded at once."""

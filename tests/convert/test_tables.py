@@ -67,7 +67,7 @@ def test_a_file_named_twice_is_read_once(tmp_path, path):
         ('[{"a": 1}, {"a": 2}]', "t.json", {}, r"one JSON document.*jq -c '\.\[\]'"),
         ('[\n  {"a": 1}\n]', "t.json", {}, r"jq -c '\.\[\]'"),
         ('{\n  "a": 1\n}', "t.json", {}, r"`jq -c \.`"),
-        (b"PK\x03\x04", "t.csv.zip", {}, "unpack it first"),
+        (b"7z\xbc\xaf", "t.csv.7z", {}, "unpack it first"),
         (b"PK\x03\x04", "t.xlsx", {}, "as CSV"),
         (b"PK\x03\x04", "t.xlsx", {"kind": "csv"}, "not text"),
         (gzip.compress(b"a\n1\n"), "t.csv", {}, r"if it ends in \.gz"),

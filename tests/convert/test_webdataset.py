@@ -102,7 +102,7 @@ def test_a_damaged_tar_is_not_a_short_one(save, path):
 def test_a_tar_of_class_folders_is_noted(save, path):
     Image.new("RGB", (3, 2)).save(picture := io.BytesIO(), "PNG")
     samples = [{"__key__": f"{name}/a", "png": picture.getvalue()} for name in ("cat", "dog")]
-    assert "if the folders are classes" in converted(save(*samples), path)[1].notes[0]
+    assert "if the folders are classes" in converted(save(*samples), path, kind="webdataset")[1].notes[0]
     assert not converted(save(*(sample | {"cls": 1} for sample in samples)), path)[1].notes
 
 

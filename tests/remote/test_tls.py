@@ -10,6 +10,7 @@ from loopback.proxy import Proxy
 from support import ids, write
 
 import recordfmt as rf
+from recordfmt.convert import convert
 
 
 @pytest.fixture
@@ -38,3 +39,10 @@ def test_a_certificate_as_a_file_or_as_text(bucket, secure, tmp_path, form):
 def test_a_certificate_that_is_not_trusted(secure):
     with pytest.raises(rf.StorageError, match="certificate is not trusted.*root_certificate"):
         rf.open(f"{secure}/bucket/data", storage_options={"max_retries": 0})
+
+
+def test_a_source_over_https(bucket, secure, tmp_path, path):
+    url = bucket.lay_out({"t.csv": b"n\n1\n"}).replace("s3:/", secure) + "/t.csv"
+    with pytest.raises(rf.StorageError, match="no trusted TLS connection.*root_certificate"):
+        convert(url, path)
+    assert convert(url, path, source_options={"root_certificate": tmp_path / "own.pem"}).rows == 1

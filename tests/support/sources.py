@@ -1,6 +1,9 @@
 """Converting files, and damaging them."""
 
+import io
 import itertools
+import tempfile
+import zipfile
 
 import pytest
 
@@ -33,3 +36,19 @@ def refusals_of_damage(kind, file, offsets):
             refusals += 1
     file.write_bytes(whole)
     return refusals
+
+
+def use_scratch(monkeypatch, folder):
+    """Makes a new folder the one in which downloads and archives are kept, and returns it."""
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    return folder
+
+
+def zipped(members, compression=zipfile.ZIP_DEFLATED):
+    """The bytes of a zip, from a dict or pairs of names and contents."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", compression) as archive:
+        for name, data in members.items() if isinstance(members, dict) else members:
+            archive.writestr(name, data)
+    return buffer.getvalue()

@@ -28,14 +28,14 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError(f"the tar is damaged or cut short at byte {archive.offset:,} ({error})") from None
 
 
-def tar_members(path: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
-    """Yield each member that is not a folder, with its content, or with None if it is not a plain file.
+def tar_members(path: Path, with_folders: bool = False) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
+    """Yield each member with its content, or with None if it is not a plain file. Folders come only if asked for.
 
     A member's content can be read only until the next member is asked for.
     """
     with open_binary(path) as file, tarfile.open(fileobj=file, mode="r:", tarinfo=_StrictHeader) as archive:
         while member := archive.next():
-            if not member.isdir():
+            if with_folders or not member.isdir():
                 yield member, archive.extractfile(member) if member.isreg() else None
             archive.members.clear()  # type: ignore[attr-defined]  # or `tarfile` would keep every header in memory
         while rest := file.read(CHUNK_BYTES):  # reading to the end also makes gzip verify its checksum

@@ -19,6 +19,7 @@ class LayoutOptions:
         class_level: How many folders down the class folders are, or 0 if there are none.
         label_map: The file that gives images their labels.
         files: The columns of a table that hold paths, as in `SourceOptions`.
+        matched: The patterns that have matched files which were then not downloaded or unpacked.
         as_release_1: Whether to decide as release 1 did, in order to finish a conversion that it began.
     """
 
@@ -30,6 +31,7 @@ class LayoutOptions:
     class_level: int | None = None
     label_map: Path | None = None
     files: Mapping[str, Path | None] = field(default_factory=dict)
+    matched: frozenset[str] = frozenset()
     as_release_1: bool = False
 
 

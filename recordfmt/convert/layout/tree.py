@@ -51,7 +51,7 @@ class Tree:
         self.options = options
         self.folder = self.roots[0] if len(self.roots) == 1 and self.roots[0].is_dir() else None
         self._top = os.path.abspath(self.folder) if self.folder else _common_folder(list(by_place))
-        self._matched: set[str] = set()
+        self._matched = set(options.matched)
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.roots[:3])) + (", ..." if len(self.roots) > 3 else "")

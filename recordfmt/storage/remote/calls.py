@@ -150,6 +150,10 @@ def _list(client: Any, prefix: str) -> tuple[list[str], list[str]]:
     return [meta["path"] for meta in found["objects"]], list(found["common_prefixes"])
 
 
+def _list_all(client: Any, prefix: str) -> list[tuple[str, int, dict[str, str]]]:
+    return [(meta["path"], meta["size"], _read_version(meta)) for page in client.list(prefix) for meta in page]
+
+
 _OPERATIONS: dict[str, Any] = {
     "get": _get,
     "head": _head,
@@ -157,6 +161,7 @@ _OPERATIONS: dict[str, Any] = {
     "put": _put,
     "upload": _upload,
     "list": _list,
+    "list_all": _list_all,
     "copy": lambda client, old, new: client.copy(old, new),
     "delete": lambda client, key: client.delete(key),
 }

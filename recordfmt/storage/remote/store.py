@@ -19,7 +19,12 @@ Version = dict[str, str]  # an object's ETag and, if the store keeps them, its v
 
 _SECRET = re.compile("key|secret|token|sas|passw|credential|auth|header|proxy_url|service_account", re.IGNORECASE)
 _VARIABLES = ("AWS_", "AZURE_", "GOOGLE_")
-_VERBS = {"get": "read", "head": "read", "modified": "read", "put": "write", "upload": "write", "copy": "copy to"}
+_VERBS = {
+    **dict.fromkeys(("get", "head", "modified"), "read"),
+    **dict.fromkeys(("put", "upload"), "write"),
+    "copy": "copy to",
+    "list_all": "list",
+}
 
 
 class Conflict(StorageError):
@@ -110,6 +115,10 @@ class Store:
     def delete(self, key: str) -> None:
         self._call("delete", key, key)
 
+    def list_all(self, prefix: str) -> list[tuple[str, int, Version]]:
+        """Return the key, the size and the version of each object under a prefix, at any depth."""
+        return list(self._call("list_all", prefix, prefix))
+
     def list(self, prefix: str) -> tuple[list[str], list[str]]:
         """Return the keys of the objects directly under a prefix, and the prefixes one level below it."""
         objects, prefixes = self._call("list", prefix, prefix)
@@ -128,7 +137,7 @@ class Store:
         cause = self._without_secrets(_cause(text))
         if kind in ("FileNotFoundError", "NotFoundError") or cause.startswith("404"):
             return NotFoundError(f"{what}: {cause}")
-        if kind in ("PermissionDeniedError", "UnauthenticatedError", "PermissionError"):
+        if kind in ("PermissionDeniedError", "UnauthenticatedError", "PermissionError") or cause[:3] in ("401", "403"):
             return DeniedError(f"{what}: {cause}")
         if kind in ("AlreadyExistsError", "PreconditionError"):
             return Conflict(f"{what}: {cause}")

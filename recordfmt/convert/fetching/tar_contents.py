@@ -1,0 +1,81 @@
+"""Tell a tar of a dataset's folder from a WebDataset shard."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from recordfmt.convert.common.suffixes import format_suffix, medium_of
+from recordfmt.convert.common.tar_files import tar_members
+from recordfmt.convert.fetching.archive_names import archive_stem, is_archive, is_description
+from recordfmt.convert.layout.splits import find_split
+from recordfmt.convert.layout.tree import is_hidden
+
+_TARS_TO_LOOK_INTO = 3
+_MEMBERS_IN_A_ROUND = 1000
+_SHARD_NAME = re.compile(r"(.*[-_.])?0[0-9]{2,}")  # as in train-000012.tar
+_IMAGENET_CLASS = re.compile("n[0-9]{8}")  # it comes as a tar of pictures for each class
+_ANNOTATIONS = re.compile(
+    r"\.(xml|yaml)$|(^|/)labels/.*\.txt$|(annotations|instances|coco).*\.json$"
+)  # VOC, YOLO, COCO
+_WHOLE_DATASET_SUFFIXES = {
+    *(".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".pq", ".arrow", ".feather"),
+    *(".h5", ".hdf5", ".tfrecord", ".tfrecords", ".mds", ".idx"),
+}
+_WHOLE_DATASET_NAME = re.compile(r"idx[0-9]-ubyte|\.mindrecord[0-9]*$|\.tfrecords?-[0-9]")
+
+
+def hold_folders(tars: Sequence[Path]) -> bool:
+    """Return whether tars are clearly archives of folders. If there are many, the first speaks for all."""
+    if len(tars) > 1 and all(_IMAGENET_CLASS.fullmatch(archive_stem(tar)) for tar in tars):
+        return True
+    return any(map(_holds_a_folder, tars if len(tars) <= _TARS_TO_LOOK_INTO else tars[:1]))
+
+
+def _holds_a_folder(tar: Path) -> bool:
+    """Return whether a tar's members are clearly no WebDataset samples.
+
+    They are samples if most share a key, as 001.jpg and 001.json do. Otherwise they are a folder if one is a file of
+    many rows, or if pictures or sounds lie in several folders or beside a detector's annotations. The tar is read only
+    as far as it takes to tell.
+    """
+    is_named_as_shard = bool(_SHARD_NAME.fullmatch(archive_stem(tar)))
+    members = (Path(member.name) for member, content in tar_members(tar) if content is not None)
+    files = (file for file in members if not is_description(file) and not any(map(is_hidden, file.parts)))
+    media_folders: set[Path] = set()
+    has_annotations = False
+    while some := list(islice(files, _MEMBERS_IN_A_ROUND)):
+        if _are_samples(some):
+            return False
+        if any(map(_holds_rows, some)):
+            return True
+        media_folders.update(file.parent for file in some if medium_of(file))
+        has_annotations = has_annotations or any(_ANNOTATIONS.search(file.as_posix()) for file in some)
+        if not is_named_as_shard and (len(media_folders) > 1 or (media_folders and has_annotations)):
+            return True
+    return False
+
+
+def _are_samples(files: list[Path]) -> bool:
+    """Return whether most files share their key with a file of another kind, which cat.1.jpg and cat.2.jpg do not."""
+    if any(file.suffix == ".cls" for file in files):  # WebDataset's own name for a label
+        return True
+    kinds_by_key: dict[tuple[Path, str], set[str]] = defaultdict(set)
+    for file in files:
+        key, _, extension = file.name.partition(".")
+        if not _is_a_split(key):  # as in train.en and train.de
+            kinds_by_key[file.parent, key].add(re.sub("[0-9]+", "0", extension))
+    return 2 * sum(len(kinds) for kinds in kinds_by_key.values() if len(kinds) > 1) > len(files)
+
+
+def _holds_rows(path: Path) -> bool:
+    """Return whether a file is named as a part of a dataset, and not as one value of a sample."""
+    if format_suffix(path) in _WHOLE_DATASET_SUFFIXES or _WHOLE_DATASET_NAME.search(path.name):
+        return not path.name.endswith(".json.gz") or _is_a_split(path.name.partition(".")[0])
+    return is_archive(path) or (path.suffix in (".json", ".npy", ".npz") and _is_a_split(path.stem))
+
+
+def _is_a_split(name: str) -> bool:
+    """Return whether a name is that of a split, such as x_train, and not of a numbered sample, such as train_0001."""
+    return find_split(name) is not None and not re.search("[0-9]", name)
