@@ -71,3 +71,11 @@ def test_other_folders_of_pictures_are_not_claimed(tmp_path, path, files):
 def test_from_reads_the_boxes_in_class_folders(run):
     done = run(CLASS_FOLDERS | {"train/n01/a.xml": voc(voc_object("n01")), "train/n02/b.xml": voc()}, kind="voc")
     assert done.class_names() == {"train/n01/a.jpg": ["n01"], "train/n02/b.jpg": []}
+
+
+def test_a_few_pictures_in_other_folders_are_not_classes(run):
+    done = run(
+        {f"images/{name}.{suffix}": content for name in "abc" for suffix, content in (("jpg", None), ("xml", voc()))}
+        | {"logo.png": None, "docs/plot.png": None}
+    )
+    assert done.outcome.kind == "voc"

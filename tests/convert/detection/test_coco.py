@@ -68,6 +68,14 @@ def test_a_file_that_is_named(run, sources):
     assert done.warnings == ""
 
 
+def test_a_picture_without_captions_has_an_empty_list(run):
+    content = captions("a.jpg", "an ant") | {"images": coco({"a.jpg": [], "b.jpg": []})["images"]}
+    assert run({"a.json": content, "a.jpg": None, "b.jpg": None}).column("captions") == {
+        "a.jpg": ["an ant"],
+        "b.jpg": [],
+    }
+
+
 def test_a_file_that_is_named_from_its_own_folder(tmp_path, path, monkeypatch):
     monkeypatch.chdir(make(tmp_path / "in", official()) / "annotations")
     assert list(Converted("instances_val2017.json", path).rows) == ["val2017/2.jpg"]

@@ -159,3 +159,19 @@ def test_bad_xml_makes_a_bad_row(run, content, message):
     done = run({"a.jpg": None, "a.xml": ANT, "b.jpg": None, "b.xml": content}, skip_bad=True)
     [skipped] = done.outcome.skipped
     assert skipped.place.endswith("b.xml") and message in skipped.reason
+
+
+@pytest.mark.parametrize(
+    ("listed", "numbered"),
+    [
+        ("ant", ["background", "ant"]),
+        ("__ignore__\n_background_\nant", ["_background_", "ant"]),
+        ("ant\nbg", ["ant", "bg"]),
+    ],
+)
+def test_a_class_list_names_the_numbers_of_a_mask(run, listed, numbered):
+    mask = palette_png(np.zeros((HEIGHT, WIDTH), np.uint8))
+    done = run(
+        {"JPEGImages/a.jpg": None, "Annotations/a.xml": ANT, "SegmentationClass/a.png": mask, "labels.txt": listed}
+    )
+    assert (done.metadata["classes"], done.metadata["masks"]["class_mask"]["classes"]) == (["ant"], numbered)

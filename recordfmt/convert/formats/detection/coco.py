@@ -86,9 +86,10 @@ class CocoSource(DetectionSource):
                     instances.append(read_instance(entry, self._categories.labels[file.path]))
             except BadInput as error:
                 raise BadInput(f"annotation {entry.get('id', len(instances) + 1)}: {error}") from None
-        values = {"image_id": id_text(row.listed.id) if self._has_text_ids else row.listed.id}
-        if captions := [entry["caption"] for entry in entries if is_caption(entry)]:
-            values["captions"] = captions
+        values = {
+            "image_id": id_text(row.listed.id) if self._has_text_ids else row.listed.id,
+            "captions": [entry["caption"] for entry in entries if is_caption(entry)],
+        }
         size = stated_size(row.listed.width, row.listed.height)
         return Annotation(row.picture, "/".join(self._names[row.picture]), instances, size, values=values)
 

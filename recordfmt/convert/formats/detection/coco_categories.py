@@ -53,7 +53,7 @@ def _keys_by_id(file: CocoFile) -> dict[str, _Key]:
         if category.get("id") is None:
             raise BadInput(f"{file.path}: each of 'categories' needs an id, and one is {category!r:.120}")
         text = id_text(category["id"])
-        name = str(category.get("name", text))
+        name = text if category.get("name") is None else str(category["name"])
         if text not in keys:
             keys[text] = name, counts[name]
             counts[name] += 1

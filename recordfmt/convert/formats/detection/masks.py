@@ -65,7 +65,8 @@ def class_png(mask: Array) -> bytes:
 def _decode_runs(counts: list[int], width: int, height: int) -> Array:
     """Return the mask that these runs make.
 
-    pycocotools cannot be given this job: if the runs are too short, it returns whatever was in memory for the rest.
+    pycocotools is not given this job: if the runs are too short, it returns whatever was in memory for the rest. Its
+    `decode` also uses a call that NumPy 2 has deprecated.
     """
     if sum(counts) != width * height or min(counts) < 0:
         raise BadInput(f"the runs of a mask do not add up to its {width}x{height} pixels")

@@ -41,7 +41,7 @@ class Survey:
         self._tiny = 0
 
     def add(self, annotation: Annotation, split: str | None) -> None:
-        self.value_names.update(annotation.values)
+        self.value_names.update(name for name, value in annotation.values.items() if value)
         self.objects[split] += len(annotation.instances)
         if annotation.mask_files.objects:
             self.mask_files += 1

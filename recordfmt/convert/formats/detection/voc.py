@@ -22,7 +22,7 @@ _VOC_CLASSES = (
     *("horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor"),
 )
 _CHALLENGE_FOLDER = re.compile("VOC20[01][0-9]")
-_BACKGROUND = re.compile("_*background_*", re.IGNORECASE)
+_BACKGROUND = re.compile("_*(background|bg|unlabell?ed)_*", re.IGNORECASE)
 _COLOUR = re.compile(r"([0-9]+), *([0-9]+), *([0-9]+)")
 
 
@@ -122,9 +122,10 @@ def _read_class_list(files: list[Path]) -> tuple[list[str], dict[Colour, int] | 
     for file, lines in read_names_files(files).items():
         is_map = file.name.lower() == "labelmap.txt"
         rows = [line.split(":") if is_map else [line] for line in lines if not line.startswith(("#", "__ignore__"))]
-        # The background is 0 in a mask, wherever the list has it and also if it does not.
-        background = next((row for row in rows if _BACKGROUND.fullmatch(row[0])), ["background"])
-        rows = [background, *(row for row in rows if row is not background)]
+        # The background is 0 in a mask, unless a plain list has it elsewhere. CVAT sorts it among the other names.
+        background = next((row for row in rows if _BACKGROUND.fullmatch(row[0])), None)
+        if is_map or background is None:
+            rows = [background or ["background"], *(row for row in rows if row is not background)]
         lists[file] = [row[0] for row in rows]
         for number, row in enumerate(rows[:VOID]):
             if len(row) > 1 and (colour := _COLOUR.fullmatch(row[1])):

@@ -21,7 +21,7 @@ from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import BadInput, Part
 
 # How COCO's own files start their names, with the most wanted first. Any other name counts as the first.
-_TASKS = ("instances", "person_keypoints", "stuff", "captions", "panoptic", "labels", "image_info")
+_TASKS = ("instances", "person_keypoints", "stuff", "captions", "panoptic", "image_info")
 _END_BYTES = 1 << 19
 _ONE_OBJECT = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
 _JSON_LINES = re.compile(rb"\}\s*\n\{")
@@ -67,7 +67,8 @@ def find_coco_layout(tree: Tree) -> CocoLayout:
     # The search near the JSON may spell a path otherwise than the user has.
     as_found = {os.path.abspath(file): file for file in inventory.names}
     within = named or [file for root in tree.roots for file in Tree([root], tree.options).files()]
-    files = [as_found[os.path.abspath(file)] for file in within if file in named or _is_coco(file)]
+    places = (os.path.abspath(file) for file in within if file in named or _is_coco(file))
+    files = [as_found[place] for place in places if place in as_found]
     for file in files:
         if not tree.is_selected(file):
             layout.left_out.add(file, EXCLUDED)
@@ -123,6 +124,6 @@ def _of_one_task(files: list[Path], layout: CocoLayout) -> list[Path]:
         if _task(file) == best or (_task(file) == "image_info" and subset(file) not in covered):
             chosen.append(file)
         else:
-            advice = "to convert those instead, name them as the sources"
-            layout.left_out.add(file, f"COCO files for other tasks than {best}; {advice}")
+            which = f"COCO files for other tasks than {best}; to convert those instead, name them as the sources"
+            layout.left_out.add(file, which, is_doubtful=subset(file) not in covered)
     return chosen

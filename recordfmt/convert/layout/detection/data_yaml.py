@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import yaml
 
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "minival", "test")
-_HAS_CLASSES = re.compile(rb"(^|\xef\xbb\xbf)(names|nc) *:", re.MULTILINE)
+_HAS_CLASSES = re.compile(rb"(^|\r|\xef\xbb\xbf)(names|nc) *:", re.MULTILINE)
 _IS_MODEL = re.compile(rb"^backbone *:", re.MULTILINE)  # a model's configuration has `nc` too
 _MAX_BYTES = 4 << 20
 _MAX_CLASSES = 1_000_000

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -74,18 +75,21 @@ class Inventory:
     def describe(self, layout: DetectionLayout, used: Collection[Path], format_name: str) -> None:
         """Tell a layout the pictures' names, and which of the other files are no part of the dataset."""
         layout.names = {picture: self.names[picture] for picture in self.pictures}
-        layout.roots = self._tree.roots
+        layout.roots = self._tree.roots  # `assign_splits` needs them
         if self._surroundings:
             layout.companions += [*self.pictures, *used]
             return
+        stems = {picture.stem for picture in self.pictures}
         for file in self.others:
             if file not in used:
-                layout.left_out.add(file, f"files that are no part of a {format_name} dataset")
+                advice = "; if they are better annotations, see --from" if file.stem in stems else ""
+                layout.left_out.add(file, f"files that are no part of a {format_name} dataset{advice}")
 
     def require_pictures(self, advice: str = "") -> None:
+        """Raise `BadInput` if there are no pictures, with this at the end of its message."""
         if not self.pictures:
-            where = ", ".join(map(str, self._surroundings)) or "there"
-            raise BadInput(f"{self._tree}: no pictures are {'in ' if self._surroundings else ''}{where}{advice}")
+            where = f"in {', '.join(map(str, self._surroundings))}" if self._surroundings else "there"
+            raise BadInput(f"{self._tree}: no pictures are {where}{advice}")
 
 
 def folder_of(path: Path) -> Path:
@@ -150,11 +154,13 @@ def are_in_other_splits(first: Names, second: Names) -> bool:
     return bool(one and other and one[:3] != other[:3])
 
 
-def has_class_folders(pictures: Iterable[Path]) -> bool:
-    """Return whether pictures lie in several folders whose names tell neither a split nor a sort of file."""
-    folders = {picture.parent.name for picture in pictures if "JPEGImages" not in picture.parts}
-    unexplained = (name for name in folders if not (names_pictures(name) or find_split(name) or is_derived((name, ""))))
-    return len(list(unexplained)) > 1
+def has_class_folders(sample: dict[Path, float]) -> bool:
+    """Return whether most pictures lie in several folders whose names tell neither a split nor a sort of file."""
+    weights: Counter[str] = Counter()
+    for picture in filter(is_picture, sample):
+        weights["JPEGImages" if "JPEGImages" in picture.parts else picture.parent.name] += round(sample[picture])
+    classes = [name for name in weights if not (names_pictures(name) or find_split(name) or is_derived((name, "")))]
+    return len(classes) > 1 and 2 * sum(weights[name] for name in classes) >= weights.total()
 
 
 def are_mostly_annotated(sample: dict[Path, float], annotation_files: Iterable[Path]) -> bool:

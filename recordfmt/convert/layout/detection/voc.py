@@ -63,7 +63,7 @@ def recognises_voc(tree: Tree) -> bool:
     pictures = list(filter(is_picture, sample))
     if {"JPEGImages", _CLASS_MASKS} <= {name for picture in pictures for name in tree.names(picture)}:
         return True
-    if not pictures or has_class_folders(pictures):
+    if not pictures or has_class_folders(sample):
         return False
     files = [file for file in sample if file.suffix.lower() == ".xml" and _is_voc(file)]
     have_own_folder = any(any(map(names_annotations, tree.names(file)[:-1])) for file in files)

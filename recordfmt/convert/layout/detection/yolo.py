@@ -67,7 +67,7 @@ def recognises_yolo(tree: Tree) -> bool:
     has_names = descriptions or any(map(_is_names_file, sample))
     if any(any(map(names_annotations, tree.names(file)[:-1])) for file in labels):
         return True
-    if labels and are_mostly_annotated(sample, labels) and (has_names or not has_class_folders(pictures)):
+    if labels and are_mostly_annotated(sample, labels) and (has_names or not has_class_folders(sample)):
         return True
     # With no labels at all, the user is better served by the error than by a dataset of pictures alone.
     return bool(descriptions) and any({"images", "train"} <= set(tree.names(picture)[-3:]) for picture in pictures)
@@ -102,11 +102,10 @@ def find_yolo_layout(tree: Tree) -> YoloLayout:
     listed = finder.listed.by_picture
     layout.warnings += finder.listed.warnings()
 
-    for file in texts:
-        if file not in used and any(map(names_annotations, inventory.names[file][:-1])):
-            layout.left_out.add(file, "label files that have no picture")
-            used.add(file)
-    inventory.describe(layout, used, "YOLO")
+    orphans = [file for file in texts if file not in used and any(map(names_annotations, inventory.names[file][:-1]))]
+    for file in orphans:
+        layout.left_out.add(file, "label files that have no picture", is_doubtful=10 * len(orphans) > len(texts))
+    inventory.describe(layout, {*used, *orphans}, "YOLO")
     pictures = _counted_pictures(inventory, layout, {} if tree.options.splits else listed)
     set_parts(tree, layout, pictures, listed)
     return layout
