@@ -1,6 +1,7 @@
 """Zips, and tars of a dataset's folder."""
 
 import io
+import json
 import os
 import shutil
 import stat
@@ -38,7 +39,7 @@ def scratch(monkeypatch, tmp_path):
     (tmp_path / "in").mkdir()
     monkeypatch.chdir(tmp_path / "in")
     yield folder
-    assert not any(folder.iterdir())
+    assert not any(folder.glob("recordfmt-sources-*"))
 
 
 def save(name, content):
@@ -133,6 +134,20 @@ def test_several_zips_make_one_tree(path):
     assert column(classes, path, "label") == [0, 1, 1]
     numbered = [save(f"images_{n}.zip", {f"{n}.png": picture(n)}) for n in (1, 2)]
     assert "label" not in converted(numbered, path)[1].schema
+
+
+def test_coco_s_zips(path):
+    def annotations(n):
+        images = [{"id": n, "file_name": f"{n}.png", "width": 2, "height": 2}]
+        boxes = [{"id": n, "image_id": n, "category_id": 1, "bbox": [0, 0, 1, 1]}]
+        return json.dumps({"images": images, "annotations": boxes, "categories": [{"id": 1, "name": "cat"}]})
+
+    splits = {"train2017": 1, "val2017": 2}
+    zips = [save(f"zips/{split}.zip", {f"{split}/{n}.png": picture(n)}) for split, n in splits.items()]
+    members = {f"annotations/instances_{split}.json": annotations(n) for split, n in splits.items()}
+    records, outcome = converted([*zips, save("annotations/annotations_trainval2017.zip", members)], path)
+    assert outcome.kind == "coco"
+    assert [(record["image"], record["split"]) for record in records] == [(picture(1), "train"), (picture(2), "val")]
 
 
 def test_no_archive_replaces_the_file_of_another(path):
@@ -247,6 +262,7 @@ def test_formats_that_are_zips_inside_are_not_unpacked(path):
         ("t.tar", {"1.png": picture(1), "metadata.csv": b"file_name,word\n1.png,one\n"}, "folder"),
         ("t.tar", {f"cats/{n}.png": picture(1) for n in range(1001)} | PETS, "images"),
         ("t.tar", {f"{pet}s/{pet}.{n}.png": picture(n) for pet in ("cat", "dog") for n in range(2)}, "images"),
+        ("t.tar", {"1.png": picture(1), "1.txt": b"0 .5 .5 .5 .5", "classes.txt": b"cat"}, "yolo"),
         ("t.tar", {"images/1.png": picture(1), "captions/1.txt": b"one"}, "webdataset"),
         ("t.tar", {"1.png": picture(1), "2.png": picture(2)}, "webdataset"),
         ("t.tar", {"a/1.png": picture(1), "a/1.txt": b"", "b/1.png": picture(2), "b/1.txt": b""}, "webdataset"),

@@ -244,6 +244,16 @@ def test_patterns_spare_downloads(server, path, patterns):
     assert outcome.notes[0].endswith("ask (1): hf://datasets/me/words/data/test.csv")
 
 
+def test_only_the_chosen_configuration_is_downloaded(server, path):
+    configs = "".join(f"- config_name: {name}\n  data_files: {name}/*.csv\n" for name in ("en", "fr"))
+    files = {"README.md": f"---\nconfigs:\n{configs}---\n".encode(), "en/t.csv": TABLE, "fr/t.csv": b"mot\nun\n"}
+    publish_on_hub(server, "me/words", files)
+    with pytest.raises(BadInput, match="hf://datasets/me/words has 2 configurations; choose one with --subset: en, fr"):
+        convert("hf://datasets/me/words", path)
+    assert converted("hf://datasets/me/words", path, subset="en")[0] == ROWS
+    assert downloaded(server) == ["README.md", "en/t.csv"]
+
+
 def test_what_the_hub_lacks(server, path):
     publish_on_hub(server, "me/words", REPOSITORY)
     for name, code in {"gated": "GatedRepo", "none": "RepoNotFound", "words/revision/v9": "RevisionNotFound"}.items():

@@ -81,7 +81,8 @@ def _open_folder(workspace: Workspace, folder: Path, kind: str | None) -> Path:
         folder = _without_wrappers(top)
     with suppress(OSError):  # it is raised again if the folder is to be read
         advice = "did not unpack zips that lie beside other data; name them, or unpack them there"
-        workspace.notes += Tally(advice, sorted(folder.glob("[!.]*.[zZ][iI][pP]"))).notes()
+        zips = filter(Tree([folder], workspace.layout).is_selected, sorted(folder.glob("[!.]*.[zZ][iI][pP]")))
+        workspace.notes += Tally(advice, zips).notes()
     return folder
 
 

@@ -1,7 +1,7 @@
 """Keep a local copy of remote files, which is the same in each run for as long as they are."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -9,15 +9,19 @@ from typing import NamedTuple
 
 from recordfmt.convert.common.notes import Tally
 from recordfmt.convert.fetching.archive_names import is_archive
+from recordfmt.convert.fetching.configurations import of_other_configurations
 from recordfmt.convert.fetching.scratch import short_hash
 from recordfmt.convert.fetching.workspace import Workspace, path_below
+from recordfmt.convert.layout.hugging_face.card import CARD
 from recordfmt.convert.layout.options import matches
 from recordfmt.errors import ReplacedError
 from recordfmt.runtime.budget import SOURCE_DOWNLOADS
 from recordfmt.runtime.executor import Executor, gather
 
+Fetch = Callable[[str, Path], None]  # downloads the file with a key to a path
+
 # These say how the other files are laid out, so they are needed whatever the user's patterns are.
-_DECLARATIONS = {"README.md", "dataset_dict.json", "dataset_info.json", "state.json", "_delta_log"}
+_DECLARATIONS = {CARD, "dataset_dict.json", "dataset_info.json", "state.json", "_delta_log"}
 _FILES_IN_A_BATCH = 1024
 _YEAR_2001 = 10**9  # in seconds since 1970
 
@@ -69,7 +73,7 @@ class Downloads:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial.replace(path)
 
-    def mirror(self, root: str, key: str, entries: Sequence[RemoteEntry], fetch: Callable[[str, Path], None]) -> Path:
+    def mirror(self, root: str, key: str, entries: Sequence[RemoteEntry], fetch: Fetch) -> Path:
         """Download a file, or the files of a folder that the user's patterns let through, and return its local path.
 
         Args:
@@ -78,14 +82,25 @@ class Downloads:
             entries: That file, or all the files below that folder.
             fetch: A function that downloads the file with a key to a path.
         """
-        scratch, top, url = self.workspace.scratch, self.folder_for(root), f"{root}/{key}".removesuffix("/")
+        top, url = self.folder_for(root), f"{root}/{key}".removesuffix("/")
         named = path_below(top, key, root)
-        if entries[0].key != key:
+        is_folder = entries[0].key != key
+        if is_folder:
             entries = self._select(root, key, entries)
             self._named_folders.add(named)
-            with scratch.writing(url):
+            with self.workspace.scratch.writing(url):
                 named.mkdir(parents=True, exist_ok=True)
         paths = {entry: path_below(top, entry.key, root) for entry in entries}
+        if is_folder and (card := {entry: path for entry, path in paths.items() if path == named / CARD}):
+            self._download(root, url, card, fetch)
+            others = of_other_configurations(named, paths.values(), self.workspace.layout)
+            paths = {entry: path for entry, path in paths.items() if path not in others}
+        self._download(root, url, paths, fetch)
+        return named
+
+    def _download(self, root: str, url: str, paths: Mapping[RemoteEntry, Path], fetch: Fetch) -> None:
+        """Download those files of the source at `url` that are not up to date at their paths, several at a time."""
+        scratch = self.workspace.scratch
         self.files.update(paths.values())
         missing = [entry for entry, path in paths.items() if not _is_current(path, entry)]
         scratch.check_room(sum(entry.size for entry in missing), url)
@@ -104,7 +119,6 @@ class Downloads:
         except Exception:
             executor.shutdown()  # so that nothing is written while the folder is cleared; Ctrl-C does not wait
             raise
-        return named
 
     def _select(self, root: str, folder_key: str, entries: Sequence[RemoteEntry]) -> list[RemoteEntry]:
         """Return the files of a folder that `--include` and `--exclude` leave a use for."""

@@ -22,7 +22,7 @@ _TOKEN_ADVICE = "a private or gated one needs a token, from `hf auth login` or t
 def download_from_hub(downloads: Downloads, url: str) -> Path:
     """Download the files that an hf:// URL names, all from one commit, and return the local file or folder."""
     with needs_extra("hub"):
-        from huggingface_hub import HfApi, RepoFile
+        from huggingface_hub.hf_api import HfApi, RepoFile
 
     if not (parts := _URL.fullmatch(url)):
         raise ArgumentError(f"write a URL on the Hugging Face Hub as {_FORM}")

@@ -23,7 +23,9 @@ _WHOLE_DATASET_SUFFIXES = {
     *(".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".pq", ".arrow", ".feather"),
     *(".h5", ".hdf5", ".tfrecord", ".tfrecords", ".mds", ".idx"),
 }
-_WHOLE_DATASET_NAME = re.compile(r"idx[0-9]-ubyte|\.mindrecord[0-9]*$|\.tfrecords?-[0-9]")
+_NEVER_IN_A_SAMPLE = re.compile(
+    r"idx[0-9]-ubyte|\.mindrecord[0-9]*$|\.tfrecords?-[0-9]|_document\.idx$|^(obj\.names|classes\.txt|data(set)?\.yaml)$"
+)
 
 
 def hold_folders(tars: Sequence[Path]) -> bool:
@@ -36,9 +38,9 @@ def hold_folders(tars: Sequence[Path]) -> bool:
 def _holds_a_folder(tar: Path) -> bool:
     """Return whether a tar's members are clearly no WebDataset samples.
 
-    They are samples if most share a key, as 001.jpg and 001.json do. Otherwise they are a folder if one is a file of
-    many rows, or if pictures or sounds lie in several folders or beside a detector's annotations. The tar is read only
-    as far as it takes to tell.
+    A few names, such as YOLO's data.yaml, settle that. Without them, the members are samples if most share a key, as
+    001.jpg and 001.json do. Otherwise they are a folder if one is a file of many rows, or if pictures or sounds lie in
+    several folders or beside a detector's annotations. The tar is read only as far as it takes to tell.
     """
     is_named_as_shard = bool(_SHARD_NAME.fullmatch(archive_stem(tar)))
     members = (Path(member.name) for member, content in tar_members(tar) if content is not None)
@@ -46,6 +48,8 @@ def _holds_a_folder(tar: Path) -> bool:
     media_folders: set[Path] = set()
     has_annotations = False
     while some := list(islice(files, _MEMBERS_IN_A_ROUND)):
+        if any(_NEVER_IN_A_SAMPLE.search(file.name) for file in some):
+            return True
         if _are_samples(some):
             return False
         if any(map(_holds_rows, some)):
@@ -71,7 +75,7 @@ def _are_samples(files: list[Path]) -> bool:
 
 def _holds_rows(path: Path) -> bool:
     """Return whether a file is named as a part of a dataset, and not as one value of a sample."""
-    if format_suffix(path) in _WHOLE_DATASET_SUFFIXES or _WHOLE_DATASET_NAME.search(path.name):
+    if format_suffix(path) in _WHOLE_DATASET_SUFFIXES:
         return not path.name.endswith(".json.gz") or _is_a_split(path.name.partition(".")[0])
     return is_archive(path) or (path.suffix in (".json", ".npy", ".npz") and _is_a_split(path.stem))
 
