@@ -86,11 +86,11 @@ def local_sources(
     except BaseException as error:
         message = [workspace.origins.as_named(error)]
         if isinstance(error, BadInput) and with_neighbours:
-            message.append(f"Note that {_NO_NEIGHBOURS}.")
+            message.append(f"Note that {_NO_NEIGHBOURS}")
         if kept := workspace.scratch.close(keep_downloads=not dry_run):
-            message.append(f"The downloads stay in {kept} until a conversion to {destination} succeeds.")
+            message.append(f"The downloads stay in {kept} until a conversion to {destination} succeeds")
         if isinstance(error, Error) and message != [str(error)]:
-            error.args = ("\n".join(message),)
+            error.args = (". ".join(message),)
         raise
     workspace.scratch.close(keep_downloads=False)
 
