@@ -43,6 +43,7 @@ _CLASS_FILES = {*_CIFAR_10.class_files, *_CIFAR_100.class_files}
 _CIFAR_10_BATCH_NAME = re.compile(r"(data_batch_[0-9]+|test_batch)\.bin")
 _CIFAR_100_BATCH_NAMES = ("train.bin", "test.bin")
 _TAR_MEMBERS_TO_RECOGNISE_BY = 4
+_RECORDS_TO_RECOGNISE_BY = 32
 
 _PICKLE_NAME = re.compile(r"data_batch_[0-9]+|test_batch|batches\.meta|train|test|meta")
 _PICKLE_MAGIC = b"\x80"  # no binary batch starts so, as it is too large for a label
@@ -187,7 +188,16 @@ def _is_cifar(path: Path) -> bool:
         return False
     if path.name in _CIFAR_100_BATCH_NAMES and path.with_name("fine_label_names.txt").exists():
         return True
+    if path.name in _CIFAR_100_BATCH_NAMES and not _has_cifar_100_labels(path):
+        return False
     return _is_pickled(path.name, first_bytes(path, _PICKLE_HEAD_BYTES)) or _is_batch(path.name, path.stat().st_size)
+
+
+def _has_cifar_100_labels(path: Path) -> bool:
+    """Return whether most of the first records have labels in range, as those of nanoGPT's train.bin would not."""
+    head = first_bytes(path, _RECORDS_TO_RECOGNISE_BY * _CIFAR_100.record_bytes)
+    coarse_labels = head[:: _CIFAR_100.record_bytes]
+    return 2 * sum(label < _CIFAR_100.class_counts["coarse_label"] for label in coarse_labels) >= len(coarse_labels)
 
 
 def _cifar_files(path: Path) -> Iterator[_CifarFile]:

@@ -104,7 +104,14 @@ def _is_idx(path: Path) -> bool:
     if re.search(r"idx[0-9]-ubyte(\.gz)?$", path.name):
         return True
     with open_binary(path) as file:
-        return _is_magic(file.read(4))
+        if not _is_magic(magic := file.read(4)):
+            return False
+        if path.suffix != ".bin":
+            return True
+        # Raw tokens may start with the same four bytes, so the size must fit too.
+        shape = np.frombuffer(read_exactly(file, 4 * magic[3], path), ">u4").tolist()
+    data_bytes: int = math.prod(shape) * np.dtype(_DTYPES[magic[2]]).itemsize
+    return path.stat().st_size == 4 + 4 * len(shape) + data_bytes
 
 
 def _split_and_field(path: Path) -> tuple[str, str] | None:

@@ -1,1 +1,5 @@
-"""NumPy's .npy and .npz files. `array_file.py` reads one array, and `source.py` joins arrays into records."""
+"""Arrays as rows. `array_file.py` and `source.py` are for NumPy's .npy and .npz files.
+
+The rest also serves HDF5: `table_source.py` reads the tables that `layout/arrays` has planned, `values.py` turns dtypes
+into types and chunks into values, and `side_values.py` puts what is not rows into the metadata.
+"""

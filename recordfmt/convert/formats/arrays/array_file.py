@@ -4,7 +4,7 @@ import math
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -14,129 +14,94 @@ from numpy.typing import NDArray
 
 from recordfmt.convert.common.binary_files import open_binary, read_exactly, reading
 from recordfmt.convert.common.npy_header import read_npy_header
+from recordfmt.convert.formats.arrays.values import dtype_problem
+from recordfmt.convert.layout.arrays.plan import Array, OpenFiles
 from recordfmt.convert.source import BadInput
-from recordfmt.schema import Field
-from recordfmt.schema.fields import ITEM_SIZES
 
-# The names that lead to one part of a structured dtype. A plain array has a single part, whose path is ().
-PartPath = tuple[str, ...]
-
-_MIN_ROW_BYTES = 64  # a row counts as at least this much of a chunk, for the Python objects made of it
-_LAST_CODE_POINT = 0x10FFFF
+_PICKLE = (
+    "an array of objects is a pickle, and loading one runs what it holds. If you trust it, pass its rows from "
+    "np.load(..., allow_pickle=True) to rf.write"
+)
 
 
 @contextmanager
-def open_npz(path: Path, place: object) -> Iterator[zipfile.ZipFile]:
-    """Open an .npz file as the zip archive that it is. A failure to read it names `place`."""
+def _reading_zip(place: object) -> Iterator[None]:
     try:
-        with reading(place), zipfile.ZipFile(path) as archive:
-            yield archive
+        with reading(place):
+            yield
     except (RuntimeError, UnicodeDecodeError) as error:  # a password, an unknown compression or a damaged name
         raise BadInput(f"{place}: cannot be read: {error}") from error
 
 
-class ArrayFile:
-    """An .npy file or a member of an .npz file, whose rows lie along its first axis.
+def open_npz(path: Path) -> zipfile.ZipFile:
+    """Open an .npz file as the zip archive that it is."""
+    with _reading_zip(path):
+        return zipfile.ZipFile(path)
 
-    Attributes:
-        path: The .npy or .npz file.
-        name: The array's name, which is that of its file or member.
-        place: The file and member, for messages.
-        rows: The length of the first axis.
-        types: The field type of each part of the dtype.
-    """
 
-    def __init__(self, path: Path, member: zipfile.ZipInfo | None = None) -> None:
+class ArrayFile(Array):
+    """An .npy file, or a member of an .npz file."""
+
+    def __init__(self, files: OpenFiles, path: Path, member: zipfile.ZipInfo | None = None) -> None:
         self.path, self._member = path, member
-        self.name = member.filename.removesuffix(".npy") if member else path.stem
-        self.place = f"{path}, array {self.name}" if member else str(path)
-        with self._open() as file:
+        self.names = (member.filename.removesuffix(".npy"),) if member else ()
+        with self._open(files) as file:
             try:
-                self._shape, self._is_fortran_order, self._dtype = read_npy_header(file)
+                self.shape, self._is_fortran_order, self.dtype = read_npy_header(file)
             except ValueError as error:
                 raise BadInput(f"{self.place}: not a NumPy array: {error}") from error
             self._header_bytes = file.tell()
             size = (member.file_size if member else path.stat().st_size) - self._header_bytes
-        if self._dtype.hasobject:
-            raise BadInput(
-                f"{self.place}: an array of objects is a pickle, and loading one runs what it holds. "
-                "If you trust it, pass its rows from np.load(..., allow_pickle=True) to rf.write"
-            )
-        if not self._shape or not self._dtype.itemsize:
-            raise BadInput(f"{self.place}: it has no rows, as it is a single value or has an empty dtype")
-        self.rows = self._shape[0]
-        self._row_bytes = self._dtype.itemsize * math.prod(self._shape[1:])
-        if size != (needed := self.rows * self._row_bytes):
-            problem = "is cut short" if size < needed else "holds more than one array"
-            raise BadInput(f"{self.place}: the file {problem}: it has {size:,} bytes of data, and needs {needed:,}")
-        self.types = dict(self._part_types((), self._dtype, self._shape[1:]))
+        if self.dtype.hasobject:
+            self.problem = _PICKLE
+        elif size != self.nbytes:
+            fault = "is cut short" if size < self.nbytes else "holds more than one array"
+            raise BadInput(f"{self.place}: the file {fault}: it has {size:,} bytes of data, and needs {self.nbytes:,}")
+        else:
+            self.problem = dtype_problem(self.dtype, self.shape, other_kinds="USM")
 
-    def values(self, chunk_bytes: int) -> Iterator[tuple[object, ...]]:
-        """Yield each row as a value for each entry of `types`, reading about `chunk_bytes` at a time."""
-        chunk_rows = max(1, chunk_bytes // max(self._row_bytes, _MIN_ROW_BYTES))
-        is_scattered = self._is_fortran_order and self._row_bytes > 0
-        for chunk in self._gather_chunks(chunk_rows) if is_scattered else self._read_chunks(chunk_rows):
-            yield from zip(*(self._part_values(chunk, part) for part in self.types), strict=True)
+    def chunks(self, files: OpenFiles, start: int, stop: int, chunk_rows: int) -> Iterator[NDArray[Any]]:
+        read = self._gather_chunks if self._is_fortran_order and self.nbytes else self._read_chunks
+        return read(files, start, stop, chunk_rows)
+
+    def whole(self, files: OpenFiles) -> NDArray[Any]:
+        with self._open(files) as file:
+            file.read(self._header_bytes)
+            data = read_exactly(file, self.nbytes, self.place)
+        return np.frombuffer(data, self.dtype).reshape(self.shape, order="F" if self._is_fortran_order else "C")
 
     @contextmanager
-    def _open(self) -> Iterator[IO[bytes]]:
+    def _open(self, files: OpenFiles) -> Iterator[IO[bytes]]:
         if self._member is None:
             with open_binary(self.path, may_be_gzip=False) as file:
                 yield file
         else:
-            with open_npz(self.path, self.place) as archive, archive.open(self._member) as file:
+            with _reading_zip(self.place), files.get(self.path, open_npz).open(self._member) as file:
                 yield file
 
-    def _part_types(
-        self, part: PartPath, dtype: np.dtype[Any], shape: tuple[int, ...]
-    ) -> Iterator[tuple[PartPath, str]]:
-        """Yield the path and field type of each innermost part of `dtype`, of which a row holds an array of `shape`."""
-        shape, dtype = shape + dtype.shape, dtype.base
-        if dtype.names:
-            for name in dtype.names:
-                yield from self._part_types((*part, name), dtype[name], shape)
-        elif dtype.name in ITEM_SIZES:
-            yield part, str(Field(self.name, dtype.name, shape or None))
-        elif dtype.kind in "USM":  # text, bytes or dates
-            item_type = "bytes" if dtype.kind == "S" else "string"
-            if len(shape) > 1:
-                yield part, "msgpack"
-            else:
-                yield part, f"{item_type}[-1]" if shape else item_type
-        else:
-            raise BadInput(f"{self.place}: no type holds {dtype}; save it as another dtype")
-
-    def _part_values(self, chunk: NDArray[Any], part: PartPath) -> NDArray[Any] | Sequence[object]:
-        """Return one part's value for each row of a chunk. Dates become ISO text."""
-        for name in part:
-            chunk = chunk[name]
-        chunk = chunk.astype(chunk.dtype.newbyteorder("="), copy=False)
-        if chunk.dtype.kind == "M":
-            chunk = np.datetime_as_string(chunk)
-        if chunk.dtype.kind == "U" and np.ascontiguousarray(chunk).view(np.uint32).max(initial=0) > _LAST_CODE_POINT:
-            raise BadInput(f"{self.place}: its text is damaged")
-        return chunk.tolist() if chunk.dtype.kind in "US" else chunk
-
-    def _read_chunks(self, chunk_rows: int) -> Iterator[NDArray[Any]]:
+    def _read_chunks(self, files: OpenFiles, start: int, stop: int, chunk_rows: int) -> Iterator[NDArray[Any]]:
         """Yield chunks of an array whose rows follow each other in the file."""
-        with self._open() as file:
+        row_bytes = self.dtype.itemsize * math.prod(self.shape[1:])
+        with self._open(files) as file:
             file.read(self._header_bytes)  # a seek would turn off the zip's checksum
-            for start in range(0, self.rows, chunk_rows):
-                rows = min(chunk_rows, self.rows - start)
-                data = read_exactly(file, rows * self._row_bytes, self.place)
-                yield np.frombuffer(data, self._dtype).reshape(rows, *self._shape[1:])
+            if start:
+                file.seek(self._header_bytes + start * row_bytes)
+            for first in range(start, stop, chunk_rows):
+                rows = min(chunk_rows, stop - first)
+                data = read_exactly(file, rows * row_bytes, self.place)
+                yield np.frombuffer(data, self.dtype).reshape(rows, *self.shape[1:])
 
-    def _gather_chunks(self, chunk_rows: int) -> Iterator[NDArray[Any]]:
+    def _gather_chunks(self, files: OpenFiles, start: int, stop: int, chunk_rows: int) -> Iterator[NDArray[Any]]:
         """Yield chunks of an array in Fortran order, each of whose rows is spread over the whole file."""
-        with self._open() as file, ExitStack() as stack:
+        with self._open(files) as file, ExitStack() as stack:
             if self._member:  # a zip's member cannot be memory-mapped
                 unpacked = stack.enter_context(tempfile.TemporaryFile())
                 shutil.copyfileobj(file, unpacked)
                 unpacked.flush()
                 file = unpacked
-            for start in range(0, self.rows, chunk_rows):
+            for first in range(start, stop, chunk_rows):
                 # A new memory map for each chunk keeps the pages read so far from staying in this process's memory.
-                whole = np.memmap(file, self._dtype, "r", self._header_bytes, self._shape, "F")
-                chunk = np.array(whole[start : start + chunk_rows], order="C")
+                whole = np.memmap(file, self.dtype, "r", self._header_bytes, self.shape, "F")
+                chunk = np.array(whole[first : min(first + chunk_rows, stop)], order="C")
                 del whole
                 yield chunk
