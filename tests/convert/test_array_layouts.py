@@ -62,6 +62,7 @@ def test_numbered_parts_follow_each_other(folder, path):
             {f"{name}/{name}_{n}": [[n + k]] for k, name in enumerate(["img_emb", "text_emb"]) for n in (0, 5)},
             {"img_emb": [[0], [5]], "text_emb": [[1], [6]]},
         ),
+        ({"mean_0": [1], "mean_1": [2], "std_0": [3], "std_1": [4]}, {"mean": [1, 2], "std": [3, 4]}),
         ({"x1": [1], "x2": [2]}, {"x1": [1], "x2": [2]}),
         ({"layer_1": [[1]], "layer_2": [[2, 3]]}, {"layer_1": [[1]], "layer_2": [[2, 3]]}),
         ({"layer_1": [1], "layer_2": [2], "y": [3]}, {"layer_1": [1], "layer_2": [2], "y": [3]}),
@@ -155,6 +156,11 @@ def test_kmnist_has_one_unnamed_array_in_each_file(folder, path):
     assert found == {"k-imgs": [[1], [2], [5]], "k-labels": [3, 4, 6], "split": ["train", "train", "test"]}
 
 
+def test_an_array_as_long_as_one_split_is_its_field(folder, path):
+    found, _ = columns(folder({"a.npz": {"train": [1, 2, 3], "test": [4, 5], "neighbors": [0, 2]}}), path)
+    assert found["data"] == [1, 2, 3, 4, 5] and found["neighbors"] == [None, None, None, 0, 2]
+
+
 def test_given_splits(folder, path):
     found, _ = columns(folder({"old": [1], "new": [2, 3]}), path, splits={"a": "old.npy", "b": "new.npy"})
     assert sorted(zip(found["data"], found["split"], strict=True)) == [(1, "a"), (2, "b"), (3, "b")]
@@ -218,6 +224,30 @@ def test_many_arrays_are_never_fields(folder, path, spell):
     for source in (folder({"one/a.npz": arrays}) / "one", folder({f"many/{k}": v for k, v in arrays.items()}) / "many"):
         found, _ = columns(source, path)
         assert len(found) == 2 and found["data"] == list(arrays.values())
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "rows"),
+    [
+        ({f"cloud{n}.npz": {"data": np.zeros((32, 32, 3)), "label": np.zeros((32, 1))} for n in range(2)}, {}, 64),
+        ({f"emb_{n}": np.zeros((32, 32)) for n in range(2)}, {}, 64),
+        ({f"{n}": np.zeros(2 if n < 104 else 1) for n in range(105)}, {}, 209),
+        ({f"LJ001-000{n}": np.zeros((8, 3 + n)) for n in range(3)}, {}, 3),
+        ({"x/0": [1, 2], "x/1": [3, 4], "y/0": 0, "y/1": 1}, {}, 2),
+        ({"cat/1": [1, 2], "dog/1": [3, 4]}, {}, 2),
+        ({f"{one}/{name}": [1, 2, 3] for one in ("cat", "dog") for name in "ab"}, {"arrays": "samples"}, 4),
+        ({f"{one}/{name}": [1, 2, 3] for one in ("cat", "dog") for name in "xy"}, {"arrays": "samples"}, 2),
+        ({f"{one}/{one}_{n}": [1, 2, 3] for one in ("cat", "dog") for n in (0, 1)}, {"arrays": "parts"}, 12),
+    ],
+)
+def test_samples_are_told_from_parts(folder, path, files, options, rows):
+    assert converted(folder(files), path, **options)[1].rows == rows
+
+
+def test_hundreds_of_unlike_arrays_are_refused(folder, path):
+    names = (f"{chr(97 + n // 20)}{chr(97 + n % 20)}" for n in range(60))
+    arrays = {f"{name}_{dtype}": np.zeros((2, 2), dtype) for name in names for dtype in "fB"}
+    refused(folder({"a.npz": arrays}), path, "120 arrays would each be a field")
 
 
 def test_like_files_that_become_fields_get_a_note(folder, path):

@@ -10,6 +10,10 @@ from support import array_samples
 from support.sources import converted, refused
 
 import recordfmt as rf
+from recordfmt.convert.formats.mds import MdsSource
+from recordfmt.convert.layout.options import LayoutOptions
+from recordfmt.convert.layout.tree import Tree
+from recordfmt.convert.source import SourceOptions
 
 pytestmark = pytest.mark.once
 
@@ -94,6 +98,11 @@ def test_workers_folders_count_once_with_or_without_a_merged_index(mds, path):
     assert len(rows) == 11 and "does not list" in outcome.warnings[0]
     (workers / "index.json").unlink()
     assert ids(workers, path) == [*range(11), 3, 4]
+
+
+def test_rows_can_be_loaded_in_other_processes(mds):
+    source = MdsSource(MdsSource.find_layout(Tree([mds / "encodings"], LayoutOptions())), SourceOptions({}))
+    assert [pickle.loads(pickle.dumps(item)).load()["str"] for item in source.items()] == ["", "é", "éé"]
 
 
 def test_opaque_columns(mds, path):

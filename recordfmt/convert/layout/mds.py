@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from recordfmt.convert.common.binary_files import first_bytes, reading
 from recordfmt.convert.common.notes import short_list
 from recordfmt.convert.layout.decision import Layout
-from recordfmt.convert.layout.file_sets import _joined_folders_note
+from recordfmt.convert.layout.file_sets import joined_folders_note
 from recordfmt.convert.layout.splits import assign_splits, split_order
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import BadInput, Part
@@ -111,7 +111,7 @@ def find_mds_layout(tree: Tree) -> MdsLayout:
     if tree.folder:
         layout.parts.sort(key=lambda part: split_order(part.split))
     layout.companions += layout.files
-    layout.notes += _joined_folders_note(tree, layout.files)
+    layout.notes += joined_folders_note(tree, layout.files)
     return layout
 
 

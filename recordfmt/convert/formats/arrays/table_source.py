@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recordfmt.convert.common.binary_files import CHUNK_BYTES
 from recordfmt.convert.common.notes import short_list
 from recordfmt.convert.formats.arrays.side_values import settle_side_values
 from recordfmt.convert.formats.arrays.values import MOST_EMPTY_ROWS, Leaf, column, leaves, unified
@@ -19,9 +18,10 @@ from recordfmt.convert.layout.arrays.arranging import arrange_arrays
 from recordfmt.convert.layout.arrays.names import names_classes, names_labels
 from recordfmt.convert.layout.arrays.plan import Array, Names, OpenFiles, Table
 from recordfmt.convert.layout.decision import Layout
-from recordfmt.convert.source import BadInput, Item, Part, Record, Source, SourceOptions
+from recordfmt.convert.source import BadInput, Batch, Columns, Item, Part, Record, Source, SourceOptions
 from recordfmt.schema import Field, Schema
 
+CHUNK_BYTES = 1 << 20
 _MIN_ROW_BYTES = 64  # a row counts as at least this much of a chunk, for the Python objects made of it
 _OBJECT_BYTES = 16 << 10  # what an item of variable length counts as
 
@@ -58,6 +58,9 @@ class _Rows(NamedTuple):
     def place_of(self, row: int) -> str:
         return self.place if self.first is None else f"{self.place}, row {self.first + row}"
 
+    def batch(self) -> Batch:
+        return Batch(self.place_of(0), self.size, self._columns, self.items)
+
     def items(self) -> Iterator[Item]:
         try:
             columns = [feed.values(slice(None)) for feed in self.feeds]
@@ -69,6 +72,10 @@ class _Rows(NamedTuple):
         for row in range(self.size):
             record = {name: values[row] for name, values in zip(names, columns, strict=True)}
             yield Item.ready(self.place_of(row), {**self.constants, **record})
+
+    def _columns(self) -> Columns:
+        constants = {name: [value] * self.size for name, value in self.constants.items()}
+        return {**constants, **{feed.field.name: feed.values(slice(None)) for feed in self.feeds}}
 
     def _record(self, row: int) -> Record:
         return {**self.constants, **{feed.field.name: feed.values(slice(row, row + 1))[0] for feed in self.feeds}}
@@ -111,10 +118,12 @@ class TableSource(Source):
         self._fields = {field.name: field for field in Schema.parse(self.schema)}
 
     def read(self, part: Part) -> Iterator[Item]:
-        with OpenFiles() as files:
-            for table in self._tables[part]:
-                for rows in self._read_table(table, files):
-                    yield from rows.items()
+        for rows in self._read_part(part):
+            yield from rows.items()
+
+    def read_batches(self, part: Part) -> Iterator[Item | Batch]:
+        for rows in self._read_part(part):
+            yield from rows.items() if rows.size == 1 else [rows.batch()]
 
     def arrays(self) -> Iterator[Array]:
         """Yield the arrays that make fields."""
@@ -165,6 +174,11 @@ class TableSource(Source):
             else:
                 self.metadata = {**self.metadata, f"{name}.enum": {key: int(value) for key, value in enum.items()}}
         return schema
+
+    def _read_part(self, part: Part) -> Iterator[_Rows]:
+        with OpenFiles() as files:
+            for table in self._tables[part]:
+                yield from self._read_table(table, files)
 
     def _read_table(self, table: Table, files: OpenFiles) -> Iterator[_Rows]:
         fields = [(self._fields[name], own, leaf.path, array) for name, own, array, leaf in self._leaves(table)]

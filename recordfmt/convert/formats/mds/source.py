@@ -28,6 +28,7 @@ class MdsSource(FolderSource):
 
     name = "mds"
     description = "MDS"
+    is_cpu_bound = True
 
     def __init__(self, layout: Layout, options: SourceOptions) -> None:
         self.parts = layout.parts

@@ -8,10 +8,11 @@ from pathlib import Path
 from recordfmt.convert.layout.arrays import guessing
 from recordfmt.convert.layout.arrays.guessing import FIELDS, PARTS, SAMPLES
 from recordfmt.convert.layout.arrays.joining import join_tables
-from recordfmt.convert.layout.arrays.names import UNNAMED_FIELD, take_split
-from recordfmt.convert.layout.arrays.plan import Array, Entry, Plan
-from recordfmt.convert.layout.arrays.rows import add_side_values, add_table
+from recordfmt.convert.layout.arrays.names import UNNAMED_FIELD, names_content, take_split
+from recordfmt.convert.layout.arrays.plan import Array, Entry, Plan, Table
+from recordfmt.convert.layout.arrays.rows import add_neighbours, add_table
 from recordfmt.convert.layout.arrays.series import (
+    MANY,
     Member,
     Series,
     series_of_files,
@@ -21,7 +22,7 @@ from recordfmt.convert.layout.arrays.series import (
 from recordfmt.convert.layout.arrays.series_tables import add_parts, add_samples
 from recordfmt.convert.layout.arrays.splitting import separate_splits, splits_named
 from recordfmt.convert.layout.decision import Layout
-from recordfmt.convert.layout.file_sets import _joined_folders_note
+from recordfmt.convert.layout.file_sets import joined_folders_note
 from recordfmt.convert.layout.splits import assign_splits, split_order
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import BadInput, Part, SourceOptions
@@ -81,7 +82,7 @@ class _Arranger:
             raise BadInput(f"{self._tree}: --drop leaves no array")
         join_tables(self._plan)
         unmarked = (table.part.path for table in self._plan.tables if not table.origins and not table.class_name)
-        self._plan.notes += _joined_folders_note(self._tree, list(unmarked))
+        self._plan.notes += joined_folders_note(self._tree, list(unmarked))
         return self._plan
 
     def _by_path(self, entry: Entry) -> Entry:
@@ -110,22 +111,37 @@ class _Arranger:
             own_within, own_beside = self._separate_splits(own)
             within += own_within
             beside += own_beside
-        files = series_of_files(within, is_demanded=False)
-        are_folders_samples = files is None and self._add_samples(series_of_folders(within))
-        if not are_folders_samples and not self._add_series(files or self._demanded_series(within)):
+        if not self._add_loose_series(within):
             folders = dict.fromkeys(entry.part.path.parent for entry in entries)
             positions = {folder: position for position, folder in enumerate(folders)}
             within.sort(key=lambda entry: positions[entry.part.path.parent])
             for own in _grouped(within, lambda entry: (entry.run, entry.names[:-1])):
-                named = [entry._replace(names=entry.names[-1:]) for entry in own]
-                table = add_table(self._plan, named, _place(own[0].part.path.parent, own[0].part))
-                row_types = Counter((array.dtype, array.shape) for array in table.columns.values())
-                if max(row_types.values()) > guessing.FEW:
+                table = self._add_fields([one._replace(names=one.names[-1:]) for one in own], own[0].part.path.parent)
+                alike = max(Counter((array.dtype, array.shape) for array in table.columns.values()).values())
+                if alike > guessing.FEW or (alike > 1 and len(folders) > 1 and not _are_named_as_fields(own)):
                     self._note("file", [array.path.name for array in table.columns.values()], FIELDS)
-        add_side_values(self._plan, beside, self._plan.tables)
+        add_neighbours(self._plan, beside, self._plan.tables)
 
-    def _demanded_series(self, entries: list[Entry]) -> Series | None:
-        return series_of_files(entries, is_demanded=True) if self._reading in (PARTS, SAMPLES) else None
+    def _add_loose_series(self, entries: list[Entry]) -> bool:
+        """Add .npy files as parts or samples, or their folders as samples, and return whether they are any of those."""
+        files = series_of_files(entries, is_demanded=False)
+        is_demanded = self._reading in (PARTS, SAMPLES)
+        if files is None and (not is_demanded or _are_named_as_fields(entries)):
+            folders = series_of_folders(entries)
+            if folders is not None:
+                return self._add_samples(folders)
+        return self._add_series(files or series_of_files(entries, is_demanded))
+
+    def _add_fields(self, entries: list[Entry], path: Path) -> Table:
+        """Add a table of one folder's or file's arrays, unless they are so many that they are hardly fields."""
+        place = f"{path}, split {entries[0].part.member}" if entries[0].part.member else str(path)
+        count = sum(len(entry.array.shape) > 1 for entry in entries if entry.array.has_rows)
+        if count > MANY and self._reading is None:
+            raise BadInput(
+                f"{place}: its {count:,} arrays would each be a field; say what they are with --arrays samples, "
+                "--arrays parts or --arrays fields"
+            )
+        return add_table(self._plan, entries, place)
 
     def _add_containers_as_samples(self, containers: list[list[Entry]]) -> bool:
         """Add a row for each of several files, if that is what they are, and return whether they are."""
@@ -155,8 +171,8 @@ class _Arranger:
         within, beside = self._separate_splits(entries)
         if not self._add_series(series_within(within, self._reading in (PARTS, SAMPLES))):
             for own in _grouped(within, lambda entry: entry.run):
-                add_table(self._plan, own, _place(path, own[0].part))
-        add_side_values(self._plan, beside, self._plan.tables[first:])
+                self._add_fields(own, path)
+        add_neighbours(self._plan, beside, self._plan.tables[first:])
 
     def _add_series(self, series: Series | None) -> bool:
         """Add a series as parts or as samples, unless there is none or it is fields. Return whether it was added."""
@@ -186,8 +202,8 @@ def _grouped(entries: list[Entry], key: Callable[[Entry], Hashable]) -> list[lis
     return list(groups.values())
 
 
-def _place(path: Path, part: Part) -> str:
-    return f"{path}, split {part.member}" if part.member else str(path)
+def _are_named_as_fields(entries: list[Entry]) -> bool:
+    return any(names_content(entry.names[-1]) for entry in entries)
 
 
 def _origins(series: Series) -> list[str]:

@@ -1,6 +1,7 @@
 """Decide from names and shapes whether the members of a series are fields, parts or samples."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection
 
 from recordfmt.convert.common.notes import short_list
@@ -70,7 +71,8 @@ def _look_like_fields(series: Series) -> bool:
         return True
     if series.has_groups or series.class_depths:
         return False
-    return series.unit == "array" or _has_varying_rows(series)
+    has_short_numbers = not any(re.search("[0-9]{3}", member.name) for member in series.data)
+    return has_short_numbers if _has_varying_rows(series) else series.unit == "array"
 
 
 def _has_varying_rows(series: Series) -> bool:
@@ -80,26 +82,38 @@ def _has_varying_rows(series: Series) -> bool:
 
 
 def _look_like_samples(series: Series) -> bool:
-    arrays = [member.entry.array for member in series.data]
-    if _is_image(max(arrays, key=lambda array: array.nbytes).shape) or not any(array.shape for array in arrays):
+    if _hold_images(series):
         return True
     is_named_as_samples = series.count > FEW and all(map(names.names_a_sample, series.shared_names))
     if series.has_groups:
         return _groups_look_like_samples(series, is_named_as_samples)
-    are_small = sum(array.nbytes for array in arrays) < _SMALL_BYTES * len(arrays)
-    are_like_spectrograms = len({array.shape[:1] for array in arrays}) == 1 and _has_varying_rows(series)
-    return (
-        bool(series.class_depths) or is_named_as_samples or (series.count > MANY and are_small) or are_like_spectrograms
-    )
+    arrays = [member.entry.array for member in series.data]
+    if series.class_depths or is_named_as_samples or not all(array.shape for array in arrays):
+        return True
+    lengths = Counter(array.shape[0] for array in arrays)
+    if len(lengths) == 1 and _has_varying_rows(series):  # as spectrograms have
+        return True
+    has_short_last = len(lengths) == 2 and lengths[min(lengths)] <= len(series.shared_names)  # as batches have
+    limit = _SMALL_BYTES * (16 if len(lengths) > 2 * FEW else 1)
+    return series.count > MANY and not has_short_last and sum(one.nbytes for one in arrays) < limit * len(arrays)
+
+
+def _hold_images(series: Series) -> bool:
+    """Return whether the largest member is shaped like an image, and none has a number for each of its rows."""
+    largest = max(series.data, key=lambda member: member.entry.array.nbytes)
+    shape = largest.entry.array.shape
+    if not _is_image(shape) or names.names_vectors(largest.entry.name):
+        return False
+    return all(member.entry.array.shape not in (shape[:1], (shape[0], 1)) for member in series.data)
 
 
 def _groups_look_like_samples(series: Series, is_named_as_samples: bool) -> bool:
     """Return whether files or folders of several arrays are samples, judging by the first."""
     origin = series.data[0].origin
     first = [member for member in series.data if member.origin == origin]
-    if any(names.names_labels(member.entry.names[-1]) and not member.entry.array.shape for member in first):
-        return True
     lengths = [member.entry.array.shape[0] for member in first if member.entry.array.shape]
+    if not lengths or any(names.names_labels(one.entry.names[-1]) and not one.entry.array.shape for one in first):
+        return True
     could_be_table = len(set(lengths)) < len(lengths)
     return not could_be_table and (is_named_as_samples or (series.is_numbered and bool(series.class_depths)))
 

@@ -30,8 +30,12 @@ def join_tables(plan: Plan) -> None:
     are_disjoint = sum(map(len, field_sets)) == len(frozenset.union(*field_sets))
     if not are_disjoint or not set.intersection(*map(set, by_run.values())):
         raise _unrelated(plan.tables)
-    joined = [_side_by_side(plan, tables) for own in by_run.values() for tables in _matched(list(own.values()))]
-    plan.tables = joined
+    matched = [tables for own in by_run.values() for tables in _matched(list(own.values()))]
+    plan.tables = joined = [_side_by_side(*tables) for tables in matched]
+    joined_into = {table: tables[0] for tables in matched for table in tables}
+    plan.side_values = [
+        side._replace(tables=[joined_into.get(one, one) for one in side.tables]) for side in plan.side_values
+    ]
     plan.notes.append(
         f"joined files of one length side by side, as their fields differ: {', '.join(joined[0].columns)}"
     )
@@ -40,11 +44,13 @@ def join_tables(plan: Plan) -> None:
 def _demote_side_tables(plan: Plan) -> None:
     """Make side values of a table such as a lone mean.npy beside the real ones."""
     real = [table for table in plan.tables if not table.columns or not all(map(names_side_value, table.columns))]
-    if real and len(real) < len(plan.tables):
+    if real:
+        lengths = {table.rows for table in real if table.columns}
+        kept = set(real) | {table for table in plan.tables if table.rows in lengths}
         for table in plan.tables:
-            if table.columns and all(map(names_side_value, table.columns)):
+            if table not in kept:
                 plan.side_values += [SideValue(name, array, real) for name, array in table.columns.items()]
-        plan.tables = real
+        plan.tables = [table for table in plan.tables if table in kept]
 
 
 def _check_samples(tables: list[Table]) -> None:
@@ -80,12 +86,8 @@ def _matched(by_fields: list[list[Table]]) -> list[tuple[Table, ...]]:
     return list(zip(*by_fields, strict=True))
 
 
-def _side_by_side(plan: Plan, tables: tuple[Table, ...]) -> Table:
-    first, *others = tables
+def _side_by_side(first: Table, *others: Table) -> Table:
     for other in others:
         first.columns |= other.columns
         first.first_rows |= other.first_rows
-    for side in plan.side_values:
-        if any(table in others for table in side.tables):
-            side.tables[:] = [first if table in others else table for table in side.tables]
     return first

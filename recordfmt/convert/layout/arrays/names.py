@@ -20,8 +20,9 @@ _SAMPLE_WORDS = frozenset(
     | {"slice", "subject", "traj", "trajectory", "utt", "utterance"}
 )
 _LABEL_WORDS = frozenset({"y", "label", "target", "gt"})
-_CONTENT_WORDS = _LABEL_WORDS | frozenset(
-    {"x", "action", "annotation", "audio", "caption", "data", "depth", "emb", "embed", "embedding", "feat", "feature"}
+_VECTOR_WORDS = frozenset({"emb", "embed", "embedding", "feat", "feature", "token"})
+_CONTENT_WORDS = frozenset(
+    {*_LABEL_WORDS, *_VECTOR_WORDS, "x", "action", "annotation", "audio", "caption", "data", "depth"}
     | {
         "id",
         "image",
@@ -37,10 +38,11 @@ _CONTENT_WORDS = _LABEL_WORDS | frozenset(
         "segmentation",
         "state",
     }
-    | {"text", "token", "obs", "observation", "hr", "lr"}
+    | {"text", "obs", "observation", "hr", "lr"}
 )
 _SIDE_WORDS = frozenset(
     {"classes", "classnames", "categories", "columns", "mean", "std", "stddev", "variance", "vocab", "vocabulary"}
+    | {"meta", "metadata"}
 )
 _CLASS_NAMES = re.compile(r"(list.?)?classes|categories|(class|label|target|category).?(names|list)", re.IGNORECASE)
 
@@ -114,6 +116,11 @@ def names_a_sample(name: str) -> bool:
 def names_content(name: str) -> bool:
     """Return whether a name says what sort of data it holds, as "masks" and "text_emb" do and a class does not."""
     return any(word.removesuffix("s") in _CONTENT_WORDS for word in _words(name))
+
+
+def names_vectors(name: str) -> bool:
+    """Return whether a name is one such as "embeddings", whose array has rows even if it is square."""
+    return any(word.removesuffix("s") in _VECTOR_WORDS for word in _words(name))
 
 
 def names_labels(name: str) -> bool:

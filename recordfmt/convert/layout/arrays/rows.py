@@ -44,24 +44,36 @@ def add_table(plan: Plan, entries: list[Entry], place: str) -> Table:
     return table
 
 
-def add_side_values(plan: Plan, entries: Iterable[Entry], tables: list[Table]) -> None:
-    """Add arrays that lie beside these tables. Refuse one that may well hold rows."""
+def add_neighbours(plan: Plan, entries: Iterable[Entry], tables: list[Table]) -> None:
+    """Add arrays that lie beside these tables: as a column if one is as long as a split, or else as a side value.
+
+    Refuse one that may well hold rows, but fits none.
+    """
+    by_split = defaultdict(list)
+    for table in tables:
+        by_split[table.part.split].append(table)
+    lengths = {split: sum(table.rows for table in own) for split, own in by_split.items() if own[0].columns}
     row_types = {(array.dtype, array.shape[1:]) for table in tables for array in table.arrays.values()}
     for entry in entries:
         if plan.drops(entry.name):
             continue
         if entry.array.shape == UNKNOWN_SHAPE and entry.array.has_rows:
             raise unreadable(entry.name, entry.array)
+        fitting = [split for split, rows in lengths.items() if entry.array.shape[:1] == (rows,)]
+        if entry.part.split in by_split:
+            fitting = [split for split in fitting if split == entry.part.split]
+        if len(fitting) == 1 and entry.array.has_rows and not names_side_value(entry.name):
+            _cut_to_fit(entry, by_split[fitting[0]])
+            continue
         is_large = math.prod(entry.array.shape) > MOST_SIDE_VALUES
         is_like_field = (entry.array.dtype, entry.array.shape[1:]) in row_types and len(entry.array.shape) > 1
-        may_hold_rows = is_large or is_like_field or names_labels(entry.name)
+        may_hold_rows = bool(fitting) or is_large or is_like_field or names_labels(entry.name)
         if entry.array.has_rows and may_hold_rows and not names_side_value(entry.name):
             raise BadInput(
                 f"{entry.array.place}: cannot tell which rows its {entry.array.shape[0]:,} entries belong to; "
                 f"--drop {entry.name} leaves it out"
             )
-        own = [table for table in tables if table.part.split == entry.part.split] or tables
-        plan.side_values.append(SideValue(entry.name, entry.array, own))
+        plan.side_values.append(SideValue(entry.name, entry.array, by_split.get(entry.part.split, tables)))
 
 
 def lists_a_split(name: str, array: Array) -> bool:
@@ -80,6 +92,15 @@ def put(fields: dict[str, Array], name: str, array: Array) -> None:
 def unreadable(name: str, array: Array) -> BadInput:
     """Return the error for an array that would be a field, but has a problem."""
     return BadInput(f"{array.place}: {array.problem}; --drop {name} leaves it out")
+
+
+def _cut_to_fit(entry: Entry, tables: list[Table]) -> None:
+    """Make a column of an array that is as long as all these tables together."""
+    first_row = 0
+    for table in tables:
+        put(table.columns, entry.name, entry.array)
+        table.first_rows[entry.name] = first_row
+        first_row += table.rows
 
 
 def _likeliest_length(entries: list[Entry]) -> int:

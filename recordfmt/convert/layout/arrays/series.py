@@ -154,10 +154,10 @@ def _numbered(members: list[Member]) -> list[Member]:
 
 def _counted_arrays(members: list[Member], takes_ids: bool) -> list[Member]:
     """Return the numbered members, and those named by ids if these are wanted or there are many of one dtype."""
-    members = [member for member in members if not names.names_side_value(member.name) or member.above]
     numbered = _numbered(members)
     patterns = {member.pattern for member in numbered}
     ids = [member for member in members if member.pattern not in patterns]
+    ids = [member for member in ids if member.above or not names.names_side_value(member.name)]
     if numbered or len(ids) > MANY:  # then a name such as "labels" is no id
         ids = [member for member in ids if member.above or not names.names_labels(member.name)]
     are_many = len({member.name for member in ids}) > MANY and len({one.entry.array.dtype.kind for one in ids}) == 1
@@ -174,10 +174,12 @@ def _are_ids_in_folders(members: list[Member]) -> bool:
         if member.above:
             by_folder[member.above].add(member.name)
     all_names = {name for own in by_folder.values() for name in own}
-    if len(by_folder) < 2 or len(all_names) < 2 or all(map(names.names_content, all_names)):
+    if len(by_folder) < 2 or all(map(names.names_content, all_names)):
         return False
+    if all(map(str.isdecimal, all_names)):
+        return True
     are_fields = all(names.names_content(folder[-1]) for folder in by_folder)
-    return are_fields or not set.intersection(*by_folder.values())
+    return (are_fields and len(all_names) > 1) or not set.intersection(*by_folder.values())
 
 
 def _groups_alike(members: list[Member]) -> list[Member]:

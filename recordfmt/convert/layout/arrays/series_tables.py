@@ -5,8 +5,8 @@ from collections.abc import Hashable
 
 from recordfmt.convert.common.notes import short_list
 from recordfmt.convert.layout.arrays import names
-from recordfmt.convert.layout.arrays.plan import Entry, Names, Plan, SideValue, Table
-from recordfmt.convert.layout.arrays.rows import add_side_values, add_table, put
+from recordfmt.convert.layout.arrays.plan import Names, Plan, SideValue, Table
+from recordfmt.convert.layout.arrays.rows import add_neighbours, add_table, put
 from recordfmt.convert.layout.arrays.series import Member, Series
 from recordfmt.convert.source import BadInput
 from recordfmt.display import natural_order
@@ -35,12 +35,15 @@ def add_samples(plan: Plan, series: Series) -> None:
         _add_names(series, table, members[0], has_origin=True)
         tables.append(table)
     plan.tables += tables
-    add_side_values(plan, series.rest, tables)
+    add_neighbours(plan, series.rest, tables)
 
 
 def add_parts(plan: Plan, series: Series) -> None:
-    """Add a table for each part. An array that is as long as all the parts of a split is cut to fit them."""
-    naming = _FieldNaming(series, series.is_numbered)
+    """Add a table for each part."""
+    are_named_as_classes = series.class_depths and all(
+        series.shared_names[one.pattern] in one.above for one in series.data
+    )
+    naming = _FieldNaming(series, series.is_numbered and not are_named_as_classes)
     by_run: dict[Hashable, list[Table]] = defaultdict(list)
     for members in _gathered(series, series.is_numbered):
         entries = [member.entry._replace(names=(naming.field(member),)) for member in members]
@@ -49,8 +52,7 @@ def add_parts(plan: Plan, series: Series) -> None:
         by_run[members[0].entry.run].append(table)
     for tables in by_run.values():
         _check_same_fields(tables)
-    beside = [entry for entry in series.rest if not _cut_to_fit(plan, entry, by_run.get(entry.run, []))]
-    add_side_values(plan, beside, [table for tables in by_run.values() for table in tables])
+    add_neighbours(plan, series.rest, [table for tables in by_run.values() for table in tables])
     if series.is_numbered:
         plan.warnings += _gap_warnings(series)
 
@@ -119,20 +121,6 @@ def _check_same_fields(tables: list[Table]) -> None:
                 f"{table.place}: this part has no {missing[0]!r}, which others have; add the missing array, or leave "
                 f"the field out with --drop {missing[0]}. If each array is one row, use --arrays samples"
             )
-
-
-def _cut_to_fit(plan: Plan, entry: Entry, tables: list[Table]) -> bool:
-    """Make an array a column of these tables if it is as long as all of them together, and return whether it is."""
-    if not entry.array.has_rows or entry.array.shape[0] != sum(table.rows for table in tables):
-        return False
-    if not tables or plan.drops(entry.name):
-        return False
-    first_row = 0
-    for table in tables:
-        put(table.columns, entry.name, entry.array)
-        table.first_rows[entry.name] = first_row
-        first_row += table.rows
-    return True
 
 
 def _gap_warnings(series: Series) -> list[str]:
