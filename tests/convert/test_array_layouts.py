@@ -99,6 +99,10 @@ def test_what_cannot_be_told_is_refused(folder, path, files, message):
     refused(folder(files), path, message)
 
 
+def test_a_field_with_other_parts_can_be_dropped(folder, path):
+    assert columns(folder({"x_0": [1], "x_1": [2], "y_0": [3], "y_2": [4]}), path, drop="y")[0] == {"x": [1, 2]}
+
+
 def test_a_missing_part_is_a_warning(folder, path):
     _, outcome = converted(folder({"e_0": [1], "e_1": [2], "e_3": [3]}), path)
     assert outcome.warnings == ["the parts count up to 3, but these are missing: 2"]

@@ -84,3 +84,23 @@ def test_refusals(save, path):
     ]:
         images.write_bytes(data)
         refused(images, path, message)
+
+
+def test_split_folders_of_which_one_lacks_labels(save, path, tmp_path):
+    for split in ("train", "test"):
+        (tmp_path / "in" / split).mkdir()
+    save("train/images.idx", IMAGES)
+    save("train/labels.idx", LABELS)
+    save("test/images.idx", IMAGES[:1].astype(">i2"))
+    rows, outcome = converted(tmp_path / "in", path)
+    assert outcome.schema == {"image": "int16[2,3]", "label": "int64?", "split": "string"}
+    assert [(row["label"], row["split"]) for row in rows] == [
+        (7, "train"),
+        (0, "train"),
+        (200, "train"),
+        (None, "test"),
+    ]
+
+
+def test_endless_rows_of_no_bytes_are_refused(save, path):
+    refused(save("images.idx", np.zeros((2**32 - 1, 0), "u1")), path, "shape")

@@ -14,6 +14,8 @@ import numpy as np
 
 from recordfmt.convert.common.binary_files import open_binary, read_exactly
 from recordfmt.convert.common.discovery import files_in
+from recordfmt.convert.common.notes import short_list
+from recordfmt.convert.common.unifying import unified
 from recordfmt.convert.layout.decision import Layout
 from recordfmt.convert.source import BadInput, Item, Part, Source, SourceOptions
 from recordfmt.schema import Field
@@ -39,7 +41,7 @@ class _IdxFile:
         self._shape, self._dtype = tuple(shape), np.dtype(_DTYPES[dtype_code])
         self.split, self.field = _split_and_field(path) or ("", "image" if shape else "label")
         item_type = "int64" if self.field == "label" and self._dtype.kind != "f" else self._dtype.name
-        self.type = str(Field(str(path), item_type, self._shape or None))
+        self.type = Field(self.field, item_type, self._shape or None)
 
     def values(self) -> Iterator[object]:
         """Yield each row's array or number."""
@@ -65,20 +67,18 @@ class IdxSource(Source):
     has_own_splits = True
 
     def __init__(self, layout: Layout, options: SourceOptions) -> None:
-        found, notes = layout.files, []
-        self._splits = _group_by_split(found)
-        schemas = {}
-        for name, split in self._splits.items():
-            _add_missing_partner(split)
-            schemas[name] = _schema_of(split)
-        schema = next(iter(schemas.values()))
-        if any(other != schema for other in schemas.values()):
-            raise BadInput(f"the splits differ, so convert them apart: {schemas}")
-        if "label" not in schema:
-            notes.append(f"found no labels file beside {found[0]}, so there is no field 'label'")
         decided = {part.path: part.split for part in layout.parts}
+        self._splits = _group_by_split(decided)
+        for split in self._splits.values():
+            _add_missing_partner(split)
+            _check_pair(split)
+        schema = _schema_of(list(self._splits.values()))
+        notes = []
+        if unlabelled := [str(split["image"].path) for split in self._splits.values() if "label" not in split]:
+            result = "its labels are None" if "label" in schema else "there is no field 'label'"
+            notes.append(f"found no labels file beside {short_list(unlabelled)}, so {result}")
         self.parts = [
-            Part(split["image"].path, decided.get(split["image"].path) or name or None, member=name)
+            Part(split["image"].path, decided.get(split["image"].path) or split["image"].split or None, member=name)
             for name, split in self._splits.items()
         ]
         self.schema = options.override(schema)
@@ -93,7 +93,8 @@ class IdxSource(Source):
     def read(self, part: Part) -> Iterator[Item]:
         split = self._splits[part.member or ""]
         for row, values in enumerate(zip(*(file.values() for file in split.values()), strict=True)):
-            yield Item.ready(f"{part.path}, record {row}", dict(zip(split, values, strict=True)))
+            record = dict.fromkeys(self.schema) | dict(zip(split, values, strict=True))
+            yield Item.ready(f"{part.path}, record {row}", record)
 
 
 def _is_magic(head: bytes) -> bool:
@@ -122,11 +123,12 @@ def _split_and_field(path: Path) -> tuple[str, str] | None:
     return "test" if split == "t10k" else split, match[2].lower()
 
 
-def _group_by_split(paths: list[Path]) -> dict[str, _Split]:
-    """Open the files and group them by the name of their split, with the training splits first."""
+def _group_by_split(decided: dict[Path, str | None]) -> dict[str, _Split]:
+    """Open the files and group them by the decided split and the one in their names, with training first."""
+    named = [(f"{decided[file.path] or ''}/{file.split}", file) for file in map(_IdxFile, decided)]
     splits: dict[str, _Split] = {}
-    for file in sorted(map(_IdxFile, paths), key=lambda file: "train" not in file.split):
-        other = splits.setdefault(file.split, {}).setdefault(file.field, file)
+    for name, file in sorted(named, key=lambda pair: "train" not in pair[0]):
+        other = splits.setdefault(name, {}).setdefault(file.field, file)
         # torchvision keeps each file both gzipped and not, which is no conflict.
         if str(other.path).removesuffix(".gz") != str(file.path).removesuffix(".gz"):
             raise BadInput(f"{other.path} and {file.path} both hold {file.field}s; convert them one by one")
@@ -142,10 +144,21 @@ def _add_missing_partner(split: _Split) -> None:
             split[field] = _IdxFile(partner)
 
 
-def _schema_of(split: _Split) -> dict[str, str]:
-    """Return the type of each field of a split, having checked that it has images, and as many as it has labels."""
+def _check_pair(split: _Split) -> None:
+    """Check that a split has images, and as many as it has labels."""
     if "image" not in split:
         raise BadInput(f"{split['label'].path}: found no images file for these labels; name both")
     if len({file.rows for file in split.values()}) > 1:
         raise BadInput(" but ".join(f"{file.path} has {file.rows:,} {file.field}s" for file in split.values()))
-    return {field: split[field].type for field in sorted(split)}
+
+
+def _schema_of(splits: list[_Split]) -> dict[str, str]:
+    """Return the type of each field that holds the values of all the splits."""
+    schema = {}
+    for name in ("image", "label"):
+        if files := [split[name] for split in splits if name in split]:
+            if (field := unified([file.type for file in files])) is None:
+                types = ", ".join(f"{file.path} has {file.type}" for file in files)
+                raise BadInput(f"the splits differ, so convert them apart: {types}")
+            schema[name] = f"{field}{'?' if len(files) < len(splits) else ''}"
+    return schema

@@ -24,8 +24,8 @@ def index_parts(layout: Layout) -> list[Part]:
         index = part.path.with_suffix(".idx")
         if not index.is_file():
             raise BadInput(
-                f"{part.path}: no {index.name} is beside it, and raw tokens, such as nanoGPT's, do not say their dtype "
-                "or where a document ends; read them with np.memmap and pass the rows to rf.write"
+                f"{part.path}: no {index.name} is beside it, and raw numbers, such as nanoGPT's tokens, do not say "
+                "their dtype or where a row ends; read them with np.memmap and pass the rows to rf.write"
             )
         if not index.with_suffix(".bin").is_file():
             raise BadInput(

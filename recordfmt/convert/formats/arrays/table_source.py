@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.convert.common.notes import short_list
+from recordfmt.convert.common.unifying import unified
 from recordfmt.convert.formats.arrays.side_values import settle_side_values
-from recordfmt.convert.formats.arrays.values import MOST_EMPTY_ROWS, Leaf, column, leaves, unified
+from recordfmt.convert.formats.arrays.values import MOST_EMPTY_ROWS, Leaf, column, leaves
 from recordfmt.convert.layout.arrays.arranging import arrange_arrays
 from recordfmt.convert.layout.arrays.names import names_classes, names_labels
 from recordfmt.convert.layout.arrays.plan import Array, Names, OpenFiles, Table

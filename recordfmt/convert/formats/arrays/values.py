@@ -1,7 +1,7 @@
 """Turn the dtypes of arrays into the types of fields, and chunks of them into values of those types."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,31 +75,6 @@ def dtype_problem(dtype: np.dtype[Any], shape: tuple[int, ...], other_kinds: str
         if 0 in leaf.shape and math.prod(filter(None, leaf.shape)) > MOST_EMPTY_ROWS:
             return f"its shape {list(shape)} is huge, but holds nothing"
     return None
-
-
-def unified(fields: Collection[Field]) -> Field | None:
-    """Return a field that holds the values of all these, or None if there is none.
-
-    An integer that the unified type cannot hold, such as 2**53 + 1 among floats, is later refused by the writer.
-    """
-    first = next(iter(fields))
-    types = {field.type for field in fields}
-    if len({None if field.shape is None else len(field.shape) for field in fields}) > 1:
-        return None
-    if len(types) == 1:
-        item_type = first.type
-    elif types == {"string", "bytes"}:
-        item_type = "bytes"
-    elif all(field.is_numeric for field in fields):
-        item_type = np.result_type(*types).name
-        if item_type == "float64" and not any(field.is_float for field in fields):  # uint64 with a signed type
-            item_type = "int64"
-    else:
-        return None
-    if first.shape is None:
-        return Field(first.name, item_type)
-    sizes = map(set, zip(*(field.shape or () for field in fields), strict=True))
-    return Field(first.name, item_type, tuple(own.pop() if len(own) == 1 else -1 for own in sizes))
 
 
 def column(chunk: NDArray[Any], path: Names, field: Field, is_text: bool) -> NDArray[Any] | list[Any]:

@@ -12,8 +12,8 @@ import numpy as np
 from recordfmt.convert.common.indexing import file_name_and_label_fields
 from recordfmt.convert.common.json_values import json_value_reader
 from recordfmt.convert.common.notes import short_list
+from recordfmt.convert.common.unifying import unified
 from recordfmt.convert.common.value_profile import ValueProfile
-from recordfmt.convert.formats.arrays.values import unified
 from recordfmt.convert.formats.mds.encodings import DECODING_ERRORS, JSON_ENCODINGS, PICKLE, Encoding, encoding_named
 from recordfmt.convert.formats.mds.shard_file import read_samples, split_sample
 from recordfmt.convert.layout.decision import Layout

@@ -8,7 +8,7 @@ import numpy as np
 
 from recordfmt.convert.common.binary_files import first_bytes
 from recordfmt.convert.common.notes import short_list
-from recordfmt.convert.formats.arrays.values import unified
+from recordfmt.convert.common.unifying import unified
 from recordfmt.convert.formats.megatron.token_file import LEGACY_MAGIC, MAGIC, TokenFile
 from recordfmt.convert.layout.decision import Layout
 from recordfmt.convert.layout.megatron import TOKENS, fields_by_part, index_parts

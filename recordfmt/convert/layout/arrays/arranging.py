@@ -145,15 +145,13 @@ class _Arranger:
 
     def _add_containers_as_samples(self, containers: list[list[Entry]]) -> bool:
         """Add a row for each of several files, if that is what they are, and return whether they are."""
-        if len(containers) < 2:
+        if len(containers) < 2 or any(all(entry.array.is_attribute for entry in own) for own in containers):
             return False
         inner = series_within(containers[0], is_demanded=False)
         if inner is not None and guessing.likeliest_reading(inner) != FIELDS:
             return False
         pairs = [(self._by_path(entry), len(entry.names)) for entries in containers for entry in entries]
         members = [Member.at(len(entry.names) - inside - 1, entry) for entry, inside in pairs]
-        if all(member.entry.array.is_attribute for member in members):
-            return False
         return self._add_samples(Series(members, [], "file"))
 
     def _add_samples(self, series: Series | None) -> bool:

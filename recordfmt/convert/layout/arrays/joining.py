@@ -33,9 +33,8 @@ def join_tables(plan: Plan) -> None:
     matched = [tables for own in by_run.values() for tables in _matched(list(own.values()))]
     plan.tables = joined = [_side_by_side(*tables) for tables in matched]
     joined_into = {table: tables[0] for tables in matched for table in tables}
-    plan.side_values = [
-        side._replace(tables=[joined_into.get(one, one) for one in side.tables]) for side in plan.side_values
-    ]
+    for side in plan.side_values:
+        side.tables[:] = [joined_into.get(table, table) for table in side.tables]
     plan.notes.append(
         f"joined files of one length side by side, as their fields differ: {', '.join(joined[0].columns)}"
     )

@@ -33,20 +33,21 @@ def add_samples(plan: Plan, series: Series) -> None:
             else:
                 put(table.repeated, name, array)
         _add_names(series, table, members[0], has_origin=True)
-        tables.append(table)
+        if table.repeated:
+            tables.append(table)
     plan.tables += tables
     add_neighbours(plan, series.rest, tables)
 
 
 def add_parts(plan: Plan, series: Series) -> None:
     """Add a table for each part."""
-    are_named_as_classes = series.class_depths and all(
-        series.shared_names[one.pattern] in one.above for one in series.data
-    )
-    naming = _FieldNaming(series, series.is_numbered and not are_named_as_classes)
+    repeat_folders = all(series.shared_names[member.pattern] in member.above for member in series.data)  # cat/cat_0
+    naming = _FieldNaming(series, series.is_numbered and not (series.class_depths and repeat_folders))
     by_run: dict[Hashable, list[Table]] = defaultdict(list)
     for members in _gathered(series, series.is_numbered):
         entries = [member.entry._replace(names=(naming.field(member),)) for member in members]
+        if all(plan.drops(entry.name) for entry in entries):
+            continue
         table = add_table(plan, entries, _place(series, members[0]))
         _add_names(series, table, members[0], has_origin=not series.is_numbered or series.unit == "group")
         by_run[members[0].entry.run].append(table)
