@@ -42,6 +42,10 @@ _ADVICE_BY_SUFFIX = {
     **dict.fromkeys((".zip", ".7z", ".rar", ".gz", ".bz2", ".xz", ".zst"), "unpack it first"),
     **dict.fromkeys((".xlsx", ".xls", ".ods"), "save its sheet as CSV"),
     **dict.fromkeys((".orc", ".avro"), "save it as Parquet"),
+    ".bin": (
+        "raw numbers, such as nanoGPT's tokens, do not say their dtype or where a row ends, and Megatron's need their "
+        ".idx beside them; read them with np.memmap and pass the rows to rf.write"
+    ),
     **dict.fromkeys(
         (".mat", ".mdb", ".sqlite", ".safetensors", ".nc"), "read it with its own library and pass the rows to rf.write"
     ),

@@ -114,6 +114,20 @@ def test_damage_is_refused_without_a_crash(tmp_path):
     assert refusals_of_damage(ArrowIpcSource, file, range(0, file.stat().st_size, 23)) > 25
 
 
+def test_ten_times_the_input_takes_no_more_memory(tmp_path):
+    batch = pa.record_batch({"text": ["z" * 10_000] * 100})
+    for name, batches in (("small.arrow", 4), ("large.arrow", 40)):
+        save(tmp_path / name, pa.Table.from_batches([batch] * batches))
+    code = """
+        from recordfmt.convert import convert
+        for file in sys.argv[1:]:
+            print(convert(file, file + ".out").rows, support.peak_memory())
+    """
+    _, before, rows, after = map(int, support.run(code, tmp_path / "small.arrow", tmp_path / "large.arrow").split())
+    assert rows == 4000
+    assert after - before < 18e6  # the input grows by 36 MB
+
+
 def test_the_first_feather_is_refused_by_name(tmp_path, path):
     (tmp_path / "t.feather").write_bytes(b"FEA1" + bytes(20) + b"FEA1")
     refused(tmp_path / "t.feather", path, "first version of Feather")

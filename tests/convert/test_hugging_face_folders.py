@@ -171,6 +171,14 @@ def test_the_configurations_of_older_cards(tmp_path, path):
     assert column(converted(source, path, include="french*")[0], "n") == [1]
 
 
+def test_the_features_of_a_repository_from_before_cards(tmp_path, path):
+    save(tmp_path / "in/data/train-00000-of-00001.parquet", {"image": [{"bytes": png(2, 1), "path": "a"}], "n": [0]})
+    features = {"image": {"_type": "Image"}, "n": {"_type": "ClassLabel", "names": ["a"]}}
+    write_files(tmp_path / "in", {"dataset_infos.json": json.dumps({"ann--pics": {"features": features}})})
+    _, outcome = converted(tmp_path / "in", path)
+    assert (outcome.schema["image"], outcome.classes) == ("image", {"n": ["a"]})
+
+
 def test_the_cache_of_the_hub_is_made_of_links(tmp_path, path):
     card = "\nconfigs:\n- config_name: default\n  data_files: {train: data/a*, test: data/b*}\n"
     source = tmp_path / "datasets--ann--words"

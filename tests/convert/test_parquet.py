@@ -38,6 +38,7 @@ ARROW = [
     (pa.array([[[1], [2, 3]]]), "msgpack", [[1], [2, 3]]),
     (pa.array([{"on": [datetime.date(2024, 1, 2)]}]), "msgpack", {"on": ["2024-01-02"]}),
     (pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8())), "msgpack", {"k": 1}),
+    (pa.array([[("k", None), ("l", None)]], pa.map_(pa.string(), pa.null())), "msgpack", {"k": None, "l": None}),
 ]
 
 

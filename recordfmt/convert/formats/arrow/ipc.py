@@ -1,7 +1,8 @@
 """Read Arrow IPC files as records: the file form, which Feather is too, and the stream form of Hugging Face."""
 
 import contextlib
-import os
+import mmap
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,24 +35,22 @@ class ArrowIpcSource(ArrowTableSource):
 
     @contextlib.contextmanager
     def open_table(self, path: Path) -> Iterator[TableFile]:
-        import pyarrow as pa
-
         if first_bytes(path, 4) == _FEATHER_1_MAGIC:
             raise BadInput(f"{path} is in the first version of Feather, which is not Arrow IPC; read and save it again")
         # A batch may be the whole table. Mapped, it takes no memory of the process's own unless it is compressed.
-        with pa.memory_map(os.fsencode(path)) as mapped:
-            yield _IpcFile(path, mapped.read_buffer())
+        with path.open("rb") as file:  # the map lasts until the last batch that refers to it is gone
+            yield _IpcFile(path, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
 class _IpcFile(TableFile):
     """The contents of an IPC file in either form."""
 
-    def __init__(self, path: Path, content: "pa.Buffer") -> None:
+    def __init__(self, path: Path, mapped: mmap.mmap) -> None:
         import pyarrow as pa
 
-        self._path, self._content = path, content
-        self._has_footer = content[: len(_FILE_MAGIC)].to_pybytes() == _FILE_MAGIC
-        self.schema = (pa.ipc.open_file if self._has_footer else pa.ipc.open_stream)(content).schema
+        self._path, self._mapped, self._content = path, mapped, pa.py_buffer(mapped)
+        self._has_footer = mapped[: len(_FILE_MAGIC)] == _FILE_MAGIC
+        self.schema = (pa.ipc.open_file if self._has_footer else pa.ipc.open_stream)(self._content).schema
 
     def batches(self) -> Iterator["pa.RecordBatch"]:
         for batch in self._listed_batches() if self._has_footer else self._streamed_batches():
@@ -59,6 +58,10 @@ class _IpcFile(TableFile):
             step = rows_per_batch(batch.num_rows, batch.get_total_buffer_size())
             for start in range(0, batch.num_rows, step):
                 yield batch.slice(start, step)
+            if (
+                sys.platform != "win32"
+            ):  # the pages that were read are not to go on counting towards the process's memory
+                self._mapped.madvise(mmap.MADV_DONTNEED)
 
     def _listed_batches(self) -> Iterator["pa.RecordBatch"]:
         import pyarrow as pa
@@ -81,6 +84,6 @@ class _IpcFile(TableFile):
                 f"{self._path} goes on after its stream ends at byte {stream.tell():,}, so it is damaged, or is "
                 "several files joined"
             )
-        rest = self._content[max(end_of_rows, len(self._content) - len(_END_OF_STREAM)) :].to_pybytes()
+        rest = self._mapped[max(end_of_rows, len(self._mapped) - len(_END_OF_STREAM)) :]
         if rest not in (_END_OF_STREAM, _OLD_END_OF_STREAM):
             raise BadInput(f"{self._path} lacks the mark that ends a stream, so it is cut short or still being written")

@@ -74,17 +74,20 @@ def map_leaves(array: pa.Array, change: Callable[[LeafPath, pa.Array], pa.Array]
 
 def with_items(lists: pa.Array, items: pa.Array) -> pa.Array:
     """Return lists of the same lengths as `lists`, which hold `items` in place of `lists.flatten()`."""
-    return pa.LargeListArray.from_arrays(_offsets(lists), items, mask=lists.is_null())
+    offsets = np.concatenate([[0], np.cumsum(list_lengths(lists))])
+    return pa.LargeListArray.from_arrays(offsets, items, mask=lists.is_null())
 
 
-def map_entries(maps: pa.Array) -> list[pa.Array]:
+def map_entries(maps: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Return the keys of all the maps in one array, and their values in another."""
-    return list(_as_lists(maps).flatten().flatten())
+    offsets = _map_offsets(maps)
+    return maps.keys[offsets[0] : offsets[-1]], maps.items[offsets[0] : offsets[-1]]
 
 
 def with_entries(maps: pa.Array, keys: pa.Array, values: pa.Array) -> pa.Array:
     """Return maps of the same sizes as `maps`, which hold these keys and values in place of their own."""
-    return pa.MapArray.from_arrays(_offsets(_as_lists(maps)), keys, values, mask=maps.is_null())
+    offsets = _map_offsets(maps)
+    return pa.MapArray.from_arrays(offsets - offsets[0], keys, values, mask=maps.is_null())
 
 
 def list_lengths(lists: pa.Array) -> NDArray[np.int64]:
@@ -92,9 +95,5 @@ def list_lengths(lists: pa.Array) -> NDArray[np.int64]:
     return np.asarray(pc.list_value_length(lists).fill_null(0), np.int64)
 
 
-def _as_lists(maps: pa.Array) -> pa.Array:
-    return maps.view(pa.list_(maps.type.field(0)))
-
-
-def _offsets(lists: pa.Array) -> NDArray[np.int64]:
-    return np.concatenate([[0], np.cumsum(list_lengths(lists))])
+def _map_offsets(maps: pa.Array) -> NDArray[np.int32]:
+    return np.asarray(maps.offsets if len(maps) else [0], np.int32)  # an empty array need have none

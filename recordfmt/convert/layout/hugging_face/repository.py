@@ -14,22 +14,25 @@ from recordfmt.convert.common.notes import short_list
 from recordfmt.convert.common.suffixes import medium_of
 from recordfmt.convert.layout.file_sets import arrange_files, part_of
 from recordfmt.convert.layout.hugging_face.card import CARD, Configuration, has_card, read_configurations
+from recordfmt.convert.layout.hugging_face.features import Feature, read_features
 from recordfmt.convert.layout.hugging_face.patterns import matching_files
 from recordfmt.convert.layout.recognition import kind_of_file, main_share, shares_of
-from recordfmt.convert.layout.recorded import RecordedLayout, listed_path
+from recordfmt.convert.layout.recorded import RecordedLayout, listed_path, read_json_object
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import BadInput, FolderSource, Source
 from recordfmt.display import natural_order
 from recordfmt.errors import ArgumentError
 
+_OLD_INFOS = "dataset_infos.json"
+_UNNAMED = Configuration("default", True, "", {}, [], {})
 _NAMES_LISTED = 60
 _MAX_SCRIPT_BYTES = 1 << 20
 _BUILDER_CLASS = re.compile(rb"^class \w+\([\w.]*(Generator|Arrow|Beam)BasedBuilder\)", re.MULTILINE)
 
 
 def is_repository(folder: Path) -> bool:
-    """Return whether a folder has a dataset card or a loading script."""
-    return has_card(folder) or _loading_script(folder) is not None
+    """Return whether a folder has a dataset card, the file that came before cards, or a loading script."""
+    return has_card(folder) or (folder / _OLD_INFOS).is_file() or _loading_script(folder) is not None
 
 
 def lists_its_files(folder: Path) -> bool:
@@ -53,7 +56,7 @@ def repository_layout(tree: Tree, folder: Path, kinds: Sequence[type[Source]]) -
     """Return the layout of one configuration, or None if the data is loose files or of none of these kinds."""
     paths = sorted(tree.files(folder), key=lambda file: [natural_order(name) for name in file.parts])
     files = {file.relative_to(folder).as_posix(): file for file in paths}
-    configurations = read_configurations(folder) or [Configuration("default", True, "", {}, [], {})]
+    configurations = read_configurations(folder) or [_UNNAMED]
     chosen = _choose(tree, folder, configurations, files)
     if chosen.patterns:
         layout = _matched_layout(tree, folder, chosen, files, kinds)
@@ -66,14 +69,14 @@ def repository_layout(tree: Tree, folder: Path, kinds: Sequence[type[Source]]) -
                 f"the configuration {chosen.name!r} of {folder} is not a set of tables or tar files; to convert it "
                 "apart from the others, name its folder or pick its files with --include"
             )
-        if script and not any(kind_of_file(file, kinds) for file in paths if file.name != "dataset_infos.json"):
+        if script and not any(kind_of_file(file, kinds) for file in paths if file.name != _OLD_INFOS):
             raise BadInput(
                 f"{folder} has no data files but the loading script {script.name}, which is never run; if you trust "
                 "it, load the dataset with `datasets`, and convert what `save_to_disk` writes"
             )
         return None
-    layout.features = chosen.features
-    layout.classes = {one.path[0]: one.names for one in chosen.features if one.names and len(one.path) == 1}
+    layout.features = chosen.features or _old_features(folder, chosen.name)
+    layout.classes = {one.path[0]: one.names for one in layout.features if one.names and len(one.path) == 1}
     if len(configurations) > 1 and tree.options.subset is None and _is_located(chosen):
         others = short_list([one.name for one in configurations if one is not chosen])
         layout.notes.append(f"converted the configuration {chosen.name!r}; --subset picks another: {others}")
@@ -102,7 +105,7 @@ def _choose(tree: Tree, folder: Path, configurations: list[Configuration], files
                 f"{folder} has the configurations {names}, but its card does not say which files are whose; "
                 "--include picks some"
             )
-        return by_name[subset] if subset else Configuration("default", True, "", {}, [], {})
+        return by_name[subset] if subset else _UNNAMED
     if subset is not None:
         return by_name[subset]
     if len(defaults) == 1 and _has_files(defaults[0], files):
@@ -166,10 +169,17 @@ def _found_layout(tree: Tree, folder: Path, kinds: Sequence[type[Source]]) -> Re
         tree = Tree([folder], dataclasses.replace(tree.options, include=(), exclude=(), splits={}))
     if any(issubclass(kind, FolderSource) and kind.recognises(tree) for kind in kinds):
         return None
-    shares = [share for share in shares_of(tree, folder, kinds) if share.example.name != "dataset_infos.json"]
+    shares = [share for share in shares_of(tree, folder, kinds) if share.example.name != _OLD_INFOS]
     if not shares or issubclass(kind := main_share(shares).kind, FolderSource):
         return None
     return RecordedLayout(**vars(arrange_files(tree, kind)))
+
+
+def _old_features(folder: Path, name: str) -> list[Feature]:
+    """Return a configuration's features from dataset_infos.json, in which the only one may have any name."""
+    infos = read_json_object(folder / _OLD_INFOS)
+    info = next(iter(infos.values())) if len(infos) == 1 else infos.get(name)
+    return list(read_features(info.get("features"))) if isinstance(info, dict) else []
 
 
 def _loading_script(folder: Path) -> Path | None:
