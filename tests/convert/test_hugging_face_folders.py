@@ -52,6 +52,7 @@ def test_state_json_says_which_files_count_and_their_order(tmp_path, path):
     rows, outcome = converted(source, path)
     assert (rows, outcome.classes) == ([{"n": 1}, {"n": 2}, {"n": 3}], {"n": ["a", "b", "c", "d"]})
     assert outcome.left_out == [str(source / "cache-0123.arrow")]
+    assert "cached the results of map" in converted(sorted(source.glob("*.arrow")), path)[1].warnings[0]
     (source / "a.arrow").unlink()
     refused(source, path, "state.json lists .*a.arrow, which is missing")
 
@@ -151,6 +152,12 @@ def test_configurations_are_never_mixed(tmp_path, path):
     rows, outcome = converted(source, path)
     assert rows == [{"n": 0}]
     assert "converted the configuration 'en'; --subset picks another: no" in outcome.notes
+
+
+def test_a_card_that_was_saved_on_windows(tmp_path, path):
+    card = repository(tmp_path / "in", LANGUAGES, {"en/a.csv": 0, "norsk/a.csv": 1}) / "README.md"
+    card.write_text(card.read_text(), "utf-8-sig", newline="\r\n")
+    assert converted(card.parent, path, subset="no")[0] == [{"n": 1}]
 
 
 def test_a_partial_download(tmp_path, path):

@@ -47,7 +47,8 @@ def delta_layout(folder: Path) -> RecordedLayout:
         files = [listed_path(folder, unquote(path), folder / _LOG) for path in actions["path"].to_pylist()]
         deleted_rows = _deleted_rows(table, actions, files, folder)
     except (DeltaError, OSError, pa.ArrowException) as error:
-        raise BadInput(f"{folder}: the log of this Delta table cannot be read: {str(error).splitlines()[0]}") from None
+        reason = str(error).partition("\n")[0]
+        raise BadInput(f"{folder}: the log of this Delta table cannot be read: {reason}") from None
 
     layout = RecordedLayout([], notes=[f"read version {table.version()} of the Delta table {folder}"])
     # They are text, like those of other partitioned tables.

@@ -2,20 +2,24 @@
 
 import contextlib
 import mmap
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from recordfmt.convert.common.binary_files import first_bytes
+from recordfmt.convert.common.notes import short_list
 from recordfmt.convert.formats.arrow.source import ArrowTableSource
 from recordfmt.convert.formats.arrow.table_file import TableFile, rows_per_batch
-from recordfmt.convert.source import BadInput
+from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.source import BadInput, SourceOptions
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _SUFFIXES = (".arrow", ".arrows", ".feather", ".ipc")
+_CACHED_RESULT = re.compile(r"cache-[0-9a-f]+(_[0-9]+_of_[0-9]+)?\.arrow")
 _FILE_MAGIC = b"ARROW1\0\0"
 _FEATHER_1_MAGIC = b"FEA1"
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
@@ -28,6 +32,13 @@ class ArrowIpcSource(ArrowTableSource):
     name = "arrow"
     aliases = ("feather", "ipc")
     description = "Arrow"
+
+    def __init__(self, layout: Layout, options: SourceOptions) -> None:
+        super().__init__(layout, options)
+        cached = [str(file) for file in layout.files if _CACHED_RESULT.fullmatch(file.name)]
+        if 0 < len(cached) < len(layout.files):
+            warning = f"joined files in which `datasets` has cached the results of map or filter: {short_list(cached)}"
+            self.warnings = [*self.warnings, f"{warning}; name their folder, or use --exclude 'cache-*'"]
 
     @staticmethod
     def reads(file: Path) -> bool:
