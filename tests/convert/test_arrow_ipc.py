@@ -109,6 +109,16 @@ def test_a_stream_that_goes_on_after_its_end_is_refused(tmp_path, path):
     refused(file, path, "goes on after its stream ends")
 
 
+def test_a_footer_that_lists_too_few_batches_is_refused(tmp_path, path):
+    file = write(tmp_path / "t.arrow", pa.ipc.new_file)
+    data = bytearray(file.read_bytes())
+    first_batch = 16 + int.from_bytes(data[12:16], "little")  # after the magic and the schema
+    data[data.rindex(b"\3\0\0\0" + first_batch.to_bytes(8, "little"))] = 2
+    assert pa.ipc.open_file(data).read_all().num_rows == 4
+    file.write_bytes(data)
+    refused(file, path, "has 3 batches, but its footer lists fewer")
+
+
 def test_damage_is_refused_without_a_crash(tmp_path):
     file = write(tmp_path / "t.arrow")
     assert refusals_of_damage(ArrowIpcSource, file, range(0, file.stat().st_size, 23)) > 25

@@ -21,9 +21,17 @@ def by_path(file, *paths):
 def test_relative_paths_start_at_the_file_or_at_the_source(tmp_path, path):
     source = write_files(tmp_path / "in", {"data/pics/a.png": A, "pics/b.png": B})
     by_path(source / "data/t.parquet", "pics/a.png", "pics/b.png")
-    rows, outcome = converted(source, path, kind="parquet")
+    rows, outcome = converted(source, path)
     assert outcome.schema == {"image": "image", "image_path": "string"}
     assert rows == [{"image": A, "image_path": "pics/a.png"}, {"image": B, "image_path": "pics/b.png"}]
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.arrow"])
+def test_the_pictures_beside_a_table_that_names_them_are_not_the_source(tmp_path, path, name):
+    names = [f"pics/{number}.png" for number in range(60)]
+    by_path(write_files(tmp_path / "in", dict.fromkeys(names, A)) / name, *names)
+    rows, outcome = converted(tmp_path / "in", path)
+    assert (column(rows, "image_path"), outcome.warnings) == (names, [])
 
 
 @pytest.mark.parametrize("spell", [lambda file: file, lambda file: f"../pics/{file.name}"])

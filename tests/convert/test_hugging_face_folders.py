@@ -81,13 +81,13 @@ def test_the_splits_of_a_dataset_dict_have_any_names(tmp_path, path):
 
 
 def test_saved_folders_are_joined_only_as_splits_or_shards(tmp_path, path):
-    for number, name in enumerate(["a/test", "a/train", "b/part10", "b/part2", "c/en", "c/fr"]):
+    for number, name in enumerate(["a/test", "a/train", "b/part10", "b/part2", "c/v1", "c/v2"]):
         saved(tmp_path / name, data=[number])
     assert numbers_and_splits(tmp_path / "a", path) == [(1, "train"), (0, "test")]
     assert numbers_and_splits(tmp_path / "b", path) == [(3, None), (2, None)]
-    refused(tmp_path / "c", path, "holds 2 datasets: en, fr; .*--subset")
-    assert numbers_and_splits(tmp_path / "c", path, subset="fr") == [(5, None)]
-    assert numbers_and_splits([tmp_path / "c/fr", tmp_path / "c/en"], path) == [(5, None), (4, None)]
+    refused(tmp_path / "c", path, "holds 2 datasets: v1, v2; .*--subset")
+    assert numbers_and_splits(tmp_path / "c", path, subset="v2") == [(5, None)]
+    assert numbers_and_splits([tmp_path / "c/v2", tmp_path / "c/v1"], path) == [(5, None), (4, None)]
 
 
 def test_a_saved_folder_among_images_is_not_the_data(tmp_path, path):

@@ -22,6 +22,8 @@ from recordfmt.convert.source import BadInput, FolderSource, Source
 from recordfmt.display import natural_order
 from recordfmt.errors import ArgumentError
 
+_SHARD_NUMBER = re.compile(r"^[0-9]+$|(batch|chunk|part|shard)[-_]?[0-9]+$", re.IGNORECASE)
+
 
 def find_declared_layout(tree: Tree, kinds: Sequence[type[Source]]) -> Layout | None:
     """Return the files of one format that their tool counts as the data, or None if no tool has left a record.
@@ -76,7 +78,7 @@ def _choose(tree: Tree, found: list[RecordedFolder]) -> list[RecordedFolder]:
     for root in tree.roots:
         own = [folder for folder in found if folder.extent.is_relative_to(root) and folder not in chosen]
         names = {folder: folder.path.relative_to(root).parts for folder in own} if len(own) > 1 else {}
-        if len({(folder.tool, *map(_without_split_and_numbers, path)) for folder, path in names.items()}) > 1:
+        if len({(folder.tool, *map(_dataset_name, path)) for folder, path in names.items()}) > 1:
             raise BadInput(
                 f"{root} holds {len(own):,} datasets: {short_list(['/'.join(path) for path in names.values()])}; "
                 "choose one by its folder's name with --subset, or name the folders to join"
@@ -85,9 +87,10 @@ def _choose(tree: Tree, found: list[RecordedFolder]) -> list[RecordedFolder]:
     return chosen
 
 
-def _without_split_and_numbers(name: str) -> tuple[str, ...]:
+def _dataset_name(name: str) -> tuple[str, ...]:
+    """Return what is left of a folder's name without a split or a shard's number. Other numbers may be versions."""
     split = find_split(name) or find_minor_split(name)
-    return split.rest if split else (re.sub("[0-9]+", "0", name),)
+    return split.rest if split else (_SHARD_NUMBER.sub("#", name),)
 
 
 def _layout_of(tree: Tree, folder: RecordedFolder, kinds: Sequence[type[Source]]) -> RecordedLayout | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from recordfmt.convert.layout.file_sets import is_read_by
+from recordfmt.convert.layout.hugging_face.by_path import has_files_by_path
 from recordfmt.convert.layout.splits import find_split, without_suffixes
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import FolderSource, Source
@@ -47,9 +48,14 @@ def shares_of(tree: Tree, folder: Path, kinds: Sequence[type[Source]]) -> list[S
 
 
 def main_share(shares: list[Share]) -> Share:
-    """Return the share that is the data: the largest, unless it is a table or an array that goes with loose files."""
+    """Return the share that is the data: the largest, unless it is a table or an array that goes with loose files.
+
+    Conversely, loose files go with a table of Hugging Face's that names them.
+    """
     largest = shares[0]
     loose = next((share for share in shares if issubclass(share.kind, FolderSource)), None)
+    if loose and (table := next((share for share in shares if has_files_by_path(share.example)), None)):
+        return table
     if loose is None or loose.files <= largest.files:
         return largest
     are_illustrations = loose.files <= _MAX_ILLUSTRATIONS and largest.bytes > _TABLE_TO_ILLUSTRATIONS * loose.bytes
@@ -69,5 +75,7 @@ def rival_warnings(main: Share, shares: list[Share]) -> list[str]:
 def _is_rival(share: Share, main: Share) -> bool:
     if issubclass(main.kind, FolderSource):  # its layout looks at the tables beside the loose files
         return not share.kind.is_table and share.bytes > main.bytes
+    if issubclass(share.kind, FolderSource) and has_files_by_path(main.example):
+        return False
     is_split = share.kind.is_table and find_split(without_suffixes(share.example.name)) is not None
     return is_split or share.bytes > _RIVAL_SHARE * main.bytes

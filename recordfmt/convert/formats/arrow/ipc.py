@@ -69,15 +69,24 @@ class _IpcFile(TableFile):
             step = rows_per_batch(batch.num_rows, batch.get_total_buffer_size())
             for start in range(0, batch.num_rows, step):
                 yield batch.slice(start, step)
-            if (
-                sys.platform != "win32"
-            ):  # the pages that were read are not to go on counting towards the process's memory
-                self._mapped.madvise(mmap.MADV_DONTNEED)
+            self._release_pages()
+
+    def _release_pages(self) -> None:
+        """Stop the pages that have been read from counting towards the process's memory."""
+        if sys.platform != "win32":
+            self._mapped.madvise(mmap.MADV_DONTNEED)
 
     def _listed_batches(self) -> Iterator["pa.RecordBatch"]:
+        """Return the batches that the footer lists, which must be no fewer than the stream before it has."""
         import pyarrow as pa
 
-        reader = pa.ipc.open_file(self._content)
+        reader, stored = pa.ipc.open_file(self._content), 0
+        with contextlib.suppress(pa.ArrowException, OSError):  # not every writer makes that stream readable
+            for message in pa.ipc.MessageReader.open_stream(self._content[len(_FILE_MAGIC) :]):
+                stored += message.type == "record batch"
+                self._release_pages()
+        if stored > reader.num_record_batches:
+            raise BadInput(f"{self._path} has {stored:,} batches, but its footer lists fewer, so it is damaged")
         return map(reader.get_batch, range(reader.num_record_batches))
 
     def _streamed_batches(self) -> Iterator["pa.RecordBatch"]:
