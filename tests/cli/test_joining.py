@@ -98,6 +98,12 @@ def test_a_table_as_people_save_it(stored, table, content):
     assert "kept" not in output
 
 
+def test_a_json_array_with_float_keys(path, table):
+    rf.write(path, [(1.234,), (2.0,)], {"id": "float64"})
+    run("add-fields", path, table('[{"id": 1.234, "x": 1}]', "t.json"), "--on", "id")
+    assert column(path, "x") == [1, None]
+
+
 def test_names_and_types_of_columns(stored, table):
     file = table("File,Label,Code,other\n007,5,01,x\n")
     options = ["--table-key", "file", "-c", "code", "--rename", "label=guess", "--schema", "code=int8,guess=string"]

@@ -1,5 +1,6 @@
 """Converting CSV and TSV."""
 
+import csv
 import gzip
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 import support
 import zstandard
 
-from recordfmt.convert import BadInput
+import recordfmt as rf
+from recordfmt.convert import BadInput, convert
 
 pytestmark = pytest.mark.once
 
@@ -32,6 +34,7 @@ SAVED = {
     "empty columns": PLAIN.replace("\n", ",,\n"),
     "trailing delimiter": 'id,name,x\n007,"Zoë, A",1.5,\n12,,2,\n',
     "title": "Report\n\n" + PLAIN,
+    "title with a comma": "Report, May\nid;name;x\n007;Zoë, A;1.5\n12;;2\n",
     "padded title": "Report,,\n,,\n" + PLAIN,
 }
 
@@ -40,7 +43,7 @@ SAVED = {
 def test_csv_as_people_save_it(read, how):
     records, outcome = read(SAVED[how])
     support.assert_same(records, RECORDS)
-    assert any("'Report' at" in note for note in outcome.notes) == ("title" in how)
+    assert any("'Report" in note for note in outcome.notes) == ("title" in how)
 
 
 @pytest.mark.parametrize("name", ["t.csv.gz", "T.CSV", "it's [a]*?.csv"])
@@ -117,7 +120,7 @@ def test_given_types_and_nulls(read):
         ("a;b\n1,5;2\n3\n6;7\n", "line 3: expected 2 cells"),
         ("a,b\n1,2\n3,4,5\n6,7,8\n9,9,9\n", "line 3: expected 2 cells"),
         ('a,b\n"x\ny",2\n\n3\n', "line 5: expected 2 cells"),
-        ('a,b\n1,2\n"x,3\n4,5\n', "line 3 to 4: a quote"),
+        ('a,b\n1,2\n"x,3\n4,5\n', "line 3: a quote"),
         ("text\nhello\nwell, then\nbye\nnow\n", "line 3: expected 1 cell"),
     ],
 )
@@ -177,3 +180,117 @@ def test_an_empty_cell_is_empty_text_where_none_is_not_allowed(read):
 
 def test_csv_in_zstd(read):
     assert read(zstandard.compress(PLAIN.encode()), "t.csv.zst")[0] == RECORDS
+
+
+def test_an_unclosed_quote_costs_only_its_own_line(read):
+    lines = [f'{n},"oops\n' if n in (10, 500) else f"{n},y\n" for n in range(1000)]
+    lines[700] = '700,"two\nlines"\n'
+    records, outcome = read("a,b\n" + "".join(lines), skip_bad=True)
+    assert [record["a"] for record in records] == [n for n in range(1000) if n not in (10, 500)]
+    assert records[698]["b"] == "two\nlines"
+    assert [row.place.rpartition(" ")[2] for row in outcome.skipped] == ["12", "502"]
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        b'1,"opened\n2,y\n3,y\nclosed",4\n',
+        b'1,"a cell\nof prose, with\nno end\nin sight\nat all\n',
+        b'1,"two\nlin\xe9s"\n',
+        b'a","b\n' * 5000,  # each line opens a quote that runs to the end
+    ],
+    ids=["too wide", "prose", "undecodable", "reopened"],
+)
+def test_every_lost_line_is_counted(read, bad):
+    records, outcome = read(b"a,b\n0,x\n" + bad, skip_bad=True)
+    assert (records, outcome.skipped_rows) == ([{"a": 0, "b": "x"}], bad.count(b"\n"))
+
+
+def test_a_quoted_cell_may_outlast_the_sample(read):
+    cell = ("x;y;" + "z" * 100 + "\n") * 3000
+    assert read(f'a,b\n1,"{cell}"\n2,y\n')[0] == [{"a": 1, "b": cell}, {"a": 2, "b": "y"}]
+
+
+def test_quotes_that_swallow_rows_are_warned_of(read):
+    text = 'text\tlabel\nPlain start\t0\n"We leave at dawn.\t1\nPack light.\t0\nBring water."\t1\nThe end\t0\n'
+    [warning] = read(text, "t.tsv")[1].warnings
+    assert "line 3 to 5 is read as one row" in warning
+    assert "--quote ''" in warning
+    assert read(text, "t.tsv", quote="", mode="overwrite")[1].rows == 5
+    assert not read('a,b\n"Hi, you\nthere",1\n"two\nlines",2\n', mode="overwrite")[1].warnings
+
+
+def test_cells_between_spaces(read):
+    text = '"town" "homes"\n"Ayr" 12\n"Wick" 7\n'
+    with pytest.raises(BadInput, match="line 1: .*--delimiter ' '"):
+        read(text)
+    assert read(text, delimiter=" ")[0] == [{"town": "Ayr", "homes": 12}, {"town": "Wick", "homes": 7}]
+    assert "--delimiter ' '" in read(text.replace('"', ""), mode="overwrite")[1].warnings[0]
+
+
+def test_input_past_a_limit_is_refused(read):
+    with pytest.raises(BadInput, match="line 1: it has 70,000 columns, and the limit is 65,536"):
+        read(",".join("a" * 70_000))
+    previous = csv.field_size_limit(1 << 17)  # another library may have raised it for the whole process
+    try:
+        with pytest.raises(BadInput, match="line 2: a cell is longer than the limit of 16,777,216"):
+            read("a,b\n1," + "x" * (17 << 20))
+    finally:
+        csv.field_size_limit(previous)
+
+
+def test_a_long_run_of_digits_is_refused_without_backtracking(read):
+    for end in "x", ".0":
+        with pytest.raises(BadInput, match="line 2: field 'a': expected int64"):
+            read("a\n" + "1" * 500_000 + end, schema={"a": "int64"})
+
+
+@pytest.mark.parametrize(
+    "cells", [("12 kg", "3.5 kg"), ("$5", "$1,200"), ("45%", "5%"), ("\u22123", "\u22124"), ("(3)", "2")]
+)
+def test_numbers_written_for_people_stay_text_with_a_note(read, cells):
+    records, outcome = read("k\tv\n" + "".join(f"k\t{cell}\n" for cell in cells), "t.tsv")
+    assert tuple(record["v"] for record in records) == cells
+    assert "no unit, currency or brackets" in outcome.notes[0]
+
+
+def test_a_second_row_of_names_is_noted(read):
+    assert "a second row of names or units" in read("Who,Size\nname,height\nAnn,170\n")[1].notes[0]
+
+
+@pytest.fixture
+def read_parts(tmp_path, path):
+    """Return a function that converts a folder of files with these texts."""
+
+    def read_parts(*texts, **options):
+        (folder := tmp_path / "in").mkdir(exist_ok=True)
+        for number, text in enumerate(texts):
+            (folder / f"part-{number}.csv").write_text(text)
+        outcome = convert(folder, path, mode="overwrite", **options)
+        return list(rf.open(path)), outcome
+
+    return read_parts
+
+
+def test_names_are_joined_whatever_their_case_and_padding(read_parts):
+    records, outcome = read_parts("id,x,X\n1,a,b\n", "X,ID ,x\nd,2.5,c\n")
+    assert records == [{"id": 1.0, "x": "a", "X": "b"}, {"id": 2.5, "x": "c", "X": "d"}]
+    assert "read 'ID' as 'id'" in outcome.notes[0]
+
+
+def test_a_later_part_may_have_no_header(read_parts):
+    records, outcome = read_parts("name,n\nAnn,1\n", "Bob,2\nCy,3\n")
+    assert records == [{"name": "Ann", "n": 1}, {"name": "Bob", "n": 2}, {"name": "Cy", "n": 3}]
+    assert "as they have none (1)" in outcome.notes[0]
+
+
+def test_parts_of_text_with_no_header_are_warned_of(read_parts):
+    parts = "Ann,cat\nBob,dog\n", "Cy,eel\nDi,fox\n"
+    assert "--no-header" in read_parts(*parts)[1].warnings[0]
+    records, outcome = read_parts(*parts, header=False)
+    assert (len(records), outcome.warnings) == (4, [])
+
+
+def test_commas_in_the_prose_of_a_first_row_are_no_delimiter(read):
+    records, _ = read("7|One, two, three, go|x\n8|Wait, now|y\n9|No.|z\n", header=False)
+    assert [record["column1"] for record in records] == ["One, two, three, go", "Wait, now", "No."]

@@ -1,7 +1,9 @@
 """What the conversions of tables share: folders, compression, the default index, and refusing bad files."""
 
+import bz2
 import gzip
 import json
+import lzma
 
 import pyarrow as pa
 import pytest
@@ -30,8 +32,8 @@ def test_a_folder_s_files_join_by_name(tmp_path, path):
         ("t.csv", b"", "is empty"),
         ("t.jsonl", b"\n", "has no fields"),
         ("t.csv.gz", gzip.compress(b"id,name,x\n007,Ann,1.5\n12,,2\n")[:-9], "not an intact gzip file"),
-        ("t.json", b'[\n{"a": 1}\n]', "one JSON document"),
-        ("t.json", b"[1, 2]", "line 1: expected one JSON object"),
+        ("t.csv.gz", b"", "not an intact gzip file: it is empty"),
+        ("t.json", b"[1, 2]", "line 1, item 1: expected one JSON object"),
         ("t.jsonl", b'{"a": 1}\n\n{"a": 1, "a": 2}', "line 3: .*'a' comes twice"),
         ("t.jsonl", b'{"a": 1}\n{"a": 1e999}', "line 2: .*no float holds"),
         ("t.jsonl", b'{"a": 1}\n{"a": "\xe9"}', "line 2: .*--encoding"),
@@ -64,9 +66,6 @@ def test_a_file_named_twice_is_read_once(tmp_path, path):
 @pytest.mark.parametrize(
     ("content", "name", "options", "message"),
     [
-        ('[{"a": 1}, {"a": 2}]', "t.json", {}, r"one JSON document.*jq -c '\.\[\]'"),
-        ('[\n  {"a": 1}\n]', "t.json", {}, r"jq -c '\.\[\]'"),
-        ('{\n  "a": 1\n}', "t.json", {}, r"`jq -c \.`"),
         (b"7z\xbc\xaf", "t.csv.7z", {}, "unpack it first"),
         (b"PK\x03\x04", "t.xlsx", {}, "as CSV"),
         (b"PK\x03\x04", "t.xlsx", {"kind": "csv"}, "not text"),
@@ -94,8 +93,65 @@ def test_zstd_in_several_frames_and_with_a_long_window(tmp_path, path, name):
     assert list(rf.open(path)) == [{"a": 0}, {"a": 1}, {"a": 2}]
 
 
-def test_zstd_that_is_cut_or_damaged_is_never_a_shorter_table(read):
-    first, second = zstandard.compress(LINES[0]), zstandard.compress(LINES[1])
-    for content in [*(first + second[:size] for size in range(1, len(second))), first + b"\0" + second[1:], LINES[0]]:
-        with pytest.raises(BadInput, match="t.jsonl.zst is not an intact zstd file"):
-            read(content, "t.jsonl.zst", skip_bad=True)
+PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstandard.compress}
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_packed_text_in_several_streams(read, suffix):
+    pack = PACKERS[suffix]
+    assert read(pack(b"a\n0\n") + pack(b"") + pack(b"1\n"), f"t.csv.{suffix}")[0] == [{"a": 0}, {"a": 1}]
+    rows = [{"a": "x" * 100_000}, {"a": "y"}]
+    assert read(pack(json.dumps(rows).encode()), f"t.json.{suffix}", mode="overwrite")[0] == rows
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_a_packed_file_that_is_cut_or_damaged_is_never_a_shorter_table(read, suffix):
+    first, second = map(PACKERS[suffix], LINES[:2])
+    for content in [*(first + second[:size] for size in range(1, len(second))), first + b"?" + second[1:], LINES[0]]:
+        with pytest.raises(BadInput, match=f"t.jsonl.{suffix} is not an intact"):
+            read(content, f"t.jsonl.{suffix}", skip_bad=True)
+
+
+@pytest.mark.parametrize(("name", "start", "row"), [("t.csv", "a\n", "{}\n"), ("t.jsonl", "\n", '{{"a": "{}"}}\n')])
+def test_an_undecodable_line_costs_only_itself(read, name, start, row):
+    content = (start + row.format("é") * 3000).encode() + row.format("é").encode("cp1252") + row.format("z").encode()
+    with pytest.raises(BadInput, match=f"{name}, line 3002: this is not utf-8 text.*--encoding"):
+        read(content, name)
+    records, outcome = read(content, name, skip_bad=True)
+    assert (records, outcome.skipped_rows) == ([{"a": "é"}] * 3000 + [{"a": "z"}], 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "encoding", "line"),
+    [
+        (b"[\n" + b'{"a": "x"},\n' * 9000 + b'{"a": "\xe9"}]', "t.json", "utf-8", 9002),
+        ("a\nx\n".encode("utf-16-le") + b"\x00\xd8x\x00", "t.csv", "utf-16-le", 3),
+        ('[{"a": 1}]'.encode("utf-16-le"), "t.json", "utf-8", 1),
+        ('[{"a": 1}]'.encode("utf-16"), "t.json", "utf-8", 1),
+        (b"a,b\n1,2\n", "t.csv", "utf-16", 1),
+    ],
+    ids=range(5),
+)
+def test_a_wrong_encoding_is_named_with_its_line(read, content, name, encoding, line):
+    with pytest.raises(BadInput, match=f"{name}, line {line}: this is not {encoding} text.*--encoding"):
+        read(content, name, encoding=encoding, skip_bad=True)
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"),
+    [
+        ("300", "uint8"),
+        ("-1", "uint8"),
+        ("1.5", "int8"),
+        ("1e39", "float32"),
+        ("16777217", "float32"),
+        ("2", "bool"),
+        ("[300]", "uint8[-1]"),
+        ("[1.5]", "int32[-1]"),
+        ("[9007199254740993.0]", "int64[-1]"),
+    ],
+)
+def test_a_narrower_type_never_changes_a_value(read, value, kind):
+    for name, text in {"t.csv": f"v\n{value}\n", "t.jsonl": f'\n{{"v": {value}}}\n'}.items():
+        with pytest.raises(BadInput, match="line 2: .*'v'"):
+            read(text, name, schema={"v": kind})

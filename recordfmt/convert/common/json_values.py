@@ -3,12 +3,15 @@
 import base64
 import json
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
 from recordfmt.schema import Field
 
 _NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+_NUMBER_OR_BOOL = re.compile(r"-?(?:0|[1-9][0-9]{0,19})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?|true|false")
+LARGEST_EXACT_IN_FLOAT64 = 1 << 53
 
 
 class LongInteger(str):
@@ -60,17 +63,21 @@ def json_value_reader(field: Field) -> Callable[[object], object]:
     """
     if field.type == "msgpack":
         return lambda value: value
+    is_integer = field.is_integer
+    ready_types = {int} if is_integer else {int, float} if field.is_numeric else set()
 
     def read(value: Any) -> Any:
         if type(value) is list:
-            return value if field.is_numeric and _are_numbers(value) else list(map(read, value))
+            return value if set(map(type, value)) <= ready_types else list(map(read, value))
+        if is_integer and type(value) is float and abs(value) >= LARGEST_EXACT_IN_FLOAT64:
+            raise ValueError(f"{value!r} has a point or an exponent, so it may have lost digits as a float")
         if field.type == "string":
             return str(value) if type(value) in (int, LongInteger) else value
         if field.is_numeric and type(value) is str:
             return _NON_FINITE.get(value, value)
         if field.is_numeric and type(value) is dict and value.keys() == {"real", "imag"}:
             parts = [read(value["real"]), read(value["imag"])]
-            return complex(*parts) if _are_numbers(parts) else value
+            return complex(*parts) if set(map(type, parts)) <= {int, float} else value
         if not field.is_numeric and type(value) is dict and type(value.get("base64")) is str and len(value) == 1:
             return base64.b64decode(value["base64"], validate=True)
         return value
@@ -78,5 +85,19 @@ def json_value_reader(field: Field) -> Callable[[object], object]:
     return read
 
 
-def _are_numbers(values: list[object]) -> bool:
-    return set(map(type, values)) <= {int, float}
+def scalar_respeller(field: Field) -> Callable[[object], object] | None:
+    """Return a function that gives a scalar this field's type, where JSON has "7" for 7 or 1.5 for "1.5".
+
+    The function returns any other value as it is. There is none if the field is not text, a number or a bool.
+    """
+    if field.shape is None and field.type == "string":
+        return _as_text
+    if field.is_scalar:
+        return lambda value: parse_json(value) if type(value) is str and _NUMBER_OR_BOOL.fullmatch(value) else value
+    return None
+
+
+def _as_text(value: object) -> object:
+    """Return a bool or a float as text, unless it is so large that parsing may have changed its whole part."""
+    is_exact = type(value) is bool or (type(value) is float and abs(value) < LARGEST_EXACT_IN_FLOAT64)
+    return json.dumps(value) if is_exact else value

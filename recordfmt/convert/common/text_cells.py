@@ -11,7 +11,9 @@ from recordfmt.schema import Field
 
 _BOOLS = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}
 # Every spelling that is accepted in a numeric field. Fewer are enough to infer that a column is numeric.
-ANY_NUMBER = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,4})?|nan|inf(?:inity)?)", re.ASCII | re.IGNORECASE)
+ANY_NUMBER = re.compile(
+    r"[-+]?(?:(?:\d++(?:\.\d*+)?|\.\d++)(?:e[-+]?\d{1,4})?|nan|inf(?:inity)?)", re.ASCII | re.IGNORECASE
+)
 # For each decimal mark, a number whose thousands are grouped by the other mark.
 _GROUPED_NUMBER = {
     ".": re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d*)?", re.ASCII),
@@ -64,7 +66,7 @@ def _parse_number(text: str, is_integer: bool) -> int | float | None:
     if is_integer:
         exact = decimal.Decimal(text)
         with contextlib.suppress(ArithmeticError):
-            if exact == (whole := int(exact)) and exact.adjusted() < _MAX_INTEGER_DIGITS:
+            if exact.adjusted() < _MAX_INTEGER_DIGITS and exact == (whole := int(exact)):
                 return whole
         raise ValueError
     number = float(text)

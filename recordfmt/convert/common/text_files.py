@@ -1,89 +1,99 @@
-"""Read the lines of text files, which may be compressed."""
+"""Read text files, which may be compressed, in the encoding that the user has named."""
 
 import codecs
 import contextlib
-import gzip
 import io
-import sys
-import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import IO, cast
+from typing import NamedTuple, TextIO
 
-from recordfmt.convert.common.binary_files import GZIP_MAGIC, first_bytes
+from recordfmt.convert.common.binary_files import GZIP_MAGIC
+from recordfmt.convert.common.unpacking import open_unpacked
 from recordfmt.convert.source import BadInput
 from recordfmt.errors import ArgumentError
-from recordfmt.extras import needs_extra
 
-# How zip, gzip, xz, zstd and Parquet files start.
-_BINARY_MAGICS = (b"PK\x03\x04", GZIP_MAGIC, b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd", b"PAR1\x15")
-
-
-@contextlib.contextmanager
-def _open_gzip(path: Path) -> Iterator[IO[bytes]]:
-    try:
-        with gzip.open(path) as file:
-            yield cast(IO[bytes], file)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise BadInput(f"{path} is not an intact gzip file: {error}") from None
+# How zip, gzip, bzip2, xz, zstd and Parquet files start.
+_BINARY_MAGICS = (b"PK\x03\x04", GZIP_MAGIC, b"BZh91AY&SY", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd", b"PAR1\x15")
+_CHUNK_BYTES = 1 << 16
+_WRONG_ENCODING = "this is not {} text; give the file's encoding, as in --encoding cp1252 or utf-16"
 
 
-@contextlib.contextmanager
-def _open_zstd(path: Path) -> Iterator[IO[bytes]]:
-    # The `zstandard` package will not do, because its reader takes a truncated file for a complete one.
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        with needs_extra("tables"):
-            from backports import zstd
-    window = zstd.DecompressionParameter.window_log_max  # corpora are often packed with `zstd --long=31`
-    try:
-        with zstd.ZstdFile(path, options={window: window.bounds()[1]}) as file:
-            yield cast(IO[bytes], file)
-    except (zstd.ZstdError, EOFError) as error:
-        raise BadInput(f"{path} is not an intact zstd file: {error}") from None
+class Line(NamedTuple):
+    """One line of a text file.
 
-
-def _open_uncompressed(path: Path) -> IO[bytes]:
-    if first_bytes(path, 6).startswith(_BINARY_MAGICS):
-        raise BadInput(f"{path} is not text, but Parquet or packed; it is unpacked if it ends in .gz or .zst")
-    return path.open("rb")
-
-
-_OPENERS = {".gz": _open_gzip, ".zst": _open_zstd, ".zstd": _open_zstd}
-COMPRESSION_SUFFIXES = frozenset(_OPENERS)
-
-
-@contextlib.contextmanager
-def open_text(path: Path, encoding: str, newline: str | None) -> Iterator[Iterator[str]]:
-    """Open a file as lines of text, decompressing it if its suffix says so. `newline` is as for `open`.
-
-    Bytes that are not valid in the encoding arrive as lone surrogates, so that they spoil only their own row.
-    `encoding_problem` finds them.
+    Attributes:
+        number: Its number, counting from 1.
+        text: Its text, with the line break as it is in the file.
+        problem: A message if it could not be decoded. The text then has U+FFFD for the bytes at fault.
     """
+
+    number: int
+    text: str
+    problem: str | None = None
+
+
+@contextlib.contextmanager
+def open_text(path: Path, encoding: str, newline: str | None, errors: str = "strict") -> Iterator[TextIO]:
+    """Open a file as text, decompressing it if its suffix says so. `newline` and `errors` are as for `open`."""
+    with _open_bytes(path, encoding) as file:
+        yield io.TextIOWrapper(file, _codec(encoding), errors, newline)
+
+
+def read_lines(path: Path, encoding: str, max_length: int) -> Iterator[Line]:
+    """Yield the lines of a file. Where the encoding allows, one that cannot be decoded does not stop the others."""
+    codec = _codec(encoding)
+    # Latin-1 has a character for each byte, so it cuts the file into lines without decoding them. In UTF-16 and its
+    # like, line breaks are other bytes, so there the file is decoded as a whole.
+    decodes_each_line = b"\r\n".decode(codec, "replace") == "\r\n"
+    with _open_bytes(path, encoding) as file:
+        lines = io.TextIOWrapper(file, "latin-1" if decodes_each_line else codec, newline="")
+        decoder = codecs.getincrementaldecoder(codec)()
+        for number, line in enumerate(iter(partial(lines.readline, max_length + 1), ""), 1):
+            if len(line) > max_length:
+                raise BadInput(f"{path}, line {number}: it is longer than the limit of {max_length:,} characters")
+            try:
+                yield Line(number, decoder.decode(line.encode("latin-1"), final=True) if decodes_each_line else line)
+            except UnicodeError:
+                decoder.reset()
+                yield Line(number, line.encode("latin-1").decode(codec, "replace"), _WRONG_ENCODING.format(encoding))
+
+
+def _codec(encoding: str) -> str:
+    """Return the codec that reads an encoding, which for UTF-8 drops a byte-order mark."""
     try:
-        codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        "".encode(codec)  # this refuses the codecs that are not for text, such as zip
+        "".encode(encoding)  # this also refuses the codecs that are not for text, such as zip
     except LookupError:
         raise ArgumentError(f"there is no text encoding {encoding!r}; some are utf-8, cp1252 and utf-16") from None
-    open_bytes = _OPENERS.get(path.suffix.lower(), _open_uncompressed)
-    try:
-        with open_bytes(path) as file, io.TextIOWrapper(file, codec, "surrogateescape", newline) as lines:
-            yield lines
-    except UnicodeError as error:
-        raise BadInput(f"{path} is not {encoding} text: {error}") from None
+    return "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
 
 
-def encoding_problem(text: str, encoding: str) -> str | None:
-    """Return a message if text from `open_text` holds bytes that could not be decoded, and otherwise None."""
-    if not text.isascii():
+@contextlib.contextmanager
+def _open_bytes(path: Path, encoding: str) -> Iterator[io.BufferedReader]:
+    """Open a file that is to be decoded, and turn a failure to decode it into a `BadInput`."""
+    with open_unpacked(path) as file:
+        start = file.peek(16)
+        if start.startswith(_BINARY_MAGICS):
+            raise BadInput(
+                f"{path} is not text, but Parquet or packed; it is unpacked if it ends in .gz, .bz2, .xz or .zst"
+            )
+        if "\0" in start[:4].decode(_codec(encoding), "replace"):  # UTF-16 may be valid UTF-8, but is full of NULs
+            raise BadInput(f"{path}, line 1: {_WRONG_ENCODING.format(encoding)}")
         try:
-            text.encode()
-        except UnicodeEncodeError:
-            return wrong_encoding_message(encoding)
-    return None
+            yield file
+        except UnicodeError:
+            line = _first_undecodable_line(path, _codec(encoding))
+            raise BadInput(f"{path}, line {line}: {_WRONG_ENCODING.format(encoding)}") from None
 
 
-def wrong_encoding_message(encoding: str) -> str:
-    """Return the message for text that is not in the encoding that it was read with."""
-    return f"this is not {encoding} text; give the file's encoding, as in --encoding cp1252 or utf-16"
+def _first_undecodable_line(path: Path, codec: str) -> int:
+    """Return the number of the line that cannot be decoded. A text stream decodes ahead, so it cannot tell."""
+    line = 1
+    with open_unpacked(path) as file:
+        try:
+            for text in codecs.iterdecode(iter(partial(file.read, _CHUNK_BYTES), b""), codec):
+                line += text.count("\n")
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                line += error.object[: error.start].decode(codec, "replace").count("\n")
+    return line

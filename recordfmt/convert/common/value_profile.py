@@ -3,10 +3,8 @@
 from typing import Any
 
 from recordfmt import limits
-from recordfmt.convert.common.json_values import LongInteger
+from recordfmt.convert.common.json_values import LARGEST_EXACT_IN_FLOAT64, LongInteger
 from recordfmt.schema import Field
-
-_LARGEST_EXACT_IN_FLOAT64 = 1 << 53
 
 
 class ValueProfile:
@@ -66,6 +64,11 @@ class ValueProfile:
         """Whether the leaves are of several types that no one type holds."""
         return len(self._leaf_types) > 1 and self._item_type() is None
 
+    @property
+    def has_text(self) -> bool:
+        """Whether some leaves are strings."""
+        return str in self._leaf_types
+
     def spelling(self) -> str:
         """Return the narrowest type that holds the values, such as "int64[-1]", without regard to None."""
         shape, item_type = self.shape, self._item_type()
@@ -87,5 +90,5 @@ class ValueProfile:
                 return "int64"
             return "uint64" if self._min_integer >= 0 else None
         if float in types and types <= {int, float}:
-            return "float64" if max(self._max_integer, -self._min_integer) <= _LARGEST_EXACT_IN_FLOAT64 else None
+            return "float64" if max(self._max_integer, -self._min_integer) <= LARGEST_EXACT_IN_FLOAT64 else None
         return "string" if types <= {str, LongInteger} or types == {int, LongInteger} else None

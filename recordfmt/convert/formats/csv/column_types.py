@@ -5,10 +5,11 @@ import math
 import re
 import reprlib
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from recordfmt.convert.common.text_cells import ANY_NUMBER, normalise_number
 
-# Each group's name is a kind of cell. The other kinds are "bool", "text" and "blank".
+# Each group's name is a kind of cell. The other kinds are "bool", "decorated", "text" and "blank".
 _NUMBER = re.compile(
     # A float64 holds any 15 digits. Longer runs are taken for ids, as are those that begin with 0 or +.
     r"(?P<int>0|-?[1-9]\d{0,14})"
@@ -20,19 +21,28 @@ _NUMBER = re.compile(
     r"|(?P<comma>-?\d[\d.]*,[\d,.]*\d)",
     re.ASCII | re.IGNORECASE,
 )
+# A number as it is written for people: with a currency, a unit, brackets or a typographic sign.
+_DECORATED_NUMBER = re.compile(
+    r"(?:-?[$€£¥₹] ?|[\u2212\u2013])\d[\d,.]*"
+    r"|\([$€£]?\d[\d,.]*\)"
+    r"|[-\u2212]?\d[\d,.]*(?:-|[ \xa0]?(?:[%€£]|°[CF]?|[kcm]?m|[km]?g|ms|[kKMG]B)|[ \xa0][A-Za-zµ/]{1,4})"
+)
+_MAX_DECORATED_CHARACTERS = 30
 FINITE_NUMBER_KINDS = frozenset({"int", "ambiguous", "float"})
 _NUMBER_KINDS = FINITE_NUMBER_KINDS | {"non_finite"}
 _DECIMAL_ADVICE = "--decimal , or --decimal . says which mark is the decimal one"
 
 
 def cell_kind(cell: str, decimal_mark: str | None) -> str:
-    """Return what a cell looks like: "int", "ambiguous", "float", "non_finite", "comma", "bool", "text" or "blank"."""
+    """Return what a cell looks like: the name of a group in `_NUMBER`, or "bool", "decorated", "text" or "blank"."""
     text = normalise_number(cell, decimal_mark)
     if match := _NUMBER.fullmatch(text):
         kind = str(match.lastgroup)
         return "text" if kind == "float" and not _fits_float64(text) else kind
     if text.lower() in ("true", "false"):
         return "bool"
+    if len(text) <= _MAX_DECORATED_CHARACTERS and _DECORATED_NUMBER.fullmatch(text):
+        return "decorated"
     return "text" if text else "blank"
 
 
@@ -42,22 +52,30 @@ def _fits_float64(text: str) -> bool:
     return math.isfinite(number) and (number != 0 or decimal.Decimal(text).is_zero())
 
 
+class Example(NamedTuple):
+    """A cell to show the user: its start, its file and line, and whether it is right below the header."""
+
+    cell: str
+    place: str
+    is_in_first_row: bool
+
+
 @dataclass
 class CsvColumnProfile:
     """A summary of one column's cells in all the files.
 
     Attributes:
         non_nulls: The number of cells that do not mean None.
-        examples: For each kind of cell in the column, the first such cell and its place.
+        examples: For each kind of cell in the column, the first such cell.
     """
 
     non_nulls: int = 0
-    examples: dict[str, tuple[str, str]] = field(default_factory=dict)
+    examples: dict[str, Example] = field(default_factory=dict)
 
     @property
     def has_numbers_with_commas(self) -> bool:
         """Whether the column has cells such as 1,5 and no plain text."""
-        return "comma" in self.examples and "text" not in self.examples
+        return "comma" in self.examples and self.examples.keys().isdisjoint({"text", "decorated"})
 
     def infer_type(self, name: str, points_may_group: bool) -> tuple[str, str | None]:
         """Return the type that loses nothing, and a note if the column has numbers and yet stays text.
@@ -71,10 +89,12 @@ class CsvColumnProfile:
             return "bool", None
         if kinds == {"int"}:
             return "int64", None
-        if kinds == {"non_finite"} or kinds.isdisjoint(_NUMBER_KINDS | {"comma"}):
+        if kinds == {"non_finite"} or (kinds.isdisjoint(_NUMBER_KINDS | {"comma"}) and kinds != {"decorated"}):
             return "string", None
         if self.has_numbers_with_commas:
             cause, advice = "comma", _DECIMAL_ADVICE
+        elif "decorated" in kinds and "text" not in kinds:
+            cause, advice = "decorated", "a number must have no unit, currency or brackets, and a plain - as its sign"
         elif not kinds <= _NUMBER_KINDS:
             cause = "text" if "text" in kinds else "bool"
             advice = "--null names a cell that means None"
@@ -82,8 +102,10 @@ class CsvColumnProfile:
             cause, advice = "ambiguous", _DECIMAL_ADVICE
         else:
             return "float64", None
-        cell, place = self.examples[cause]
+        cell, place, is_in_first_row = self.examples[cause]
         if cause == "text" and ANY_NUMBER.fullmatch(cell.strip()):
             advice = "--schema can make it a number"
+        elif cause == "text" and is_in_first_row:
+            advice += ", and a second row of names or units must be deleted"
         note = f"field {name!r} has numbers but is kept as text, for {reprlib.repr(cell)} at {place}; {advice}"
         return "string", note

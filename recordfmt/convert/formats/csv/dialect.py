@@ -1,35 +1,33 @@
-"""Split the lines of a CSV file into rows of cells, and guess the dialect that does so."""
+"""Split the lines of a CSV file into rows of cells, so that every line is in a row or is reported."""
 
-import contextlib
 import csv
+import itertools
 import re
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from recordfmt.convert.common.text_files import Line
+from recordfmt.display import counted
 from recordfmt.errors import ArgumentError
-from recordfmt.extras import needs_extra
 
+MAX_LINE_CHARACTERS = 1 << 27
 _MAX_CELL_CHARACTERS = 1 << 24  # so that a quote left open cannot draw a whole file into memory
+_LINES_TO_JUDGE_BY = 100
 _ESCAPE_OR_BACKSLASH = re.compile(r'(\\["\\])|\\')
-# Options for DuckDB's sniffer, from the strictest, which assumes that no row is bad.
-_LENIENCIES = ("", ", ignore_errors=true, null_padding=true", ", ignore_errors=true")
 
 
 class CsvRow(NamedTuple):
     """One row of a CSV file, which spans several lines if a quoted cell holds a line break.
 
     Attributes:
-        line: The number of its first line, counting from 1.
-        last_line: The number of its last line.
-        cells: Its cells, without their quotes.
+        lines: Its lines.
+        cells: Its cells, without their quotes, or none if it cannot be split into cells.
         problem: Why the row is bad, if it is.
     """
 
-    line: int
-    last_line: int
+    lines: list[Line]
     cells: list[str]
     problem: str | None = None
 
@@ -39,9 +37,9 @@ class CsvRow(NamedTuple):
 
     def place(self, path: Path) -> str:
         """Return the row's file and lines, for a message."""
-        if self.last_line > self.line:
-            return f"{path}, line {self.line} to {self.last_line}"
-        return f"{path}, line {self.line}"
+        if len(self.lines) > 1:
+            return f"{path}, line {self.lines[0].number} to {self.lines[-1].number}"
+        return f"{path}, line {self.lines[0].number}"
 
 
 @dataclass(frozen=True)
@@ -60,15 +58,50 @@ class Dialect:
     backslash_escapes: bool = False
     space_after_delimiter: bool = False
 
-    def rows(self, lines: Iterable[str]) -> Iterator[CsvRow]:
-        """Yield the rows of these lines. A row that cannot be parsed comes with a `problem`, and reading goes on."""
+    def rows(self, lines: Iterable[Line], width: int | None = None) -> Iterator[CsvRow]:
+        """Yield the rows of these lines. Each line that is lost is a row of its own, with a `problem`.
+
+        Args:
+            lines: The lines.
+            width: The number of cells that a row must have, if that is known.
+        """
         if self.quote == self.delimiter:
             raise ArgumentError(f"{self.quote!r} cannot be both the delimiter and the quote")
         csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
-        if self.backslash_escapes:
-            lines = map(_double_lone_backslashes, lines)
+        lines = iter(lines)
+        rows = self._parse(lines, width)
+        while row := next(rows, None):
+            if not row.problem or len(row.lines) == 1:
+                yield row
+            elif row.cells:
+                yield from _lost_lines(row, row.lines)
+            else:
+                # A quote was left open. The lines that it drew in have no quote that could open a cell, but for the
+                # last, so each can be read alone, and the time stays linear.
+                first, *inner, last = row.lines
+                if self._are_rows(inner[:_LINES_TO_JUDGE_BY], width):
+                    yield row._replace(lines=[first])
+                    yield from (next(self._parse([line], width)) for line in inner)
+                else:
+                    yield from _lost_lines(row, [first, *inner])
+                rows = self._parse(itertools.chain([last], lines), width)
+
+    def _are_rows(self, lines: list[Line], width: int | None) -> bool:
+        """Return whether most of these lines are good rows by themselves, and so not the text of one long cell."""
+        rows = [next(self._parse([line], width)) for line in lines if not line.text.isspace()]
+        return 4 * sum(row.problem is not None for row in rows) <= len(rows)
+
+    def _parse(self, lines: Iterable[Line], width: int | None) -> Iterator[CsvRow]:
+        """Yield the rows as the `csv` module reads them, where a bad one may span many lines."""
+        taken: list[Line] = []
+
+        def texts() -> Iterator[str]:
+            for line in lines:
+                taken.append(line)
+                yield _double_lone_backslashes(line.text) if self.backslash_escapes else line.text
+
         reader = csv.reader(
-            lines,
+            texts(),
             delimiter=self.delimiter,
             quotechar=self.quote or None,
             quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
@@ -77,44 +110,42 @@ class Dialect:
             strict=True,
         )
         while True:
-            line, cells, problem = reader.line_num + 1, [], None
             try:
                 cells = next(reader)
+                row = CsvRow(taken, cells, self._problem(taken, cells, width))
             except StopIteration:
                 return
             except csv.Error as error:
-                problem = f"a quote is out of place or never closed ({error}); if quotes are plain text, use --quote ''"
-            yield CsvRow(line, reader.line_num, cells, problem)
+                row = CsvRow(taken, [], _explain(error))
+            yield row
+            taken = []
+
+    def _problem(self, lines: list[Line], cells: list[str], width: int | None) -> str | None:
+        """Return why a row that could be split into cells is bad, or None if it is good or blank."""
+        for line in lines:
+            if line.problem:
+                return line.problem
+        if width is None or len(cells) == width:
+            return None
+        if (len(cells) < width or any(cells[width:])) and any(map(str.strip, cells)):
+            return f"expected {counted(width, 'cell')}, found {len(cells):,} with the --delimiter {self.delimiter!r}"
+        return None
+
+
+def _lost_lines(row: CsvRow, lines: list[Line]) -> Iterator[CsvRow]:
+    """Yield a bad row for each of these lines of one that spans several."""
+    span = f"lines {row.lines[0].number} to {row.lines[-1].number}"
+    problem = f"quotes make one row of {span}: {row.problem}"
+    return (CsvRow([line], [], problem) for line in lines)
+
+
+def _explain(error: csv.Error) -> str:
+    """Return an error of the `csv` module in words that help."""
+    if "field limit" in str(error):
+        return f"a cell is longer than the limit of {_MAX_CELL_CHARACTERS:,} characters, or its quote is never closed"
+    return f"a quote is out of place or never closed ({error}); if quotes are plain text, use --quote ''"
 
 
 def _double_lone_backslashes(line: str) -> str:
     """Escape each backslash that escapes nothing, which the `csv` module would otherwise drop."""
     return _ESCAPE_OR_BACKSLASH.sub(lambda match: match[1] or "\\\\", line)
-
-
-Sniffer = Callable[[list[str]], Iterator[Dialect]]
-
-
-@contextlib.contextmanager
-def dialect_sniffer() -> Iterator[Sniffer]:
-    """Provide a function that yields DuckDB's guesses at the dialect of some lines, with the strictest guess first."""
-    with needs_extra("tables"):
-        import duckdb
-
-    config: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
-    with duckdb.connect(config=config) as database, tempfile.TemporaryDirectory() as folder:
-        # DuckDB is given a copy of the lines, because it would take a user's file name as a pattern or a URL.
-        copy = Path(folder, "sample.csv")
-
-        def sniff(lines: list[str]) -> Iterator[Dialect]:
-            copy.write_bytes("".join(line.rstrip("\r\n") + "\n" for line in lines).encode(errors="replace"))
-            for leniency in _LENIENCIES:
-                query = f"SELECT Delimiter, Quote, Escape FROM sniff_csv(?, all_varchar=true{leniency})"
-                try:
-                    [(delimiter, quote, escape)] = database.execute(query, [str(copy)]).fetchall()
-                except duckdb.Error:
-                    continue
-                backslash_escapes = quote == '"' and escape == "\\"
-                yield Dialect(delimiter, quote if quote in ('"', "'") else "", backslash_escapes)
-
-        yield sniff
