@@ -17,6 +17,7 @@ from recordfmt.convert.source import SourceOptions, TextOptions
 from recordfmt.errors import SchemaError
 from recordfmt.format.index import can_index, choose_index
 from recordfmt.format.manifest import Manifest
+from recordfmt.index.held_table import MOST_ROWS
 from recordfmt.schema import Schema
 from recordfmt.schema.classes import class_difference
 from recordfmt.storage import LocalPath, Location, StorageOptions, folder_at
@@ -171,8 +172,9 @@ def convert(
                 raise resuming.changed_input_error(folder)
             may_have_skipped = earlier is not None and earlier.may_skip_rows
             metadata = source.metadata
+            # The index of a shard with more than MOST_ROWS takes several times as long for each.
             with EncodedWriter(
-                folder, outcome.schema, index, compression, shard_size, None, metadata, mode, resume
+                folder, outcome.schema, index, compression, shard_size, MOST_ROWS, metadata, mode, resume
             ) as writer:
                 marker = resuming.Marker(identity, skip_bad or may_have_skipped, layout.as_release_1)
                 resuming.write_marker(folder, marker)

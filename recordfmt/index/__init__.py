@@ -1,6 +1,6 @@
 """The SQLite index beside each record file: building it, and answering questions from it without reading any record.
 
-- Building: `builder`, which has `sqlite_pages` lay out an index of numbers.
+- Building: `builder`, which has `sqlite_pages` lay out the columns of a `held_table` where it can.
 - Opening: `indexes` is what other packages hold. `files` checks each index before its first use, with `connections`
   and `downloads` beneath it.
 - Edits: an index knows only its own file. `holders` says which file has a row's value, and `names` what that file

@@ -18,6 +18,7 @@ from recordfmt.format.index import IndexLayout, large_integer, quote
 from recordfmt.format.record import Unreadable, spans_of
 from recordfmt.format.shard import Header
 from recordfmt.index import sqlite_pages
+from recordfmt.index.held_table import HeldTable
 from recordfmt.io.runs import read_run, runs
 from recordfmt.kernel.contract import Integers
 from recordfmt.ragged import Ragged
@@ -31,10 +32,9 @@ if TYPE_CHECKING:
 
 _VARIABLES = 1000  # for each statement: many rows at once, but still quick to compile
 _SMALL_BYTES = 8 << 20  # an index up to this size goes to the dataset straight from memory
-_HELD_BYTES = 16 << 20  # of numbers that wait to be laid out by `sqlite_pages`
 DECLARED_TYPES = {int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
 
-# The values of one column of a table: an array of int64 or float64 where that can hold them, and else a list.
+# The values of one column of a table: an array of int64 or float64, masked where null, or else a list.
 Cells: TypeAlias = NDArray[Any] | list[Any]
 
 
@@ -55,7 +55,7 @@ class IndexBuilder:
     """Builds one shard's index: `add` its records in order, and then call `finish` or `save`.
 
     It works in a temporary database, which SQLite moves from memory to the local disk as it grows. While the table
-    `records` is small and all numbers, its columns are only held as arrays, for `sqlite_pages` to lay out at the end.
+    `records` has only numbers and a few short texts, its columns are only held, for `sqlite_pages` to lay out last.
 
     The index of a side file or a patch is made as small as can be, for which it needs the number of `expected_rows`.
     """
@@ -69,11 +69,15 @@ class IndexBuilder:
         weakref.finalize(self, self._connection.close).atexit = False
         can_serialize = hasattr(self._connection, "serialize")
         width = len(layout.singles) + len(layout.lengths)
-        is_narrow = width < sqlite_pages.MOST_COLUMNS
         page_size = (
             sqlite_pages.PAGE_SIZE if layout.has_offsets else sqlite_pages.smallest_page_size(expected_rows, width)
         )
-        self._held: list[list[Cells]] | None = [] if can_serialize and is_narrow and not layout.lists else None
+        is_text = [False] if layout.has_offsets else []
+        is_text += [not field.is_numeric for field in layout.singles] + [False] * len(layout.lengths)
+        self._held: HeldTable | None = None
+        if can_serialize and not layout.lists and sqlite_pages.fits_in_pages(width, sum(is_text), page_size):
+            self._held = HeldTable(is_text)
+            weakref.finalize(self, self._held.close).atexit = False
         for setting in ("journal_mode = OFF", "auto_vacuum = NONE", f"page_size = {page_size}"):
             self._connection.execute(f"PRAGMA {setting}")
         self._connection.execute("BEGIN")
@@ -108,7 +112,7 @@ class IndexBuilder:
         """Write the database to a file on the local disk."""
         with _storage_errors(), closing(self):
             self._complete(shard_id)
-            if self._held:
+            if self._held and self._held.rows:
                 with path.open("wb") as file:
                     file.writelines(self._lay_out(self._held))
             else:
@@ -128,19 +132,19 @@ class IndexBuilder:
 
     def close(self) -> None:
         """Discard the temporary database."""
-        self._held = None
+        if self._held is not None:
+            self._held.close()
         self._connection.close()
 
     def _add_records(self, columns: list[Cells]) -> None:
         """Hold rows of the table `records` if that is still possible, and else insert them after all held ones."""
         if self._held is not None:
-            size = 8 * len(columns) * (self.rows + len(columns[0]))
-            if size <= _HELD_BYTES and all(isinstance(column, np.ndarray) for column in columns):
-                self._held.append(columns)
+            if self._held.add(columns):
                 return
             held, self._held = self._held, None
-            for number, earlier in enumerate(held):
-                self._insert_records(earlier, is_first=number == 0)
+            with closing(held):
+                for number, stripe in enumerate(held.stripes()):
+                    self._insert_records([values.as_list() for values in stripe], is_first=number == 0)
         self._insert_records(columns, is_first=self.rows == 0)
 
     def _insert_records(self, columns: list[Cells], is_first: bool) -> None:
@@ -151,17 +155,15 @@ class IndexBuilder:
             columns = [column[1:] for column in columns]
         self._insert("records", columns, "(NULL,{})" if self._layout.has_offsets else "({},NULL)")
 
-    def _lay_out(self, held: list[list[Cells]]) -> Iterator[bytes]:
-        """Return the database's file in pieces, with the held columns laid out as its table `records`."""
-        pages = sqlite_pages.Pages(self._connection.serialize())
+    def _lay_out(self, held: HeldTable) -> Iterator[bytes]:
+        """Yield the database's file in pieces, with the held columns laid out as its table `records`."""
         roots = dict(self._connection.execute("SELECT name, rootpage FROM sqlite_master"))
         names = [name for name in self._layout.tables()["records"] if name != "_row"]
-        columns = dict(zip(names, map(np.concatenate, zip(*held, strict=True)), strict=True))
-        held.clear()
-        pages.fill_table(roots["records"], list(columns.values()), key_is_first=self._layout.has_offsets)
-        for tree, (_, name) in self._layout.trees().items():
-            pages.fill_index(roots[tree], columns[name])
-        return pages.chunks()
+        with closing(sqlite_pages.Pages(self._connection.serialize())) as pages:
+            pages.fill_table(roots["records"], held.stripes(), key_is_first=self._layout.has_offsets)
+            for tree, (_, name) in self._layout.trees().items():
+                pages.fill_index(roots[tree], held.column(names.index(name)))
+            yield from pages.chunks()
 
     def _complete(self, shard_id: str) -> None:
         """Add the table `shard` and the B-trees, which are quicker to build once all rows are in, and commit."""
@@ -177,7 +179,7 @@ class IndexBuilder:
 
     def _chunks(self) -> Generator[bytes | memoryview, None, None]:
         """Yield the completed database's file in pieces."""
-        if self._held:
+        if self._held and self._held.rows:
             yield from self._lay_out(self._held)
             return
         pages, size = (self._connection.execute(f"PRAGMA page_{what}").fetchone()[0] for what in ("count", "size"))
@@ -197,9 +199,10 @@ class IndexBuilder:
         if field.is_float:
             with np.errstate(invalid="ignore"):
                 values = values.astype(np.float64)
-            if nans := rows[np.isnan(values)].tolist():
+            is_nan = np.isnan(values)
+            if nans := rows[is_nan].tolist():
                 self._insert("nans", [[self._layout.schema.positions[field.name]] * len(nans), nans])
-                values = values.tolist()  # SQLite makes them NULL
+                return _with_nulls(values, is_nan | getattr(column, "mask", False))
         elif field.type == "uint64" and values.max(initial=0) >= 1 << 63:
             values = list(map(large_integer, values.tolist()))
         else:
@@ -225,12 +228,12 @@ class IndexBuilder:
 
 
 def _with_nulls(cells: Cells, nulls: NDArray[np.bool_]) -> Cells:
-    """Return the cells with None wherever `nulls` says so."""
-    if nulls.any():
-        cells = cells if isinstance(cells, list) else cells.tolist()
-        for at in np.flatnonzero(nulls).tolist():
-            cells[at] = None
-    return cells
+    """Return the cells with a null wherever `nulls` says so."""
+    if not nulls.any():
+        return cells
+    if isinstance(cells, list):
+        return [None if is_null else cell for cell, is_null in zip(cells, nulls.tolist(), strict=True)]
+    return np.ma.MaskedArray(cells, nulls)
 
 
 def _flatten(column: Any) -> tuple[Any, Any]:

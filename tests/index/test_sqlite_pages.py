@@ -9,13 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recordfmt as rf
-from recordfmt.index import builder as index_builder
-from recordfmt.index.sqlite_pages import MOST_COLUMNS, Pages, smallest_page_size
+from recordfmt.index import held_table
+from recordfmt.index.sqlite_pages import MOST_TEXT_BYTES, Pages, Values, smallest_page_size
 
 pytestmark = pytest.mark.once
 
 
-def check(columns, indexed, reserved=0, page_size=4096, key_is_first=True):
+def check(columns, indexed, reserved=0, page_size=4096, key_is_first=True, stripe=50_000):
+    columns = [column if isinstance(column, Values) else Values(column) for column in columns]
+    count = len(columns[0].numbers)
+    stripes = [[column.pick(slice(at, at + stripe)) for column in columns] for at in range(0, count, stripe)]
     names = [f"c{at}" for at in range(len(columns))]
     with contextlib.closing(sqlite3.connect(":memory:")) as database:
         database.execute(f"PRAGMA page_size = {page_size}")
@@ -27,14 +30,17 @@ def check(columns, indexed, reserved=0, page_size=4096, key_is_first=True):
         database.execute(f"CREATE TABLE t ({', '.join(declared if key_is_first else declared[::-1])})")
         database.execute(f"CREATE INDEX i ON t (c{indexed})")
         pages, roots = Pages(database.serialize()), dict(database.execute("SELECT name, rootpage FROM sqlite_master"))
-        pages.fill_table(roots["t"], columns, key_is_first)
+        pages.fill_table(roots["t"], stripes, key_is_first)
         pages.fill_index(roots["i"], columns[indexed])
         database.deserialize(b"".join(pages.chunks()))
+        pages.close()
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        rows = list(zip(range(len(columns[0])), *(column.tolist() for column in columns), strict=True))
+        rows = list(zip(range(count), *(column.as_list() for column in columns), strict=True))
         assert database.execute(f"SELECT row, {', '.join(names)} FROM t").fetchall() == rows
         in_order = database.execute(f"SELECT c{indexed}, row FROM t INDEXED BY i ORDER BY 1").fetchall()
-        assert in_order == sorted((row[1 + indexed], row[0]) for row in rows)
+        assert in_order == sorted(
+            ((row[1 + indexed], row[0]) for row in rows), key=lambda cell: (cell[0] is not None, cell)
+        )
 
 
 def test_every_number_of_rows_up_to_a_few_pages():
@@ -50,7 +56,7 @@ def test_trees_of_up_to_three_levels(rows, reserved):
     check([rng.integers(-5, 5, rows), rng.integers(0, 1 << 60, rows), rng.random(rows)], rows % 3, reserved)
 
 
-@pytest.mark.parametrize("count", [125, 126, 127, MOST_COLUMNS])
+@pytest.mark.parametrize("count", [125, 126, 127, 256])
 def test_wide_rows(count):
     check(list(np.random.default_rng(0).random((count, 700))), 1)
 
@@ -79,6 +85,24 @@ def test_any_numbers(rows):
         check([np.array(column) for column in zip(*rows, strict=True)], indexed)
 
 
+@pytest.mark.parametrize("page_size", [512, 4096])
+@pytest.mark.parametrize("rows", [1, 2, 7, 129, 5000])
+def test_nulls_and_texts(rows, page_size):
+    rng = np.random.default_rng(rows)
+    texts = ["train", None, "", "é", "\uffff", "😀", "a\0", "a", "a ", "x" * MOST_TEXT_BYTES]
+    blobs = [b"\xff" * MOST_TEXT_BYTES, b"", b"\0", None]
+    columns = [
+        Values(rng.integers(0, len(texts), rows), texts=texts),
+        Values(np.sort(rng.integers(0, len(blobs), rows)), texts=blobs),
+        Values(np.zeros(rows, np.int64), texts=[None]),
+        Values(rng.integers(-300, 300, rows), rng.random(rows) < 0.5),
+        Values(rng.normal(size=rows), rng.random(rows) < 0.01),
+        Values(np.zeros(rows), np.ones(rows, bool)),
+    ]
+    for indexed in range(len(columns)):
+        check(columns, indexed, page_size=page_size, key_is_first=indexed % 2 == 0, stripe=700)
+
+
 def dump(path):
     (file,) = path.glob("*.db")
     with contextlib.closing(sqlite3.connect(f"{file.as_uri()}?mode=ro&immutable=1", uri=True)) as database:
@@ -87,24 +111,29 @@ def dump(path):
 
 
 @pytest.mark.parametrize(
-    ("last", "held_bytes", "is_laid_out"),
+    ("last", "most_rows", "is_laid_out"),
     [
-        ({}, 1 << 20, True),
-        ({}, 50_000, False),
-        ({"n": None}, 1 << 20, False),
-        ({"data": None}, 1 << 20, False),
-        ({"x": np.nan}, 1 << 20, False),
-        ({"large": 1 << 63}, 1 << 20, False),
+        ({}, 2500, True),
+        ({}, 2499, False),
+        ({"n": None, "data": None, "x": np.nan, "text": None}, 2500, True),
+        ({"text": "é" * 29}, 2500, False),
+        ({"large": 1 << 63}, 2500, False),
     ],
 )
-def test_an_index_is_the_same_however_it_is_filled(tmp_path, monkeypatch, last, held_bytes, is_laid_out):
-    schema = {"n": "int16?", "x": "float32", "large": "uint64", "flag": "bool", "data": "bytes?"}
-    records = [{"n": -n, "x": n / 4, "large": n << 50, "flag": n % 3 == 0, "data": bytes(n)} for n in range(2500)]
+def test_an_index_is_the_same_however_it_is_filled(tmp_path, monkeypatch, last, most_rows, is_laid_out):
+    schema = {"n": "int16?", "x": "float32?", "large": "uint64", "flag": "bool", "data": "bytes?", "text": "string?"}
+    records = [
+        {"n": -n, "x": n / 4, "large": n << 50, "flag": n % 3 == 0, "data": bytes(n), "text": "é" * (n % 29)}
+        for n in range(2500)
+    ]
+    records[5] |= {"x": None, "text": None}
     records[-1] |= last
     laid_out, chunks = [], Pages.chunks
     monkeypatch.setattr(Pages, "chunks", lambda pages: laid_out.append(True) or chunks(pages))
-    for name, limit in (("inserted", 0), ("held", held_bytes)):
-        monkeypatch.setattr(index_builder, "_HELD_BYTES", limit)
-        rf.write(tmp_path / name, records, schema)
+    monkeypatch.setattr(held_table, "_STRIPE_BYTES", 32_000)
+    monkeypatch.setattr(held_table, "_IN_MEMORY_BYTES", 50_000)
+    for name, limit in (("inserted", 0), ("held", most_rows)):
+        monkeypatch.setattr(held_table, "MOST_ROWS", limit)
+        rf.write(tmp_path / name, records, schema, index=schema.keys() - {"data"})
     assert dump(tmp_path / "held") == dump(tmp_path / "inserted")
     assert laid_out == [True] * is_laid_out
