@@ -4,8 +4,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from recordfmt.convert.checks import EmptinessCheck
-from recordfmt.convert.source import BadInput, Batch, Item
+from recordfmt.convert.source import BadInput, Batch, BatchColumn, Item
 from recordfmt.errors import SchemaError
+from recordfmt.runtime.ahead import size_of
+
+_VALUES_TO_MEASURE = 16
 
 # An item with its record, or a batch with its columns, or either with the error that loading it raised. It is a plain
 # tuple, as one is made for each row.
@@ -19,10 +22,25 @@ class Output(Protocol):
     def write_batch(self, columns: Mapping[str, object], /) -> None: ...
 
 
+class _LoadedColumns(dict[str, BatchColumn]):
+    """A batch's columns, which tell `map_ahead` their size. Measuring every value would take as long as loading it."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(_estimated_size, self.values()))
+
+
+def _estimated_size(column: BatchColumn) -> int:
+    if not isinstance(column, list):
+        return size_of(column)
+    step = max(len(column) // _VALUES_TO_MEASURE, 1)
+    return size_of(column[::step]) * step
+
+
 def load(piece: Item | Batch) -> Loaded:
     """Load an item or a batch."""
     try:
-        return piece, piece.load()
+        return piece, _LoadedColumns(piece.load()) if isinstance(piece, Batch) else piece.load()
     except BadInput as error:
         return piece, error
 

@@ -204,6 +204,8 @@ class _Worker:
             return None
 
     def ask_to_stop(self) -> None:
+        if self._unsent:  # it has run nothing, and would take the request for its task
+            self.kill()
         with contextlib.suppress(OSError):
             _write(self._requests, _STOP)
 

@@ -35,9 +35,8 @@ class Block(NamedTuple):
     def rows(self) -> int:
         return len(self.bounds) - 1
 
-    @property
-    def place(self) -> str:
-        """The first record's place, for messages."""
+    def __str__(self) -> str:
+        """Return the first record's place, for messages."""
         return f"{self.path}, record {self.first_row}"
 
     def record(self, row: int = 0) -> bytes:

@@ -1,6 +1,6 @@
 """Find the type of each feature, by a pass over all the records."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -16,14 +16,12 @@ from recordfmt.schema.refusal import Refusal
 Parsed = tuple[Block, dict[str, FeatureColumn] | None]
 
 
-def parse_around_bad_records(block: Block, decode: bool = False) -> Iterator[Parsed]:
-    """Yield a block with its features, in as many pieces as it takes."""
+def parse_around_bad_records(block: Block, decode: bool = False) -> list[Parsed]:
+    """Return a block with its features, in as many pieces as it takes."""
     features = block.parse(decode)
     if features is None and block.rows > 1:
-        for piece in block.pieces():
-            yield from parse_around_bad_records(piece, decode)
-    else:
-        yield block, features
+        return [parsed for piece in block.pieces() for parsed in parse_around_bad_records(piece, decode)]
+    return [(block, features)]
 
 
 @dataclass
@@ -87,10 +85,10 @@ class Profile:
         try:
             parse_record(block.record())
         except SequenceExampleError as error:
-            raise BadInput(f"{block.place}: {error}") from None
+            raise BadInput(f"{block}: {error}") from None
         except BadExample as error:  # it is raised again when the record is loaded
             if not self.records:
-                self.first_fault = f"{block.place}: {error}"
+                self.first_fault = f"{block}: {error}"
 
 
 def features_that_do_not_fit(types: dict[str, str], blocks: Iterable[Block]) -> set[str]:

@@ -1,11 +1,13 @@
 """Read TFRecord files of `tf.train.Example` messages as records."""
 
 import contextlib
+import itertools
 import re
 from collections.abc import Generator, Iterator
 from functools import partial
 from pathlib import Path
 
+from recordfmt import kernel
 from recordfmt.convert.common.binary_files import first_bytes, open_binary
 from recordfmt.convert.common.indexing import file_name_and_label_fields
 from recordfmt.convert.common.notes import short_list
@@ -15,7 +17,7 @@ from recordfmt.convert.formats.tfrecord.blocks import Block, read_blocks
 from recordfmt.convert.formats.tfrecord.profile import Profile, features_that_do_not_fit, parse_around_bad_records
 from recordfmt.convert.formats.tfrecord.values import field_column, field_value
 from recordfmt.convert.layout.decision import Layout
-from recordfmt.convert.parallel import map_in_threads
+from recordfmt.convert.parallel import map_in_processes, map_in_threads
 from recordfmt.convert.source import BadInput, Batch, Columns, Item, Part, Record, Source, SourceOptions
 from recordfmt.kernel.twin.examples import HEADER_BYTES, BadExample, Feature, is_header, parse_record
 from recordfmt.schema import Field, Schema
@@ -29,6 +31,7 @@ class TfRecordSource(Source):
 
     name = "tfrecord"
     description = "TFRecord"
+    is_cpu_bound = kernel.NAME == "python"  # the compiled kernel parses without the GIL, so threads do better
 
     def __init__(self, layout: Layout, options: SourceOptions) -> None:
         self.parts, self._files = layout.parts, layout.files
@@ -74,9 +77,9 @@ class TfRecordSource(Source):
     def _scan(self, workers: int) -> Profile:
         """Verify and parse every record."""
         profile = Profile()
-        # The kernel parses without the GIL, so threads do as well as processes here.
-        for pieces in map_in_threads(lambda block: list(parse_around_bad_records(block)), self._blocks(), workers):
-            for block, features in pieces:
+        map_in_workers = map_in_processes if self.is_cpu_bound else map_in_threads
+        with contextlib.closing(map_in_workers(parse_around_bad_records, self._blocks(), workers)) as parsed:
+            for block, features in itertools.chain.from_iterable(parsed):
                 profile.add(block, features)
         if not profile.features:
             raise BadInput(profile.first_fault or f"{self._files[0]}: no record has any feature")
@@ -114,14 +117,14 @@ class TfRecordSource(Source):
         return first if all(found.get(folder) == first for folder in folders) else tfds.Declared()
 
     def _batch(self, block: Block) -> Batch:
-        return Batch(block.place, block.rows, partial(self._load_columns, block), partial(self._pieces, block))
+        return Batch(str(block), block.rows, partial(self._load_columns, block), partial(self._pieces, block))
 
     def _pieces(self, block: Block) -> Iterator[Item | Batch]:
         for piece in block.pieces():
             yield self._item(piece) if piece.rows == 1 else self._batch(piece)
 
     def _item(self, block: Block) -> Item:
-        return Item(block.place, partial(self._load_record, block))
+        return Item(str(block), partial(self._load_record, block))
 
     def _load_columns(self, block: Block) -> Columns:
         features = block.parse(decode=True)

@@ -54,7 +54,8 @@ def _numeric_column(feature: FeatureColumn, values: NDArray[Any], field: Field, 
     """Return a column that the writer takes with no work for each row, or None if a list does not fit the shape."""
     shape, present, lengths = field.shape or (), feature.rows, feature.lengths
     unit = math.prod(size for size in shape if size != -1)
-    if shape.count(-1) == 1 and unit and not (lengths % unit).any():
+    takes_empty_lists = shape[:1] == (-1,)
+    if shape.count(-1) == 1 and unit and not (lengths % unit).any() and (takes_empty_lists or lengths.all()):
         return _ragged(values, present, lengths, shape, unit, rows)
     if field.is_scalar and field.nullable:  # an empty list is None
         present, lengths = present[lengths > 0], lengths[lengths > 0]
