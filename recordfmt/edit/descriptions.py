@@ -13,7 +13,7 @@ from recordfmt.edit.target import Target
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.manifest import Manifest
 from recordfmt.schema import Schema
-from recordfmt.schema.classes import follow_fields
+from recordfmt.schema.field_metadata import follow_fields
 from recordfmt.writer.options import check_metadata
 
 

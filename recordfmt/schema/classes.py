@@ -9,7 +9,7 @@ from recordfmt.schema.fields import Field
 LABEL_FIELDS = ("label", "labels", "fine_label", "class", "class_id", "category", "target", "y")
 _FIELDS_BY_KEY = {"classes": LABEL_FIELDS, "coarse_classes": ("coarse_label",)}
 # Under this key, the metadata has a list of names for any other field, by that field's name.
-_BY_FIELD = "field_classes"
+CLASSES_BY_FIELD = "field_classes"
 
 
 def class_names(fields: list[Field], metadata: Mapping[str, object]) -> dict[str, dict[int, str]]:
@@ -31,17 +31,8 @@ def classes_metadata(
     result = dict(metadata) | {keys[field]: list(names) for field, names in classes.items() if field in keys}
     by_field = _lists_by_field(metadata)
     if others := {field: list(names) for field, names in classes.items() if field not in keys or field in by_field}:
-        result[_BY_FIELD] = by_field | others
+        result[CLASSES_BY_FIELD] = by_field | others
     return result
-
-
-def follow_fields(metadata: Mapping[str, Any], new_names: Mapping[str, str | None]) -> dict[str, Any]:
-    """Return the metadata as it must be once some fields have these new names. None stands for a dropped field."""
-    lists = _lists_by_field(metadata)
-    if lists.keys().isdisjoint(new_names):
-        return dict(metadata)
-    renamed = ((new_names.get(field, field), names) for field, names in lists.items())
-    return {**metadata, _BY_FIELD: {field: names for field, names in renamed if field is not None}}
 
 
 def class_difference(datasets: Iterable[tuple[str, Mapping[str, object]]]) -> str | None:
@@ -55,7 +46,7 @@ def class_difference(datasets: Iterable[tuple[str, Mapping[str, object]]]) -> st
     longest: dict[str, tuple[str, list[str]]] = {}
     for owner, metadata in datasets:
         lists = {f"[{key!r}]": _names_under(metadata, key) for key in _FIELDS_BY_KEY}
-        lists |= {f"[{_BY_FIELD!r}][{field!r}]": names for field, names in _lists_by_field(metadata).items()}
+        lists |= {f"[{CLASSES_BY_FIELD!r}][{field!r}]": names for field, names in _lists_by_field(metadata).items()}
         for keys, names in lists.items():
             known_owner, known = longest.setdefault(keys, (owner, names))
             if names[: len(known)] != known[: len(names)]:
@@ -73,7 +64,9 @@ def all_classes(datasets: Sequence[Mapping[str, object]]) -> dict[str, Any]:
         key: max((_names_under(metadata, key) for metadata in datasets), key=len) for key in _FIELDS_BY_KEY
     }
     by_field = (entry for metadata in datasets for entry in _lists_by_field(metadata).items())
-    longest[_BY_FIELD] = dict(sorted(by_field, key=lambda entry: len(entry[1])))  # of two for a field, the last stays
+    longest[CLASSES_BY_FIELD] = dict(
+        sorted(by_field, key=lambda entry: len(entry[1]))
+    )  # of two for a field, the last stays
     return {key: names for key, names in longest.items() if names}
 
 
@@ -85,7 +78,7 @@ def _likeliest_fields(fields: list[Field]) -> dict[str, str]:
 
 
 def _lists_by_field(metadata: Mapping[str, object]) -> dict[str, list[str]]:
-    lists = metadata.get(_BY_FIELD)
+    lists = metadata.get(CLASSES_BY_FIELD)
     if not isinstance(lists, dict):
         return {}
     return {field: names for field in lists if (names := _names_under(lists, field))}

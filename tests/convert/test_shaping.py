@@ -50,6 +50,14 @@ def test_class_names_follow_their_field(read, path):
     assert names_by_field(path) == {"d": ["y"]}
 
 
+def test_descriptions_of_boxes_follow_their_fields(path):
+    boxes = {"format": "xyxy", "image": "image", "labels": "labels"}
+    metadata = {"boxes": {"boxes": boxes}, "masks": {"image": "the user's own"}}
+    rf.write(path, [{"image": 0, "boxes": 0, "labels": 0}], metadata=metadata)
+    edited = rf.drop_fields(rf.rename_fields(rf.open(path), {"boxes": "bbox", "image": "photo"}), "labels")
+    assert edited.metadata == metadata | {"boxes": {"bbox": {"format": "xyxy", "image": "photo"}}}
+
+
 @pytest.mark.parametrize(
     ("folders", "given", "expected"),
     [

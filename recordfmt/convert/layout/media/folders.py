@@ -137,7 +137,7 @@ class MediaTree:
             if medium is not None:
                 left_out.add(path, f"{medium} files, which --include converts by themselves", is_doubtful=True)
             elif _may_annotate(path) and label_map is None:
-                advice = "--label-map takes labels from one, and a table converts with --files COLUMN=FOLDER"
+                advice = "see --label-map, --files COLUMN=FOLDER for a table, and --from coco, voc or yolo for boxes"
                 left_out.add(path, f"files that may hold labels ({advice})", is_doubtful=True)
             elif label_map is None or os.path.abspath(path) != os.path.abspath(label_map):
                 left_out.add(path, f"files that are hidden or not named as {self.medium} files")

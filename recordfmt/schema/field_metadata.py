@@ -1,0 +1,33 @@
+"""Keep the metadata that names fields right when those are renamed or dropped."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from recordfmt.schema.classes import CLASSES_BY_FIELD
+
+# Under each of these keys, `convert` describes fields that lie on a picture. A description names other fields too.
+_OVERLAY_KEYS = ("boxes", "masks", "keypoints")
+_REFERENCES = ("image", "labels", "boxes")
+
+
+def follow_fields(metadata: Mapping[str, Any], new_names: Mapping[str, str | None]) -> dict[str, Any]:
+    """Return the metadata as it must be once the fields have these names. None stands for a field that is dropped."""
+    result = dict(metadata)
+    for key in (CLASSES_BY_FIELD, *_OVERLAY_KEYS):
+        entries = metadata.get(key)
+        if isinstance(entries, dict) and (key == CLASSES_BY_FIELD or all(map(_is_overlay, entries.values()))):
+            renamed = ((new_names.get(field, field), entry) for field, entry in entries.items())
+            result[key] = {field: _follow(entry, new_names) for field, entry in renamed if field is not None}
+    return result
+
+
+def _is_overlay(entry: object) -> bool:
+    return isinstance(entry, dict) and not entry.keys().isdisjoint(("format", "kind"))
+
+
+def _follow(entry: Any, new_names: Mapping[str, str | None]) -> Any:
+    """Return one field's entry with the new names of the fields that it refers to."""
+    if not _is_overlay(entry):
+        return entry
+    references = {key: new_names.get(entry[key], entry[key]) for key in _REFERENCES if isinstance(entry.get(key), str)}
+    return {key: value for key, value in (entry | references).items() if key not in references or value is not None}
