@@ -1,7 +1,6 @@
 """Choose the format that reads the user's files, and open them with it. Users call a format a "kind" of source."""
 
 import dataclasses
-import importlib.util
 import pkgutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,17 +22,7 @@ from recordfmt.convert.source import BadInput, FolderSource, Source, SourceOptio
 from recordfmt.errors import ArgumentError
 from recordfmt.format.manifest import MANIFEST
 
-
-def _exists(entry: str) -> bool:
-    try:
-        return importlib.util.find_spec(f"{formats.__name__}.{entry.partition(':')[0]}") is not None
-    except ModuleNotFoundError:
-        return False
-
-
-_CLASSES: list[type[Source]] = [
-    pkgutil.resolve_name(f"{formats.__name__}.{entry}") for entry in formats.REGISTERED if _exists(entry)
-]
+_CLASSES: list[type[Source]] = [pkgutil.resolve_name(f"{formats.__name__}.{entry}") for entry in formats.REGISTERED]
 KINDS = {kind.name: kind for kind in _CLASSES}
 _FOLDER_KINDS = [kind for kind in _CLASSES if issubclass(kind, FolderSource)]
 
@@ -64,7 +53,7 @@ def open_source(
     kind, decided = _decide(tree, None if kind_name is None else _kind_named(kind_name), options)
     decided.roots, decided.options = tree.roots, layout
     if not decided.parts:
-        raise BadInput(f"{tree}: no files are left, as the patterns of --include, --exclude and --split are")
+        raise BadInput(f"{tree}: --include, --exclude and --split leave no file to convert")
     refuse_lfs_pointers(tree, decided)
     source = open_with_files(kind, decided, dataclasses.replace(options, types=shaping.reader_types(options.types)))
     if unmatched := tree.unmatched_patterns():
@@ -83,7 +72,7 @@ def _decide(tree: Tree, kind: type[Source] | None, options: SourceOptions) -> tu
         raise ArgumentError(f"--subset is for Hugging Face repositories, and {tree} declares no configurations")
     warnings: list[str] = []
     if kind is None:
-        kind, warnings = _recognise(tree)
+        kind, warnings = _recognise(tree, options)
     _check_options(tree, kind, options)
     layout = kind.find_layout(tree) if issubclass(kind, FolderSource) else arrange_files(tree, kind)
     layout.warnings += warnings
@@ -125,12 +114,14 @@ def _kind_named(name: str) -> type[Source]:
     return KINDS[name]
 
 
-def _recognise(tree: Tree) -> tuple[type[Source], list[str]]:
+def _recognise(tree: Tree, options: SourceOptions) -> tuple[type[Source], list[str]]:
     """Return the one kind that all the roots are, and warnings if they also hold data of another."""
     for root in tree.roots:
         if root.suffix == ".rec" or ((root / MANIFEST).is_file() and any(root.glob("*.rec"))):
             raise BadInput(f"{root} is a recordfmt dataset already; `recordfmt merge` copies and joins those")
-    if arranged := next((kind for kind in _FOLDER_KINDS if kind.recognises(tree)), None):
+    # With --key, a COCO file is wanted as plain JSON.
+    candidates = [kind for kind in _FOLDER_KINDS if options.key is None or kind.takes_key]
+    if arranged := next((kind for kind in candidates if kind.recognises(tree)), None):
         return arranged, []
     kinds: dict[type[Source], Path] = {}
     warnings = []
@@ -145,7 +136,7 @@ def _recognise(tree: Tree) -> tuple[type[Source], list[str]]:
         kinds.setdefault(main.kind, root)
         warnings += rival_warnings(main, shares)
     if not kinds:
-        raise BadInput(f"{tree}: no files are left, as the patterns of --include and --exclude are")
+        raise BadInput(f"{tree}: --include and --exclude leave no file to convert")
     (first, first_root), *others = kinds.items()
     if others:
         other, root = others[0]
