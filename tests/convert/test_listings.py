@@ -52,6 +52,10 @@ def lines(*rows):
     return "".join(json.dumps(row) + "\n" for row in rows)
 
 
+def array(*rows):
+    return json.dumps(rows, indent=1)
+
+
 LAYOUTS = {
     "audio folder": (
         "a.wav",
@@ -125,17 +129,17 @@ LAYOUTS = {
     ),
     "LJSpeech": (
         "wavs/LJ001-0001.wav wavs/LJ001-0002.wav",
-        {"metadata.csv": "LJ001-0001|In 1, out|In one, out\nLJ001-0002|No.|No.\n"},
+        {"metadata.csv": 'LJ001-0001|"In 1, out|"In one, out\nLJ001-0002|No."|No."\n'},
         "audio column0 column1 column2",
         [
-            ("wavs/LJ001-0001.wav", "LJ001-0001", "In 1, out", "In one, out"),
-            ("wavs/LJ001-0002.wav", "LJ001-0002", "No.", "No."),
+            ("wavs/LJ001-0001.wav", "LJ001-0001", '"In 1, out', '"In one, out'),
+            ("wavs/LJ001-0002.wav", "LJ001-0002", 'No."', 'No."'),
         ],
     ),
     "LLaVA": (
         "coco/train2017/1.jpg gqa/images/1.jpg",
         {
-            "mix.jsonl": lines(
+            "mix.json": array(
                 {"id": 1}, {"id": 2, "image": "gqa/images/1.jpg"}, {"id": 3, "image": "coco/train2017/1.jpg"}
             )
         },
@@ -261,6 +265,11 @@ def test_pictures_with_some_table_beside_them_stay_images(make, files, table):
 def test_the_options_for_csv_reach_the_table(make):
     make("a.jpg", {"labels.csv": "name:cafe\na.jpg:é\n".encode("utf-16")})
     assert make.rows(encoding="utf-16", delimiter=":") == [("a.jpg", "a.jpg", "é")]
+
+
+def test_a_title_may_stand_above_the_table(make):
+    make("x/a.jpg x/b.jpg", {"labels.csv": "Exported: today\n\nname,y\na.jpg,0\nb.jpg,1\n"})
+    assert make.rows() == [("x/a.jpg", "a.jpg", 0), ("x/b.jpg", "b.jpg", 1)]
 
 
 def test_sounds_may_still_be_stored_as_the_field_image(make):

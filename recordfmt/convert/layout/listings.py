@@ -9,7 +9,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +24,7 @@ from recordfmt.convert.layout.media.meanings import MAIN_KIND
 from recordfmt.convert.layout.splits import find_split, given_split, split_order, without_suffixes
 from recordfmt.convert.layout.table_heads import HEAD_ROWS, TABLE_SUFFIXES, Head, read_head
 from recordfmt.convert.layout.tree import Tree
-from recordfmt.convert.source import BadInput, Part
+from recordfmt.convert.source import BadInput, Part, TextOptions
 from recordfmt.display import natural_order
 from recordfmt.errors import Error
 from recordfmt.export.folder import DESCRIPTION, LISTING
@@ -51,16 +51,14 @@ class ListingLayout(Layout):
         columns: The columns that seemed at a glance to name files.
         is_export: Whether the one table is that of `recordfmt export`.
         is_hugging_face: Whether the tables follow Hugging Face's rules, by which names tell the columns of files.
-        has_header: Whether the first line of a delimited table names its columns.
-        is_space_separated: Whether spaces are what separates its cells.
+        text: How delimited tables are written, as far as their files' names have shown it.
     """
 
     tree: Tree
     columns: Collection[str] = ()
     is_export: bool = False
     is_hugging_face: bool = False
-    has_header: bool = True
-    is_space_separated: bool = False
+    text: TextOptions = field(default_factory=TextOptions)
 
 
 class _Table(NamedTuple):
@@ -139,7 +137,12 @@ def find_listings(tree: Tree) -> ListingLayout:
     layout.parts.sort(key=lambda part: (split_order(part.split), [natural_order(name) for name in part.path.parts]))
     layout.keeps_lone_split = bool(tree.options.splits)
     layout.columns = {column for table in tables for column in table.file_columns}
-    layout.has_header, layout.is_space_separated = tables[0].has_header, tables[0].head.delimiter == " "
+    head = tables[0].head
+    layout.text = TextOptions(
+        delimiter=head.delimiter if head.delimiter in (" ", "|") else None,  # beside which commas are mostly text
+        quote="" if head.has_plain_quotes else None,
+        header=tables[0].has_header,
+    )
     return layout
 
 
@@ -202,7 +205,7 @@ def _metadata_tables(tree: Tree, layout: Layout) -> list[_Table]:
     by_folder: dict[Path, _Table] = {}
     for table in filter(None, map(_metadata_table, files)):
         if by_folder.keys().isdisjoint(table.path.parents):
-            by_folder[table.path.parent] = table._replace(head=Head({}, table.head.delimiter))
+            by_folder[table.path.parent] = table._replace(head=table.head._replace(columns={}))
         else:
             layout.left_out.add(table.path, "metadata tables below or beside the one that is read", is_doubtful=True)
     return list(by_folder.values())

@@ -8,8 +8,9 @@ import csv
 import io
 import json
 import re
+import statistics
 from contextlib import suppress
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ TABLE_SUFFIXES = (*DELIMITED_SUFFIXES, *JSON_SUFFIXES, ".parquet")
 HEAD_ROWS = 50
 
 _HEAD_BYTES = 1 << 17
+_TITLE_LINES = 10
 _DELIMITERS = (r"\t", r"[,;|]", r"""[^\w\s"'./\\-]""", " ")  # from the surest to the least sure
 _START_OF_ARRAY = re.compile(r'\s*(\{\s*"[^"]*"\s*:\s*)?\[')
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
@@ -33,12 +35,14 @@ class Head(NamedTuple):
     """The first rows of a table.
 
     Attributes:
-        columns: The texts and whole numbers in each column, as text. The first line of a CSV file gives the names.
+        columns: The texts and whole numbers in each column, as text. A CSV file's first full row names them.
         delimiter: The character between cells, if the table is delimited text.
+        has_plain_quotes: Whether its lines are rows only if quotes are plain text, as in LJSpeech's.
     """
 
     columns: dict[str, list[str]]
     delimiter: str | None = None
+    has_plain_quotes: bool = False
 
 
 def read_head(table: Path) -> Head:
@@ -93,15 +97,37 @@ def _objects_from(text: str, position: int) -> list[dict[str, object]]:
 
 
 def _delimited_head(text: str) -> Head:
-    first_line = text.lstrip().partition("\n")[0].partition("\r")[0].strip()
-    delimiter = next((found[0] for pattern in _DELIMITERS if (found := re.search(pattern, first_line))), ",")
+    lines = [line for line in io.StringIO(text, newline="") if not line.isspace()]
+    if not lines:
+        return Head({})
+    # The first line may be a title, so the delimiter is that of any early line which most lines have.
+    delimiters = dict.fromkeys(map(_delimiter_in, lines[:_TITLE_LINES]))
+    delimiter = max(delimiters, key=lambda one: one != " " and 2 * sum(one in line for line in lines) > len(lines))
+    has_plain_quotes = delimiter == "|" and _has_plain_quotes(lines[:-1], delimiter)  # the last may be cut short
+    reader = csv.reader(lines, delimiter=delimiter, quoting=csv.QUOTE_NONE if has_plain_quotes else csv.QUOTE_MINIMAL)
     rows: list[list[str]] = []
     with suppress(csv.Error):
-        rows += islice(filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)), HEAD_ROWS + 1)
+        rows += islice(reader, HEAD_ROWS + 1)
     if not rows or (delimiter == " " and len({len(row) for row in rows[: HEAD_ROWS // 2]}) > 1):
         return Head({})  # lines with different numbers of words are prose
+    width = statistics.mode(map(len, rows))
+    rows = list(dropwhile(lambda row: len(row) < width, rows))
     columns: dict[str, list[str]] = {}
     for position, name in enumerate(rows[0]):
         cells = (row[position].strip() for row in rows[1:] if position < len(row))
         columns.setdefault(name.strip(), list(filter(None, cells)))
-    return Head(columns, delimiter)
+    return Head(columns, delimiter, has_plain_quotes)
+
+
+def _delimiter_in(line: str) -> str:
+    return next((found[0] for pattern in _DELIMITERS if (found := re.search(pattern, line.strip()))), ",")
+
+
+def _has_plain_quotes(lines: list[str], delimiter: str) -> bool:
+    """Return whether some lines all have as many delimiters, and have a quote that cannot be enclosing a cell."""
+    if len({line.count(delimiter) for line in lines}) != 1:
+        return False
+    try:
+        return sum(1 for _ in csv.reader(lines, delimiter=delimiter, strict=True)) < len(lines)
+    except csv.Error:
+        return True

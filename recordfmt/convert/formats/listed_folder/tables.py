@@ -31,9 +31,12 @@ def open_tables(layout: ListingLayout, options: SourceOptions) -> Source:
         raise BadInput(f"the tables are of different formats: {files}; --exclude leaves some out")
     text = options.text
     if kind.takes_csv_options:
-        header = layout.has_header if text.header is None else text.header
-        delimiter = text.delimiter or (" " if layout.is_space_separated else None)
-        text = dataclasses.replace(text, header=header, delimiter=delimiter)
+        text = dataclasses.replace(
+            text,
+            header=layout.text.header if text.header is None else text.header,
+            delimiter=text.delimiter or layout.text.delimiter,
+            quote=layout.text.quote if text.quote is None else text.quote,
+        )
     elif text != (TextOptions(text.encoding) if kind.takes_encoding else TextOptions()):
         raise ArgumentError(f"the options for CSV do not apply to {layout.files[0]}")
     if options.key is not None and not kind.takes_key:
