@@ -272,6 +272,11 @@ def test_a_title_may_stand_above_the_table(make):
     assert make.rows() == [("x/a.jpg", "a.jpg", 0), ("x/b.jpg", "b.jpg", 1)]
 
 
+def test_metadata_may_have_no_column_but_the_names(make):
+    make("a(1).png b(2).png", {"metadata.csv": "file_name\nb(2).png\na(1).png\n"})
+    assert make.rows() == [("b(2).png", "b(2).png"), ("a(1).png", "a(1).png")]
+
+
 def test_sounds_may_still_be_stored_as_the_field_image(make):
     make(*LAYOUTS["audio folder"][:2])
     make.rows(kind="folder", schema={"image": "bytes"})

@@ -193,9 +193,13 @@ def _metadata_table(file: Path) -> _Table | None:
         return None
     head = read_head(file)
     columns = list(filter(HUGGING_FACE_COLUMN.fullmatch, head.columns))
-    if not head.columns and file.suffix == ".jsonl" and b'"file_name"' in first_bytes(file, 1 << 16):
-        columns = ["file_name"]  # its first line is damaged or very long, which is for the reader to deal with
-    return _Table(file, head, columns) if columns else None
+    if columns:
+        return _Table(file, head, columns)
+    # The glance fails on a first row that is damaged or very long, or on an odd delimiter. The reader may do better.
+    may_have_failed = file.suffix == ".csv" or not head.columns
+    if may_have_failed and re.search(rb"\bfile_name\b", first_bytes(file, 1 << 16).partition(b"\n")[0]):
+        return _Table(file, Head({}), ["file_name"])
+    return None
 
 
 def _metadata_tables(tree: Tree, layout: Layout) -> list[_Table]:
