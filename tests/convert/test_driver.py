@@ -96,7 +96,7 @@ def test_index(source, path, given, index):
         (["missing.csv", "out"], 1, "there is no file or folder missing.csv"),
         (["rows.jsonl", "a.csv"], 1, "is a file; the last argument"),
         ([".", "out"], 1, "is within the source"),
-        (["rows.jsonl", "out", "--from", "json"], 1, "'jsonl'"),
+        (["rows.jsonl", "out", "--from", "jsonline"], 1, "'jsonl'"),
         (["rows.jsonl", "out", "--from", "xml"], 1, "--from (kind) must be one of"),
         (["a.csv"], 2, "Missing argument 'DEST'"),
         ([], 2, "Missing arguments 'SOURCES...' and 'DEST'"),

@@ -12,7 +12,7 @@ from recordfmt.schema import Field
 
 def value_changer(own: Field, required: Field) -> Callable[[Any], Any] | None:
     """Return a function that gives a value its required type, or None if the writer does all that can be done."""
-    if required.type == own.type:
+    if required.type == own.type or own.is_float:  # a float has no one spelling: an id 7.0 may stand for "7"
         return None
     if required.type == "string":
         return partial(_change, required, _as_text)
