@@ -9,6 +9,7 @@ from typing import NoReturn
 from recordfmt.arguments import choice
 from recordfmt.convert import formats
 from recordfmt.convert.attaching import open_with_files
+from recordfmt.convert.common.binary_files import first_bytes
 from recordfmt.convert.layout.decision import Layout
 from recordfmt.convert.layout.declared import find_declared_layout
 from recordfmt.convert.layout.file_sets import arrange_files
@@ -43,6 +44,12 @@ _ADVICE_BY_SUFFIX = {
         "loading a pickle runs what it holds, so if you trust it, load it and pass the rows to rf.write",
     ),
 }
+_TEXT_ADVICE = (
+    "if the text is a table, name its files and use --from csv or --from jsonl, with --no-header and --delimiter as "
+    "needed. Plain text, with a row on each line or in each file, is no format that converts: pass its rows to "
+    "rf.write, as in rf.write('out', ({'text': file.read_text(), 'label': file.parent.name} for file in files))"
+)
+_BYTES_TO_TELL_TEXT = 4096
 
 
 def open_source(
@@ -151,6 +158,8 @@ def _refuse(path: Path) -> NoReturn:
     """Raise an error that says what the user can do about a file or folder of no known kind."""
     if path.is_file() and (advice := _ADVICE_BY_SUFFIX.get(path.suffix.lower())):
         raise BadInput(f"{path}: {path.suffix} files cannot be converted; {advice}")
+    if path.is_file() and _is_text(path):
+        raise BadInput(f"cannot tell what kind of source {path} is; {_TEXT_ADVICE}")
     raise BadInput(f"cannot tell what kind of source {path} is; if it is one of {', '.join(KINDS)}, say so with --from")
 
 
@@ -159,4 +168,17 @@ def _refuse_folder(tree: Tree, folder: Path) -> NoReturn:
     files = [file for file in tree.sample if file.is_relative_to(folder)]
     if not files:
         raise BadInput(f"{folder} holds no files{' that --include matches' if tree.options.include else ''}")
-    _refuse(next((file for file in files if file.suffix.lower() in _ADVICE_BY_SUFFIX), folder))
+    data = [file for file in files if not file.name.lower().startswith(("readme", "licen"))]
+    if advised := [file for file in data if file.suffix.lower() in _ADVICE_BY_SUFFIX]:
+        _refuse(advised[0])
+    if data and _is_text(example := max(data, key=lambda file: tree.sample[file] * _size(file))):
+        raise BadInput(f"cannot tell what kind of source {folder} is, with files such as {example}; {_TEXT_ADVICE}")
+    _refuse(folder)
+
+
+def _size(file: Path) -> int:
+    return file.stat().st_size if file.is_file() else 0
+
+
+def _is_text(file: Path) -> bool:
+    return file.is_file() and b"\0" not in first_bytes(file, _BYTES_TO_TELL_TEXT)

@@ -76,6 +76,9 @@ def rows(source, path, **options):
             "train-00000-of-00001.parquet test_matched-00000-of-00001.parquet hard-00000-of-00001.parquet",
             "0:train 1:test_matched 2:hard",
         ),
+        ("train.csv dev_matched.csv dev_mismatched.csv", "0:train 1:dev_matched 2:dev_mismatched"),
+        ("train_aa.csv train_ab.csv test_aa.csv", "0:train 1:train 2:test"),
+        ("news_train.csv wiki_train.csv wiki_test.csv", "0:train 1:train 2:test"),
         ("split=train/a.parquet split=test/a.parquet", "0:train 1:test"),
         ("year=2023/a.csv year=2024/a.csv", "0:2023 1:2024"),
         ("part-10.csv part-2.csv part-1.csv", "2 1 0"),
@@ -111,6 +114,9 @@ def test_layouts(folder, path, names, expected):
         ("a-00000-of-00003.csv a-00002-of-00003.csv", "0 1", "has 2 of its 3 files; it lacks 1"),
         ("a-00000-of-00001.csv a-00000-of-00002.csv a-00001-of-00002.csv", "0 1 2", "the same rows twice"),
         ("train.parquet test.csv", "0", "--from csv"),
+        ("a.json a_no_sorry.json", "0 1", "versions of the same rows"),
+        ("a.csv raw/a.csv", "0 1", "versions of the same rows"),
+        ("a.jsonl b.json", "0", r"left out \.json files"),
         ("a.npz old/a.npz", "0", "in subfolders"),
     ],
 )
@@ -208,6 +214,26 @@ def test_a_readme_s_pictures_and_a_stray_array_are_not_the_data(folder, path, tm
     (root / "a.parquet").unlink()
     np.save(root / "mean.npy", np.zeros(3))
     assert convert(root, path, mode="overwrite").kind == "images"
+
+
+def test_a_readme_s_pictures_beside_a_small_table(folder, path):
+    assert convert(folder("a.json assets/1.png assets/2.png README.md"), path).kind == "jsonl"
+
+
+def test_plain_text_is_named_and_may_be_a_table(folder, path):
+    root = folder("a.data b.names")
+    for source in (root, root / "a.data"):
+        with pytest.raises(BadInput, match="if the text is a table.*pass its rows to rf.write"):
+            convert(source, path)
+    assert rows(root, path, kind="csv", header=False, include="*.data")[0] == "other"
+
+
+def test_files_with_no_header(tmp_path, path):
+    (tmp_path / "a.csv").write_text("|a comment\n1,2\n3,4\n")
+    (tmp_path / "b.csv").write_text("5,6,7\n")
+    found, outcome = rows([tmp_path / "a.csv", tmp_path / "b.csv"], path, header=False, skip_bad=True)
+    assert (found, outcome.skipped_rows) == ("1:2:None 3:4:None 5:6:7", 1)
+    assert "differ in their number" in outcome.warnings[0]
 
 
 def test_a_dry_run_shows_the_decisions_and_writes_nothing(folder, path):

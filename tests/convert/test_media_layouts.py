@@ -88,6 +88,7 @@ def test_what_folders_mean(tree, path, files, expected):
         ("{art,photo}/{cat,dog}/1.png", "holds only folders"),
         ("{images,figures}/1.png", "named like a kind of file"),
         ("a/{1,1_mask}.png", "named like the masks of others"),
+        ("{photos,gt}/1.png", "may be masks"),
         ("{a,b}/1.png info.mat", "may hold labels"),
         ("{a,b}/{1.png,1.mp4}", "video files"),
         (f"{{{','.join(f'p{n}' for n in range(21))}}}/1.png", "may be samples"),
@@ -137,6 +138,8 @@ def test_an_append_to_a_dataset_with_no_split(tree, path):
         ("{images,annotations}/{train,val}/1.png", "annotation", "annotations/{train,val}/1.png"),
         ("{test,train}_{images,masks}/1.png", "mask", "{test,train}_masks/1.png"),
         ("{a,b}/{images,masks}/1.png", "mask", "{a,b}/masks/1.png"),
+        ("leftImg8bit/val/x_07_leftImg8bit.png gtFine/val/x_07_gtFine_ids.png", "gt", "gtFine/val/x_07_gtFine_ids.png"),
+        ("D_{train,valid}_HR/01.png D_{train,valid}_LR_cubic/X2/01x2.png", "hr", "D_{train,valid}_HR/01.png"),
         ("{input,target}/{1,2}.png", "target", "target/{1,2}.png"),
     ],
 )
@@ -153,7 +156,7 @@ def test_masks_that_are_missing_or_do_not_pair(tree, path):
     rows, outcome = converted(root, path)
     assert [row["mask"] is None for row in rows] == [False, False, True]
     assert "9.png" in outcome.warnings[0]
-    refused(tree("masks/{7,8}.png"), path, "3 of 5 are named like none there.*--exclude masks")
+    refused(tree("masks/{7,8}.png"), path, "3 of 5 are named like none there.*--exclude")
     assert converted(root, path, exclude="masks")[1].schema == {"image": "image", "file": "string"}
     refused(tree("masks/1_gt.png"), path, "both .* go with")
 
@@ -170,3 +173,48 @@ def test_sounds_in_class_folders(tree, path):
     rows, outcome = converted(tree("{no,yes}/{1,2}.wav cover.png"), path)
     assert outcome.schema == {"audio": "bytes", "label": "int64", "file": "string"}
     assert rows[2] == {"audio": b"in yes/1.wav\n", "label": 1, "file": "yes/1.wav"}
+
+
+def test_masks_beside_the_splits(tree, path):
+    root = tree("{train,test}/good/0.png test/bent/0.png ground_truth/bent/0_mask.png")
+    rows, outcome = converted(root, path)
+    assert [(row["file"], row["ground_truth"]) for row in rows] == [
+        ("test/bent/0.png", (root / "ground_truth/bent/0_mask.png").read_bytes()),
+        ("test/good/0.png", None),
+        ("train/good/0.png", None),
+    ]
+    assert (outcome.classes, outcome.warnings) == ({"label": ["bent", "good"]}, [])
+
+
+@pytest.mark.parametrize(
+    ("lists", "expected"),
+    [
+        ({"meta/train.txt": "a/1\nb/2\n", "meta/test.txt": "a/2\r\n\r\n"}, "train:a test:a :b train:b"),
+        ({"trainlist01.txt": "a/1.png 1\na/2.png 1\n", "testlist01.txt": "b\\1.png\n"}, "train:a train:a test:b :b"),
+        ({"validation_list.txt": "a/2.png", "testing_list.txt": "./b/2.png"}, "train:a validation:a train:b testing:b"),
+        ({"train.txt": "/old/a/1.png", "val.txt": "a/2", "trainval.txt": "a/1\na/2"}, "train:a val:a :b :b"),
+    ],
+)
+def test_splits_from_lists(tree, path, lists, expected):
+    root = tree("{a,b}/{1,2}.png meta/")
+    for name, text in lists.items():
+        (root / name).write_text(text)
+    found, outcome = meanings(root, path)
+    assert found == expected
+    assert bool(outcome.warnings) == ("trainval.txt" in lists)  # which is left out
+
+
+def test_lists_of_several_folds(tree, path):
+    root = tree("{a,b}/1.png")
+    for name, text in {"train1": "a/1", "test1": "b/1", "train2": "b/1", "test2": "a/1"}.items():
+        (root / f"{name}.txt").write_text(text)
+    found, outcome = meanings(root, path)
+    assert (found, "several folds" in outcome.warnings[-1]) == (":a :b", True)
+    assert meanings(root, path, exclude="*1.txt")[0] == "test:a train:b"
+
+
+def test_a_label_map_of_class_names(tree, path):
+    root = tree("train/{n1,n2}/images/1.png val/images/v{1,2}.png")
+    (root / "map").write_text("v1.png\tn2\t0\t9\nv2.png\tn1\t4\t7\n")
+    assert meanings(root, path, label_map=root / "map")[0] == "train:n1 train:n2 val:n2 val:n1"
+    refused(root / "val", path, "line 1: expected a name and one whole number", label_map=root / "map")

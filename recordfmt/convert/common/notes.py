@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-_NAMES_IN_A_TALLY = 10
+_NAMES_IN_A_TALLY = 5
 _TEXTS_IN_A_SHORT_LIST = 5
 
 

@@ -7,7 +7,9 @@ from pathlib import Path
 from recordfmt.convert.common.notes import short_list
 from recordfmt.convert.common.suffixes import PACKED_SUFFIXES
 from recordfmt.convert.layout.decision import LeftOut
+from recordfmt.convert.layout.splits import without_suffixes
 from recordfmt.convert.layout.tree import Tree
+from recordfmt.convert.source import Part
 
 _DESCRIPTION = re.compile(
     r"(dataset_(infos?|dict)|dataset-metadata|datapackage|croissant|state|features|(.*_)?(config|stats))\.json"
@@ -29,12 +31,17 @@ def without_by_products(tree: Tree, files: list[Path], left_out: LeftOut) -> lis
     return [file for file in files if file not in reasons]
 
 
+def is_description(file: Path) -> bool:
+    """Return whether a file is named as one that tools put beside the data."""
+    return _DESCRIPTION.fullmatch(file.name) is not None
+
+
 def _reason(tree: Tree, file: Path, present: set[Path]) -> str | None:
     """Return the words for a file that holds no rows of the dataset, or None if it does."""
     # Spark, Hive and Arrow all pass over such names, as in _temporary, unless they are partitions.
     if any(name.startswith("_") and "=" not in name for name in tree.names(file)):
         return "files whose names or folders start with _, as tools mark those that are not data"
-    if _DESCRIPTION.fullmatch(file.name):
+    if is_description(file):
         return "files that describe the data or are examples"
     if file.suffix.lower() in PACKED_SUFFIXES and file.with_suffix("") in present:
         return "compressed files that are also there unpacked"
@@ -62,3 +69,17 @@ def numbering_warnings(files: list[Path]) -> list[str]:
             missing = [str(number) for number in range(first, first + count) if number not in present]
             warnings.append(f"{pattern} has {len(present):,} of its {count:,} files; it lacks {short_list(missing)}")
     return warnings
+
+
+def variant_warnings(tree: Tree, parts: list[Part]) -> list[str]:
+    """Return a warning if a split has a file and perhaps a version of it: a.json, and a_clean.json or raw/a.json."""
+    roots = set(tree.roots)
+    files = {
+        (part.split, part.partitions, part.path.parent, without_suffixes(part.path.name)): part.path for part in parts
+    }
+    for (split, partitions, folder, name), file in files.items():
+        shorter = [(folder, name[: end.start()]) for end in re.finditer(r"[-_ .](?=[A-Za-z]{2})", name)]
+        for other_folder, other_name in (*shorter, *((above, name) for above in folder.parents)):
+            if (other := files.get((split, partitions, other_folder, other_name))) and file not in roots:
+                return [f"joined {other} and {file}, which may be versions of the same rows; --exclude leaves one out"]
+    return []

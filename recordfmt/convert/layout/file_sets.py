@@ -8,7 +8,12 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from recordfmt.convert.common.notes import short_list
-from recordfmt.convert.layout.by_products import numbering_warnings, without_by_products
+from recordfmt.convert.layout.by_products import (
+    is_description,
+    numbering_warnings,
+    variant_warnings,
+    without_by_products,
+)
 from recordfmt.convert.layout.decision import Layout, LeftOut
 from recordfmt.convert.layout.splits import assign_splits, find_minor_split, find_split, split_order
 from recordfmt.convert.layout.tree import Tree
@@ -23,7 +28,7 @@ def arrange_files(tree: Tree, kind: type[Source]) -> Layout:
     layout = Layout([], tree.roots)
     roots_by_file = _find_files(tree, kind, layout.left_out)
     if not roots_by_file:
-        raise BadInput(f"{tree}: no {kind.description} files are there")
+        raise BadInput(f"{tree}: no {kind.description} files are there; name any that have other endings")
     release_1_files = _as_release_1(roots_by_file, kind)
     if tree.options.as_release_1:
         has_partitions = kind.name == "parquet"
@@ -44,6 +49,7 @@ def arrange_files(tree: Tree, kind: type[Source]) -> Layout:
     layout.warnings += numbering_warnings(layout.files)
     if kind.is_table:
         layout.notes += joined_folders_note(tree, layout.files)
+        layout.warnings += variant_warnings(tree, layout.parts)
     if layout.files != release_1_files:
         layout.revision = repr([tree.names(file) for file in layout.files])
     return layout
@@ -62,20 +68,27 @@ def _find_files(tree: Tree, kind: type[Source], left_out: LeftOut) -> dict[Path,
     for root in tree.roots:
         files = list(tree.files(root, left_out))
         if root.is_dir():
-            files = _choose_in_folder(root, files, kind, left_out)
+            files = _choose_in_folder(tree, root, files, kind, left_out)
         for file in files:
             # Two links to one file are two files in a download cache, which stores equal shards of a table once.
             found.setdefault(os.path.abspath(file) if kind.is_table else os.path.realpath(file), (file, root))
     return dict(found.values())
 
 
-def _choose_in_folder(folder: Path, files: list[Path], kind: type[Source], left_out: LeftOut) -> list[Path]:
+def _choose_in_folder(tree: Tree, folder: Path, files: list[Path], kind: type[Source], left_out: LeftOut) -> list[Path]:
     """Return those of the files under a folder that are the format's data, and count the others."""
     # A broken link that is named as the format must be an error, and not a file of another kind.
     chosen = [file for file in files if (kind.reads(file) if file.is_file() else _is_named_as(kind, file))]
     chosen = chosen or [file for file in files if is_read_by(kind.may_read, file)]
-    for file in sorted(set(files) - set(chosen)):
-        if file.name != "_SUCCESS":
+    if tree.options.include and not chosen:  # the user has picked the files, whatever they are called
+        chosen = files
+    others = sorted(set(files) - set(chosen))
+    possible = {file for file in others if is_read_by(kind.may_read, file) and not is_description(file)}
+    size = sum(file.stat().st_size for file in chosen if file.exists()) if possible else 0
+    for file in others:
+        if file in possible and (file.stat().st_size > size // 4 or find_split(file.stem)):
+            left_out.add(file, f"{file.suffix} files, which convert if they are named", is_doubtful=True)
+        elif file.name != "_SUCCESS":
             left_out.add(file, f"files that are not {kind.description}")
     if kind.is_table or not any(file.parent == folder for file in chosen):
         return chosen

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from recordfmt.convert.layout.file_sets import is_read_by
 from recordfmt.convert.layout.hugging_face.by_path import has_files_by_path
-from recordfmt.convert.layout.splits import find_split, without_suffixes
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import FolderSource, Source
 
 # Pictures are taken for the illustrations of a README if they are this many times smaller than a table beside them.
 _TABLE_TO_ILLUSTRATIONS = 20
 _MAX_ILLUSTRATIONS = 50
+_ILLUSTRATION_FOLDERS = frozenset({"asset", "assets", "doc", "docs", "figs", "figures", "screenshots", "static"})
 _RIVAL_SHARE = 0.25  # of the bytes that are converted
 
 
@@ -35,16 +35,26 @@ def kind_of_file(file: Path, kinds: Sequence[type[Source]]) -> type[Source] | No
 def shares_of(tree: Tree, folder: Path, kinds: Sequence[type[Source]]) -> list[Share]:
     """Return the share of each format that has files in one of a tree's folders, with the most bytes first.
 
-    Files that a format only may read count if there are no others.
+    Files that a format only may read count if there are no others. So, after those, do a README's pictures.
     """
     sure: dict[type[Source], Share] = {}
     possible: dict[type[Source], Share] = {}
+    illustrations: dict[type[Source], Share] = {}
     for file, weight in tree.sample.items():
         if file.is_relative_to(folder) and (kind := kind_of_file(file, kinds)):
-            shares = sure if kind.reads(file) else possible
+            if issubclass(kind, FolderSource) and _is_illustration(file, folder, weight):
+                shares = illustrations
+            else:
+                shares = sure if kind.reads(file) else possible
             share = shares.get(kind, Share(kind, 0, 0, file))
             shares[kind] = share._replace(files=share.files + weight, bytes=share.bytes + weight * file.stat().st_size)
-    return sorted((sure or possible).values(), key=lambda share: -share.bytes)
+    return sorted((sure or possible or illustrations).values(), key=lambda share: -share.bytes)
+
+
+def _is_illustration(file: Path, folder: Path, weight: float) -> bool:
+    """Return whether a picture is one of a few in a folder such as assets/, beside a README."""
+    top = file.relative_to(folder).parts[0]
+    return top.lower() in _ILLUSTRATION_FOLDERS and weight == 1 and (folder / "README.md").exists()
 
 
 def main_share(shares: list[Share]) -> Share:
@@ -63,10 +73,10 @@ def main_share(shares: list[Share]) -> Share:
 
 
 def rival_warnings(main: Share, shares: list[Share]) -> list[str]:
-    """Return a warning for each other format that has so large a share, or such a name, that it may be the data."""
+    """Return a warning for each other format whose files may be data too."""
     return [
         f"read as {main.kind.name}, although {share.kind.description} files such as {share.example} are there too; "
-        f"--from {share.kind.name} converts those"
+        f"the dataset lacks what they hold, and --from {share.kind.name} converts them by themselves"
         for share in shares
         if share is not main and _is_rival(share, main)
     ]
@@ -77,5 +87,7 @@ def _is_rival(share: Share, main: Share) -> bool:
         return not share.kind.is_table and share.bytes > main.bytes
     if issubclass(share.kind, FolderSource) and has_files_by_path(main.example):
         return False
-    is_split = share.kind.is_table and find_split(without_suffixes(share.example.name)) is not None
-    return is_split or share.bytes > _RIVAL_SHARE * main.bytes
+    if issubclass(share.kind, FolderSource):
+        return share.bytes > _RIVAL_SHARE * main.bytes
+    # img2dataset puts a table of what it downloaded beside each tar.
+    return not (share.kind.is_table and share.example.with_suffix(".tar").exists())

@@ -17,10 +17,11 @@ _SPLIT_WORDS = ("train", "training", "trainval", *SPLIT_NAMES[2:6], "eval", "eva
 # These are splits only beside one of the others.
 _MINOR_SPLITS = ("extra", "pred", "unlabeled", "unlabelled", "unsup", "unsupervised")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")  # "x_train2" and "xTrain" both hold the word "train"
-_JOINED_WORD = re.compile(rf"({'|'.join(_SPLIT_WORDS)})(set|data|dataset|images?|imgs?|labels?|split)")
-_FILLER_WORDS = ("of", "part", "shard", "chunk", "set", "split")
+_JOINED_WORD = re.compile(rf"({'|'.join(_SPLIT_WORDS)})(set|data|dataset|images?|imgs?|labels?|list|split)")
+_FILLER_WORDS = ("of", "part", "shard", "chunk", "set", "split", "list")
 _HUGGING_FACE_SHARD = re.compile(r"(\w+)-[0-9]{5}-of-[0-9]{5}\b.*")
 _SUFFIXES = re.compile(r"(\.(?!(?:train|dev|val|valid|test)\b)[A-Za-z][\w-]*){1,2}$")
+_MAX_VARIANTS = 8
 _ADVICE = "--split NAME=PATTERN says which files are in which split"
 
 
@@ -36,10 +37,15 @@ class SplitName(NamedTuple):
     rest: tuple[str, ...]
 
 
+def words_of(name: str) -> list[str]:
+    """Return the words in a name, in lower case and without its numbers."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
 def find_split(name: str) -> SplitName | None:
     """Return the split in the name of a folder or an array, or in a file's name without its suffixes."""
     words: list[str] = []
-    for word in map(str.lower, _WORD.findall(name)):
+    for word in words_of(name):
         words += joined.groups() if (joined := _JOINED_WORD.fullmatch(word)) else [word]
     splits = list(dict.fromkeys(word for word in words if word in _SPLIT_WORDS))
     rest = tuple(word for word in words if word not in _SPLIT_WORDS and word not in _FILLER_WORDS)
@@ -50,7 +56,7 @@ def find_split(name: str) -> SplitName | None:
 
 def find_minor_split(name: str) -> SplitName | None:
     """Return a split such as "unlabeled" in a name, which counts only beside one that `find_split` knows."""
-    words = [word.lower() for word in _WORD.findall(name) if word.lower() not in _FILLER_WORDS]
+    words = [word for word in words_of(name) if word not in _FILLER_WORDS]
     split = next((word for word in words if word in _MINOR_SPLITS), None)
     return None if split is None else SplitName(split, tuple(word for word in words if word != split))
 
@@ -97,7 +103,7 @@ def assign_splits(tree: Tree, layout: Layout, by_file_name: bool = True) -> None
         _apply(layout, splits)
     elif are_named_alike(found):
         _apply(layout, splits, f"files that lie beside splits and are in none ({_ADVICE})")
-    elif all(split in (None, "train", "training") for split in splits):
+    elif all(split is None or split.startswith("train") for split in splits):
         return  # nothing is held out
     elif any(one and not one.rest for one in found):
         _apply(layout, splits)
@@ -154,7 +160,29 @@ def _find_in_paths(tree: Tree, paths: list[Path], by_file_name: bool) -> list[Sp
             found[position] = SplitName(shard[1], ())  # there a split may have any name, such as test_matched
         elif not found[position]:
             found[position] = _likeliest([find_minor_split(name) for name in own])
-    return found
+    return _with_variants(found, [own[-1] if own else "" for own in below])
+
+
+def _with_variants(found: list[SplitName | None], names: list[str]) -> list[SplitName | None]:
+    """Tell apart the files of one split that have other words after it, such as dev_matched and dev_mismatched."""
+    endings = []
+    by_split: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for one, name in zip(found, names, strict=True):
+        words = [word for word in words_of(name) if word not in _FILLER_WORDS]
+        endings.append(ending := tuple(words[words.index(one.split) + 1 :]) if one and one.split in words else ())
+        by_split[one.split if one else ""].add(ending)
+    # Many endings, or short ones, only number the files, as those of `split` do: train_aa, train_ab.
+    varied = {
+        split
+        for split, own in by_split.items()
+        if 1 < len(own) <= _MAX_VARIANTS and all(len(word) > 2 for ending in own for word in ending)
+    }
+    return [
+        SplitName("_".join((one.split, *ending)), one.rest[: len(one.rest) - len(ending)])
+        if one and one.split in varied
+        else one
+        for one, ending in zip(found, endings, strict=True)
+    ]
 
 
 def _likeliest(found: list[SplitName | None]) -> SplitName | None:

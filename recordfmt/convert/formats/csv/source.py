@@ -9,7 +9,7 @@ from pathlib import Path
 
 from recordfmt.arguments import choice
 from recordfmt.convert.common.indexing import file_name_and_label_fields
-from recordfmt.convert.common.notes import Tally
+from recordfmt.convert.common.notes import Tally, short_list
 from recordfmt.convert.common.suffixes import format_suffix
 from recordfmt.convert.common.text_cells import cell_reader
 from recordfmt.convert.formats.csv.column_types import FINITE_NUMBER_KINDS, CsvColumnProfile, Example, cell_kind
@@ -98,6 +98,13 @@ class CsvSource(Source):
         """Deal with the first rows that may be data: those with a number, or with none of the first file's names."""
         first = next((structure for structure in structures if any(structure.headings)), None)
         if first is None:
+            by_width = {len(structure.headings): structure.path for structure in structures if structure.headings}
+            if len(by_width) > 1:
+                widths = short_list([f"{path} has {width}" for width, path in by_width.items()])
+                self.warnings.append(
+                    f"columns are joined by position, but the files differ in their number: {widths}; --exclude leaves "
+                    "out files of another shape"
+                )
             return structures
         first_names = {heading.casefold() for heading in first.headings if heading}
         continued = Tally(f"read under the header of {first.path}, as they have none")

@@ -119,7 +119,10 @@ def _find_structure(path: Path, options: TextOptions, database: "DuckDBPyConnect
         dialect = dataclasses.replace(dialect, space_after_delimiter=True)
         first = sample.rows(dialect)[title_count]
     if options.header is False:
-        return Structure(path, dialect, [], [""] * len(first.cells), first.lines[0].number)
+        # The first row may be the odd one, as a comment is.
+        width = collections.Counter(len(row.cells) for row in rows if not row.problem).most_common(1)[0][0]
+        width = width if len(first.cells) == 1 else len(first.cells)
+        return Structure(path, dialect, [], [""] * width, first.lines[0].number)
     headings = [cell.strip() for cell in first.cells]
     return Structure(path, dialect, rows[:title_count], headings, first.lines[-1].number + 1)
 

@@ -17,6 +17,7 @@ _NAME_AND_LABEL = rf'("?)(?P<name>.+?)\1{_SEPARATOR}("?)(?P<label>-?[0-9]{{1,18}
 _TWO_COLUMNS = re.compile(_NAME_AND_LABEL)
 # MindSpore's maps for ImageNet go on with the class's name.
 _THREE_COLUMNS = re.compile(rf'{_NAME_AND_LABEL}(?:{_SEPARATOR}("?)(?P<title>.+)\5)?')
+_FILE_AND_MORE = re.compile(r".+\.(jpe?g|png|wav)[\s,;][^.]*", re.IGNORECASE)
 _MAP_HEADER = re.compile(r"[^.]+[\s,;][^.]+")  # two cells with no dot, so that neither is a file's name
 
 
@@ -58,13 +59,15 @@ def number_classes(classes: list[str]) -> Labels:
     return Labels(labels, {}, notes)
 
 
-def read_label_map(path: Path) -> Labels:
-    """Return the label of each file or folder that a label map names."""
+def read_label_map(path: Path, classes: list[str]) -> Labels:
+    """Return the label of each file or folder that a label map names, given the names of the class folders."""
     try:
         with reading(path), path.open(encoding="utf-8-sig") as file:
             lines = [(number, text) for number, line in enumerate(file, 1) if (text := line.strip().rstrip(",;"))]
     except UnicodeDecodeError as error:
         raise BadInput(f"{path}: a label map must be saved as UTF-8 ({error})") from error
+    if by_class_name := _labels_by_class_name(lines, classes):
+        return by_class_name
     labels = Labels({}, {}, [])
     titles: set[tuple[int, str]] = set()
     # One form holds for the whole file, since "n01 1 747" can be read in both.
@@ -75,7 +78,9 @@ def read_label_map(path: Path) -> Labels:
                 labels.notes.append(f"left out, as the header of {path}: {line[:80]!r}")
                 continue
             raise BadInput(f"{path}, line {number}: expected a name and a whole number, not {line[:80]!r}")
-        name = _normalise(str(PurePosixPath(match["name"].replace("\\", "/"))))
+        if _FILE_AND_MORE.fullmatch(match["name"]):
+            raise BadInput(f"{path}, line {number}: expected a name and one whole number, not {line[:80]!r}")
+        name = _as_key(match["name"])
         label = int(match["label"])
         if title := match.groupdict().get("title"):
             titles.add((label, title))
@@ -89,6 +94,23 @@ def read_label_map(path: Path) -> Labels:
     elif titles:
         labels.notes.append(f"{path}: the labels are the second column, and what follows it is left out")
     return labels
+
+
+def _labels_by_class_name(lines: list[tuple[int, str]], classes: list[str]) -> Labels | None:
+    """Return the labels if each line has a file and then a class folder's name, as Tiny ImageNet's list does.
+
+    The class folders then keep their labels.
+    """
+    labels = {name: label for label, name in enumerate(classes)}
+    pairs = [re.split(_SEPARATOR, line)[:2] for _, line in lines]
+    if not pairs or not all(len(pair) == 2 and pair[1] in labels and not pair[1].isdecimal() for pair in pairs):
+        return None
+    by_name = {_normalise(name): label for name, label in labels.items()}
+    return Labels(by_name | {_as_key(file): labels[name] for file, name in pairs}, dict(enumerate(classes)), [])
+
+
+def _as_key(name: str) -> str:
+    return _normalise(str(PurePosixPath(name.replace("\\", "/"))))
 
 
 def names_for_label_map(names: Names, has_class_folders: bool) -> Iterator[str]:

@@ -25,7 +25,7 @@ class ImageFolderSource(FolderSource):
         assert isinstance(layout, MediaLayout)
         self._layout, self.parts, self._label_map = layout, layout.parts, options.label_map
         self._medium, classes = layout.media.medium, layout.meanings.classes
-        labels = read_label_map(self._label_map) if self._label_map else number_classes(classes)
+        labels = read_label_map(self._label_map, classes) if self._label_map else number_classes(classes)
         self._labels, self.notes = labels.by_name, labels.notes
         is_appending_without_text = options.types.keys() >= {self._medium, "file"} and "text" not in options.types
         self._has_captions = layout.media.has_captions and not is_appending_without_text
@@ -89,7 +89,7 @@ class ImageFolderSource(FolderSource):
     def _load(self, path: Path, names: Names, label_key: str | None) -> Record:
         """Read one file and those that go with it, and return its record."""
         if label_key is None and self._label_map:
-            raise BadInput(f"{self._label_map} names neither this file nor its folder")
+            raise BadInput(f"{self._label_map} names neither this file nor its folder; --exclude leaves such files out")
         values: dict[str, object] = {self._medium: _content(path), "file": "/".join(names)}
         if label_key is not None:
             values["label"] = self._labels[label_key]

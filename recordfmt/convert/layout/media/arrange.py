@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from recordfmt.convert.common.notes import Tally, short_list
@@ -9,13 +10,14 @@ from recordfmt.convert.layout.decision import Layout, LeftOut
 from recordfmt.convert.layout.media.folders import Folder, MediaTree, Names
 from recordfmt.convert.layout.media.meanings import (
     MAIN_KIND,
-    OTHER_KIND,
     Meanings,
     find_meanings,
+    is_named_as_annotations,
     letters_of,
     release_1_meanings,
 )
 from recordfmt.convert.layout.media.pairing import masks_among_rows, pair_files
+from recordfmt.convert.layout.media.split_lists import SplitLists
 from recordfmt.convert.layout.splits import are_named_alike, find_split, given_split
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import BadInput, Part
@@ -56,14 +58,16 @@ class MediaLayout(Layout):
 def arrange_media(tree: Tree) -> MediaLayout:
     """Return the layout of a tree of pictures, sounds or videos."""
     left_out = LeftOut()
-    media = MediaTree(tree, left_out)
+    media = MediaTree(tree)
     if not (media.top.files or media.top.branches):
         raise BadInput(f"{tree}: no image, audio or video files are there")
     before = release_1_meanings(media.top)
     meanings = before if tree.options.as_release_1 else find_meanings(media)
     paired = pair_files(media, meanings.by_folder, left_out)
     layout = MediaLayout([], tree.roots, left_out, media=media, meanings=meanings, paired=paired)
-    layout.parts = list(_parts(layout, media.top, _file_splitter(layout)))
+    split_of, lists = _file_splitter(layout)
+    layout.parts = list(_parts(layout, media.top, split_of))
+    media.count_left_out(media.top, left_out, lists)
     layout.keeps_lone_split = True
     if _labelling(meanings) != _labelling(before) or paired:
         layout.revision = repr(_labelling(meanings))
@@ -85,20 +89,32 @@ def _row_folders(layout: MediaLayout) -> list[Folder]:
     return [folder for folder in layout.media.top.walk() if folder.files and by_folder[folder.names].kind is None]
 
 
-def _file_splitter(layout: MediaLayout) -> Callable[[Path], str | None] | None:
-    """Return the function that gives each file's split, unless the folders' names give the splits or there are none."""
+def _file_splitter(layout: MediaLayout) -> tuple[Callable[[Path], str | None] | None, list[Path]]:
+    """Return the function that gives each file's split, unless folders do or nothing does, and the lists it reads."""
     media, tree = layout.media, layout.media.tree
     if tree.options.splits:
-        return lambda file: given_split(tree, file)
-    if tree.options.as_release_1 or any(meaning.split for meaning in layout.meanings.by_folder.values()):
-        return None
+        return partial(given_split, tree), []
+    has_split_folders = any(meaning.split for meaning in layout.meanings.by_folder.values())
+    if tree.options.as_release_1 or has_split_folders or not tree.options.finds_splits:
+        return None, []
+    lists = SplitLists(media)
+    layout.warnings += lists.warnings
+    if lists.lists:
+        others = "in the split 'train'" if lists.other_split else "in no split"
+        names = short_list(list(map(str, lists.lists)))
+        layout.notes.append(f"took the splits from {names}; any file that these do not list is {others}")
+        return lists.split_of, lists.lists
+    return _split_in_name if _are_files_named_by_split(layout) else None, []
+
+
+def _are_files_named_by_split(layout: MediaLayout) -> bool:
     found = set()
     for folder in _row_folders(layout):
-        for file in media.own_files(folder):
+        for file in layout.media.own_files(folder):
             if (split := find_split(file.stem)) is None:
-                return None
+                return False
             found.add(split)
-    return _split_in_name if are_named_alike(list(found)) else None
+    return are_named_alike(list(found))
 
 
 def _split_in_name(file: Path) -> str | None:
@@ -147,6 +163,10 @@ def _class_warnings(layout: MediaLayout) -> Iterator[str]:
                 f"{short_list(sorted(own))}; {_LEVEL_ADVICE}"
             )
             break
+    names = {name for folder in folders for name in folder.names}
+    if odd := sorted(filter(is_named_as_annotations, names)):
+        yield f"the files in {short_list(odd)} are rows, although they may be masks; --exclude leaves them out"
+        return
     if layout.media.tree.options.class_level is not None:
         return
     classes = layout.meanings.classes
@@ -160,6 +180,6 @@ def _class_warnings(layout: MediaLayout) -> Iterator[str]:
 
 
 def _is_named_as_kind(name: str) -> bool:
-    """Return whether a name is the plural of a kind of file. The singular, such as "mask", is a common class."""
+    """Return whether a name is the plural of a medium. The singular, such as "image", may well be a class."""
     letters = letters_of(name)
-    return letters.endswith("s") and bool(MAIN_KIND.fullmatch(letters) or OTHER_KIND.fullmatch(letters))
+    return letters.endswith("s") and MAIN_KIND.fullmatch(letters) is not None

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +16,11 @@ Names = tuple[str, ...]
 
 CAPTION_SUFFIX = ".txt"
 _ANNOTATION_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xml", ".xlsx", ".mat", ".txt")
+_MAX_LISTS_IN_A_FOLDER = 50
+_MAY_ANNOTATE = (
+    "files that may hold labels, splits, boxes or transcripts, which the dataset then lacks "
+    "(--label-map reads `name label` lines, and `recordfmt add-fields --on file` adds a table's columns)"
+)
 _DOCUMENT_NAMES = ("readme", "license", "licence", "copying", "citation", "changelog")
 
 
@@ -57,10 +62,11 @@ class MediaTree:
         tree: The sources.
         medium: "image", "audio" or "video": whichever has the most files.
         top: The outline of the folders.
-        has_captions: Whether nearly every file has a caption beside it.
+        text_files: The text files that may list others: those that are no captions, in folders with few.
+        has_captions: Whether most files have a caption beside them.
     """
 
-    def __init__(self, tree: Tree, left_out: LeftOut) -> None:
+    def __init__(self, tree: Tree) -> None:
         self.tree = tree
         counts: Counter[str | None] = Counter({"image": 0})  # first, so that it wins a tie
         for file, weight in tree.sample.items():
@@ -71,11 +77,11 @@ class MediaTree:
         roots = {root.resolve(): root.resolve() if root.name in ("", "..") else root for root in tree.roots}
         self._roots = list(roots.values())
         is_one_folder = len(self._roots) == 1 and self._roots[0].is_dir()
+        self.text_files: list[Path] = []
         self.top = self._scan(Folder(self._roots[0] if is_one_folder else None, ()), ())
         files = sum(folder.files for folder in self.top.walk())
         captions = sum(folder.captions for folder in self.top.walk())
         self.has_captions = 2 * captions > files and not tree.options.as_release_1
-        self._count_left_out(self.top, left_out)
 
     def listing(self, folder: Folder) -> Listing:
         """Return what is directly inside a folder."""
@@ -116,15 +122,18 @@ class MediaTree:
             ancestors = (*ancestors, real)
         listing = self.listing(folder)
         stems = [file.stem for file in listing.files if medium_of(file) == self.medium]
-        captioned = {file.stem for file in listing.files if file.suffix == CAPTION_SUFFIX}
-        folder.files, folder.captions = len(stems), sum(stem in captioned for stem in stems)
+        texts = {file.stem: file for file in listing.files if file.suffix == CAPTION_SUFFIX}
+        folder.files, folder.captions = len(stems), sum(stem in texts for stem in stems)
+        if len(others := texts.keys() - stems) <= _MAX_LISTS_IN_A_FOLDER:
+            self.text_files += [texts[stem] for stem in sorted(others)]
         folder.subfolders = [
             self._scan(Folder(path, (*folder.names, path.name)), ancestors) for path in listing.folders
         ]
         folder.branches = [inner for inner in folder.subfolders if inner.files or inner.branches]
         return folder
 
-    def _count_left_out(self, folder: Folder, left_out: LeftOut) -> None:
+    def count_left_out(self, folder: Folder, left_out: LeftOut, used: Collection[Path]) -> None:
+        """Count the files under a folder that are neither media nor captions, nor `used` in another way."""
         listing = self.listing(folder)
         stems = {file.stem for file in listing.files if medium_of(file) == self.medium} if self.has_captions else ()
         label_map = self.tree.options.label_map
@@ -132,17 +141,16 @@ class MediaTree:
             left_out.add(path, EXCLUDED)
         for path in (*listing.hidden, *listing.files):
             medium = medium_of(path) if path.name[0] != "." else None
-            if medium == self.medium or (path.suffix == CAPTION_SUFFIX and path.stem in stems):
+            if medium == self.medium or path in used or (path.suffix == CAPTION_SUFFIX and path.stem in stems):
                 continue
             if medium is not None:
                 left_out.add(path, f"{medium} files, which --include converts by themselves", is_doubtful=True)
             elif _may_annotate(path) and label_map is None:
-                advice = "see --label-map, --files COLUMN=FOLDER for a table, and --from coco, voc or yolo for boxes"
-                left_out.add(path, f"files that may hold labels ({advice})", is_doubtful=True)
+                left_out.add(path, _MAY_ANNOTATE, is_doubtful=True)
             elif label_map is None or os.path.abspath(path) != os.path.abspath(label_map):
                 left_out.add(path, f"files that are hidden or not named as {self.medium} files")
         for inner in folder.subfolders:
-            self._count_left_out(inner, left_out)
+            self.count_left_out(inner, left_out, used)
 
 
 def _may_annotate(file: Path) -> bool:

@@ -12,6 +12,7 @@ from recordfmt.convert.layout.splits import (
     find_minor_split,
     find_split,
     given_split,
+    words_of,
 )
 
 # What people call the folder of the files that are the rows, and the folders of what goes with each of those.
@@ -20,8 +21,11 @@ OTHER_KIND = re.compile(
     r"(seg(mentation)?)?(masks?|labels?|maps?)|annotations?|anns?|segs?|segmentations?(class|object)?|trimaps"
     r"|gts?|groundtruths?|depths?(maps)?|normals|thumb(nail)?s"
 )
+# Words that tell the same as a part of a longer name, as in leftImg8bit and gtFine, or DIV2K_LR and DIV2K_HR.
+_MAIN_WORDS = frozenset({"img", "imgs", "image", "images", "lr"})
+OTHER_WORDS = frozenset({"gt", "hr", "masks", "labels", "annotations", "truth", "groundtruth"})
 # These are kinds of file only if their files have the same names, as they are good names of classes too.
-_PAIRED_KINDS = {"input": "target", "inputs": "targets", "lr": "hr", "low": "high", "noisy": "clean", "blur": "sharp"}
+_PAIRED_KINDS = {"input": "target", "inputs": "targets", "low": "high", "noisy": "clean", "blur": "sharp"}
 _NUMBERED_PIECE = re.compile(r"(part|shard|batch|chunk|fold|images?|imgs?)[-_ ]?[0-9]+", re.IGNORECASE)
 
 
@@ -33,12 +37,14 @@ class Meaning(NamedTuple):
         class_name: Their class.
         kind: The name of the folder that says that they go with other files, as masks do, and are no rows themselves.
         place: The names that are neither a split nor a kind of file. Files that go together have the same.
+        is_paired: Whether a folder above is one of several kinds of file.
     """
 
     split: str | None = None
     class_name: str | None = None
     kind: str | None = None
     place: Names = ()
+    is_paired: bool = False
 
 
 class Meanings(NamedTuple):
@@ -51,6 +57,12 @@ class Meanings(NamedTuple):
 def letters_of(name: str) -> str:
     """Return a name as the patterns for kinds of file spell it: "groundtruth" for Ground_Truth."""
     return re.sub(r"[\W_]", "", name.lower())
+
+
+def is_named_as_annotations(name: str) -> bool:
+    """Return whether a folder's name can hardly be that of a class, as "masks" cannot, but "mask" can."""
+    letters = letters_of(name)
+    return not OTHER_WORDS.isdisjoint(words_of(name)) or (letters[-1:] == "s" and bool(OTHER_KIND.fullmatch(letters)))
 
 
 def find_meanings(media: MediaTree) -> Meanings:
@@ -105,7 +117,9 @@ class _NameReader:
         if above.split is None and (splits := self._as_splits(folder, above)):
             return splits
         if above.kind is None and (kinds := self._kinds(folder.branches, names)):
-            return [above._replace(kind=kinds[name]) for name in names]
+            return [above._replace(kind=kinds[name], is_paired=len(kinds) > 1) for name in names]
+        if above.is_paired and len(names) == 1 and names[0] not in self._names_with_siblings and not folder.files:
+            return [above]
         if above.class_name is None and level is None and not self._only_groups(folder):
             return self._as_classes(folder, above)
         if len(names) == 1 and not folder.files and above.class_name is None:
@@ -146,8 +160,10 @@ class _NameReader:
         meanings = []
         for branch, one, rest in zip(branches, found, rests, strict=True):
             if one and rest and kinds:  # train_images and train_masks
-                meanings.append(above._replace(split=one.split, kind=kinds[rest]))
-            elif one and rest and counts[one.split] > 1 and not branch.branches and above.class_name is None:
+                meanings.append(above._replace(split=one.split, kind=kinds[rest], is_paired=len(kinds) > 1))
+            elif not one and is_named_as_annotations(branch.name):  # for the files of whichever split
+                meanings.append(above._replace(kind=branch.name))
+            elif one and len(one.rest) == 1 and counts[one.split] > 1 and not (branch.branches or above.class_name):
                 self.classes.add(rest)  # trainA and trainB
                 meanings.append(above._replace(split=one.split, class_name=rest, place=(*above.place, rest)))
             else:
@@ -158,6 +174,7 @@ class _NameReader:
         """Return whether branches with these splits in their names are splits. A lone "train" may be a vehicle."""
         branches, named = folder.branches, [one for one in found if one]
         others = [branch for branch, one in zip(branches, found, strict=True) if not one]
+        others = [branch for branch in others if not (len(named) > 1 and is_named_as_annotations(branch.name))]
         if named and all(find_minor_split(branch.name) for branch in others):
             are_distinct = len({one.split for one in named}) > 1 or bool(others)
             are_plain = all(not one.rest or _is_kind("".join(one.rest)) for one in named)
@@ -182,8 +199,10 @@ class _NameReader:
     def _kinds(self, branches: list[Folder], names: list[str]) -> dict[str, str | None] | None:
         """Return the kind of file for each name, with None for the rows' own, if the names are those of kinds."""
         letters = {name: letters_of(name) for name in names if name}
+        others = [name for name in letters if OTHER_KIND.fullmatch(letters[name]) or is_named_as_annotations(name)]
         main = [name for name in letters if MAIN_KIND.fullmatch(letters[name])]
-        others = [name for name in letters if OTHER_KIND.fullmatch(letters[name])]
+        if others and not main:
+            main = [name for name in letters if name not in others and not _MAIN_WORDS.isdisjoint(words_of(name))]
         if len(main) == 1 and (others or len(letters) == 1) and len(letters) <= 2 * (1 + len(others)):
             return {name: None if name in main else name for name in letters}
         if len(branches) == len(letters) == 2:

@@ -5,20 +5,40 @@ from pathlib import Path
 
 from recordfmt.convert.layout.decision import LeftOut
 from recordfmt.convert.layout.media.folders import Folder, MediaTree, Names
-from recordfmt.convert.layout.media.meanings import MAIN_KIND, OTHER_KIND, Meaning, letters_of
+from recordfmt.convert.layout.media.meanings import MAIN_KIND, OTHER_KIND, OTHER_WORDS, Meaning, letters_of
+from recordfmt.convert.layout.splits import words_of
 from recordfmt.convert.source import BadInput
 
-# What files that go together have in common: their split, the folders' other names, and the words of their own.
-Key = tuple[str | None, Names, Names]
+# What files that go together have in common: the folders' other names, and the words of their own.
+_Key = tuple[Names, Names]
 
-_SINGULARS = {"masks": "mask", "labels": "mask", "label": "mask", "annotations": "annotation", "targets": "target"}
+_FIELDS = {"masks": "mask", "labels": "mask", "label": "mask", "annotations": "annotation", "targets": "target"}
 
 
-def pairing_key(file: Path, meaning: Meaning) -> Key:
-    """Return the key that a file shares with those that go with it: img_07.jpg and 07_mask.png have the same."""
+class _Rows:
+    """The files that are the rows, by what they would share with a file that goes with them."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[_Key, list[tuple[Path, str | None]]] = {}
+
+    def add(self, file: Path, meaning: Meaning) -> None:
+        for key in _keys(file, meaning):
+            self._by_key.setdefault(key, []).append((file, meaning.split))
+
+    def matching(self, file: Path, meaning: Meaning) -> list[Path]:
+        """Return the rows that fit a file best. One that is in no split fits those of any."""
+        for key in _keys(file, meaning):
+            if rows := [row for row, split in self._by_key.get(key, ()) if meaning.split in (None, split)]:
+                return [row for row in rows if row.stem == file.stem] or rows
+        return []
+
+
+def _keys(file: Path, meaning: Meaning) -> list[_Key]:
+    """Return a file's keys: its name without words such as img and mask, and its name up to its last long number."""
     words = re.findall(r"[^\W\d_]+|\d+", file.stem.lower())
     own = tuple(word for word in words if not (MAIN_KIND.fullmatch(word) or OTHER_KIND.fullmatch(word)))
-    return meaning.split, meaning.place, own
+    ends = [position + 1 for position, word in enumerate(own) if word.isdigit() and len(word) > 1]
+    return [(meaning.place, name) for name in dict.fromkeys([own, own[: ends[-1]] if ends else own])]
 
 
 def pair_files(media: MediaTree, meanings: dict[Names, Meaning], left_out: LeftOut) -> dict[str, dict[Path, Path]]:
@@ -29,31 +49,36 @@ def pair_files(media: MediaTree, meanings: dict[Names, Meaning], left_out: LeftO
     kinds = dict.fromkeys(meaning.kind for meaning in meanings.values() if meaning.kind)
     if not kinds:
         return {}
-    rows: dict[Key, list[Path]] = {}
-    others: dict[str, list[tuple[Key, Path]]] = {kind: [] for kind in kinds}
+    rows = _Rows()
+    others: dict[str, list[tuple[Meaning, Path]]] = {kind: [] for kind in kinds}
     for file, folder in media.files(media.top):
         meaning = meanings[folder.names]
         if meaning.kind:
-            others[meaning.kind].append((pairing_key(file, meaning), file))
+            others[meaning.kind].append((meaning, file))
         else:
-            rows.setdefault(pairing_key(file, meaning), []).append(file)
-    fields: dict[str, dict[Path, Path]] = {}
-    for kind, files in others.items():
-        field = _SINGULARS.get(letters_of(kind), kind.lower())
-        is_taken = any(_SINGULARS.get(letters_of(other), other.lower()) == field for other in kinds if other != kind)
-        field = f"{kind}_file" if is_taken or field in ("file", "split", "text") else field
-        fields[field] = _pair(kind, files, rows, left_out)
-    return fields
+            rows.add(file, meaning)
+    names = {kind: _field_name(kind) for kind in kinds}
+    taken = [*names.values(), media.medium, "file", "split", "text"]
+    return {
+        name if taken.count(name) == 1 else f"{kind}_file": _pair(kind, others[kind], rows, left_out)
+        for kind, name in names.items()
+    }
 
 
-def _pair(kind: str, files: list[tuple[Key, Path]], rows: dict[Key, list[Path]], left_out: LeftOut) -> dict[Path, Path]:
+def _field_name(kind: str) -> str:
+    """Return the field for a folder of other files: "mask" for Masks, "gt" for gtFine and "hr" for DIV2K_HR."""
+    if not OTHER_KIND.fullmatch(letters_of(kind)):
+        kind = next((word for word in words_of(kind) if word in OTHER_WORDS), kind)
+    return _FIELDS.get(letters_of(kind), kind.lower())
+
+
+def _pair(kind: str, files: list[tuple[Meaning, Path]], rows: _Rows, left_out: LeftOut) -> dict[Path, Path]:
     """Return the file of one kind for each row's file that has one."""
-    advice = f"--exclude {kind} leaves them out, and --class-level takes folders for classes"
+    advice = "--exclude leaves their folder out, and --class-level takes folders for classes"
     pairs: dict[Path, Path] = {}
     unpaired = []
-    for key, file in files:
-        matches = rows.get(key, [])
-        matches = [row for row in matches if row.stem == file.stem] or matches
+    for meaning, file in files:
+        matches = rows.matching(file, meaning)
         if not matches:
             unpaired.append(file)
         elif len(matches) > 1:
