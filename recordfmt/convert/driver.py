@@ -1,10 +1,13 @@
 """Run a conversion: open the source, settle the schema and the index, and write the rows."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 
 from recordfmt import limits
 from recordfmt.arguments import choice, integer, parse_size, suggestion
 from recordfmt.convert import resuming
+from recordfmt.convert.appending import open_to_append
 from recordfmt.convert.fetching import LocalSources, local_sources
 from recordfmt.convert.kinds import open_source
 from recordfmt.convert.labelling import Names, read_given_classes
@@ -157,7 +160,9 @@ def convert(
     shaping = Shaping(read_given_classes(classes), layout.finds_splits, dataset_types if appends_to else None)
 
     with local_sources(sources, folder, kind, layout, dry_run, storage_options, source_options) as local:
-        source = open_source(local.paths, kind, options, local.layout, shaping)
+        open_with = partial(open_source, local.paths, kind, options, shaping=shaping)
+        source = open_to_append(open_with, local.layout, appends_to) if appends_to else open_with(local.layout)
+        layout = dataclasses.replace(layout, as_release_1=source.layout.options.as_release_1)
         fields = _output_schema(source, given_types, appends_to)
         if index is None and appends_to is None and not resumes:
             index = _default_index(fields, source)
@@ -191,9 +196,13 @@ def _several(given: str | Sequence[str]) -> tuple[str, ...]:
 
 def _report(outcome: Conversion, source: ShapedSource, row_warnings: list[str], local: LocalSources) -> None:
     """Add to the outcome what was decided about the files, and all the notes."""
+    if outcome.skipped_rows > outcome.rows:
+        row_warnings.append(f"most rows are bad, so the files may be misread; the first is {outcome.skipped[0]}")
     outcome.warnings = [local.as_named(warning) for warning in (*local.warnings, *source.warnings, *row_warnings)]
     outcome.notes = [*map(local.as_named, (*local.notes, *source.notes)), *outcome.warnings]
-    outcome.files = [local.as_named(str(file)) for file in dict.fromkeys(part.path for part in source.parts)]
+    # A part of arrays is made of several files, and has the path of only one.
+    files = source.layout.files if source.reader.takes_arrays else [part.path for part in source.parts]
+    outcome.files = [local.as_named(str(file)) for file in dict.fromkeys(files)]
     outcome.left_out = [local.as_named(str(file)) for file in source.layout.left_out.first_paths]
 
 

@@ -15,7 +15,13 @@ from recordfmt.convert.layout.declared import find_declared_layout
 from recordfmt.convert.layout.file_sets import arrange_files
 from recordfmt.convert.layout.git_lfs import refuse_lfs_pointers
 from recordfmt.convert.layout.options import LayoutOptions
-from recordfmt.convert.layout.recognition import kind_of_file, main_share, rival_warnings, shares_of
+from recordfmt.convert.layout.recognition import (
+    kind_of_file,
+    main_share,
+    packed_share_at_top,
+    rival_warnings,
+    shares_of,
+)
 from recordfmt.convert.layout.splits import assign_splits
 from recordfmt.convert.layout.tree import EXCLUDED, Tree
 from recordfmt.convert.shaping import ShapedSource, Shaping
@@ -128,6 +134,8 @@ def _recognise(tree: Tree, options: SourceOptions) -> tuple[type[Source], list[s
             raise BadInput(f"{root} is a recordfmt dataset already; `recordfmt merge` copies and joins those")
     # With --key, a COCO file is wanted as plain JSON.
     candidates = [kind for kind in _FOLDER_KINDS if options.key is None or kind.takes_key]
+    if tree.options.as_release_1:
+        candidates = [kind for kind in candidates if kind.name in ("folder", "images")]
     if arranged := next((kind for kind in candidates if kind.recognises(tree)), None):
         return arranged, []
     kinds: dict[type[Source], Path] = {}
@@ -139,7 +147,7 @@ def _recognise(tree: Tree, options: SourceOptions) -> tuple[type[Source], list[s
             kinds.setdefault(kind_of_file(root, _CLASSES) or _refuse(root), root)
             continue
         shares = shares_of(tree, root, _CLASSES) or _refuse_folder(tree, root)
-        main = main_share(shares)
+        main = packed_share_at_top(tree, root, shares) or main_share(shares)
         kinds.setdefault(main.kind, root)
         warnings += rival_warnings(main, shares)
     if not kinds:

@@ -94,6 +94,9 @@ class Labelling:
         """Return the new label for each of the source's own, or None if they stay as they are."""
         if all(name in self._labels for name in own):
             return [self._labels[name] for name in own]
+        by_lower_case = {name.casefold(): label for name, label in self._labels.items()}
+        if len(by_lower_case) == len(self._labels) and all(name.casefold() in by_lower_case for name in own):
+            return [by_lower_case[name.casefold()] for name in own]
         if all(name.isdecimal() for name in own):  # folders named by their labels, which may count from 1
             first = 1 if sorted(map(int, own)) == list(range(1, len(self.names) + 1)) else 0
             if max(map(int, own)) - first < len(self.names):
@@ -119,7 +122,7 @@ def _known_field(name: str, schema: Schema) -> str:
 def _label_field(schema: Schema, own_classes: Mapping[str, Sequence[str]]) -> str:
     """Return the field that class names belong to if the user has not said."""
     by_lower_case = {field.name.lower(): field.name for field in schema}
-    likely = [by_lower_case[name] for name in LABEL_FIELDS if name in by_lower_case] or list(own_classes)
+    likely = [by_lower_case[name] for name in (*LABEL_FIELDS, "cls") if name in by_lower_case] or list(own_classes)
     if not likely:
         raise SchemaError("--classes: no field is named like a label, so say which is meant, as in --classes FIELD=a,b")
     return likely[0]

@@ -56,6 +56,7 @@ def _settings_text(source: ShapedSource, options: SourceOptions, layout: LayoutO
     option may add to it only when the option is not at its default.
     """
     text = options.text
+    has_hidden_splits = source.split_field is None and len({part.split for part in source.parts}) > 1
     newer = {
         "layout": source.layout.revision,
         "reader": source.reader.revision,
@@ -66,6 +67,9 @@ def _settings_text(source: ShapedSource, options: SourceOptions, layout: LayoutO
         "include": list(layout.include),
         "exclude": list(layout.exclude),
         "splits": {split: list(patterns) for split, patterns in layout.splits.items()},
+        "no_splits": not layout.finds_splits,
+        # Splits decide the order even where no field holds them.
+        "hidden_splits": has_hidden_splits and not layout.as_release_1,
         "subset": layout.subset,
         "class_level": "" if layout.class_level is None else str(layout.class_level),
     }

@@ -200,22 +200,24 @@ class ShapedSource:
             return None
         if _SPLIT not in self.reader.schema:
             return _SPLIT
-        if _SPLIT_IF_TAKEN in self.reader.schema or self._own_field_tells_splits():
+        if _SPLIT_IF_TAKEN in self.reader.schema or (not self.layout.options.splits and self._own_field_tells_splits()):
             self._notes.append("the files have a field 'split' of their own, which is kept as it is")
             return None
         return _SPLIT_IF_TAKEN
 
     def _own_field_tells_splits(self) -> bool:
-        """Return whether the reader's own field `split` is text, and starts with another value in each split."""
+        """Return whether the reader's own field `split` starts with a different text in each split."""
         first_parts = {part.split: part for part in reversed(self.parts)}
-        values = [self._first_record(part).get(_SPLIT) for part in first_parts.values()]
-        return all(isinstance(value, str) for value in values) and len(set(values)) == len(values)
+        values = [self._first_splits(part) for part in first_parts.values()]
+        return all(len(own) == 1 and None not in own for own in values) and len(set().union(*values)) == len(values)
 
-    def _first_record(self, part: Part) -> Record:
+    def _first_splits(self, part: Part) -> set[str | None]:
+        """Return the texts in the reader's own field `split` in a part's first rows, with None for any other value."""
+        values = set()
         for item in islice(self.reader.read(part), _ROWS_TO_TRY):
             with suppress(BadInput):
-                return item.load()
-        return {}
+                values.add(value if isinstance(value := item.load()[_SPLIT], str) else None)
+        return values
 
     def _partition_types(self) -> dict[str, str]:
         """Return the type of each field that only folders' names hold. It is nullable if some part has no value."""

@@ -95,7 +95,9 @@ def rows(source, path, **options):
         ("a.json dataset_infos.json", "0"),
         ("train.csv test.csv sample_submission.csv", "0:train 1:test"),
         ("train.csv val.csv trainval.csv", "0:train 1:val"),
-        ("_a.csv _b.csv", "0 1"),
+        ("_a.csv b.csv", "0 1"),
+        ("part-0.csv _started.csv", "0"),
+        ("a/train.csv a/val.csv b/trainval.csv", "0:train 2:trainval 1:val"),
         ("data/a.parquet load.py README.md", "0"),
     ],
 )
@@ -114,6 +116,9 @@ def test_layouts(folder, path, names, expected):
         ("a-00000-of-00003.csv a-00002-of-00003.csv", "0 1", "has 2 of its 3 files; it lacks 1"),
         ("a-00000-of-00001.csv a-00000-of-00002.csv a-00001-of-00002.csv", "0 1 2", "the same rows twice"),
         ("train.parquet test.csv", "0", "--from csv"),
+        ("dev_tools.csv test_tools.csv games.csv", "0:dev 1:test 2:None", "is None for .*games.csv"),
+        ("a.npz log.csv", "0", "--from csv"),
+        ("a.npz preview/1.png preview/2.png", "0", "--from images"),
         ("a.json a_no_sorry.json", "0 1", "versions of the same rows"),
         ("a.csv raw/a.csv", "0 1", "versions of the same rows"),
         ("a.jsonl b.json", "0", r"left out \.json files"),
@@ -208,7 +213,7 @@ def test_files_with_a_split_column_of_their_own(tmp_path, path, values, added):
 
 
 def test_a_readme_s_pictures_and_a_stray_array_are_not_the_data(folder, path, tmp_path):
-    root = folder("assets/1.png assets/2.png")
+    root = folder("cat/1.png dog/2.png")
     pq.write_table(pa.table({"n": range(2000)}), root / "a.parquet")
     assert convert(root, path).kind == "parquet"
     (root / "a.parquet").unlink()
@@ -267,3 +272,26 @@ def test_the_command_s_options(folder, path):
     assert rf.open(path).counts("split") == {"train": 2, "test": 1}
     assert "use --include" in support.command("convert", root, path, "--split", "train", status=2)
     assert "together" in support.command("convert", root, path, "--split", "a=b", "--no-splits", status=2)
+
+
+def test_arrays_in_named_partitions_and_by_year(tmp_path, path):
+    for name in ("year=1/a", "year=2/a", "prices/price_2023", "prices/price_2024"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        np.save(tmp_path / name, [len(name)])
+    assert rows([tmp_path / "year=1/a.npy", tmp_path / "year=2/a.npy"], path)[0] == "8 8"
+    assert list(rows(tmp_path / "prices", path)[1].schema) == ["price_2023", "price_2024"]
+
+
+def test_a_resume_in_another_order_is_refused(tmp_path, path):
+    (tmp_path / "in").mkdir()
+    for start, split in ((0, "train"), (100, "test")):
+        np.savez(tmp_path / "in" / split, x=np.arange(start, start + 100))
+
+    def interrupt(done, total):
+        if done > 100:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        convert(tmp_path / "in", path, drop="split", shard_size=500, progress=interrupt)
+    with pytest.raises(rf.UnfinishedError, match="have changed"):
+        convert(tmp_path / "in", path, splits=False, resume=True)

@@ -61,7 +61,6 @@ def meanings(source, path, **options):
         ("{train,val}2017/1.png", "train2017: val2017:"),
         ("{train,test}{A,B}/1.png", "test:a test:b train:a train:b"),
         ("train/{a,b}/1.png unlabeled/1.png", "train:a train:b unlabeled:"),
-        ("train/{a,b}/1.png samples/1.png", "samples: train:a train:b"),
         ("{train,test}_{0,1}.png", "test: test: train: train:"),
         ("images/1.png", ":"),
         ("images_{001,002}/images/1.png", ": :"),
@@ -70,6 +69,7 @@ def meanings(source, path, **options):
         ("{bus,car,train}/1.png", ":bus :car :train"),
         ("{freight,passenger}_train/1.png", ":freight_train :passenger_train"),
         ("{train,test}/{bus,train}/1.png", "test:bus test:train train:bus train:train"),
+        ("{freight_train,zebra}/1.png", ":freight_train :zebra"),
         ("{mask,no_mask}/1.png", ":mask :no_mask"),
         ("clean/1.png noisy/2.png", ":clean :noisy"),
         ("bus/1.png train/1.png train_1.png", ":bus :train :"),
@@ -88,6 +88,11 @@ def test_what_folders_mean(tree, path, files, expected):
         ("{art,photo}/{cat,dog}/1.png", "holds only folders"),
         ("{images,figures}/1.png", "named like a kind of file"),
         ("a/{1,1_mask}.png", "named like the masks of others"),
+        ("train/{a,b}/1.png samples/1.png", "because they lie beside some: samples"),
+        ("{low,high}/{1,2}.png", "may be pairs"),
+        ("{forms,images,labels,receipts}/1.png", "may be masks"),
+        ("rgb/a.png depth/b.png", "rows of their own"),
+        ("{freight_train,test_tube}/1.png", "named like splits"),
         ("{photos,gt}/1.png", "may be masks"),
         ("{a,b}/1.png info.mat", "may hold labels"),
         ("{a,b}/{1.png,1.mp4}", "video files"),
@@ -156,7 +161,8 @@ def test_masks_that_are_missing_or_do_not_pair(tree, path):
     rows, outcome = converted(root, path)
     assert [row["mask"] is None for row in rows] == [False, False, True]
     assert "9.png" in outcome.warnings[0]
-    refused(tree("masks/{7,8}.png"), path, "3 of 5 are named like none there.*--exclude")
+    rows, outcome = converted(tree("masks/{7,8}.png"), path)
+    assert (len(rows), "3 of 5 are named like none there" in outcome.warnings[0]) == (8, True)
     assert converted(root, path, exclude="masks")[1].schema == {"image": "image", "file": "string"}
     refused(tree("masks/1_gt.png"), path, "both .* go with")
 
@@ -218,3 +224,22 @@ def test_a_label_map_of_class_names(tree, path):
     (root / "map").write_text("v1.png\tn2\t0\t9\nv2.png\tn1\t4\t7\n")
     assert meanings(root, path, label_map=root / "map")[0] == "train:n1 train:n2 val:n2 val:n1"
     refused(root / "val", path, "line 1: expected a name and one whole number", label_map=root / "map")
+
+
+def test_an_empty_class_keeps_its_label_whatever_its_name(tree, path):
+    outcome = converted(tree("{cat,zebra}/1.png mask/ labels/ annotations/a.md"), path)[1]
+    assert outcome.classes == {"label": ["cat", "labels", "mask", "zebra"]}
+
+
+def test_a_pattern_that_matches_every_folder_leaves_the_classes(tree, path):
+    found, _ = meanings(tree("{a,b}/{1,2}.png"), path, splits={"test": "*1.png", "train": "*"})
+    assert found == "test:a train:a test:b train:b"
+
+
+@pytest.mark.parametrize("content", [b"caf\xe9", b"0 0.5 0.5 0.1 0.1"])
+def test_text_files_that_are_no_captions(tree, path, content):
+    root = tree("{a,b}/1.png")
+    for name in "ab":
+        (root / name / "1.txt").write_bytes(content)
+    _, outcome = converted(root, path)
+    assert (list(outcome.schema), "1.txt" in outcome.warnings[0]) == (["image", "label", "file"], True)

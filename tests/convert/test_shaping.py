@@ -62,6 +62,7 @@ def test_descriptions_of_boxes_follow_their_fields(path):
     ("folders", "given", "expected"),
     [
         ("cat dog", "dog fox cat", [2, 0]),
+        ("cat dog", "Dog Cat", [1, 0]),
         ("n01 n02", "tench shark", [0, 1]),
         ("0 10 2", "a b c d e f g h i j k", [0, 10, 2]),
         ("1 2", "a b", [0, 1]),
@@ -121,3 +122,8 @@ def test_a_result_full_of_none(read, records, warning):
     _, outcome = read("\n".join(map(json.dumps, records)), "t.jsonl")
     assert [warning in found for found in outcome.warnings] == ([True] if warning else [])
     assert set(outcome.warnings) <= set(outcome.notes)
+
+
+def test_skipping_most_rows_is_a_warning(read):
+    [warning] = read("a,b\n1,2\n3,4,5\n6,7,8\n", skip_bad=True)[1].warnings
+    assert "most rows are bad" in warning

@@ -5,6 +5,7 @@ from freeze_release import conversions, datasets
 from PIL import Image
 
 import recordfmt as rf
+from recordfmt.convert import convert
 
 pytestmark = pytest.mark.once
 
@@ -66,3 +67,13 @@ def test_a_job_keeps_the_layout_that_it_began_with(release1, tmp_path, kind):
     conversions.break_off(kind, tmp_path, tmp_path / "new")
     with pytest.raises(Exception, match="cannot resume"):
         release1.call(conversions.resume, kind, tmp_path, tmp_path / "new")
+
+
+@pytest.mark.parametrize("kind", ["csv", "images"])
+def test_an_append_to_what_release_1_laid_out_otherwise(release1, tmp_path, kind):
+    labels = save_laid_out_otherwise(kind, tmp_path / kind)
+    release1.call(conversions.break_off, kind, tmp_path, tmp_path / "out")
+    release1.call(conversions.resume, kind, tmp_path, tmp_path / "out")
+    outcome = convert(tmp_path / kind, tmp_path / "out" / kind, mode="append")
+    assert sorted(record["label"] for record in rf.open(tmp_path / "out" / kind)) == sorted(2 * labels)
+    assert len(outcome.warnings) == 1

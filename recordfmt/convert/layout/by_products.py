@@ -17,13 +17,16 @@ _DESCRIPTION = re.compile(
     re.IGNORECASE,
 )
 _NUMBERED_SHARD = re.compile(r"(.*?)([0-9]+)[-_]of[-_]([0-9]+)(?:-[0-9a-f]{8,})?(.*)", re.DOTALL)
+_SUMMARIES = ("_metadata", "_common_metadata")  # Parquet files with no rows
 _MAX_SHARDS = 10_000_000
 
 
 def without_by_products(tree: Tree, files: list[Path], left_out: LeftOut) -> list[Path]:
     """Return the files that hold rows. A file that the user has named does, and if no file would, all do."""
     present, roots = set(files), set(tree.roots)
-    reasons = {file: reason for file in files if file not in roots and (reason := _reason(tree, file, present))}
+    spark_folders = {file.parent for file in files if file.name.startswith("part-")}
+    found = (file for file in files if file not in roots)
+    reasons = {file: reason for file in found if (reason := _reason(tree, file, present, spark_folders))}
     if len(reasons) == len(files):
         return files
     for file, reason in reasons.items():
@@ -36,10 +39,14 @@ def is_description(file: Path) -> bool:
     return _DESCRIPTION.fullmatch(file.name) is not None
 
 
-def _reason(tree: Tree, file: Path, present: set[Path]) -> str | None:
+def _reason(tree: Tree, file: Path, present: set[Path], spark_folders: set[Path]) -> str | None:
     """Return the words for a file that holds no rows of the dataset, or None if it does."""
-    # Spark, Hive and Arrow all pass over such names, as in _temporary, unless they are partitions.
-    if any(name.startswith("_") and "=" not in name for name in tree.names(file)):
+    if file.name in tree.options.include:
+        return None
+    # Spark, Hive and Arrow pass over names that start with _, as _temporary does, unless they are partitions.
+    *folders, name = tree.names(file)
+    is_marked_file = name.startswith("_") and (file.parent in spark_folders or name in _SUMMARIES)
+    if is_marked_file or any(folder.startswith("_") and "=" not in folder for folder in folders):
         return "files whose names or folders start with _, as tools mark those that are not data"
     if is_description(file):
         return "files that describe the data or are examples"

@@ -9,8 +9,7 @@ from recordfmt.convert.layout.hugging_face.by_path import has_files_by_path
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import FolderSource, Source
 
-# Pictures are taken for the illustrations of a README if they are this many times smaller than a table beside them.
-_TABLE_TO_ILLUSTRATIONS = 20
+_FAR_LARGER = 20  # times the bytes
 _MAX_ILLUSTRATIONS = 50
 _ILLUSTRATION_FOLDERS = frozenset({"asset", "assets", "doc", "docs", "figs", "figures", "screenshots", "static"})
 _RIVAL_SHARE = 0.25  # of the bytes that are converted
@@ -23,6 +22,7 @@ class Share(NamedTuple):
     files: float
     bytes: float
     example: Path
+    folders: frozenset[Path]
 
 
 def kind_of_file(file: Path, kinds: Sequence[type[Source]]) -> type[Source] | None:
@@ -46,8 +46,9 @@ def shares_of(tree: Tree, folder: Path, kinds: Sequence[type[Source]]) -> list[S
                 shares = illustrations
             else:
                 shares = sure if kind.reads(file) else possible
-            share = shares.get(kind, Share(kind, 0, 0, file))
-            shares[kind] = share._replace(files=share.files + weight, bytes=share.bytes + weight * file.stat().st_size)
+            share = shares.get(kind, Share(kind, 0, 0, file, frozenset()))
+            size = share.bytes + weight * file.stat().st_size
+            shares[kind] = Share(kind, share.files + weight, size, share.example, share.folders | {file.parent})
     return sorted((sure or possible or illustrations).values(), key=lambda share: -share.bytes)
 
 
@@ -55,6 +56,19 @@ def _is_illustration(file: Path, folder: Path, weight: float) -> bool:
     """Return whether a picture is one of a few in a folder such as assets/, beside a README."""
     top = file.relative_to(folder).parts[0]
     return top.lower() in _ILLUSTRATION_FOLDERS and weight == 1 and (folder / "README.md").exists()
+
+
+def packed_share_at_top(tree: Tree, folder: Path, shares: list[Share]) -> Share | None:
+    """Return the share of the arrays, records or tars at a folder's top, which are the data as they were in release 1.
+
+    They are not if they are far smaller than the rest, or lie beside class folders.
+    """
+    loose = next((share for share in shares if issubclass(share.kind, FolderSource)), None)
+    packed = next((one for one in shares if folder in one.folders and one is not loose and not one.kind.is_table), None)
+    if packed is None or tree.options.as_release_1:
+        return packed
+    has_classes = loose is not None and len(loose.folders) > 1 and loose.files > packed.files
+    return None if has_classes or shares[0].bytes > _FAR_LARGER * packed.bytes else packed
 
 
 def main_share(shares: list[Share]) -> Share:
@@ -68,7 +82,7 @@ def main_share(shares: list[Share]) -> Share:
         return table
     if loose is None or loose.files <= largest.files:
         return largest
-    are_illustrations = loose.files <= _MAX_ILLUSTRATIONS and largest.bytes > _TABLE_TO_ILLUSTRATIONS * loose.bytes
+    are_illustrations = loose.files <= _MAX_ILLUSTRATIONS and largest.bytes > _FAR_LARGER * loose.bytes
     return largest if are_illustrations else loose
 
 
@@ -88,6 +102,6 @@ def _is_rival(share: Share, main: Share) -> bool:
     if issubclass(share.kind, FolderSource) and has_files_by_path(main.example):
         return False
     if issubclass(share.kind, FolderSource):
-        return share.bytes > _RIVAL_SHARE * main.bytes
+        return share.bytes > _RIVAL_SHARE * main.bytes or share.files > _MAX_ILLUSTRATIONS
     # img2dataset puts a table of what it downloaded beside each tar.
     return not (share.kind.is_table and share.example.with_suffix(".tar").exists())

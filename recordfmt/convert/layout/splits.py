@@ -21,6 +21,7 @@ _JOINED_WORD = re.compile(rf"({'|'.join(_SPLIT_WORDS)})(set|data|dataset|images?
 _FILLER_WORDS = ("of", "part", "shard", "chunk", "set", "split", "list")
 _HUGGING_FACE_SHARD = re.compile(r"(\w+)-[0-9]{5}-of-[0-9]{5}\b.*")
 _SUFFIXES = re.compile(r"(\.(?!(?:train|dev|val|valid|test)\b)[A-Za-z][\w-]*){1,2}$")
+_VALIDATION = ("val", "valid", "validation")
 _MAX_VARIANTS = 8
 _ADVICE = "--split NAME=PATTERN says which files are in which split"
 
@@ -101,11 +102,11 @@ def assign_splits(tree: Tree, layout: Layout, by_file_name: bool = True) -> None
     strays = [str(path) for path, split in zip(layout.files, splits, strict=True) if split is None]
     if not any(splits) or not strays:
         _apply(layout, splits)
-    elif are_named_alike(found):
+    elif are_named_alike(found) and any(split and split.startswith("train") for split in splits):
         _apply(layout, splits, f"files that lie beside splits and are in none ({_ADVICE})")
     elif all(split is None or split.startswith("train") for split in splits):
         return  # nothing is held out
-    elif any(one and not one.rest for one in found):
+    elif are_named_alike(found) or any(one and not one.rest for one in found):
         _apply(layout, splits)
         layout.warnings.append(f"the split is None for files whose names tell none: {short_list(strays)}; {_ADVICE}")
     else:  # a word such as "test" in a few of many names is most likely a topic
@@ -115,18 +116,28 @@ def assign_splits(tree: Tree, layout: Layout, by_file_name: bool = True) -> None
 
 def _apply(layout: Layout, splits: list[str | None], strays: str | None = None, is_doubtful: bool = True) -> None:
     """Set the parts' splits. If there are words for `strays`, the parts with no split are left out under them."""
-    has_halves = "train" in splits and not {"val", "valid", "validation"}.isdisjoint(splits)
+    by_group: dict[tuple[str, ...], set[str | None]] = defaultdict(set)
+    if "trainval" in splits:
+        for path, split in zip(layout.files, splits, strict=True):
+            by_group[_other_names(path)].add(split)
+    repeated = {group for group, own in by_group.items() if "train" in own and not own.isdisjoint(_VALIDATION)}
     roots = set(layout.roots)
     parts: list[Part] = []
     for part, split in zip(layout.parts, splits, strict=True):
         is_named = is_doubtful and part.path in roots
         if split is None and strays and not is_named:
             layout.left_out.add(part.path, strays, is_doubtful=is_doubtful)
-        elif split == "trainval" and has_halves and is_doubtful and not is_named:
+        elif split == "trainval" and is_doubtful and not is_named and _other_names(part.path) in repeated:
             layout.left_out.add(part.path, "trainval, which repeats the training and validation splits")
         else:
             parts.append(part._replace(split=split))
     layout.parts = parts
+
+
+def _other_names(path: Path) -> tuple[str, ...]:
+    """Return what a file's path has besides its split: its other folders, and the other words of a split's name."""
+    names = [(name, find_split(name)) for name in (*path.parent.parts, without_suffixes(path.name))]
+    return tuple("_".join(found.rest) if found else name for name, found in names if found or name in path.parent.parts)
 
 
 def are_named_alike(found: Sequence[SplitName | None]) -> bool:

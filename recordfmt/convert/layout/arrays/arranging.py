@@ -88,7 +88,8 @@ class _Arranger:
     def _by_path(self, entry: Entry) -> Entry:
         """Return an entry with its folders and its file in front of its names, but for what its part says already."""
         *folders, file = self._tree.names(entry.part.path)
-        kept = [self._without_split(name, entry.part) for name in folders if "=" not in name]
+        unused = [name for name in folders if "=" not in name or not entry.part.partitions]
+        kept = [self._without_split(name, entry.part) for name in unused]
         stem = Path(file).stem
         if entry.names:  # the splits in a container's name were the layout's to find
             stem = self._without_split(stem, entry.part) or UNNAMED_FIELD

@@ -14,6 +14,7 @@ FEW = 4
 _MEANINGS = {FIELDS: "fields of the same rows", PARTS: "parts that follow each other", SAMPLES: "one row each"}
 _SMALL_BYTES = 1 << 20  # for a part; a sample is usually smaller
 _LEAST_IMAGE_SIDE = 28
+_YEAR_OR_LAYER = re.compile(r"\D+(19|20)[0-9]{2}|(layer|level)_?[0-9]{1,2}", re.IGNORECASE)
 _CHANNELS = (1, 3, 4)
 
 
@@ -71,6 +72,8 @@ def _look_like_fields(series: Series) -> bool:
         return True
     if series.has_groups or series.class_depths:
         return False
+    if all(_YEAR_OR_LAYER.fullmatch(member.name) for member in series.data):
+        return True
     has_short_numbers = not any(re.search("[0-9]{3}", member.name) for member in series.data)
     return has_short_numbers if _has_varying_rows(series) else series.unit == "array"
 

@@ -9,6 +9,7 @@ from recordfmt.convert.common.notes import Tally, short_list
 from recordfmt.convert.layout.decision import Layout, LeftOut
 from recordfmt.convert.layout.media.folders import Folder, MediaTree, Names
 from recordfmt.convert.layout.media.meanings import (
+    LEVEL_ADVICE,
     MAIN_KIND,
     Meanings,
     find_meanings,
@@ -16,13 +17,13 @@ from recordfmt.convert.layout.media.meanings import (
     letters_of,
     release_1_meanings,
 )
-from recordfmt.convert.layout.media.pairing import masks_among_rows, pair_files
+from recordfmt.convert.layout.media.pairing import UnpairedError, masks_among_rows, pair_files
 from recordfmt.convert.layout.media.split_lists import SplitLists
 from recordfmt.convert.layout.splits import are_named_alike, find_split, given_split
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import BadInput, Part
 
-_LEVEL_ADVICE = "--class-level says how many folders down the classes are, or 0 that there are none"
+_OPPOSITES = ({"low", "high"}, {"noisy", "clean"}, {"blur", "sharp"}, {"left", "right"}, {"before", "after"})
 _FEW_KINDS = 4
 _FEW_SAMPLES = 20
 
@@ -62,16 +63,27 @@ def arrange_media(tree: Tree) -> MediaLayout:
     if not (media.top.files or media.top.branches):
         raise BadInput(f"{tree}: no image, audio or video files are there")
     before = release_1_meanings(media.top)
-    meanings = before if tree.options.as_release_1 else find_meanings(media)
-    paired = pair_files(media, meanings.by_folder, left_out)
+    meanings, paired, warnings = before, {}, []
+    if not tree.options.as_release_1:
+        try:
+            meanings = find_meanings(media, may_pair=tree.options.label_map is None)
+            paired = pair_files(media, meanings.by_folder, left_out)
+        except UnpairedError as error:
+            meanings = find_meanings(media, may_pair=False)
+            warnings.append(f"{error}; so they are rows of their own, which --exclude leaves out")
     layout = MediaLayout([], tree.roots, left_out, media=media, meanings=meanings, paired=paired)
+    layout.notes += meanings.notes
+    for name, files in paired.items():
+        row, other = next(iter(files.items()))
+        layout.notes.append(f"paired files by their names: the field {name!r} of {row} is {other}")
+    layout.warnings += [*warnings, *meanings.warnings]
     split_of, lists = _file_splitter(layout)
     layout.parts = list(_parts(layout, media.top, split_of))
     media.count_left_out(media.top, left_out, lists)
     layout.keeps_lone_split = True
     if _labelling(meanings) != _labelling(before) or paired:
         layout.revision = repr(_labelling(meanings))
-    if tree.options.label_map is None and not tree.options.as_release_1:
+    if tree.options.label_map is None and not tree.options.as_release_1 and not warnings:
         layout.warnings += _class_warnings(layout)
     masks = (file for folder in _row_folders(layout) for file in masks_among_rows(media, folder))
     layout.warnings += Tally("files named like the masks of others are rows too; --exclude drops them", masks).notes()
@@ -160,7 +172,7 @@ def _class_warnings(layout: MediaLayout) -> Iterator[str]:
         if others and all(map(own.isdisjoint, others)):
             yield (
                 f"the split {split!r} shares no class with the others, so its folders may be no classes: "
-                f"{short_list(sorted(own))}; {_LEVEL_ADVICE}"
+                f"{short_list(sorted(own))}; {LEVEL_ADVICE}"
             )
             break
     names = {name for folder in folders for name in folder.names}
@@ -172,11 +184,25 @@ def _class_warnings(layout: MediaLayout) -> Iterator[str]:
     classes = layout.meanings.classes
     labelled = [meaning for meaning in (meanings[folder.names] for folder in folders) if meaning.class_name]
     if len(classes) > 1 and labelled and all(meaning.place[-1] != meaning.class_name for meaning in labelled):
-        yield f"every class folder holds only folders, which may be the classes: {short_list(classes)}; {_LEVEL_ADVICE}"
+        yield f"every class folder holds only folders, which may be the classes: {short_list(classes)}; {LEVEL_ADVICE}"
     elif odd := [name for name in classes if _is_named_as_kind(name) and len(classes) <= _FEW_KINDS]:
-        yield f"{short_list(odd)} is taken for a class, but is named like a kind of file; {_LEVEL_ADVICE}"
+        yield f"{short_list(odd)} is taken for a class, but is named like a kind of file; {LEVEL_ADVICE}"
+    elif len(classes) == 2 and set(map(letters_of, classes)) in _OPPOSITES and _have_same_file_names(layout, folders):
+        yield f"{' and '.join(classes)} are taken for classes, but have files of the same names, which may be pairs"
+    elif len({found.split for found in map(find_split, classes) if found}) > 1:
+        yield f"classes are named like splits: {short_list(classes)}; --split NAME=PATTERN says which are splits"
     elif len(labelled) > _FEW_SAMPLES and len(classes) * 2 > sum(folder.files for folder in folders):
-        yield f"the {len(classes):,} classes have fewer than two files each, so they may be samples; {_LEVEL_ADVICE}"
+        yield f"the {len(classes):,} classes have fewer than two files each, so they may be samples; {LEVEL_ADVICE}"
+
+
+def _have_same_file_names(layout: MediaLayout, folders: list[Folder]) -> bool:
+    """Return whether each of two classes has files of just the names that the other has."""
+    stems: dict[str | None, set[str]] = {name: set() for name in layout.meanings.classes}
+    for folder in folders:
+        own = stems.get(layout.meanings.by_folder[folder.names].class_name, set())
+        own.update(file.stem for file in layout.media.own_files(folder))
+    first, second = stems.values()
+    return first == second
 
 
 def _is_named_as_kind(name: str) -> bool:

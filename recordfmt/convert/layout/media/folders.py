@@ -1,7 +1,6 @@
 """Scan a tree of media files into an outline of its folders, which does not grow with the number of files."""
 
 import os
-from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +15,7 @@ Names = tuple[str, ...]
 
 CAPTION_SUFFIX = ".txt"
 _ANNOTATION_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xml", ".xlsx", ".mat", ".txt")
+_LEAD_OF_IMAGES = 2
 _MAX_LISTS_IN_A_FOLDER = 50
 _MAY_ANNOTATE = (
     "files that may hold labels, splits, boxes or transcripts, which the dataset then lacks "
@@ -60,7 +60,7 @@ class MediaTree:
 
     Attributes:
         tree: The sources.
-        medium: "image", "audio" or "video": whichever has the most files.
+        medium: "image", "audio" or "video": whichever has the most files, with a lead for images.
         top: The outline of the folders.
         text_files: The text files that may list others: those that are no captions, in folders with few.
         has_captions: Whether most files have a caption beside them.
@@ -68,11 +68,7 @@ class MediaTree:
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        counts: Counter[str | None] = Counter({"image": 0})  # first, so that it wins a tie
-        for file, weight in tree.sample.items():
-            counts[medium_of(file)] += round(weight)
-        del counts[None]
-        self.medium = "image" if tree.options.as_release_1 else str(counts.most_common(1)[0][0])
+        self.medium = "image" if tree.options.as_release_1 else _main_medium(tree)
         # Each path counts once. "." and ".." are resolved, since they have no name to give a class.
         roots = {root.resolve(): root.resolve() if root.name in ("", "..") else root for root in tree.roots}
         self._roots = list(roots.values())
@@ -81,7 +77,7 @@ class MediaTree:
         self.top = self._scan(Folder(self._roots[0] if is_one_folder else None, ()), ())
         files = sum(folder.files for folder in self.top.walk())
         captions = sum(folder.captions for folder in self.top.walk())
-        self.has_captions = 2 * captions > files and not tree.options.as_release_1
+        self.has_captions = 2 * captions > files and not tree.options.as_release_1 and _are_captions(tree)
 
     def listing(self, folder: Folder) -> Listing:
         """Return what is directly inside a folder."""
@@ -151,6 +147,24 @@ class MediaTree:
                 left_out.add(path, f"files that are hidden or not named as {self.medium} files")
         for inner in folder.subfolders:
             self.count_left_out(inner, left_out, used)
+
+
+def _main_medium(tree: Tree) -> str:
+    counts = dict.fromkeys(("image", "audio", "video"), 0.0)  # the first wins a tie
+    for file, weight in tree.sample.items():
+        if medium := medium_of(file):
+            counts[medium] += weight * (_LEAD_OF_IMAGES if medium == "image" else 1)
+    return max(counts, key=counts.__getitem__)
+
+
+def _are_captions(tree: Tree) -> bool:
+    """Return whether the text files beside a sample of the media are UTF-8, and hold words rather than boxes."""
+    beside = (file.with_suffix(CAPTION_SUFFIX) for file in tree.sample if medium_of(file))
+    try:
+        texts = [file.read_text("utf-8-sig") for file in beside if file.is_file()]
+    except (OSError, UnicodeDecodeError):
+        return False
+    return any(character.isalpha() for text in texts for character in text)
 
 
 def _may_annotate(file: Path) -> bool:

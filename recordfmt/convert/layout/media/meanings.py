@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from recordfmt.convert.common.notes import short_list
 from recordfmt.convert.layout.media.folders import Folder, MediaTree, Names
 from recordfmt.convert.layout.splits import (
     SPLIT_NAMES,
@@ -18,14 +20,14 @@ from recordfmt.convert.layout.splits import (
 # What people call the folder of the files that are the rows, and the folders of what goes with each of those.
 MAIN_KIND = re.compile(r"(jpe?g|png|raw|all)?(images?|imgs?|pics|pictures|frames)|audios?|wavs?|clips|videos?|rgb")
 OTHER_KIND = re.compile(
-    r"(seg(mentation)?)?(masks?|labels?|maps?)|annotations?|anns?|segs?|segmentations?(class|object)?|trimaps"
+    r"(seg(mentation)?)?(masks?|labels?)|seg(mentation)?maps?|annotations?|anns?|segs?|segmentations?(class|object)?|trimaps"
     r"|gts?|groundtruths?|depths?(maps)?|normals|thumb(nail)?s"
 )
 # Words that tell the same as a part of a longer name, as in leftImg8bit and gtFine, or DIV2K_LR and DIV2K_HR.
 _MAIN_WORDS = frozenset({"img", "imgs", "image", "images", "lr"})
 OTHER_WORDS = frozenset({"gt", "hr", "masks", "labels", "annotations", "truth", "groundtruth"})
-# These are kinds of file only if their files have the same names, as they are good names of classes too.
-_PAIRED_KINDS = {"input": "target", "inputs": "targets", "low": "high", "noisy": "clean", "blur": "sharp"}
+_INPUTS_AND_TARGETS = ({"input", "target"}, {"inputs", "targets"})
+LEVEL_ADVICE = "--class-level says how many folders down the classes are, or 0 that there are none"
 _NUMBERED_PIECE = re.compile(r"(part|shard|batch|chunk|fold|images?|imgs?)[-_ ]?[0-9]+", re.IGNORECASE)
 
 
@@ -52,6 +54,8 @@ class Meanings(NamedTuple):
 
     by_folder: dict[Names, Meaning]
     classes: list[str]
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
 
 def letters_of(name: str) -> str:
@@ -65,11 +69,17 @@ def is_named_as_annotations(name: str) -> bool:
     return not OTHER_WORDS.isdisjoint(words_of(name)) or (letters[-1:] == "s" and bool(OTHER_KIND.fullmatch(letters)))
 
 
-def find_meanings(media: MediaTree) -> Meanings:
-    """Return the meanings of a tree's folders."""
-    reader = _NameReader(media)
+def find_meanings(media: MediaTree, may_pair: bool) -> Meanings:
+    """Return the meanings of a tree's folders. Unless they `may_pair`, those of masks and the like are classes."""
+    reader = _NameReader(media, may_pair)
     reader.visit(media.top, Meaning())
-    return Meanings(reader.by_folder, sorted(reader.classes))
+    notes, warnings = [], []
+    if reader.pieces:
+        notes.append(f"took numbered folders for no classes: {short_list(list(reader.pieces))}; {LEVEL_ADVICE}")
+    if reader.odd_splits:
+        names = short_list(list(reader.odd_splits))
+        warnings.append(f"took folders for splits because they lie beside some: {names}; {LEVEL_ADVICE}")
+    return Meanings(reader.by_folder, sorted(reader.classes), notes, warnings)
 
 
 def release_1_meanings(top: Folder) -> Meanings:
@@ -93,9 +103,19 @@ def _are_named_trees(folder: Folder) -> bool:
 
 
 class _NameReader:
-    """A walk from the top down, which gives the same sort of meaning to all the folders that lie side by side."""
+    """A walk from the top down, which gives the same sort of meaning to all the folders that lie side by side.
 
-    def __init__(self, media: MediaTree) -> None:
+    Attributes:
+        by_folder: The meaning of each folder, by its names.
+        classes: The names of the class folders.
+        pieces: The numbered folders that were taken to mean nothing, as an ordered set.
+        odd_splits: Likewise, the folders that were taken for splits although they are not named like any.
+    """
+
+    def __init__(self, media: MediaTree, may_pair: bool) -> None:
+        self.pieces: dict[str, None] = {}
+        self.odd_splits: dict[str, None] = {}
+        self._may_pair = may_pair
         self.by_folder: dict[Names, Meaning] = {}
         self.classes: set[str] = set()
         self._media, self._options = media, media.tree.options
@@ -116,7 +136,7 @@ class _NameReader:
             return self._as_classes(folder, above)
         if above.split is None and (splits := self._as_splits(folder, above)):
             return splits
-        if above.kind is None and (kinds := self._kinds(folder.branches, names)):
+        if above.kind is None and (kinds := self._kinds(names)):
             return [above._replace(kind=kinds[name], is_paired=len(kinds) > 1) for name in names]
         if above.is_paired and len(names) == 1 and names[0] not in self._names_with_siblings and not folder.files:
             return [above]
@@ -128,15 +148,20 @@ class _NameReader:
 
     def _as_classes(self, folder: Folder, above: Meaning) -> list[Meaning]:
         # An empty folder is a class too, so that a split which lacks one numbers the others as the rest do.
-        unused = (inner.name for inner in folder.subfolders if not (inner.files or inner.branches))
         if above.kind is None:
-            self.classes.update(branch.name for branch in folder.branches)
-            self.classes.update(name for name in unused if not OTHER_KIND.fullmatch(letters_of(name)))
+            self.classes.update(inner.name for inner in folder.subfolders if not self._holds_annotations(inner))
         return [above._replace(class_name=one.name, place=(*above.place, one.name)) for one in folder.branches]
+
+    def _holds_annotations(self, folder: Folder) -> bool:
+        """Return whether a folder such as labels/ has files, of which none is of the medium."""
+        if folder.files or folder.branches or not is_named_as_annotations(folder.name):
+            return False
+        return bool(folder.subfolders or self._media.listing(folder).files)
 
     def _only_groups(self, folder: Folder) -> bool:
         """Return whether a folder's branches merely wrap the dataset, as an archive's folder does, or cut it up."""
-        if all(_NUMBERED_PIECE.fullmatch(branch.name) for branch in folder.branches):
+        if self._options.label_map is None and all(_NUMBERED_PIECE.fullmatch(one.name) for one in folder.branches):
+            self.pieces |= dict.fromkeys(branch.name for branch in folder.branches)
             return True
         if len(folder.branches) > 1:
             return False
@@ -148,26 +173,30 @@ class _NameReader:
     def _as_splits(self, folder: Folder, above: Meaning) -> list[Meaning] | None:
         """Return the meanings of a folder's branches if they are splits."""
         branches = folder.branches
-        given = [given_split(self._media.tree, branch.path) for branch in branches if branch.path]
-        if any(given):  # the user's patterns give the values, file by file
+        given = {given_split(self._media.tree, branch.path) for branch in branches if branch.path}
+        if len(given) > 1:  # the user's patterns give the values, file by file
             return [above._replace(split=branch.name) for branch in branches]
         found = [find_split(branch.name) for branch in branches]
         if not self._are_splits(folder, found, above):
             return None
         counts = Counter(one.split for one in found if one)
         rests = ["_".join(one.rest) if one else "" for one in found]
-        kinds = self._kinds(branches, rests)
+        kinds = self._kinds(rests)
         meanings = []
         for branch, one, rest in zip(branches, found, rests, strict=True):
             if one and rest and kinds:  # train_images and train_masks
                 meanings.append(above._replace(split=one.split, kind=kinds[rest], is_paired=len(kinds) > 1))
-            elif not one and is_named_as_annotations(branch.name):  # for the files of whichever split
+            elif (
+                not one and self._may_pair and is_named_as_annotations(branch.name)
+            ):  # for the files of whichever split
                 meanings.append(above._replace(kind=branch.name))
             elif one and len(one.rest) == 1 and counts[one.split] > 1 and not (branch.branches or above.class_name):
                 self.classes.add(rest)  # trainA and trainB
                 meanings.append(above._replace(split=one.split, class_name=rest, place=(*above.place, rest)))
             else:
                 meanings.append(above._replace(split=branch.name))
+                if not (one or find_minor_split(branch.name) or folder.path is None):
+                    self.odd_splits[branch.name] = None
         return meanings
 
     def _are_splits(self, folder: Folder, found: list[SplitName | None], above: Meaning) -> bool:
@@ -177,6 +206,7 @@ class _NameReader:
         others = [branch for branch in others if not (len(named) > 1 and is_named_as_annotations(branch.name))]
         if named and all(find_minor_split(branch.name) for branch in others):
             are_distinct = len({one.split for one in named}) > 1 or bool(others)
+            are_distinct &= are_named_alike(found) or bool(others) or any(branch.branches for branch in branches)
             are_plain = all(not one.rest or _is_kind("".join(one.rest)) for one in named)
             holds_classes = len(branches) == 1 and bool(branches[0].branches) and above.class_name is None
             if are_plain or holds_classes or (are_distinct and above.class_name is None):
@@ -194,26 +224,21 @@ class _NameReader:
     def _are_classes_or_kinds(self, branches: list[Folder]) -> bool:
         """Return whether folders that the user has named are kinds of file, or are classes with splits in them."""
         has_splits = any(are_named_alike([find_split(inner.name) for inner in one.branches]) for one in branches)
-        return has_splits or self._kinds(branches, [branch.name for branch in branches]) is not None
+        return has_splits or self._kinds([branch.name for branch in branches]) is not None
 
-    def _kinds(self, branches: list[Folder], names: list[str]) -> dict[str, str | None] | None:
+    def _kinds(self, names: list[str]) -> dict[str, str | None] | None:
         """Return the kind of file for each name, with None for the rows' own, if the names are those of kinds."""
         letters = {name: letters_of(name) for name in names if name}
         others = [name for name in letters if OTHER_KIND.fullmatch(letters[name]) or is_named_as_annotations(name)]
         main = [name for name in letters if MAIN_KIND.fullmatch(letters[name])]
         if others and not main:
             main = [name for name in letters if name not in others and not _MAIN_WORDS.isdisjoint(words_of(name))]
-        if len(main) == 1 and (others or len(letters) == 1) and len(letters) <= 2 * (1 + len(others)):
+        if set(letters.values()) in _INPUTS_AND_TARGETS:
+            main = [min(letters, key=letters.__getitem__)]
+            others = [name for name in letters if name not in main]
+        if len(main) == 1 and len(main) + len(others) == len(letters) and (self._may_pair or not others):
             return {name: None if name in main else name for name in letters}
-        if len(branches) == len(letters) == 2:
-            for first, second in (letters, reversed(letters)):
-                if _PAIRED_KINDS.get(letters[first]) == letters[second] and self._have_same_stems(branches):
-                    return {first: None, second: second}
         return None
-
-    def _have_same_stems(self, branches: list[Folder]) -> bool:
-        first, second = ({file.stem for file, _ in self._media.files(branch)} for branch in branches)
-        return first == second
 
 
 def _is_kind(letters: str) -> bool:

@@ -15,6 +15,10 @@ _Key = tuple[Names, Names]
 _FIELDS = {"masks": "mask", "labels": "mask", "label": "mask", "annotations": "annotation", "targets": "target"}
 
 
+class UnpairedError(BadInput):
+    """Most files of a folder that is named like masks go with no other, so it may be a class after all."""
+
+
 class _Rows:
     """The files that are the rows, by what they would share with a file that goes with them."""
 
@@ -86,9 +90,9 @@ def _pair(kind: str, files: list[tuple[Meaning, Path]], rows: _Rows, left_out: L
         elif pairs.setdefault(matches[0], file) != file:
             raise BadInput(f"both {pairs[matches[0]]} and {file} go with {matches[0]}; --exclude leaves some out")
     if len(unpaired) > len(pairs):
-        raise BadInput(
+        raise UnpairedError(
             f"the files in {kind!r} seem to go with those of the folder beside it, but {len(unpaired):,} of "
-            f"{len(files):,} are named like none there, such as {unpaired[0]}; {advice}"
+            f"{len(files):,} are named like none there, such as {unpaired[0]}"
         )
     for file in unpaired:
         left_out.add(file, f"files in {kind!r} that go with no other", is_doubtful=True)
