@@ -8,8 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from recordfmt.convert.common.binary_files import GZIP_MAGIC
-from recordfmt.convert.common.unpacking import open_unpacked
+from recordfmt.convert.common.unpacking import GZIP_MAGIC, open_unpacked
 from recordfmt.convert.source import BadInput
 from recordfmt.errors import ArgumentError
 

@@ -2,12 +2,12 @@
 
 import io
 import json
-from dataclasses import replace
 from typing import IO
 
 import numpy as np
 
 from recordfmt.convert.common.npy_header import read_npy_header
+from recordfmt.convert.common.unifying import unified
 from recordfmt.schema import Field
 from recordfmt.schema.fields import ITEM_SIZES
 
@@ -38,10 +38,9 @@ def widen(field: Field | None, name: str, npy_file: IO[bytes]) -> Field:
     shape, _, dtype = read_npy_header(npy_file)
     if field is None:
         return Field(name, dtype.name, shape) if dtype.name in ITEM_SIZES else Field(name, "bytes")
-    if field.shape is None or dtype.name not in ITEM_SIZES or len(shape) != len(field.shape):
+    if dtype.name not in ITEM_SIZES:
         return field
-    sizes = tuple(old if old == new else -1 for old, new in zip(field.shape, shape, strict=True))
-    return replace(field, type=np.result_type(field.dtype, dtype).name, shape=sizes)
+    return unified([field, Field(name, dtype.name, shape)]) or field
 
 
 def decode(data: bytes, field: Field) -> object:
