@@ -17,6 +17,7 @@ from support.sources import converted, refused, use_scratch, zipped
 
 import recordfmt as rf
 from recordfmt.convert import convert
+from recordfmt.convert.fetching import tar_contents
 
 pytestmark = pytest.mark.once
 TABLE = b"n,word\n1,one\n2,two\n"
@@ -260,7 +261,7 @@ def test_formats_that_are_zips_inside_are_not_unpacked(path):
         ("t.tar", {"data/a.csv": TABLE, "data/b.csv": TABLE, "data/README": b""}, "csv"),
         ("t.tar", {"train.csv": TABLE, "train.txt": b"", "test.csv": TABLE, "test.txt": b""}, "csv"),
         ("t.tar", {"1.png": picture(1), "metadata.csv": b"file_name,word\n1.png,one\n"}, "folder"),
-        ("t.tar", {f"cats/{n}.png": picture(1) for n in range(1001)} | PETS, "images"),
+        ("t.tar", {f"images/{n}.png": picture(n) for n in range(4)} | {"images/0.mat": b""}, "images"),
         ("t.tar", {f"{pet}s/{pet}.{n}.png": picture(n) for pet in ("cat", "dog") for n in range(2)}, "images"),
         ("t.tar", {"1.png": picture(1), "1.txt": b"0 .5 .5 .5 .5", "classes.txt": b"cat"}, "yolo"),
         ("t.tar", {"images/1.png": picture(1), "captions/1.txt": b"one"}, "webdataset"),
@@ -274,6 +275,22 @@ def test_formats_that_are_zips_inside_are_not_unpacked(path):
 )
 def test_a_tar_is_a_folder_only_if_it_clearly_holds_no_samples(path, name, members, kind):
     assert convert(save_tar(name, members), path, dry_run=True).kind == kind
+
+
+def test_a_second_folder_is_noticed_after_the_first_members(path, monkeypatch):
+    monkeypatch.setattr(tar_contents, "_MEMBERS_IN_A_ROUND", 2)
+    assert convert(save_tar("t.tar", PETS), path, dry_run=True).kind == "images"
+
+
+def test_a_tar_of_folders_of_texts_is_no_shard(path):
+    texts = {f"reviews/train/{label}/1_7.txt": b"A film." for label in ("pos", "neg")}
+    refused(save_tar("t.tar.gz", texts), path, "Plain text")
+
+
+@pytest.mark.parametrize("name", ["t.tar.bz2", "t.tar.xz"])
+def test_a_compressed_tar_may_be_padded_with_zeros(path, name):
+    os.truncate(save_tar(name, PETS), 10240)
+    assert column(name, path, "label") == [0, 0, 1]
 
 
 def test_from_says_how_a_tar_is_read(path):

@@ -14,6 +14,7 @@ from recordfmt.convert.layout.tree import is_hidden
 
 _TARS_TO_LOOK_INTO = 3
 _MEMBERS_IN_A_ROUND = 1000
+_MEDIA_TO_A_STRAY = 4
 _SHARD_NAME = re.compile(r"(.*[-_.])?0[0-9]{2,}")  # as in train-000012.tar
 _IMAGENET_CLASS = re.compile("n[0-9]{8}")  # it comes as a tar of pictures for each class
 _ANNOTATIONS = re.compile(
@@ -40,13 +41,15 @@ def _holds_a_folder(tar: Path) -> bool:
 
     A few names, such as YOLO's data.yaml, settle that. Without them, the members are samples if most share a key, as
     001.jpg and 001.json do. Otherwise they are a folder if one is a file of many rows, or if pictures or sounds lie in
-    several folders or beside a detector's annotations. The tar is read only as far as it takes to tell.
+    several folders or beside a detector's annotations, or if they all lie in one folder and look like its contents. The
+    tar is read only as far as it takes to tell.
     """
     is_named_as_shard = bool(_SHARD_NAME.fullmatch(archive_stem(tar)))
     members = (Path(member.name) for member, content in tar_members(tar) if content is not None)
     files = (file for file in members if not is_description(file) and not any(map(is_hidden, file.parts)))
     media_folders: set[Path] = set()
     has_annotations = False
+    contents = _Contents()
     while some := list(islice(files, _MEMBERS_IN_A_ROUND)):
         if any(_NEVER_IN_A_SAMPLE.search(file.name) for file in some):
             return True
@@ -58,7 +61,36 @@ def _holds_a_folder(tar: Path) -> bool:
         has_annotations = has_annotations or any(_ANNOTATIONS.search(file.as_posix()) for file in some)
         if not is_named_as_shard and (len(media_folders) > 1 or (media_folders and has_annotations)):
             return True
-    return False
+        contents.add(some)
+    return not is_named_as_shard and contents.are_one_folders()
+
+
+class _Contents:
+    """A summary of a tar's files, which does not grow with their number."""
+
+    def __init__(self) -> None:
+        self._media = self._others = 0
+        self._tops: set[tuple[str, ...]] = set()
+        self._text_folders: set[Path] = set()
+
+    def add(self, files: list[Path]) -> None:
+        for file in files:
+            if medium_of(file):
+                self._media += 1
+            else:
+                self._others += 1
+            if len(self._tops) < 2:
+                self._tops.add(file.parent.parts[:1])
+            if len(self._text_folders) < 2 and file.suffix in ("", ".txt"):
+                self._text_folders.add(file.parent)
+
+    def are_one_folders(self) -> bool:
+        """Return whether one folder holds them all, and they are media with a few strays, or texts in subfolders."""
+        if len(self._tops) != 1 or () in self._tops:
+            return False
+        if self._media:
+            return 0 < _MEDIA_TO_A_STRAY * self._others <= self._media
+        return len(self._text_folders) > 1
 
 
 def _are_samples(files: list[Path]) -> bool:
