@@ -243,3 +243,11 @@ def test_the_card_s_settings_for_reading_are_warned_of(tmp_path, path):
 def test_a_card_that_cannot_be_followed(tmp_path, path, configs, message):
     write_files(tmp_path, {"outside.csv": "n\n1\n"})
     refused(repository(tmp_path / "in", f"\nconfigs: {configs}\n", {"a.csv": 1}), path, message)
+
+
+def test_a_card_may_list_json_arrays(tmp_path, path):
+    splits = "".join(f"  - split: {split}\n    path: {name}.json\n" for split, name in (("train", "b"), ("test", "a")))
+    source = repository(tmp_path / "in", f"\nconfigs:\n- config_name: default\n  data_files:\n{splits}", {})
+    arrays = {"a.json": [{"n": 1}], "b.json": [{"n": 2}, {"n": 3}], "old.json": [{"n": 4}]}
+    write_files(source, {name: json.dumps(rows, indent=1) for name, rows in arrays.items()})
+    assert numbers_and_splits(source, path) == [(2, "train"), (3, "train"), (1, "test")]

@@ -1,15 +1,19 @@
 """Converting folders as public datasets lay them out, with tables that list their files, and `--files`."""
 
 import json
+import re
+import shlex
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from click.testing import CliRunner
 from support.sources import converted, refused
 from support.strategies import png
 
 import recordfmt as rf
-from recordfmt.convert import convert
+from recordfmt.cli import main
+from recordfmt.convert import BadInput, convert
 
 pytestmark = pytest.mark.once
 
@@ -58,7 +62,7 @@ def array(*rows):
 
 LAYOUTS = {
     "audio folder": (
-        "a.wav",
+        "a.wav logo.png",
         {"metadata.csv": "file_name,text\na.wav,silence\n"},
         "audio file_name text",
         [("a.wav", "a.wav", "silence")],
@@ -107,11 +111,12 @@ LAYOUTS = {
         [("train/a.jpg", "a", "pug", "train"), ("test/b.jpg", "b", None, "test")],
     ),
     "Common Voice": (
-        "clips/1.mp3 clips/2.mp3 clips/3.mp3 clips/4.mp3",
+        "clips/1.mp3 clips/2.mp3 clips/3.mp3",
         {
             f"{name}.tsv": "path\tsentence\n" + "".join(f"{n}.mp3\tsay {n}\n" for n in numbers)
-            for name, numbers in {"train": "1", "dev": "2", "test": "3", "validated": "123", "invalidated": "4"}.items()
-        },
+            for name, numbers in {"train": "1", "dev": "2", "test": "3", "validated": "123", "other": "3"}.items()
+        }
+        | {"clip_durations.tsv": "clip\tduration[ms]\n1.mp3\t400\n"},
         "audio path sentence split",
         [(f"clips/{n}.mp3", f"{n}.mp3", f"say {n}", split) for n, split in enumerate(["train", "dev", "test"], 1)],
     ),
@@ -165,6 +170,21 @@ LAYOUTS = {
             for name, y in {"train/p1": 1, "train/p2": 0, "valid/p3": 1}.items()
         ],
     ),
+    "pictures in folders for the starts of their hashes": (
+        "images/3f/3f91.jpg images/a0/a07c.jpg",
+        {"t.csv": "hash,y\n3f91,0\na07c,1\n"},
+        "image hash y",
+        [("images/3f/3f91.jpg", "3f91", 0), ("images/a0/a07c.jpg", "a07c", 1)],
+    ),
+    "a card that names the metadata table": (
+        "a.png",
+        {
+            "metadata.csv": "file_name,y\na.png,1\n",
+            "README.md": "---\nconfigs:\n- config_name: default\n  data_files: metadata.csv\n---\n",
+        },
+        "image file_name y",
+        [("a.png", "a.png", 1)],
+    ),
     "Caffe's lists": (
         "images/a.jpg images/b.jpg",
         {"train.txt": "a.jpg 0\n", "val.txt": "b.jpg 1\n"},
@@ -209,8 +229,15 @@ def test_folders_named_together(make):
 def test_what_is_not_converted_is_counted(make):
     make("train/a.jpg train/b.jpg train/c.jpg test/d.jpg test/e.jpg", {"train.csv": "id,y\na,0\nb,1\na,2\n"})
     assert len(make.rows()) == 3
-    assert "no row lists" in make.outcome.notes[0] and "(1): " in make.outcome.notes[0]
-    assert "split test, which no table lists" in make.outcome.warnings[0] and "(2): " in make.outcome.warnings[0]
+    unlisted, of_test = sorted(make.outcome.warnings)
+    assert "no row lists" in unlisted and "(1): " in unlisted
+    assert "split test, which no table lists" in of_test and "(2): " in of_test
+
+
+def test_a_trifle_of_unlisted_files_is_only_a_note(make):
+    names = [f"{n}.wav" for n in range(101)]
+    make(" ".join(names), {"t.csv": "name,y\n" + "".join(f"{name},0\n" for name in names[1:])})
+    assert len(make.rows()) == 100 and not make.outcome.warnings and "no row lists" in make.outcome.notes[0]
 
 
 def test_bare_lists_of_splits_do_not_displace_the_labels(make):
@@ -232,15 +259,88 @@ def test_a_missing_file_is_not_replaced_by_its_namesake(make, path):
 
 def test_tables_that_compete_are_an_error_whose_advice_works(make, path):
     tables = {"list_attr.csv": "image_id,Bald\n1.jpg,-1\n", "list_eval_partition.csv": "image_id,partition\n1.jpg,0\n"}
-    refused(make("img/img/1.jpg", tables), path, "several tables.*--include list_attr.csv --files image_id")
+    refused(make("img/img/1.jpg", tables), path, "several tables")
+    assert [row["Bald"] for row in follow_advice(make.root, path)] == [-1]
     assert make.rows(include="list_attr.csv", files="image_id") == [("img/img/1.jpg", "1.jpg", -1)]
+    assert make.outcome.left_out == [str(make.root / "list_eval_partition.csv")]
     assert make.rows(exclude="list_attr.csv") == [("img/img/1.jpg", "1.jpg", 0)]
 
 
+@pytest.mark.parametrize(
+    ("photo", "mask"), [("images/a.jpg", "annotations/trimaps/a.png"), ("seg/images/a.png", "seg/annotations/x/a.png")]
+)
+def test_an_id_never_takes_the_mask_for_its_photo(make, photo, mask):
+    root = make(f"{photo} {mask}", {mask.rsplit("/", 2)[0] + "/labels.csv": "id,y\na,0\n"})
+    assert make.rows(kind="folder") == [(photo, "a", 0)]
+    assert mask in make.outcome.warnings[0]
+    assert make.rows(files={"id": (root / mask).parent}) == [(mask, "a", 0)]
+
+
 def test_names_that_fit_several_files_need_a_folder(make, path):
-    root = make("images/a.jpg masks/a.png", {"labels.csv": "id,y\na,0\n"})
-    refused(root, path, "'a' may be any of .*--files")
-    assert make.rows(files={"id": root / "masks"}) == [("masks/a.png", "a", 0)]
+    root = make("images/a.jpg fine/x/a.png", {"fine/labels.csv": "id,y\na,0\n"})
+    refused(root, path, "'a' may be any of .*--files", kind="folder")
+
+
+def test_a_guess_that_does_not_work_out_gives_way_to_images(make):
+    tables = {"scenes.txt": "ADE_1 airport\nADE_2 beach\n", "objects.txt": "Idx\tName\n1\twall\n"}
+    root = make("images/ADE_1.jpg images/ADE_2.jpg annotations/ADE_1.png annotations/ADE_2.png", tables)
+    assert make.rows()[0][:2] == ("images/ADE_1.jpg", "annotations/ADE_1.png")
+    assert make.outcome.kind == "images" and "scenes.txt" in make.outcome.warnings[0]
+    assert make.rows(files={"column0": root / "images"})[1] == ("images/ADE_2.jpg", "ADE_2", "beach")
+
+
+def follow_advice(source, path, **options):
+    """Run the command that the error for a source spells out, and return the records."""
+    with pytest.raises(BadInput) as caught:
+        convert(source, path, **options)
+    words = shlex.split(re.search("`recordfmt (convert .*?)`", str(caught.value))[1])
+    result = CliRunner().invoke(main, [str(path) if word == "DEST" else word for word in words])
+    assert result.exit_code == 0, result.output
+    return list(rf.open(path, images="bytes"))
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"meta/train.txt": "pie/10\n", "meta/test.txt": "soup/11\n"},  # Food-101
+        {"images.txt": "1 pie/10.jpg\n2 soup/11.jpg\n"},  # CUB
+        {"val_annotations.txt": "10.jpg\tpie\t0\n11.jpg\tsoup\t3\n"},  # Tiny ImageNet
+    ],
+)
+def test_the_command_that_is_advised_for_a_txt_list_works(make, path, tables):
+    rows = follow_advice(make("images/pie/10.jpg images/soup/11.jpg", tables), path, kind="folder")
+    assert [make.named(row["image"]) for row in rows] == ["images/pie/10.jpg", "images/soup/11.jpg"]
+
+
+def test_pictures_that_a_table_has_by_path_are_not_called_left_out(make):
+    table = pa.table({"image": [{"bytes": None, "path": "x/a.png"}]})
+    features = {"info": {"features": {"image": {"_type": "Image"}}}}
+    table = table.replace_schema_metadata({"huggingface": json.dumps(features)})
+    root = make("x/a.png x/b.png", {"t.parquet": table})
+    for card in ("", "---\nlicense: mit\n---\n"):
+        (root / "README.md").write_text(card)
+        assert make.rows()[0][0] == "x/a.png"
+        assert make.outcome.left_out == [str(root / "README.md"), str(root / "x/b.png")]
+
+
+def test_a_card_that_chooses_among_metadata_tables_says_how_to_store_the_files(make):
+    configs = "".join(f"- config_name: {name}\n  data_files: {name}/metadata.csv\n" for name in "ab")
+    tables = {f"{name}/metadata.csv": "file_name,y\n1.png,0\n" for name in "ab"}
+    make("a/1.png b/1.png", tables | {"README.md": f"---\nconfigs:\n{configs}---\n"})
+    make.rows(subset="b")
+    assert "--files file_name" in make.outcome.warnings[0]
+    assert make.rows(subset="b", files="file_name") == [("b/1.png", "1.png", 0)]
+
+
+def test_resuming_notices_that_a_listed_file_has_changed(make, path):
+    root = make("a.wav b.wav", {"t.csv": "name,y\na.wav,0\nb.wav,1\ngone.wav,2\n"})
+    options = {"files": "name", "shard_size": 1}
+    for resume in (None, True):
+        with pytest.raises(BadInput, match="gone.wav"):
+            convert(root / "t.csv", path, resume=resume, **options)
+    (root / "a.wav").write_bytes(b"another sound")
+    with pytest.raises(rf.UnfinishedError, match="changed"):
+        convert(root / "t.csv", path, resume=True, skip_bad=True, **options)
 
 
 def test_no_file_at_all_is_one_error(make, path):
@@ -253,6 +353,9 @@ def test_no_file_at_all_is_one_error(make, path):
     [
         ("cat/1.jpg dog/2.jpg", "path,width\ncat/1.jpg,1\ndog/2.jpg,2\n"),
         ("train/mask/1.jpg train/no_mask/2.jpg", "path,width\n1.jpg,1\n2.jpg,2\n"),
+        ("Data/CLS/train/n1/n1_0.jpg Data/CLS/train/n2/n2_0.jpg", "ImageId,boxes\nn1_0,n1 1 1 9 9\n"),
+        ("images/cat/1.jpg images/dog/2.jpg", "path,width\n1.jpg,1\n2.jpg,2\n"),
+        ("x/1.jpg x/2.jpg", "path,width\nthumbs/1.jpg,1\nold/2.jpg,2\n"),
         ("1.jpg 2.jpg", "epoch,loss\n1,0.5\n2,0.4\n"),
         ("1.jpg 2.jpg", "1.jpg\n2.jpg\n"),
     ],
@@ -296,7 +399,7 @@ def test_a_table_by_itself_takes_files_only_when_asked(make):
     assert "--files p stores them" in make.outcome.notes[0]
     assert make.rows(table, files="p") == [("x/b.png", "x/b.png"), (None, None), ("x/a.png", "x/a.png")]
     assert (make.outcome.kind, make.outcome.schema) == ("parquet", {"image": "image?", "p": "string?"})
-    assert "no row lists (1)" in make.outcome.notes[0]
+    assert "no row lists (1)" in make.outcome.warnings[0]
 
 
 def test_files_of_any_kind_in_a_given_folder(make, path):

@@ -1,21 +1,15 @@
 """Sets of paths that are kept in temporary files, so that memory does not grow with the number of files."""
 
+import hashlib
 import os
 import sqlite3
-import weakref
 from functools import cached_property
 from pathlib import Path
 
+from recordfmt.convert.common.binary_files import reading
 from recordfmt.convert.common.listed_files import last_name, plain_name
+from recordfmt.convert.common.temporary_database import temporary_database
 from recordfmt.convert.layout.tree import Tree
-
-
-def _temporary_database(owner: object, table: str) -> sqlite3.Connection:
-    """Return a database with one table, which SQLite deletes when the owner or the process is gone."""
-    database = sqlite3.connect("", check_same_thread=False)
-    weakref.finalize(owner, database.close)
-    database.execute(f"CREATE TABLE {table}")
-    return database
 
 
 def _key(name: str) -> bytes:
@@ -33,7 +27,7 @@ class FileIndex:
 
     @cached_property
     def _database(self) -> sqlite3.Connection:
-        database = _temporary_database(self, "files (name, path)")
+        database = temporary_database(self, "files (name, path)")
         paths = ((file, os.fsencode(os.path.abspath(file))) for file in self.tree.files())
         rows = ((_key(name), path) for file, path in paths for name in {file.name, file.stem})
         database.executemany("INSERT INTO files VALUES (?, ?)", rows)
@@ -54,14 +48,25 @@ class ListedSet:
     """The files that rows have named, each with the number of the first table that did."""
 
     def __init__(self) -> None:
-        self._database = _temporary_database(self, "listed (path PRIMARY KEY, listing) WITHOUT ROWID")
+        self._digest = hashlib.sha256()
+        self._database = temporary_database(self, "listed (path PRIMARY KEY, listing) WITHOUT ROWID")
 
     def add(self, file: Path, table: int) -> int:
         """Record that a table lists a file, given by its absolute path. Return the first table that did."""
         key = _key(str(file))
         if self._database.execute("INSERT OR IGNORE INTO listed VALUES (?, ?)", (key, table)).rowcount:
+            with reading(file):
+                status = file.stat()
+            self._digest.update(repr((file.name, status.st_size, status.st_mtime_ns)).encode())
             return table
         return int(self._database.execute("SELECT listing FROM listed WHERE path = ?", (key,)).fetchone()[0])
+
+    def fingerprint(self) -> str:
+        """Return a hash of the files' names, sizes and modification times, by which a resume notices a change."""
+        return self._digest.hexdigest()
+
+    def __len__(self) -> int:
+        return int(self._database.execute("SELECT count(*) FROM listed").fetchone()[0])
 
     def __contains__(self, file: Path) -> bool:
         key = _key(os.path.abspath(file))

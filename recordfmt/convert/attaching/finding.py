@@ -5,18 +5,23 @@ elsewhere, such as its mask or a picture of another split.
 """
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from recordfmt.convert.attaching.file_index import FileIndex
 from recordfmt.convert.common.listed_files import ListedFiles, plain_name
 from recordfmt.convert.common.notes import short_list
 from recordfmt.convert.common.suffixes import medium_of
-from recordfmt.convert.layout.listings import are_train_and_test, split_of
+from recordfmt.convert.layout.listings.file_splits import are_train_and_test, split_of
+from recordfmt.convert.layout.media.meanings import OTHER_KIND
 from recordfmt.convert.layout.options import LayoutOptions
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import BadInput, Part
+
+_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+")
 
 
 class PathFinder:
@@ -25,7 +30,10 @@ class PathFinder:
     Attributes:
         files: The folder's files.
         stale_start: What the paths start with that stands for that folder on another machine, if anything.
+        has_told_masks_apart: Whether the cells fit both pictures and their masks, of which it takes one sort.
     """
+
+    has_told_masks_apart = False
 
     def __init__(self, files: ListedFiles, stale_start: str = "") -> None:
         self.files, self.stale_start = files, stale_start
@@ -66,6 +74,10 @@ class NameFinder(PathFinder):
     def matches(self, name: str) -> list[Path]:
         return [file for file in self._index.matches(name) if all(holds(file) for holds in self.conditions)]
 
+    def where(self, condition: Callable[[Path], object]) -> "NameFinder":
+        """Return a finder of those of this one's files that satisfy one more condition."""
+        return NameFinder(self._index, [*self.conditions, condition])
+
 
 class FileSearch:
     """The places in which the files of some tables are looked for.
@@ -93,28 +105,55 @@ class FileSearch:
         if 2 * best.hits(names) >= len(names):
             return best
         moved = [PathFinder(files, start) for start in _shared_starts(names) for files in places]
-        by_name = self._by_name(table, given, names)
+        by_name = self._by_name(table, column, given, names)
         return max([best, by_name, *moved], key=lambda finder: finder.hits(names))
 
-    def _by_name(self, table: Part, given: Path | None, names: Sequence[str]) -> NameFinder:
+    def _by_name(self, table: Part, column: str, given: Path | None, names: Sequence[str]) -> NameFinder:
         """Return a finder by name, narrowed by each condition that the cells' files seem meant to satisfy."""
         index = self._index
         if folder := given or (None if self._folders else table.path.parent):
             options = LayoutOptions(exclude=index.tree.options.exclude)
             index = self._other_indexes.setdefault(folder, FileIndex(Tree([folder], options)))
         finder = NameFinder(index)
-        usual: list[Callable[[Path], object]] = [medium_of]  # 1.jpg, and not 1.txt beside it
-        possible: list[Callable[[Path], object]] = [partial(_is_under, os.path.abspath(table.path.parent))]
+        finder = _narrowed(finder, medium_of, names, may_cost=True)  # 1.jpg, and not 1.txt beside it
         if table.split:
-            usual.append(partial(_is_on_the_side_of, index.tree, table.split))
+            finder = _narrowed(finder, partial(_is_on_the_side_of, index.tree, table.split), names, may_cost=True)
+        folders = [index.tree.names(file)[:-1] for name in names for file in finder.matches(name)]
+        shared = takewhile(lambda level: len(set(level)) == 1, zip(*folders, strict=False))
+        has_sort = partial(_has_sort, index.tree, len(list(shared)), _names_masks(column))
+        has_masks = any(len(set(map(has_sort, finder.matches(name)))) > 1 for name in names)
+        if has_masks:
+            finder = finder.where(has_sort)
+        possible: list[Callable[[Path], object]] = []
+        # Where a table lies does not tell 1.jpg from 1.png, one of which may be a mask under any folder's name.
+        if all(len({file.suffix.lower() for file in finder.matches(name)}) < 2 for name in names):
+            possible.append(partial(_is_under, os.path.abspath(table.path.parent)))
+        if table.split:
             possible.append(partial(_is_in_split, index.tree, table.split))
-        for condition in (*usual, *possible):
-            narrower = NameFinder(index, [*finder.conditions, condition])
-            before, after = finder.hits(names), narrower.hits(names)
-            may_cost = condition in usual or any(len(finder.matches(name)) > 1 for name in names)
-            if after == before or (may_cost and 2 * after >= before):
-                finder = narrower
+        for condition in possible:
+            is_ambiguous = any(len(finder.matches(name)) > 1 for name in names)
+            finder = _narrowed(finder, condition, names, may_cost=is_ambiguous)
+        finder.has_told_masks_apart = has_masks
         return finder
+
+
+def _narrowed(
+    finder: NameFinder, condition: Callable[[Path], object], names: Sequence[str], *, may_cost: bool
+) -> NameFinder:
+    """Return a finder with one more condition, unless that loses any of the cells, or half if it may cost some."""
+    narrower = finder.where(condition)
+    before, after = finder.hits(names), narrower.hits(names)
+    return narrower if after == before or (may_cost and 2 * after >= before) else finder
+
+
+def _names_masks(name: str) -> bool:
+    """Return whether the name of a column or a folder has a word such as "mask", "trimaps" or "gt"."""
+    return any(OTHER_KIND.fullmatch(word.lower()) for word in _WORD.findall(name))
+
+
+def _has_sort(tree: Tree, shared_depth: int, wants_masks: bool, file: Path) -> bool:
+    """Return whether a file is a mask, or is none, as wanted. The folders that hold all the files tell nothing."""
+    return any(map(_names_masks, tree.names(file)[shared_depth:-1])) == wants_masks
 
 
 def _shared_starts(names: Sequence[str]) -> list[str]:

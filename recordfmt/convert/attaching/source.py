@@ -8,7 +8,8 @@ from pathlib import Path
 from recordfmt.convert.attaching.attachments import Attachments, sample_names, table_options
 from recordfmt.convert.attaching.file_index import ListedSet
 from recordfmt.convert.attaching.finding import FileSearch
-from recordfmt.convert.common.listed_files import ListedFiles
+from recordfmt.convert.attaching.left_out import recount_left_out
+from recordfmt.convert.common.listed_files import ListedFiles, is_trifle
 from recordfmt.convert.common.notes import Tally
 from recordfmt.convert.common.suffixes import medium_of
 from recordfmt.convert.layout.decision import Layout
@@ -58,15 +59,20 @@ class AttachedSource(Source):
         rows = attachments.survey(options.types, listed)
         neighbourhoods = {(file.parent, file.suffix) for _, row in rows for file in row.all_files()}
         unlisted = Tally("left out files that no row lists", _unlisted(neighbourhoods, listed))
+        recount_left_out(layout, type(table), listed)
 
         vars(self)["name"] = table.name  # which is otherwise the class's
         self.schema = options.override(attachments.schema())
         self.index = [attachments.path_field(name) for name in table.index]
         self.parts, self.total, self.indexes_scalars = table.parts, table.total, table.indexes_scalars
         self.metadata, self.classes = table.metadata, table.classes
-        self.companions, self.revision, self.dropped = table.companions, table.revision, table.dropped
-        self.notes = [*table.notes, *attachments.notes, *unlisted.notes()]
-        self.warnings = [*table.warnings, *attachments.warnings]
+        self.companions, self.dropped = table.companions, table.dropped
+        self.revision = table.revision + listed.fingerprint()  # since the files may lie outside the sources
+        self.notes, self.warnings = [*table.notes, *attachments.notes], [*table.warnings, *attachments.warnings]
+        if is_trifle(unlisted.count, unlisted.count + len(listed)):
+            self.notes = [*self.notes, *unlisted.notes()]
+        else:
+            self.warnings = [*self.warnings, *unlisted.notes()]
 
     def read(self, part: Part) -> Iterator[Item]:
         return map(self._attachments.item, self._attachments.rows(part))

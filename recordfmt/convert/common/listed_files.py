@@ -14,6 +14,7 @@ HUGGING_FACE_COLUMN = re.compile(r"(?:(.+)_)?file_names?", re.DOTALL)
 # The names of columns whose numbers may be those of files, as a label or a year is not.
 ID_COLUMN = re.compile(r"id|.*(image|img|file|name|photo|pic|audio|clip|video|frame).*|.*_id", re.IGNORECASE)
 _URL = re.compile(r"[A-Za-z][\w+.-]+://")
+_TRIFLE = 0.01
 
 
 class ListedFiles:
@@ -93,6 +94,11 @@ def plain_name(name: str) -> str:
 def last_name(name: str) -> str:
     """Return the plain name of a path's file."""
     return plain_name(name).rpartition("/")[2]
+
+
+def is_trifle(left_out: int, files: int) -> bool:
+    """Return whether so few of some files are left out that a note will do, in place of a warning."""
+    return left_out <= _TRIFLE * files
 
 
 def is_column_of_files(column: str, names: Collection[str], found: Collection[str]) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco_masks
 from support.detection import HEIGHT, WIDTH, Converted, coco, make, picture
+from support.sources import use_scratch
 
 import recordfmt as rf
 from recordfmt.convert import BadInput, convert
@@ -300,3 +301,17 @@ def test_worker_processes_give_the_same_rows(run):
     alone, shared = (run(files, workers=workers, skip_bad=True) for workers in (1, 2))
     assert list(shared.column("masks").items()) == list(alone.column("masks").items())
     assert shared.outcome.skipped_rows == 1
+
+
+@pytest.mark.parametrize("name", ["annotations/instances_train.json", "images/_annotations.coco.json"])
+@pytest.mark.parametrize("content", ["", "{}", "\0" * 99])
+def test_a_file_that_is_damaged_past_recognition_gets_a_warning(run, name, content):
+    outcome = run({"images/1.jpg": None, name: content}).outcome
+    assert outcome.kind == "images" and name in outcome.warnings[0]
+
+
+def test_nothing_is_kept_in_tmpdir(tmp_path, path, monkeypatch):
+    scratch = use_scratch(monkeypatch, tmp_path / "scratch")
+    seen = []
+    convert(make(tmp_path / "in", official()), path, progress=lambda *_: seen.extend(scratch.glob("recordfmt-coco*")))
+    assert not seen and not any(scratch.iterdir())

@@ -8,7 +8,7 @@ from PIL import Image
 from support.detection import HEIGHT, WIDTH, voc, voc_object
 
 import recordfmt as rf
-from recordfmt.convert import BadInput
+from recordfmt.convert import BadInput, convert
 
 pytestmark = pytest.mark.once
 
@@ -108,7 +108,7 @@ def test_a_file_s_own_name_goes_before_its_filename(run):
     }
     done = run(files)
     assert done.class_names() == {"images/a.png": ["ant"], "images/b.png": [], "images/c.png": ["cat"]}
-    assert "pictures that have no XML file (1)" in done.notes and "not Pascal VOC (1)" in done.notes
+    assert "converts them too, but no boxes (1)" in done.notes and "not Pascal VOC (1)" in done.notes
     with pytest.raises(BadInput, match="gone.xml: no picture has this file's name"):
         run(files | {"annotations/gone.xml": ANT})
 
@@ -175,3 +175,11 @@ def test_a_class_list_names_the_numbers_of_a_mask(run, listed, numbered):
         {"JPEGImages/a.jpg": None, "Annotations/a.xml": ANT, "SegmentationClass/a.png": mask, "labels.txt": listed}
     )
     assert (done.metadata["classes"], done.metadata["masks"]["class_mask"]["classes"]) == (["ant"], numbered)
+
+
+def test_photos_with_no_xml_get_a_warning_whose_advice_works(run, tmp_path, path):
+    files = {f"images/{name}.png": None for name in "abc"} | {"annotations/all.csv": "id,y\na,0\nb,1\nc,0\n"}
+    files |= {f"annotations/xmls/{name}.xml": voc(voc_object("cat")) for name in "ab"}
+    assert "--from folder" in run(files).outcome.warnings[0]
+    for kind in ("folder", "images"):
+        assert convert(tmp_path / "in0", path, kind=kind, mode="overwrite").rows == 3

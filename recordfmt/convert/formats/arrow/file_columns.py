@@ -86,16 +86,19 @@ class FileColumn:
             contents, paths = with_items(column, contents), with_items(column, paths)
         return {self.name: contents, self.path_name: paths}
 
-    def add_values(self, column: pa.Array, table: Path, files: NamedFiles) -> None:
-        """Take one more batch into account. Paths are tried until one leads to a file."""
+    def add_values(self, column: pa.Array, table: Path, files: NamedFiles) -> list[Path]:
+        """Take one more batch into account, and return the files that it has only by their paths."""
+        found: list[Path] = []
         for contents, paths in _files_inside(column):
             lone_paths = [paths[row].as_py() for row in _rows_with_only_a_path(contents, paths)]
             self.has_paths |= paths.null_count < len(paths)
             self.has_only_path |= bool(lone_paths)
-            if self._has_a_file or contents.null_count < len(contents) or any(map(files.find, lone_paths)):
+            found += filter(None, map(files.find, lone_paths))
+            if self._has_a_file or contents.null_count < len(contents) or found:
                 self._has_a_file, self.refusal = True, None
             elif lone_paths and self.refusal is None:
                 self.refusal = f"{table}: {files.why_missing(lone_paths[0])}"
+        return found
 
     def finish(self, fields: Collection[str], files: NamedFiles, record: dict[str, Any]) -> None:
         """Replace the column's value in a record with its fields' values, and read the files that it only names."""

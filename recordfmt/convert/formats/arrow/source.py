@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from recordfmt.convert.attaching.left_out import recount_left_out
 from recordfmt.convert.common.indexing import file_name_and_label_fields
 from recordfmt.convert.formats.arrow.required_types import value_changer
 from recordfmt.convert.formats.arrow.table_file import TableFile
@@ -129,6 +130,9 @@ class ArrowTableSource(Source):
         self.may_be_empty = {column.path_name for column in file_columns.values() if column.path_name}
         self.notes, self.warnings = survey.notes(), survey.warnings()
         self.revision = "exact times, and files read by path" if survey.differs_from_release_1 else ""
+        if survey.stored_by_path:
+            self.revision += survey.stored_by_path.fingerprint()
+            recount_left_out(layout, type(self), survey.stored_by_path)
 
 
 def _finished(record: dict[str, Any], changes: Sequence["RecordChange"]) -> Record:

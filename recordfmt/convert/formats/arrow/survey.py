@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from recordfmt.convert.attaching.file_index import ListedSet
 from recordfmt.convert.common.notes import short_list
 from recordfmt.convert.formats.arrow.columns import ArrowColumn
 from recordfmt.convert.formats.arrow.file_columns import FileColumn, NamedFiles
@@ -32,11 +33,13 @@ class Survey:
 
     Attributes:
         rows: The number of rows in the files, with the deleted ones.
+        stored_by_path: The files that fields store, of which the tables have only the paths.
         dropped: The names in `options.drop` that are no fields for that reason.
     """
 
     def __init__(self, options: SourceOptions, roots: Sequence[Path], file_columns: Mapping[str, FileColumn]) -> None:
         self.rows = 0
+        self.stored_by_path = ListedSet()
         self.dropped: set[str] = set()
         self._options, self._roots, self._file_columns = options, set(roots), file_columns
         self._columns: dict[str, ArrowColumn] = {}  # by field
@@ -68,7 +71,9 @@ class Survey:
             self.rows += rows
             for column, values in columns.items():
                 if column in named_files:
-                    self._file_columns[column].add_values(values, file, named_files[column])
+                    by_path = self._file_columns[column].add_values(values, file, named_files[column])
+                    for stored in by_path if column in self._columns else ():
+                        self.stored_by_path.add(stored, 0)
                 for name, own in self._field_columns(column, values).items():
                     if name in self._columns:
                         self._columns[name].add_values(own)

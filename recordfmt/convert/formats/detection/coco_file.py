@@ -1,18 +1,15 @@
 """Read a COCO JSON file, whose annotations may be in any order and too many for memory."""
 
 import codecs
-import shutil
 import sqlite3
-import tempfile
-import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgpack
 
 from recordfmt.convert.common.binary_files import reading
+from recordfmt.convert.common.temporary_database import temporary_database
 from recordfmt.convert.formats.detection.coco_objects import id_text
 from recordfmt.convert.source import BadInput
 from recordfmt.extras import needs_extra
@@ -34,8 +31,6 @@ class ListedPicture(NamedTuple):
 class CocoFile:
     """A COCO file, whose annotations have been sorted by picture into a temporary database.
 
-    A pickled copy reads the same database, which lasts as long as the original.
-
     Attributes:
         path: The file.
         pictures: The list `images`.
@@ -51,27 +46,20 @@ class CocoFile:
         self.categories: list[dict[str, Any]] = []
         self.credits: dict[str, Any] = {}
         self.unread_keys: set[str] = set()
-        folder = tempfile.mkdtemp(prefix="recordfmt-coco-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        self._database = Path(folder, "annotations.db")
         try:
-            with closing(sqlite3.connect(self._database)) as database:
-                database.executescript(
-                    "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; CREATE TABLE annotations (image_id, entry)"
-                )
-                database.executemany("INSERT INTO annotations VALUES (?, ?)", self._read())
-                database.execute("CREATE INDEX by_picture ON annotations (image_id)")
-                database.commit()
-                self.annotated_ids = [key for (key,) in database.execute("SELECT DISTINCT image_id FROM annotations")]
+            self._database = database = temporary_database(self, "annotations (image_id, entry)")
+            database.executemany("INSERT INTO annotations VALUES (?, ?)", self._read())
+            database.execute("CREATE INDEX by_picture ON annotations (image_id)")
+            database.commit()
+            self.annotated_ids = [key for (key,) in database.execute("SELECT DISTINCT image_id FROM annotations")]
         except sqlite3.OperationalError as error:
-            raise BadInput(f"{path}: its annotations cannot be sorted in {folder}: {error}; see TMPDIR") from error
+            raise BadInput(f"{path}: its annotations cannot be sorted in TMPDIR: {error}") from error
 
     def annotations_of(self, ids: Iterable[object]) -> Iterator[list[dict[str, Any]]]:
         """Yield the annotations of each picture in turn, in the file's order."""
-        with closing(sqlite3.connect(self._database, check_same_thread=False)) as database:
-            for key in map(id_text, ids):
-                rows = database.execute("SELECT entry FROM annotations WHERE image_id = ? ORDER BY rowid", [key])
-                yield [msgpack.unpackb(entry) for (entry,) in rows]
+        for key in map(id_text, ids):
+            rows = self._database.execute("SELECT entry FROM annotations WHERE image_id = ? ORDER BY rowid", [key])
+            yield [msgpack.unpackb(entry) for (entry,) in rows]
 
     def _read(self) -> Iterator[tuple[str, bytes]]:
         """Read the file into the attributes, and yield the rows of the database."""

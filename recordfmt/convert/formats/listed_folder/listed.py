@@ -9,13 +9,17 @@ from recordfmt.convert.attaching.attachments import Attachments, Row
 from recordfmt.convert.attaching.file_index import ListedSet
 from recordfmt.convert.attaching.finding import FileSearch
 from recordfmt.convert.attaching.source import unread_files_notes
+from recordfmt.convert.common.listed_files import is_trifle
 from recordfmt.convert.common.suffixes import format_suffix, medium_of
 from recordfmt.convert.formats.listed_folder.tables import choose_columns, open_tables
-from recordfmt.convert.layout.listings import ListingLayout, are_train_and_test, split_of
+from recordfmt.convert.layout.listings.arrange import ListingLayout
+from recordfmt.convert.layout.listings.file_splits import are_train_and_test, split_of
 from recordfmt.convert.layout.splits import split_order
 from recordfmt.convert.layout.table_heads import TABLE_SUFFIXES
 from recordfmt.convert.source import Item, Part, SourceOptions
 from recordfmt.display import counted
+
+_MAX_ILLUSTRATIONS = 5  # pictures beside sounds, say, which are then a README's
 
 
 class ListedFolder:
@@ -106,15 +110,20 @@ class ListedFolder:
         def is_sample(file: Path) -> bool:
             return format_suffix(file) in suffixes or medium_of(file) is not None
 
-        samples = unlisted = others = 0
+        media = {medium_of(Path(f"file{suffix}")) for suffix in suffixes}
+        samples = unlisted = others = of_other_media = 0
         for file in tree.files(left_out=left_out):
             if file not in known:
                 is_unlisted = file not in listed
                 samples += is_sample(file)
                 unlisted += is_unlisted and is_sample(file) and split_of(tree, file) in {None, *splits}
                 others += is_unlisted
+                of_other_media += is_unlisted and medium_of(file) not in {None, *media}
+        illustrations = of_other_media if of_other_media <= _MAX_ILLUSTRATIONS else 0
         # The words hold the counts, so the files are named in a second walk.
         unlisted_words = f"files that no row lists, as there are {counted(self.total, 'row')} for {samples:,} files"
+        if any(map(medium_of, tree.sample)):
+            unlisted_words += "; --from images converts the files without the table"
         for file in tree.files() if others else ():
             if file in known or file in listed:
                 continue
@@ -124,7 +133,7 @@ class ListedFolder:
                 words = f"the files of the split {split}, which no table lists; their folder converts by itself"
                 left_out.add(file, words, is_doubtful=True)
             elif is_sample(file):
-                left_out.add(file, unlisted_words, is_doubtful=2 * unlisted >= samples)
+                left_out.add(file, unlisted_words, is_doubtful=not is_trifle(unlisted - illustrations, samples))
             elif is_of_other_split and format_suffix(file) in TABLE_SUFFIXES:
                 left_out.add(file, "tables that are named as splits but list no files here", is_doubtful=True)
             else:

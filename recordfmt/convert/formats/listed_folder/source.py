@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from recordfmt.convert.common.indexing import file_name_and_label_fields
 from recordfmt.convert.formats.listed_folder.exported import ExportedFolder
 from recordfmt.convert.formats.listed_folder.listed import ListedFolder
-from recordfmt.convert.layout.listings import ListingLayout, find_listings, has_listings
+from recordfmt.convert.formats.listed_folder.trial import tables_lead_to_files
+from recordfmt.convert.layout.listings.arrange import ListingLayout, find_listings
+from recordfmt.convert.layout.listings.recognition import has_listings, is_guess
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import FolderSource, Item, Part, SourceOptions
 
@@ -36,7 +38,7 @@ class ListedFolderSource(FolderSource):
 
     @classmethod
     def recognises(cls, tree: Tree) -> bool:
-        return has_listings(tree)
+        return has_listings(tree) and (not is_guess(tree) or tables_lead_to_files(tree))
 
     @classmethod
     def find_layout(cls, tree: Tree) -> ListingLayout:

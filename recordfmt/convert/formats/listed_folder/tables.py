@@ -13,7 +13,7 @@ from recordfmt.convert.formats.csv.source import CsvSource
 from recordfmt.convert.formats.json_lines import JsonLinesSource
 from recordfmt.convert.formats.parquet.source import ParquetSource
 from recordfmt.convert.layout.decision import Layout
-from recordfmt.convert.layout.listings import ListingLayout
+from recordfmt.convert.layout.listings.arrange import ListingLayout
 from recordfmt.convert.layout.table_heads import DELIMITED_SUFFIXES, JSON_SUFFIXES, TABLE_SUFFIXES
 from recordfmt.convert.source import BadInput, Source, SourceOptions, TextOptions
 from recordfmt.errors import ArgumentError

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from recordfmt.convert.common.binary_files import first_bytes
+from recordfmt.convert.common.listed_files import is_trifle
 from recordfmt.convert.layout.detection.inventory import (
     DetectionLayout,
     Inventory,
@@ -28,6 +29,7 @@ from recordfmt.convert.layout.detection.matching import (
     written_names,
 )
 from recordfmt.convert.layout.detection.picture_parts import set_parts, split_lists
+from recordfmt.convert.layout.listings.tables import listing_tables
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import BadInput
 
@@ -91,11 +93,23 @@ def find_voc_layout(tree: Tree) -> VocLayout:
     )
     inventory.describe(layout, {*inventory.with_suffix(".xml"), *lists, *layout.names_files}, "Pascal VOC")
     rows = [picture for picture in pictures if picture in annotated or picture in listed]
-    for picture in pictures:
-        if picture not in annotated and picture not in listed:
-            layout.left_out.add(picture, "pictures that have no XML file", is_doubtful=2 * len(rows) < len(pictures))
+    _count_unannotated(tree, [one for one in pictures if one not in annotated and one not in listed], len(rows), layout)
     set_parts(tree, layout, [*rows, *orphans], listed)
     return layout
+
+
+def _count_unannotated(tree: Tree, pictures: list[Path], rows: int, layout: VocLayout) -> None:
+    """Count the pictures that are no rows, with a warning if more than a trifle of the photos are among them."""
+    photos = sum(not is_derived(layout.names[picture]) for picture in pictures)
+    is_doubtful = not is_trifle(photos, photos + rows)
+    words = "pictures that have no XML file; --from images converts them too, but no boxes"
+    if is_doubtful and listing_tables(tree):
+        words += ", and --from folder converts those that tables list"
+    for picture in pictures:
+        if is_derived(layout.names[picture]):
+            layout.left_out.add(picture, "masks and drawings that are no part of Pascal VOC", is_doubtful=True)
+        else:
+            layout.left_out.add(picture, words, is_doubtful=is_doubtful)
 
 
 def _is_voc(file: Path) -> bool:

@@ -16,6 +16,7 @@ from recordfmt.convert.layout.file_sets import arrange_files, part_of
 from recordfmt.convert.layout.hugging_face.card import CARD, Configuration, has_card, read_configurations
 from recordfmt.convert.layout.hugging_face.features import Feature, read_features
 from recordfmt.convert.layout.hugging_face.patterns import matching_files
+from recordfmt.convert.layout.listings.tables import metadata_tables
 from recordfmt.convert.layout.recognition import kind_of_file, main_share, shares_of
 from recordfmt.convert.layout.recorded import RecordedLayout, listed_path, read_json_object
 from recordfmt.convert.layout.tree import Tree
@@ -60,6 +61,10 @@ def repository_layout(tree: Tree, folder: Path, kinds: Sequence[type[Source]]) -
     chosen = _choose(tree, folder, configurations, files)
     if chosen.patterns:
         layout = _matched_layout(tree, folder, chosen, files, kinds)
+        if layout is not None and (listings := _listings_of_media(tree, kinds)) & set(layout.files):
+            if listings <= set(layout.files) and tree.options.subset is None:
+                return None
+            layout.warnings.append("the files that the tables list are not stored; --files file_name stores them")
     else:
         layout = _found_layout(tree, listed_path(folder, chosen.folder, folder / CARD), kinds)
     script = _loading_script(folder)
@@ -161,6 +166,14 @@ def _matched_layout(
     if shared := [str(file) for file, count in Counter(layout.files).items() if count > 1]:
         layout.warnings.append(f"the card puts files in several splits, so their rows repeat: {short_list(shared)}")
     return layout
+
+
+def _listings_of_media(tree: Tree, kinds: Sequence[type[Source]]) -> set[Path]:
+    """Return the metadata tables of an image or audio folder, unless the user has said how to read them."""
+    may_be_folder = any(issubclass(kind, FolderSource) for kind in kinds)
+    if tree.options.files or not may_be_folder or not any(map(medium_of, tree.sample)):
+        return set()
+    return {table.path for table in metadata_tables(tree, RecordedLayout([]))}
 
 
 def _found_layout(tree: Tree, folder: Path, kinds: Sequence[type[Source]]) -> RecordedLayout | None:
