@@ -243,3 +243,12 @@ def test_text_files_that_are_no_captions(tree, path, content):
         (root / name / "1.txt").write_bytes(content)
     _, outcome = converted(root, path)
     assert (list(outcome.schema), "1.txt" in outcome.warnings[0]) == (["image", "label", "file"], True)
+
+
+def test_patterns_on_a_folder_with_a_metadata_table(tree, path):
+    root = tree("{train,test}/1.png")
+    (root / "metadata.csv").write_text("file_name,n\ntrain/1.png,1\ntest/1.png,2\n")
+    assert [row["n"] for row in converted(root, path, include=["train", "metadata.csv"])[0]] == [1]
+    assert "unless --include names them" in converted(root, path, include="train")[1].warnings[0]
+    rows, _ = converted(root, path, splits={"held": "test", "rest": "*"})
+    assert {row["n"]: row["split"] for row in rows} == {1: "rest", 2: "held"}

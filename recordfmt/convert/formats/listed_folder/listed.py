@@ -37,6 +37,8 @@ class ListedFolder:
     def __init__(self, layout: ListingLayout, options: SourceOptions) -> None:
         self._tree = tree = layout.tree
         self._root_prefixes = tuple(os.path.join(os.path.abspath(root), "") for root in tree.roots)
+        # --include may pick only tables, and then says nothing of their files.
+        self._includes_files = bool(tree.options.include) and any(map(medium_of, tree.sample))
         self.table = open_tables(layout, options)
         search = FileSearch(tree, options.files)
         columns = choose_columns(self.table, layout, search)
@@ -61,7 +63,7 @@ class ListedFolder:
         others = [name for name in self.table.schema if name not in columns]
         self.notes = [*self.table.notes, *self.attachments.notes, *unread_files_notes(self.table, others)]
         if unwanted:
-            self.notes.append(f"left out {counted(unwanted, 'row')} for files that --exclude or --split keeps out")
+            self.notes.append(f"left out {counted(unwanted, 'row')} for files that a pattern keeps out")
         self.warnings = [*self.table.warnings, *self.attachments.warnings, *_crossed_splits_warnings(list(rows))]
         self._report_unlisted(layout, listed, suffixes, {split for part, own in rows for split in (part.split, own)})
 
@@ -71,10 +73,16 @@ class ListedFolder:
         for row in self.attachments.rows(origin):
             if len(siblings) > 1:
                 is_unplaced = row.problems and not row.all_files()
-                if part.split != (siblings[0].split if is_unplaced else self._split_of_files(row)):
+                split = self._split_of_row(origin, self._split_of_files(row))
+                if part.split != (siblings[0].split if is_unplaced else split):
                     continue
             if self._is_wanted(origin, row):
                 yield self.attachments.item(row)
+
+    def _split_of_row(self, table: Part, split_of_files: str | None) -> str | None:
+        """Return the split of a row's table or else of its files. Of two from `--split`, the one given first counts."""
+        given = (split for split in self._tree.options.splits if split in (table.split, split_of_files))
+        return next(given, table.split or split_of_files)
 
     def _split_of_files(self, row: Row) -> str | None:
         files = row.all_files()
@@ -86,6 +94,8 @@ class ListedFolder:
         options, files = self._tree.options, row.all_files()
         if any(self._tree.matches(pattern, file) for pattern in options.exclude for file in files):
             return False
+        if self._includes_files and not all(map(self._tree.is_selected, files)):
+            return False
         return not (options.splits and files and part.split is None and self._split_of_files(row) is None)
 
     def _divide(self, places: list[tuple[Part, str | None]]) -> dict[Part, Part]:
@@ -96,7 +106,7 @@ class ListedFolder:
         divides = options.splits or (has_splits and options.finds_splits and not has_own_field)
         origins = {}
         if divides and not options.as_release_1:
-            origins = {part._replace(split=part.split or split): part for part, split in places}
+            origins = {part._replace(split=self._split_of_row(part, split)): part for part, split in places}
         divided = set(origins.values())
         return origins | {part: part for part in self.table.parts if part not in divided}
 

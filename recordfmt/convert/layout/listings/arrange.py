@@ -130,7 +130,7 @@ def _refuse_rivals(tree: Tree, tables: list[Table], splits: dict[Path, str | Non
         if any(table.column_names() != first.column_names() for table in rest):
             raise BadInput(
                 f"several tables with different columns list the files: {_listed(rivals)}; choose with --exclude, or "
-                f"convert one with `{command_for(tree, [first])}`, and add the others with `recordfmt join`"
+                f"convert one with `{command_for(tree, [first])}`, and add the others with `recordfmt add-fields --on`"
             )
 
 

@@ -19,7 +19,7 @@ _LEAD_OF_IMAGES = 2
 _MAX_LISTS_IN_A_FOLDER = 50
 _MAY_ANNOTATE = (
     "files that may hold labels, splits, boxes or transcripts, which the dataset then lacks "
-    "(--label-map reads `name label` lines, and `recordfmt add-fields --on file` adds a table's columns)"
+    "(--label-map reads `name label` lines, --from folder the tables that list files, and --from voc or yolo boxes)"
 )
 _DOCUMENT_NAMES = ("readme", "license", "licence", "copying", "citation", "changelog")
 
@@ -134,7 +134,10 @@ class MediaTree:
         stems = {file.stem for file in listing.files if medium_of(file) == self.medium} if self.has_captions else ()
         label_map = self.tree.options.label_map
         for path in listing.excluded:
-            left_out.add(path, EXCLUDED)
+            if path.stem == "metadata" and self.tree.options.include:
+                left_out.add(path, "tables of the files' labels, unless --include names them too", is_doubtful=True)
+            else:
+                left_out.add(path, EXCLUDED)
         for path in (*listing.hidden, *listing.files):
             medium = medium_of(path) if path.name[0] != "." else None
             if medium == self.medium or path in used or (path.suffix == CAPTION_SUFFIX and path.stem in stems):
