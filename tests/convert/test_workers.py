@@ -1,5 +1,6 @@
 """Batches, threads and processes: the rows, the bad rows and resuming are the same whichever loads them."""
 
+import json
 import signal
 import subprocess
 from functools import partial
@@ -11,6 +12,7 @@ from support.sources import converted, refused
 
 import recordfmt as rf
 from recordfmt.convert import chunks, convert, parallel
+from recordfmt.convert.common import batching
 from recordfmt.convert.formats.tfrecord import blocks
 from recordfmt.convert.formats.tfrecord.source import TfRecordSource
 from recordfmt.convert.source import BadInput, Item
@@ -137,3 +139,33 @@ def test_results_come_in_order_and_few_tasks_are_drawn_ahead(monkeypatch, starte
     for done, result in enumerate(parallel.map_in_processes(abs, (drawn.append(n) or -n for n in range(100)), 2)):
         assert result == done >= len(drawn) - 5
     assert (done, len(started)) == (99, 2)
+
+
+def json_lines(row):
+    late = {"late": [[1, 2]] * (row % 3), "big": 1 << 63} if row > 300 else {"late": [], "big": row}
+    return (
+        "{"
+        if row in BAD
+        else json.dumps({"n": str(row) if row == 400 else row, "x": row / 2 if row > 500 else 1} | late)
+    )
+
+
+def csv_lines(row):
+    cells = [row, "" if row == 450 else 1, 0.5 if row > 500 else 1, f"NA{row}" if row in (200, 550) else 2, *range(14)]
+    return "n,a,b,c," + ",".join("defghijklmopqr") if row == 0 else "1,2" if row in BAD else ",".join(map(str, cells))
+
+
+@pytest.mark.parametrize(("name", "line"), [("rows.jsonl", json_lines), ("rows.csv", csv_lines)])
+def test_text_has_the_same_schema_and_rows_in_processes(tmp_path, path, monkeypatch, started, name, line):
+    (tmp_path / name).write_text("\n".join(map(line, range(ROWS))))
+
+    def result(workers):
+        rows, done = converted(tmp_path / name, path, schema=TYPES, skip_bad=True, workers=workers)
+        return rows, done.schema, list(map(str, done.skipped)), done.notes
+
+    expected = result(1)
+    assert len(expected[2]) == len(BAD)
+    monkeypatch.setattr(parallel, "_SECONDS_ALONE", 0)
+    monkeypatch.setattr(batching, "_RUN_BYTES", 20_000)
+    assert_same(result(2), expected)
+    assert len(started) == 4

@@ -48,6 +48,17 @@ class ValueProfile:
             self._min_integer = min(self._min_integer, *integers)
             self._max_integer = max(self._max_integer, *integers)
 
+    def merge(self, other: "ValueProfile") -> None:
+        """Take the values into account that another profile has seen."""
+        self.non_nulls += other.non_nulls
+        self._leaf_types |= other._leaf_types
+        self._leaf_depths |= other._leaf_depths
+        shorter, longer = sorted((self._list_lengths, other._list_lengths), key=len)
+        shared = [one if one == another else -1 for one, another in zip(shorter, longer, strict=False)]
+        self._list_lengths = shared + longer[len(shorter) :]
+        self._min_integer = min(self._min_integer, other._min_integer)
+        self._max_integer = max(self._max_integer, other._max_integer)
+
     @property
     def shape(self) -> tuple[int, ...] | None:
         """The shape that fits every value: () for scalars, and None if the values are not arrays."""

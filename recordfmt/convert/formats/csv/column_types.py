@@ -72,6 +72,11 @@ class CsvColumnProfile:
     non_nulls: int = 0
     examples: dict[str, Example] = field(default_factory=dict)
 
+    def merge(self, later: "CsvColumnProfile") -> None:
+        """Take the cells that follow into account."""
+        self.non_nulls += later.non_nulls
+        self.examples = later.examples | self.examples
+
     @property
     def has_numbers_with_commas(self) -> bool:
         """Whether the column has cells such as 1,5 and no plain text."""

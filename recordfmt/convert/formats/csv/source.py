@@ -3,11 +3,13 @@
 import dataclasses
 import reprlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 from recordfmt.arguments import choice
+from recordfmt.convert.common.batching import Run, in_batches, in_runs
 from recordfmt.convert.common.indexing import file_name_and_label_fields
 from recordfmt.convert.common.notes import Tally, short_list
 from recordfmt.convert.common.suffixes import format_suffix
@@ -16,14 +18,17 @@ from recordfmt.convert.formats.csv.column_types import FINITE_NUMBER_KINDS, CsvC
 from recordfmt.convert.formats.csv.remarks import RowSurvey, header_notes, title_notes
 from recordfmt.convert.formats.csv.structure import Structure, find_structures
 from recordfmt.convert.layout.decision import Layout
-from recordfmt.convert.source import BadInput, Item, Part, Record, Source, SourceOptions
+from recordfmt.convert.parallel import map_in_processes
+from recordfmt.convert.source import BadInput, Batch, Item, Part, Record, Source, SourceOptions, TextOptions
 from recordfmt.schema import Field
 
 _SUFFIXES = (".csv", ".tsv", ".tab")
 _EXAMPLE_CHARACTERS = 100
+_BYTES_PER_CELL = 16  # besides its text
+_MANY_COLUMNS = 16  # with fewer, most of the time goes to splitting the rows, which one process has to do
 
-# A column's position in its file, the name of its field, and the function that parses its cells.
-_CellReader = tuple[int, str, Callable[[str], object]]
+# The cells of a row, or why it is bad.
+_Unparsed = list[str] | str
 
 
 class CsvSource(Source):
@@ -41,14 +46,14 @@ class CsvSource(Source):
         choice("decimal", options.text.decimal, (None, ".", ","))
         self.parts, self.notes, self.warnings = layout.parts, [], []
         self._options = options.text
-        self._null_cells = {"", *options.text.null}
         structures = self._settle_headers(find_structures(layout.files, self._options))
         self._files: dict[Path, tuple[Structure, list[str]]] = {}  # with the field of each column
         self._profiles: dict[str, CsvColumnProfile] = {}
         self._good_rows = self._bad_rows = 0
+        self.is_cpu_bound = any(len(structure.headings) >= _MANY_COLUMNS for structure in structures)
         for structure in structures:
             self._files[structure.path] = structure, self._field_names(structure)
-            self._scan(*self._files[structure.path])
+            self._scan(*self._files[structure.path], options.workers if self.is_cpu_bound else 1)
         if not self._profiles:
             raise BadInput(f"{structures[0].path} is empty")
 
@@ -61,38 +66,28 @@ class CsvSource(Source):
         self.notes += title_notes(structures)
         for structure, names in self._files.values():
             self.notes += header_notes(structure, names, self.schema)
-        self._fields = {name: Field.parse(name, spelling) for name, spelling in self.schema.items()}
-        # CSV writes None and empty text alike, so an empty cell is empty text in a field that cannot be None.
-        self._non_null_text_fields = {name for name, spelling in self.schema.items() if spelling == "string"}
 
     @staticmethod
     def reads(file: Path) -> bool:
         return format_suffix(file) in _SUFFIXES
 
     def read(self, part: Part) -> Iterator[Item]:
-        structure, names = self._files[part.path]
-        readers = [
-            (position, name, cell_reader(self._fields[name], self._options.decimal))
-            for position, name in enumerate(names)
-            if name in self.schema
-        ]
-        for row in structure.data_rows(self._options.encoding):
-            if row.problem:
-                yield Item.bad(row.place(part.path), row.problem)
-            else:
-                yield Item(row.place(part.path), partial(self._load, readers, row.cells))
+        load = self._loader(part)
+        for place, row in self._rows(part):
+            yield Item(place, partial(load, row))
 
-    def _load(self, readers: list[_CellReader], cells: list[str]) -> Record:
-        """Return a row's record, with None for each column that its file lacks."""
-        record, null_cells = dict.fromkeys(self.schema), self._null_cells
-        for position, name, read in readers:
-            cell = cells[position]
-            if cell not in null_cells or (not cell and name in self._non_null_text_fields):
-                try:
-                    record[name] = read(cell)
-                except ValueError:
-                    raise BadInput(f"field {name!r}: expected {self.schema[name]}, got {reprlib.repr(cell)}") from None
-        return record
+    def read_batches(self, part: Part) -> Iterator[Item | Batch]:
+        record_bytes = _BYTES_PER_CELL * len(self.schema)
+        return in_batches(self._rows(part), lambda row: sum(map(len, row)) + record_bytes, self._loader(part))
+
+    def _rows(self, part: Part) -> Iterator[tuple[str, _Unparsed]]:
+        structure, _ = self._files[part.path]
+        for row in structure.data_rows(self._options.encoding):
+            yield row.place(part.path), row.problem or row.cells
+
+    def _loader(self, part: Part) -> "_Loader":
+        _, names = self._files[part.path]
+        return _Loader(self.schema, names, self._options)
 
     def _settle_headers(self, structures: list[Structure]) -> list[Structure]:
         """Deal with the first rows that may be data: those with a number, or with none of the first file's names."""
@@ -147,25 +142,25 @@ class CsvSource(Source):
             for name in names
         ]
 
-    def _scan(self, structure: Structure, names: list[str]) -> None:
+    def _scan(self, structure: Structure, names: list[str], workers: int) -> None:
         """Read one file, to add its cells to the columns' profiles, count its rows and note any odd ones."""
-        decimal_mark, null_cells = self._options.decimal, self._null_cells
         profiles = [self._profiles.get(name) or CsvColumnProfile() for name in names]
         survey = RowSurvey(structure)
-        for row in structure.data_rows(self._options.encoding):
-            survey.add(row)
-            if row.problem:
-                self._bad_rows += 1
-                continue
-            self._good_rows += 1
-            for profile, cell in zip(profiles, row.cells, strict=False):
-                if cell not in null_cells:
-                    profile.non_nulls += 1
-                    if (kind := cell_kind(cell, decimal_mark)) not in profile.examples:
-                        is_first = row.lines[0].number == structure.first_data_line
-                        profile.examples[kind] = Example(
-                            cell[:_EXAMPLE_CHARACTERS], row.place(structure.path), is_first
-                        )
+
+        def good_rows() -> Iterator[tuple[str, tuple[list[str], bool]]]:
+            for row in structure.data_rows(self._options.encoding):
+                survey.add(row)
+                if row.problem:
+                    self._bad_rows += 1
+                else:
+                    self._good_rows += 1
+                    yield row.place(structure.path), (row.cells, row.lines[0].number == structure.first_data_line)
+
+        runs = in_runs(good_rows(), lambda row: sum(map(len, row[0])) + len(names))
+        with closing(map_in_processes(partial(_profile_run, len(names), self._options), runs, workers)) as profiled:
+            for later_profiles in profiled:
+                for profile, later in zip(profiles, later_profiles, strict=True):
+                    profile.merge(later)
         self.notes += survey.notes()
         self.warnings += survey.warnings()
         for name, heading, profile in zip(names, structure.headings, profiles, strict=True):
@@ -181,3 +176,60 @@ class CsvSource(Source):
             self.notes.append(note)
         has_none = profile.non_nulls < self._good_rows or ("blank" in profile.examples and spelling != "string")
         return f"{spelling}?" if has_none else spelling
+
+
+def _null_cells(options: TextOptions) -> Collection[str]:
+    return {"", *options.null}
+
+
+def _profile_run(columns: int, options: TextOptions, run: Run[tuple[list[str], bool]]) -> list[CsvColumnProfile]:
+    """Return a profile of each column in some rows, given as their cells and whether each is the first."""
+    profiles, decimal_mark, null_cells = (
+        [CsvColumnProfile() for _ in range(columns)],
+        options.decimal,
+        _null_cells(options),
+    )
+    for place, (cells, is_first) in zip(run.places, run.rows, strict=True):
+        for profile, cell in zip(profiles, cells, strict=False):
+            if cell not in null_cells:
+                profile.non_nulls += 1
+                if (kind := cell_kind(cell, decimal_mark)) not in profile.examples:
+                    profile.examples[kind] = Example(cell[:_EXAMPLE_CHARACTERS], place, is_first)
+    return profiles
+
+
+class _Loader:
+    """The function from a row of one file to its record. Another process makes it anew from the same arguments.
+
+    Args:
+        schema: The type of each field.
+        names: The field of each of the file's columns.
+        options: How the file is written.
+    """
+
+    def __init__(self, schema: Mapping[str, str], names: list[str], options: TextOptions) -> None:
+        self._schema, self._arguments, self._null_cells = schema, (schema, names, options), _null_cells(options)
+        self._readers = [
+            (position, name, cell_reader(Field.parse(name, schema[name]), options.decimal))
+            for position, name in enumerate(names)
+            if name in schema
+        ]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Loader, self._arguments
+
+    def __call__(self, cells: _Unparsed) -> Record:
+        """Return a row's record, with None for each column that its file lacks."""
+        if isinstance(cells, str):
+            raise BadInput(cells)
+        schema, null_cells = self._schema, self._null_cells
+        record: dict[str, object] = dict.fromkeys(schema)
+        for position, name, read in self._readers:
+            cell = cells[position]
+            # CSV writes None and empty text alike, so an empty cell is empty text in a field that cannot be None.
+            if cell not in null_cells or (not cell and schema[name] == "string"):
+                try:
+                    record[name] = read(cell)
+                except ValueError:
+                    raise BadInput(f"field {name!r}: expected {schema[name]}, got {reprlib.repr(cell)}") from None
+        return record

@@ -7,11 +7,14 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from recordfmt.convert.common.batching import in_batches
 from recordfmt.convert.common.discovery import files_in
 from recordfmt.convert.common.notes import Tally
 from recordfmt.convert.formats.mindrecord.file import MindRecordFile, has_header, is_encrypted
 from recordfmt.convert.layout.decision import Layout
-from recordfmt.convert.source import BadInput, Item, Part, Source, SourceOptions
+from recordfmt.convert.source import BadInput, Batch, Item, Part, Record, Source, SourceOptions
+
+_SMALL_ROW_BYTES = 8192  # a larger row takes longer to send to another process than to decode
 
 
 class MindRecordSource(Source):
@@ -37,6 +40,7 @@ class MindRecordSource(Source):
         self.index = first.index
         self.metadata = {"description": first.description} if first.description else {}
         self.total = sum(file.rows for file in self._files)
+        self.is_cpu_bound = sum(file.path.stat().st_size for file in self._files) < _SMALL_ROW_BYTES * self.total
         self.companions = [file.path for file in self._files]
         first_of_each_set = [file.path for file in self._files if file.position == 0]
         if len(first_of_each_set) > 1:
@@ -51,6 +55,15 @@ class MindRecordSource(Source):
         file = self._files_by_part[part]
         for place, raw, blobs in file.encoded_rows():
             yield Item(place, partial(file.decode, raw, blobs))
+
+    def read_batches(self, part: Part) -> Iterator[Item | Batch]:
+        file = self._files_by_part[part]
+        rows = ((place, (raw, blobs)) for place, raw, blobs in file.encoded_rows())
+        return in_batches(rows, lambda row: len(row[0]) + len(row[1]), partial(_decode, file))
+
+
+def _decode(file: MindRecordFile, row: tuple[bytes, bytes]) -> Record:
+    return file.decode(*row)
 
 
 def _data_file(path: Path) -> Path:
