@@ -70,6 +70,8 @@ def meanings(source, path, **options):
         ("{freight,passenger}_train/1.png", ":freight_train :passenger_train"),
         ("{train,test}/{bus,train}/1.png", "test:bus test:train train:bus train:train"),
         ("{freight_train,zebra}/1.png", ":freight_train :zebra"),
+        ("cat/shoot/1.png", ":cat"),
+        ("train/{part1,part2,rest}/1.png val/part1/1.png", "train:part1 train:part2 train:rest val:part1"),
         ("{mask,no_mask}/1.png", ":mask :no_mask"),
         ("clean/1.png noisy/2.png", ":clean :noisy"),
         ("bus/1.png train/1.png train_1.png", ":bus :train :"),

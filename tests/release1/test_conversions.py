@@ -1,5 +1,6 @@
 """A conversion that either release broke off is finished by the other."""
 
+import numpy as np
 import pytest
 from freeze_release import conversions, datasets
 from PIL import Image
@@ -77,3 +78,14 @@ def test_an_append_to_what_release_1_laid_out_otherwise(release1, tmp_path, kind
     outcome = convert(tmp_path / kind, tmp_path / "out" / kind, mode="append")
     assert sorted(record["label"] for record in rf.open(tmp_path / "out" / kind)) == sorted(2 * labels)
     assert len(outcome.warnings) == 1
+
+
+@pytest.mark.parametrize("names", ["train test", "x_train y_train x_test", "x_train x_test", "emb_0 emb_1"])
+def test_arrays_are_appended_as_release_1_read_them(release1, tmp_path, names):
+    (tmp_path / "npy").mkdir()
+    for number, name in enumerate(names.split()):
+        np.save(tmp_path / "npy" / name, np.arange(3) + 10 * number)
+    release1.call(conversions.resume, "npy", tmp_path, tmp_path / "out")
+    before = list(rf.open(tmp_path / "out/npy"))
+    convert(tmp_path / "npy", tmp_path / "out/npy", mode="append")
+    assert list(rf.open(tmp_path / "out/npy")) == 2 * before

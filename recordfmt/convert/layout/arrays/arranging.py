@@ -20,7 +20,7 @@ from recordfmt.convert.layout.arrays.series import (
     series_within,
 )
 from recordfmt.convert.layout.arrays.series_tables import add_parts, add_samples
-from recordfmt.convert.layout.arrays.splitting import separate_splits, splits_named
+from recordfmt.convert.layout.arrays.splitting import are_splits_of_release_1, separate_splits, splits_named
 from recordfmt.convert.layout.decision import Layout
 from recordfmt.convert.layout.file_sets import joined_folders_note
 from recordfmt.convert.layout.splits import assign_splits, split_order
@@ -103,6 +103,8 @@ class _Arranger:
     def _separate_splits(self, entries: list[Entry]) -> tuple[list[Entry], list[Entry]]:
         """Return the entries with their splits, with training first, and those that lie beside the splits."""
         within, beside = separate_splits(entries, self._has_splits, bool(self._layout.options.splits))
+        if self._layout.options.as_release_1 and (beside or not are_splits_of_release_1(within, entries)):
+            within, beside = entries, []
         within = [entry for entry in within if not self._plan.drops(entry.name)]
         return sorted(within, key=lambda entry: split_order(entry.part.member)), beside
 

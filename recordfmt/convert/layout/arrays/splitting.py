@@ -47,6 +47,15 @@ def separate_splits(entries: list[Entry], has_other_splits: bool, keeps_given: b
     return within, beside
 
 
+def are_splits_of_release_1(within: list[Entry], entries: list[Entry]) -> bool:
+    """Return whether release 1 found the splits too: if each name has a field as well, and each split the same ones."""
+    fields: dict[str | None, set[Names]] = defaultdict(set)
+    for entry in within:
+        fields[entry.part.member].add(entry.names)
+    has_fields = all(take_split(entry.names[-1])[1] for entry in entries)
+    return has_fields and len(fields) > 1 and len(set(map(frozenset, fields.values()))) == 1
+
+
 def _take_split(entry: Entry, may_be_minor: bool = False) -> tuple[str | None, Names]:
     """Return the first split in an array's names, and the names without it. A single value's own name has none."""
     own = () if entry.array.has_rows else entry.names[-1:]

@@ -119,8 +119,11 @@ class _NameReader:
         self.by_folder: dict[Names, Meaning] = {}
         self.classes: set[str] = set()
         self._media, self._options = media, media.tree.options
-        crowded = (folder.branches for folder in media.top.walk() if len(folder.branches) > 1)
-        self._names_with_siblings = {branch.name for branches in crowded for branch in branches}
+        crowded = [[one.name for one in folder.branches] for folder in media.top.walk() if len(folder.branches) > 1]
+        self._names_with_siblings = {name for names in crowded for name in names}
+        self._not_pieces = {
+            name for names in crowded if not all(map(_NUMBERED_PIECE.fullmatch, names)) for name in names
+        }
 
     def visit(self, folder: Folder, meaning: Meaning) -> None:
         self.by_folder[folder.names] = meaning
@@ -160,15 +163,21 @@ class _NameReader:
 
     def _only_groups(self, folder: Folder) -> bool:
         """Return whether a folder's branches merely wrap the dataset, as an archive's folder does, or cut it up."""
-        if self._options.label_map is None and all(_NUMBERED_PIECE.fullmatch(one.name) for one in folder.branches):
-            self.pieces |= dict.fromkeys(branch.name for branch in folder.branches)
+        names = [branch.name for branch in folder.branches]
+        are_pieces = all(map(_NUMBERED_PIECE.fullmatch, names)) and self._not_pieces.isdisjoint(names)
+        if are_pieces and self._options.label_map is None:
+            self.pieces |= dict.fromkeys(names)
             return True
         if len(folder.branches) > 1:
             return False
         [only] = folder.branches
         if folder.names[-1:] == (only.name,):  # what unpacking train.zip into a folder train leaves
             return True
-        return bool(only.branches) and not only.files and only.name not in self._names_with_siblings
+        if only.files or only.name in self._names_with_siblings:
+            return False
+        below = [inner for outer in only.walk() for inner in outer.branches]
+        is_named = any(find_split(inner.name) or _is_kind(letters_of(inner.name)) for inner in below)
+        return is_named or any(len(outer.branches) > 1 for outer in only.walk())
 
     def _as_splits(self, folder: Folder, above: Meaning) -> list[Meaning] | None:
         """Return the meanings of a folder's branches if they are splits."""
