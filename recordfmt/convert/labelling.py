@@ -1,8 +1,11 @@
 """Give a field of labels the class names that the user has listed, as `--classes` asks."""
 
+import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,8 @@ from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.classes import LABEL_FIELDS
 from recordfmt.storage import LocalPath
+
+_CLASS_FILE = re.compile(r"(classes|.*names|label.*map|categories)\.(txt|json)", re.IGNORECASE)
 
 # A list of names, or a file with one on each line.
 Names = Sequence[str] | LocalPath
@@ -34,19 +39,31 @@ def read_given_classes(classes: Names | Mapping[str, Names] | None) -> GivenClas
 
 def _read_names(given: Names) -> list[str]:
     if isinstance(given, str | bytes | os.PathLike):
-        path = Path(os.fsdecode(given)).expanduser()
-        try:
-            with reading(path):
-                names = [line.strip() for line in path.read_text("utf-8-sig").strip().splitlines()]
-        except UnicodeDecodeError as error:
-            raise BadInput(f"{path}: class names must be saved as UTF-8 ({error})") from error
-        if "" in names:  # leaving it out would shift every later label
-            raise BadInput(f"{path}, line {names.index('') + 1}: the line is empty, and each must name a class")
+        names = _read_file(Path(os.fsdecode(given)).expanduser())
     else:
         names = list(given)
     if not names or not all(isinstance(name, str) for name in names):
         raise ArgumentError(f"--classes takes one or more names, as text, not {names!r:.80}")
     return [str(name) for name in names]
+
+
+def _read_file(path: Path) -> list[str]:
+    """Return the names in a file: one on each line, or as JSON in a list or under their numbers."""
+    try:
+        with reading(path):
+            text = path.read_text("utf-8-sig")
+        names = json.loads(text) if path.suffix.lower() == ".json" else list(map(str.strip, text.strip().splitlines()))
+    except ValueError as error:
+        raise BadInput(
+            f"{path}: class names must be saved as UTF-8, and be valid if they are JSON ({error})"
+        ) from error
+    if isinstance(names, dict) and names.keys() == set(map(str, range(len(names)))):
+        names = [names[str(label)] for label in range(len(names))]
+    if not isinstance(names, list):
+        raise BadInput(f'{path}: expected a list of class names, or an object like {{"0": "cat", "1": "dog"}}')
+    if "" in names:  # leaving it out would shift every later label
+        raise BadInput(f"{path}: name number {names.index('') + 1} is empty, and each line must name a class")
+    return names
 
 
 class Labelling:
@@ -87,6 +104,11 @@ class Labelling:
             return value
         if value >= len(self._renumbered or self.names):
             count = len(self._renumbered or self.names)
+            if value == count and not self._renumbered:  # no bad row, as skipping it would misname all the others
+                raise ArgumentError(
+                    f"field {self.field.name!r} has the label {value}, but the {count:,} names of --classes count from "
+                    "0; if the labels count from 1, put a name for 0 first, and otherwise add the missing name"
+                )
             raise BadInput(f"field {self.field.name!r} is {value}, but the {count:,} classes count from 0")
         return self._renumbered[value] if self._renumbered else value
 
@@ -111,6 +133,12 @@ class Labelling:
         renamed = [f"{old!r} to {new!r}" for old, new in zip(own, self.names, strict=True) if old != new]
         self.notes.append(f"renamed the classes by their order: {short_list(renamed)}")
         return None
+
+
+def class_file_notes(left_out: Sequence[Path]) -> list[str]:
+    """Return a note if a file that was left out is named like a list of classes."""
+    files = (file for file in left_out if _CLASS_FILE.fullmatch(file.name))
+    return [f"if {file} names the classes, --classes {file} stores those names" for file in islice(files, 1)]
 
 
 def _known_field(name: str, schema: Schema) -> str:

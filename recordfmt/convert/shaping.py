@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from recordfmt.arguments import suggestion
 from recordfmt.convert.common.text_cells import cell_reader
-from recordfmt.convert.labelling import GivenClasses, Labelling
+from recordfmt.convert.labelling import GivenClasses, Labelling, class_file_notes
 from recordfmt.convert.layout.decision import Layout
 from recordfmt.convert.source import BadInput, Batch, Columns, Item, Part, Record, Source, SourceOptions
 from recordfmt.errors import SchemaError
@@ -138,6 +138,8 @@ class ShapedSource:
             self.schema[labelling.field.name] = str(labelling.field)
             self.classes[labelling.field.name] = labelling.names
             self._notes += labelling.notes
+        if integers and not self.classes:
+            self._notes += class_file_notes(layout.left_out.first_paths)
         self.metadata = classes_metadata(list(Schema.parse(self.schema)), self.classes, reader.metadata)
         suggested = [*(name for name in added if name not in reader.index), *reader.index]
         self.index = [name for name in suggested if name in self.schema]

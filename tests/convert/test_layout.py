@@ -77,6 +77,7 @@ def rows(source, path, **options):
             "0:train 1:test_matched 2:hard",
         ),
         ("train.csv dev_matched.csv dev_mismatched.csv", "0:train 1:dev_matched 2:dev_mismatched"),
+        ("qa_train_v1.1.json qa_dev_easy_v1.json qa_dev_hard_v1.json", "0:train 1:dev_easy 2:dev_hard"),
         ("train_aa.csv train_ab.csv test_aa.csv", "0:train 1:train 2:test"),
         ("news_train.csv wiki_train.csv wiki_test.csv", "0:train 1:train 2:test"),
         ("split=train/a.parquet split=test/a.parquet", "0:train 1:test"),

@@ -89,7 +89,8 @@ def test_what_folders_mean(tree, path, files, expected):
         ("train/{a,b}/1.png test/{c,d}/1.png", "shares no class"),
         ("{art,photo}/{cat,dog}/1.png", "holds only folders"),
         ("{images,figures}/1.png", "named like a kind of file"),
-        ("a/{1,1_mask}.png", "named like the masks of others"),
+        ("{Set,set}_part_1/1.png", "may be copies"),
+        ("a/{1,1_mask,1_mask_1}.png", "have another already"),
         ("train/{a,b}/1.png samples/1.png", "because they lie beside some: samples"),
         ("{low,high}/{1,2}.png", "may be pairs"),
         ("{forms,images,labels,receipts}/1.png", "may be masks"),
@@ -147,6 +148,8 @@ def test_an_append_to_a_dataset_with_no_split(tree, path):
         ("{a,b}/{images,masks}/1.png", "mask", "{a,b}/masks/1.png"),
         ("leftImg8bit/val/x_07_leftImg8bit.png gtFine/val/x_07_gtFine_ids.png", "gt", "gtFine/val/x_07_gtFine_ids.png"),
         ("D_{train,valid}_HR/01.png D_{train,valid}_LR_cubic/X2/01x2.png", "hr", "D_{train,valid}_HR/01.png"),
+        ("with_GT/{a,b}/{1,1_mask}.png", "mask", "with_GT/{a,b}/1_mask.png"),
+        ("images/21_training.png 1st_manual/21_manual1.png", "manual", "1st_manual/21_manual1.png"),
         ("{input,target}/{1,2}.png", "target", "target/{1,2}.png"),
     ],
 )

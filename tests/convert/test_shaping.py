@@ -25,8 +25,23 @@ def test_names_for_numbers(read, path):
     assert [row["Label"] for row in rows] == [1, -1]
     assert rf.open(path).metadata == {"classes": ["no", "yes"]}
     assert outcome.classes == {"Label": ["no", "yes"]}
-    with pytest.raises(BadInput, match="line 3: field 'label' is 2, but the 2 classes count from 0"):
-        read("label\n1\n2\n", classes=["no", "yes"], mode="overwrite")
+    with pytest.raises(BadInput, match="line 3: field 'label' is 9, but the 2 classes count from 0"):
+        read("label\n1\n9\n", classes=["no", "yes"], mode="overwrite")
+    with pytest.raises(rf.Error, match="if the labels count from 1"):
+        read("label\n1\n2\n", classes=["no", "yes"], mode="overwrite", skip_bad=True)
+
+
+@pytest.mark.parametrize("text", ['["no", "yes"]', '{"1": "yes", "0": "no"}', '{"no": 0}'])
+def test_a_file_of_names_is_pointed_out_and_may_be_json(tmp_path, path, text):
+    (folder := tmp_path / "in").mkdir()
+    (folder / "t.csv").write_text("label\n1\n")
+    (names := folder / "label_map.json").write_text(text)
+    assert f"--classes {names}" in convert(folder, path, dry_run=True).notes[-1]
+    if "yes" in text:
+        assert convert(folder, path, classes=names).classes == {"label": ["no", "yes"]}
+    else:
+        with pytest.raises(BadInput, match="expected a list of class names"):
+            convert(folder, path, classes=names)
 
 
 def test_text_becomes_numbers_in_any_field_and_on_append(read, path):

@@ -179,17 +179,13 @@ def _with_variants(found: list[SplitName | None], names: list[str]) -> list[Spli
     endings = []
     by_split: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     for one, name in zip(found, names, strict=True):
-        words = [word for word in words_of(name) if word not in _FILLER_WORDS]
+        # Short words only number the files, as those of `split` do (train_aa, train_ab), or give a version.
+        words = [word for word in words_of(name) if word not in _FILLER_WORDS and len(word) > 2]
         endings.append(ending := tuple(words[words.index(one.split) + 1 :]) if one and one.split in words else ())
         by_split[one.split if one else ""].add(ending)
-    # Many endings, or short ones, only number the files, as those of `split` do: train_aa, train_ab.
-    varied = {
-        split
-        for split, own in by_split.items()
-        if 1 < len(own) <= _MAX_VARIANTS and all(len(word) > 2 for ending in own for word in ending)
-    }
+    varied = {split for split, own in by_split.items() if 1 < len(own) <= _MAX_VARIANTS}
     return [
-        SplitName("_".join((one.split, *ending)), one.rest[: len(one.rest) - len(ending)])
+        SplitName("_".join((one.split, *ending)), tuple(word for word in one.rest if word not in ending))
         if one and one.split in varied
         else one
         for one, ending in zip(found, endings, strict=True)

@@ -78,10 +78,16 @@ def _find(layout: CocoLayout, index: PathIndex, file: Path, listed: Sequence[str
     suitability = {folder: _suitability(folder, layout.file_names[file]) for folder in folders}
     best = max(suitability.values(), default=None)
 
+    def has_folder(path: Names, pictures: list[Path]) -> bool:
+        return len(path) > 1 and bool(pictures) and all(layout.names[one][-2:] == path[-2:] for one in pictures)
+
+    are_folders_real = any(map(has_folder, paths, found))
+
     def choose(path: Names, pictures: list[Path]) -> list[Path]:
+        if are_folders_real and len(path) > 1 and not has_folder(path, pictures):
+            return []  # its folder is missing, and a namesake in another is another picture
         ranks = [suitability[layout.names[picture][:-1]] for picture in pictures]
-        has_folder = len(path) > 1 and all(layout.names[picture][-2:] == path[-2:] for picture in pictures)
-        wanted = max(ranks, default=None) if has_folder else best
+        wanted = max(ranks, default=None) if has_folder(path, pictures) else best
         return [picture for picture, rank in zip(pictures, ranks, strict=True) if rank == wanted]
 
     return list(map(choose, paths, found))
@@ -111,6 +117,8 @@ def _claim(
             matches.append(Match(position, None, f"its picture, {name}, is not there"))
         elif pictures[0] in layout.excluded:
             continue
+        elif len(pictures) > 1 and all(owners.get(picture, file) != file for picture in pictures):
+            matches.append(Match(position, None, f"its picture, {name}, is not there"))
         elif len(pictures) > 1:
             problem = f"{name} may be {pictures[0]} or {pictures[1]}; --exclude the wrong folder"
             matches.append(Match(position, None, problem))
@@ -126,7 +134,8 @@ def _claim(
             which = f"the entries of {file} for pictures that {owners[picture]} lists too"
             layout.left_out.add(picture, which, is_doubtful=True)
         return matches
-    if doubt := next((match for match in matches if len(found[match.position]) > 1), None):
+    ambiguous = (match for match in matches if len(found[match.position]) > 1)
+    if doubt := next((match for match in ambiguous if not owners.keys() >= set(found[match.position])), None):
         raise BadInput(f"{file}: {doubt.problem}")
     if taken:
         which = "COCO files that have no pictures but those of another; to convert one instead, name it as the source"

@@ -127,14 +127,18 @@ def pair_by_name(pictures: Sequence[Path], files: Sequence[Path], names: Mapping
     def originals(group: list[Path]) -> list[Path]:
         return [picture for picture in group if not is_derived(names[picture])] or group
 
+    def precedence(file: Path) -> tuple[bool, bool]:
+        """Put labels/ before annotations/, which may be what it was made from, and that before a caption's place."""
+        folders = names[file][:-1]
+        return "labels" not in folders, not any(map(names_annotations, folders))
+
     by_key, by_stem = defaultdict(list), defaultdict(list)
     for picture in pictures:
         by_key[key(picture)].append(picture)
         by_stem[picture.stem].append(picture)
     files_by_stem = Counter(file.stem for file in files)
     pairs: dict[Path, Path] = {}
-    # A file in labels/ goes before one beside the picture, which may be its caption.
-    for file in sorted(files, key=lambda file: not any(map(names_annotations, names[file][:-1]))):
+    for file in sorted(files, key=precedence):
         found = nearest(originals(by_key.get(key(file), [])), file, names)
         if not found and files_by_stem[file.stem] == 1 and len(namesakes := originals(by_stem[file.stem])) == 1:
             found = [] if are_in_other_splits(names[file][:-1], names[namesakes[0]][:-1]) else namesakes

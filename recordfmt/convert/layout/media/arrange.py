@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from recordfmt.convert.common.notes import Tally, short_list
+from recordfmt.convert.common.notes import short_list
 from recordfmt.convert.layout.decision import Layout, LeftOut
 from recordfmt.convert.layout.media.folders import Folder, MediaTree, Names
 from recordfmt.convert.layout.media.meanings import (
@@ -17,7 +17,7 @@ from recordfmt.convert.layout.media.meanings import (
     letters_of,
     release_1_meanings,
 )
-from recordfmt.convert.layout.media.pairing import UnpairedError, masks_among_rows, pair_files
+from recordfmt.convert.layout.media.pairing import UnpairedError, pair_files, pair_masks_beside
 from recordfmt.convert.layout.media.split_lists import SplitLists
 from recordfmt.convert.layout.splits import are_named_alike, find_split, given_split
 from recordfmt.convert.layout.tree import Tree
@@ -72,6 +72,9 @@ def arrange_media(tree: Tree) -> MediaLayout:
             meanings = find_meanings(media, may_pair=False)
             warnings.append(f"{error}; so they are rows of their own, which --exclude leaves out")
     layout = MediaLayout([], tree.roots, left_out, media=media, meanings=meanings, paired=paired)
+    may_pair = not (tree.options.as_release_1 or tree.options.label_map or paired)
+    if may_pair and (masks := pair_masks_beside(media, _row_folders(layout), left_out)):
+        paired["mask"] = masks
     layout.notes += meanings.notes
     for name, files in paired.items():
         row, other = next(iter(files.items()))
@@ -85,8 +88,6 @@ def arrange_media(tree: Tree) -> MediaLayout:
         layout.revision = repr(_labelling(meanings))
     if tree.options.label_map is None and not tree.options.as_release_1 and not warnings:
         layout.warnings += _class_warnings(layout)
-    masks = (file for folder in _row_folders(layout) for file in masks_among_rows(media, folder))
-    layout.warnings += Tally("files named like the masks of others are rows too; --exclude drops them", masks).notes()
     return layout
 
 
@@ -175,10 +176,13 @@ def _class_warnings(layout: MediaLayout) -> Iterator[str]:
                 f"{short_list(sorted(own))}; {LEVEL_ADVICE}"
             )
             break
-    names = {name for folder in folders for name in folder.names}
+    shared = set.intersection(*(set(folder.names) for folder in folders)) if folders else set()
+    names = {name for folder in folders for name in folder.names} - shared
     if odd := sorted(filter(is_named_as_annotations, names)):
         yield f"the files in {short_list(odd)} are rows, although they may be masks; --exclude leaves them out"
         return
+    if _have_twins(folders):
+        yield "folders whose names differ only in letter case may be copies; --exclude leaves one out"
     if layout.media.tree.options.class_level is not None:
         return
     classes = layout.meanings.classes
@@ -193,6 +197,12 @@ def _class_warnings(layout: MediaLayout) -> Iterator[str]:
         yield f"classes are named like splits: {short_list(classes)}; --split NAME=PATTERN says which are splits"
     elif len(labelled) > _FEW_SAMPLES and len(classes) * 2 > sum(folder.files for folder in folders):
         yield f"the {len(classes):,} classes have fewer than two files each, so they may be samples; {LEVEL_ADVICE}"
+
+
+def _have_twins(folders: list[Folder]) -> bool:
+    """Return whether two folders seem to be copies, as Kaggle makes them: alike but for the case of their names."""
+    shapes = [(tuple(map(str.lower, folder.names)), folder.files) for folder in folders]
+    return len(set(shapes)) < len(shapes)
 
 
 def _have_same_file_names(layout: MediaLayout, folders: list[Folder]) -> bool:

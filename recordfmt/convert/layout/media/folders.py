@@ -62,6 +62,7 @@ class MediaTree:
         tree: The sources.
         medium: "image", "audio" or "video": whichever has the most files, with a lead for images.
         top: The outline of the folders.
+        masks: The media files that have been found to be the masks of others beside them.
         text_files: The text files that may list others: those that are no captions, in folders with few.
         has_captions: Whether most files have a caption beside them.
     """
@@ -73,6 +74,7 @@ class MediaTree:
         roots = {root.resolve(): root.resolve() if root.name in ("", "..") else root for root in tree.roots}
         self._roots = list(roots.values())
         is_one_folder = len(self._roots) == 1 and self._roots[0].is_dir()
+        self.masks: set[Path] = set()
         self.text_files: list[Path] = []
         self.top = self._scan(Folder(self._roots[0] if is_one_folder else None, ()), ())
         files = sum(folder.files for folder in self.top.walk())
@@ -93,8 +95,9 @@ class MediaTree:
         return listing
 
     def own_files(self, folder: Folder) -> list[Path]:
-        """Return the media files directly inside a folder."""
-        return [file for file in self.listing(folder).files if medium_of(file) == self.medium] if folder.files else []
+        """Return the media files directly inside a folder, without `masks`."""
+        files = self.listing(folder).files if folder.files else []
+        return [file for file in files if medium_of(file) == self.medium and file not in self.masks]
 
     def contents(self, folder: Folder) -> list[Path | Folder]:
         """Return a folder's media files and branches: by name, or in the user's order if they were named."""

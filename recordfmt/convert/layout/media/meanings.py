@@ -25,10 +25,10 @@ OTHER_KIND = re.compile(
 )
 # Words that tell the same as a part of a longer name, as in leftImg8bit and gtFine, or DIV2K_LR and DIV2K_HR.
 _MAIN_WORDS = frozenset({"img", "imgs", "image", "images", "lr"})
-OTHER_WORDS = frozenset({"gt", "hr", "masks", "labels", "annotations", "truth", "groundtruth"})
+OTHER_WORDS = frozenset({"gt", "hr", "masks", "labels", "annotations", "truth", "groundtruth", "manual"})
 _INPUTS_AND_TARGETS = ({"input", "target"}, {"inputs", "targets"})
 LEVEL_ADVICE = "--class-level says how many folders down the classes are, or 0 that there are none"
-_NUMBERED_PIECE = re.compile(r"(part|shard|batch|chunk|fold|images?|imgs?)[-_ ]?[0-9]+", re.IGNORECASE)
+_NUMBERED_PIECE = re.compile(r"((.+[-_ ])?part|shard|batch|chunk|fold|images?|imgs?)[-_ ]?[0-9]+", re.IGNORECASE)
 
 
 class Meaning(NamedTuple):

@@ -12,6 +12,7 @@ from recordfmt.convert.source import BadInput
 # What files that go together have in common: the folders' other names, and the words of their own.
 _Key = tuple[Names, Names]
 
+_MASK_NAME = re.compile(r"(.+?)[-_. ](mask|gt|seg|segmentation)([-_][0-9]+)?", re.IGNORECASE)
 _FIELDS = {"masks": "mask", "labels": "mask", "label": "mask", "annotations": "annotation", "targets": "target"}
 
 
@@ -99,9 +100,14 @@ def _pair(kind: str, files: list[tuple[Meaning, Path]], rows: _Rows, left_out: L
     return pairs
 
 
-def masks_among_rows(media: MediaTree, folder: Folder) -> list[Path]:
-    """Return a folder's files that are named as the mask of another there, as 7_mask.png is of 7.png."""
-    files = media.own_files(folder)
-    stems = {file.stem for file in files}
-    endings = ((file, re.fullmatch(r"(.+)[-_. ]([A-Za-z]+)", file.stem)) for file in files)
-    return [file for file, end in endings if end and end[1] in stems and OTHER_KIND.fullmatch(end[2].lower())]
+def pair_masks_beside(media: MediaTree, folders: list[Folder], left_out: LeftOut) -> dict[Path, Path]:
+    """Return the mask of each file that has one beside it, as 7.png has 7_mask.png, and make the masks no rows."""
+    pairs: dict[Path, Path] = {}
+    for folder in folders:
+        by_stem = {file.stem: file for file in media.own_files(folder)}
+        for stem, file in by_stem.items():
+            if (name := _MASK_NAME.fullmatch(stem)) and name[1] in by_stem:
+                media.masks.add(file)
+                if pairs.setdefault(by_stem[name[1]], file) != file:
+                    left_out.add(file, "masks of pictures that have another already", is_doubtful=True)
+    return pairs
