@@ -221,7 +221,7 @@ def test_another_writer_s_job_is_not_resumed(source, path):
 def test_progress_ends_at_the_total(source, path):
     calls = []
     convert(source, path, progress=lambda *call: calls.append(call))
-    assert calls[0] == (64, 300)
+    assert 0 < calls[0][0] < calls[0][1] == 300
     assert calls[-1] == (300, 300)
 
 

@@ -166,6 +166,6 @@ def test_text_has_the_same_schema_and_rows_in_processes(tmp_path, path, monkeypa
     expected = result(1)
     assert len(expected[2]) == len(BAD)
     monkeypatch.setattr(parallel, "_SECONDS_ALONE", 0)
-    monkeypatch.setattr(batching, "_RUN_BYTES", 20_000)
+    monkeypatch.setattr(batching, "_TASK_BYTES", 20_000)
     assert_same(result(2), expected)
     assert len(started) == 4

@@ -9,7 +9,8 @@ from recordfmt.convert.source import BadInput, Batch, Columns, Item, Record
 
 Raw = TypeVar("Raw")
 
-_RUN_BYTES = 1 << 19
+_TASK_BYTES = 1 << 18  # enough to be worth a message to a worker
+_BATCH_BYTES = 1 << 16  # the records of a larger batch live long enough to keep the garbage collector busy
 _BYTES_PER_ROW = 200  # for its place, and for the objects that it becomes
 _LEAST_ROWS_IN_A_BATCH = 32  # a column has a cost of its own, which fewer do not repay
 
@@ -26,7 +27,11 @@ class Run(Generic[Raw]):
 
 
 def in_runs(rows: Iterable[tuple[str, Raw]], size: Callable[[Raw], int]) -> Iterator[Run[Raw]]:
-    """Yield rows, each given with its place, in runs of about half a megabyte. `size` estimates a row's bytes."""
+    """Yield rows, each given with its place, as tasks for `map_in_processes`. `size` estimates a row's bytes."""
+    return _runs(rows, size, _TASK_BYTES)
+
+
+def _runs(rows: Iterable[tuple[str, Raw]], size: Callable[[Raw], int], run_bytes: int) -> Iterator[Run[Raw]]:
     run: Run[Raw] = Run([], [])
     total = 0
     try:
@@ -34,7 +39,7 @@ def in_runs(rows: Iterable[tuple[str, Raw]], size: Callable[[Raw], int]) -> Iter
             run.places.append(place)
             run.rows.append(row)
             total += size(row) + _BYTES_PER_ROW
-            if total >= _RUN_BYTES:
+            if total >= run_bytes:
                 yield run
                 run, total = Run([], []), 0
     except BadInput:
@@ -48,8 +53,8 @@ def in_runs(rows: Iterable[tuple[str, Raw]], size: Callable[[Raw], int]) -> Iter
 def in_batches(
     rows: Iterable[tuple[str, Raw]], size: Callable[[Raw], int], load: Callable[[Raw], Record]
 ) -> Iterator[Item | Batch]:
-    """Yield the runs of `in_runs` as batches. `load` turns a row into a record that has all the fields."""
-    for run in in_runs(rows, size):
+    """Yield rows as `in_runs` does, but as batches. `load` turns a row into a record with all fields."""
+    for run in _runs(rows, size, _BATCH_BYTES):
         if len(run.rows) < _LEAST_ROWS_IN_A_BATCH:
             yield from _items(load, run)
         else:

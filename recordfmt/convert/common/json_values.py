@@ -64,9 +64,11 @@ def json_value_reader(field: Field) -> Callable[[object], object]:
     if field.type == "msgpack":
         return lambda value: value
     is_integer = field.is_integer
-    ready_types = {int} if is_integer else {int, float} if field.is_numeric else set()
+    ready_types = {int} if is_integer else {int, float} if field.is_numeric else {str}
 
     def read(value: Any) -> Any:
+        if type(value) in ready_types:
+            return value
         if type(value) is list:
             return value if set(map(type, value)) <= ready_types else list(map(read, value))
         if is_integer and type(value) is float and abs(value) >= LARGEST_EXACT_IN_FLOAT64:

@@ -44,6 +44,8 @@ def cell_reader(field: Field, decimal_mark: str | None) -> Callable[[str], objec
         return _parse_bool
     if field.is_scalar and not field.is_complex:
         is_integer = field.is_integer
+        if decimal_mark is None:
+            return lambda cell: _parse_number(cell.strip(), is_integer)
         return lambda cell: _parse_number(normalise_number(cell, decimal_mark), is_integer)
     read_json_value = json_value_reader(field)
     return lambda cell: read_json_value(parse_json(cell))

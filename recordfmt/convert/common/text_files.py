@@ -47,12 +47,16 @@ def read_lines(path: Path, encoding: str, max_length: int) -> Iterator[Line]:
     decodes_each_line = b"\r\n".decode(codec, "replace") == "\r\n"
     with _open_bytes(path, encoding) as file:
         lines = io.TextIOWrapper(file, "latin-1" if decodes_each_line else codec, newline="")
-        decoder = codecs.getincrementaldecoder(codec)()
+        decoder, is_utf8 = codecs.getincrementaldecoder(codec)(), codec == "utf-8-sig"
         for number, line in enumerate(iter(partial(lines.readline, max_length + 1), ""), 1):
             if len(line) > max_length:
                 raise BadInput(f"{path}, line {number}: it is longer than the limit of {max_length:,} characters")
             try:
-                yield Line(number, decoder.decode(line.encode("latin-1"), final=True) if decodes_each_line else line)
+                if is_utf8 and number > 1:  # past any byte-order mark it has no state, and so needs no slow decoder
+                    line = line if line.isascii() else line.encode("latin-1").decode()
+                elif decodes_each_line:
+                    line = decoder.decode(line.encode("latin-1"), final=True)
+                yield Line(number, line)
             except UnicodeError:
                 decoder.reset()
                 yield Line(number, line.encode("latin-1").decode(codec, "replace"), _WRONG_ENCODING.format(encoding))

@@ -29,8 +29,15 @@ class ValueProfile:
         if value is None:
             return
         self.non_nulls += 1
+        if type(value) is not list:  # what follows does the same for these, but several times as slowly
+            self._leaf_types.add(type(value))
+            self._leaf_depths.add(0)
+            if type(value) is int and not self._min_integer <= value <= self._max_integer:
+                self._min_integer, self._max_integer = min(self._min_integer, value), max(self._max_integer, value)
+            return
         level: list[Any] = [value]
-        depth, types = 0, {type(value)}
+        depth = 0
+        types: set[type] = {list}
         while types == {list}:
             if len(set(map(len, level))) > 1 or depth == limits.DIMENSIONS:
                 break

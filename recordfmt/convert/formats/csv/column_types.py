@@ -35,7 +35,11 @@ _DECIMAL_ADVICE = "--decimal , or --decimal . says which mark is the decimal one
 
 def cell_kind(cell: str, decimal_mark: str | None) -> str:
     """Return what a cell looks like: the name of a group in `_NUMBER`, or "bool", "decorated", "text" or "blank"."""
+    if cell.isdigit() and cell.isascii() and cell[0] != "0" and len(cell) <= 15:  # quicker than `_NUMBER`
+        return "int"
     text = normalise_number(cell, decimal_mark)
+    if len(text) > len("infinity") and text[0].isalpha():  # most text, which is spared the patterns
+        return "text"
     if match := _NUMBER.fullmatch(text):
         kind = str(match.lastgroup)
         return "text" if kind == "float" and not _fits_float64(text) else kind

@@ -35,7 +35,7 @@ class CsvRow(NamedTuple):
     def is_blank(self) -> bool:
         return self.problem is None and not any(map(str.strip, self.cells))
 
-    def place(self, path: Path) -> str:
+    def place(self, path: Path | str) -> str:
         """Return the row's file and lines, for a message."""
         if len(self.lines) > 1:
             return f"{path}, line {self.lines[0].number} to {self.lines[-1].number}"

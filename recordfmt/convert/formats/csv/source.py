@@ -82,8 +82,9 @@ class CsvSource(Source):
 
     def _rows(self, part: Part) -> Iterator[tuple[str, _Unparsed]]:
         structure, _ = self._files[part.path]
+        path = str(part.path)
         for row in structure.data_rows(self._options.encoding):
-            yield row.place(part.path), row.problem or row.cells
+            yield row.place(path), row.problem or row.cells
 
     def _loader(self, part: Part) -> "_Loader":
         _, names = self._files[part.path]
@@ -145,7 +146,7 @@ class CsvSource(Source):
     def _scan(self, structure: Structure, names: list[str], workers: int) -> None:
         """Read one file, to add its cells to the columns' profiles, count its rows and note any odd ones."""
         profiles = [self._profiles.get(name) or CsvColumnProfile() for name in names]
-        survey = RowSurvey(structure)
+        survey, path = RowSurvey(structure), str(structure.path)
 
         def good_rows() -> Iterator[tuple[str, tuple[list[str], bool]]]:
             for row in structure.data_rows(self._options.encoding):
@@ -154,7 +155,7 @@ class CsvSource(Source):
                     self._bad_rows += 1
                 else:
                     self._good_rows += 1
-                    yield row.place(structure.path), (row.cells, row.lines[0].number == structure.first_data_line)
+                    yield row.place(path), (row.cells, row.lines[0].number == structure.first_data_line)
 
         runs = in_runs(good_rows(), lambda row: sum(map(len, row[0])) + len(names))
         with closing(map_in_processes(partial(_profile_run, len(names), self._options), runs, workers)) as profiled:

@@ -35,9 +35,10 @@ class JsonRow(NamedTuple):
 def read_rows(part: Part, encoding: str, on_other_key: Callable[[str], object] = lambda key: None) -> Iterator[JsonRow]:
     """Yield the rows of a part, and call `on_other_key` with each key beside them that is passed over."""
     if part.member is None:
+        path = str(part.path)
         for line in read_lines(part.path, encoding, _MAX_LINE_CHARACTERS):
             if line.text.strip():
-                yield JsonRow(f"{part.path}, line {line.number}", line.text, None, line.problem)
+                yield JsonRow(f"{path}, line {line.number}", line.text, None, line.problem)
         return
     with open_text(part.path, encoding, None) as file:
         stream = JsonStream(file, part.path)
