@@ -13,6 +13,8 @@ os.environ.update(
     HF_HUB_OFFLINE="1",
     LANCE_LOG="error",
     LITDATA_DISABLE_VERSION_CHECK="1",
+    NO_GCE_CHECK="true",
+    TF_CPP_MIN_LOG_LEVEL="2",
 )
 
 

@@ -75,7 +75,9 @@ def _measure(parts: tuple[str, ...], plan: Plan, store: Store) -> None:
     libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
     # As installing does. With PYTHONDONTWRITEBYTECODE, each new process would compile the package again.
     compileall.compile_dir(recordfmt.__path__[0], quiet=2)
-    where = setting.describe(() if parts == ("release1",) else plan.peers) + (", in a quick run" if plan.quick else "")
+    packages = [] if set(parts) <= {"release1", "convert"} else [PEERS[name].distribution for name in plan.peers]
+    packages += ["tensorflow"] if "convert" in parts else []
+    where = setting.describe(packages) + (", in a quick run" if plan.quick else "")
     click.echo(where)
     start = time.monotonic()
     for part in parts:

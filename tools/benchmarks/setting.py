@@ -9,17 +9,16 @@ from importlib import metadata
 from pathlib import Path
 
 from benchmarks import Failure
-from benchmarks.contenders import PEERS
 from recordfmt import kernel
 
 
-def describe(peers: Iterable[str]) -> str:
+def describe(peer_packages: Iterable[str]) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     command = ["git", "describe", "--always", "--dirty"]
     commit = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True).stdout.strip()
     try:
-        packages = ["numpy", "pillow", *(PEERS[name].distribution for name in peers)]
+        packages = ["numpy", "pillow", *peer_packages]
         versions = ", ".join(f"{name} {metadata.version(name)}" for name in packages)
     except metadata.PackageNotFoundError as error:
         raise Failure(f"{error.name} is not installed; tools/bench installs the peers") from None

@@ -135,6 +135,20 @@ def mixed(count: int) -> Workload:
     return Workload("mixed", columns, shards=100)
 
 
+def small_columns(count: int) -> dict[str, Any]:
+    """Rows of about 130 bytes, as in a log of clicks. They are too many to be held as a `Workload`'s records."""
+    rng = np.random.default_rng(0)
+    tags = rng.integers(1, 8, count)
+    return {
+        "id": rng.permutation(count),
+        "label": rng.integers(0, 1000, count),
+        "score": rng.random(count, np.float32),
+        "box": rng.random((count, 4), np.float32),
+        "tags": _ragged(rng.integers(0, 5000, tags.sum()), tags),
+        "user": [b"user%d" % user for user in rng.integers(0, 10**6, count).tolist()],
+    }
+
+
 # With the rows of a full run, and of a quick one.
 WORKLOADS: dict[str, tuple[Callable[[int], Workload], int, int]] = {
     "fashion": (fashion, 60_000, 3000),

@@ -2,7 +2,19 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks.parts import columns, compression, edits, loading, peers, pytorch, release1, remote, scale, threads
+from benchmarks.parts import (
+    columns,
+    compression,
+    convert,
+    edits,
+    loading,
+    peers,
+    pytorch,
+    release1,
+    remote,
+    scale,
+    threads,
+)
 from benchmarks.plan import Plan
 from benchmarks.results import Result
 
@@ -11,6 +23,7 @@ PARTS: dict[str, Callable[[Plan], Iterator[Result]]] = {
     "peers": peers.run,
     "compression": compression.run,
     "edits": edits.run,
+    "convert": convert.run,
     "threads": threads.run,
     "columns": columns.run,
     "scale": scale.run,
