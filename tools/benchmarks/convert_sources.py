@@ -67,8 +67,8 @@ def mindrecord(folder: Path, rows: int) -> None:
 
 # With the rows of a full run.
 SOURCES: dict[str, tuple[Callable[[Path, int], None], int]] = {
-    "JSON Lines": (json_lines, 150_000),
-    "CSV of 40 columns": (comma_separated, 50_000),
-    "COCO with masks": (coco_masks, 400),
-    "MindRecord": (mindrecord, 100_000),
+    "JSON Lines": (json_lines, 100_000),
+    "CSV of 40 columns": (comma_separated, 30_000),
+    "COCO with masks": (coco_masks, 200),
+    "MindRecord": (mindrecord, 50_000),
 }

@@ -29,7 +29,7 @@ _BATCH_BYTES = (1 << 18, 1 << 21)  # the sizes of batch that tf.data is tried wi
 def run(plan: Plan) -> Iterator[Result]:
     with contextlib.closing(Worker("tf.data", TfData)) as tf_data:
         race = partial(_against_tf_data, plan, tf_data)
-        yield from race("small", small_columns(10_000 if plan.quick else 1_000_000), also_as_splits=True)
+        yield from race("small", small_columns(10_000 if plan.quick else 500_000), also_as_splits=True)
         for workload in plan.workloads("fashion", "tokens", "blobs"):
             yield from race(workload.name, _as_features(workload))
         for workload in plan.workloads("fashion"):
@@ -73,12 +73,12 @@ def _against_tf_data(
     best = min(setups, key=partial(tf_data.call, "seconds"))
 
     def race(figure: str) -> Result:
-        _seconds_to_convert(source, dataset, 1)
+        # The first trial writes the dataset whose size the last one needs.
         trials: dict[str, Callable[[], float]] = {
             "--workers 2": partial(_seconds_to_convert, source, dataset, 2),
             "--workers 1": partial(_seconds_to_convert, source, dataset, 1),
             "tf.data": partial(tf_data.call, "seconds", best),
-            "bare write": partial(_seconds_to_write, plan.scratch / "bare", disk.size(dataset)),
+            "bare write": lambda: _seconds_to_write(plan.scratch / "bare", disk.size(dataset)),
         }
         samples = _rates(rows, interleave(trials, plan.rounds(5), seconds=_SECONDS))
         if _digests_of(dataset, columns) != expected:
