@@ -89,7 +89,8 @@ class EmptinessCheck:
         elif rows >= _LEAST_ROWS_FOR_HALF_EMPTY and len(sometimes) > 1 and 2 * self._half_empty_rows > rows:
             warnings.append(
                 f"{self._half_empty_rows:,} {checked} are about half empty or more, so different tables may have been "
-                f"joined, or samples torn apart; the fields with gaps are {short_list(sometimes)}"
+                f"joined, or samples torn apart; the fields with gaps are {short_list(sometimes)}; --include "
+                "picks the files of one table"
             )
         return warnings
 

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _VARIABLES = 1000  # for each statement: many rows at once, but still quick to compile
 _SMALL_BYTES = 8 << 20  # an index up to this size goes to the dataset straight from memory
+_HELD_BYTES = 16 << 20  # of numbers that wait to be laid out by `sqlite_pages`, unless it is in bulk
 DECLARED_TYPES = {int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
 
 # The values of one column of a table: an array of int64 or float64, masked where null, or else a list.
@@ -55,13 +56,16 @@ class IndexBuilder:
     """Builds one shard's index: `add` its records in order, and then call `finish` or `save`.
 
     It works in a temporary database, which SQLite moves from memory to the local disk as it grows. While the table
-    `records` has only numbers and a few short texts, its columns are only held, for `sqlite_pages` to lay out last.
+    `records` is small and all numbers, its columns are only held, for `sqlite_pages` to lay out last.
+
+    With `in_bulk`, so are larger tables, nulls and a few short texts. That is quicker for small records and takes more
+    memory. It gives the same rows in other bytes than release 1 does, by which a rebuilt index is known to be the same.
 
     The index of a side file or a patch is made as small as can be, for which it needs the number of `expected_rows`.
     """
 
-    def __init__(self, header: Header, layout: IndexLayout, expected_rows: int = 0) -> None:
-        self._layout = layout
+    def __init__(self, header: Header, layout: IndexLayout, expected_rows: int = 0, in_bulk: bool = False) -> None:
+        self._layout, self._in_bulk = layout, in_bulk
         self._values = header.reader(layout.indexed)
         self._extents = header.reader(list(dict.fromkeys(column.field for column in layout.lengths)))
         self.rows = 0
@@ -139,13 +143,18 @@ class IndexBuilder:
     def _add_records(self, columns: list[Cells]) -> None:
         """Hold rows of the table `records` if that is still possible, and else insert them after all held ones."""
         if self._held is not None:
-            if self._held.add(columns):
+            if (self._in_bulk or self._are_few_plain_numbers(columns)) and self._held.add(columns):
                 return
             held, self._held = self._held, None
             with closing(held):
                 for number, stripe in enumerate(held.stripes()):
                     self._insert_records([values.as_list() for values in stripe], is_first=number == 0)
         self._insert_records(columns, is_first=self.rows == 0)
+
+    def _are_few_plain_numbers(self, columns: list[Cells]) -> bool:
+        size = 8 * len(columns) * (self.rows + len(columns[0]))
+        has_others = any(isinstance(column, list) or hasattr(column, "mask") for column in columns)
+        return size <= _HELD_BYTES and not has_others
 
     def _insert_records(self, columns: list[Cells], is_first: bool) -> None:
         """Insert rows into the table `records`. The columns are all but `_row`."""
@@ -246,10 +255,10 @@ def _flatten(column: Any) -> tuple[Any, Any]:
     return np.asarray(column)[present], present.sum(axis=1)
 
 
-def build_index(record_file: RecordFile, layout: IndexLayout) -> IndexBuilder:
+def build_index(record_file: RecordFile, layout: IndexLayout, in_bulk: bool = False) -> IndexBuilder:
     """Return a builder of an index with this layout that has been given all records of a file."""
     file, header, trailer = record_file.open_shard()
-    builder = IndexBuilder(header, layout, trailer.rows)
+    builder = IndexBuilder(header, layout, trailer.rows, in_bulk)
     with file:
         for row, offsets in runs(file, trailer):
             try:

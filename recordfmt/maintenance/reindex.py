@@ -117,8 +117,9 @@ class _Reindexer:
         name = file.entry.index_path
         if name in self._disputed or "/" in name:
             return False
-        rebuilt = write_index(self._transaction, file, file.layout.indexed)
-        if rebuilt.sha256 != file.entry.index_sha256:
+        # A conversion builds its indexes in bulk, which gives other bytes.
+        attempts = (write_index(self._transaction, file, file.layout.indexed, in_bulk) for in_bulk in (False, True))
+        if not (rebuilt := next((one for one in attempts if one.sha256 == file.entry.index_sha256), None)):
             return False
         self._transaction.folder.rename(rebuilt.name, name)  # every version expects these bytes, so it need not wait
         self._reasons[name] = problem

@@ -47,7 +47,9 @@ class RecordBuffer:
 
 
 class EncodedWriter(Writer):
-    """A writer that also takes records from a `RecordBuffer` of its schema."""
+    """A writer that also takes records from a `RecordBuffer` of its schema, and builds its indexes in bulk."""
+
+    _in_bulk = True
 
     def write_encoded(self, buffer: Bytes, starts: Integers) -> None:
         """Add the records that begin at `starts` in a buffer."""

@@ -16,13 +16,16 @@ class FragmentWriter:
     """Writes records to a shard under a temporary name, and builds its index from them as they pass.
 
     For a side file or a patch, whose index is a leaner one, `edit_rows` is the number of records that it will have.
+    `in_bulk` is as for `IndexBuilder`.
     """
 
-    def __init__(self, transaction: Transaction, header: Header, edit_rows: int | None = None) -> None:
+    def __init__(
+        self, transaction: Transaction, header: Header, edit_rows: int | None = None, in_bulk: bool = False
+    ) -> None:
         self._transaction = transaction
         self._stamp = make_encoder(header.schema).stamp
         layout = IndexLayout(header.schema, header.index, has_offsets=edit_rows is None)
-        self._index = IndexBuilder(header, layout, edit_rows or 0)
+        self._index = IndexBuilder(header, layout, edit_rows or 0, in_bulk)
         self._shard = ShardWriter(transaction.folder.create_temporary(), header)
 
     @property
@@ -59,7 +62,9 @@ class FragmentWriter:
         self._shard.close()
 
 
-def write_index(transaction: Transaction, file: RecordFile, fields: tuple[str, ...]) -> IndexFile:
+def write_index(
+    transaction: Transaction, file: RecordFile, fields: tuple[str, ...], in_bulk: bool = False
+) -> IndexFile:
     """Index some fields, by their names in a file that exists already, in a temporary file of the transaction."""
     layout = IndexLayout(file.layout.schema, fields, file.index_layout.has_offsets)
-    return build_index(file, layout).save(file.entry.id, transaction.folder)
+    return build_index(file, layout, in_bulk).save(file.entry.id, transaction.folder)

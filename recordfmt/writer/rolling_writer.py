@@ -32,6 +32,7 @@ class RollingWriter:
         shard_size: The greatest size of a shard in bytes, unless one record is larger.
         shard_rows: The greatest number of rows in a shard.
         rounding: Whether a float may be rounded to fit a narrower type.
+        in_bulk: As for `IndexBuilder`.
         edit_rows: For a side file or a patch, the number of its records.
     """
 
@@ -44,9 +45,10 @@ class RollingWriter:
         shard_rows: int = limits.SHARD_ROWS,
         rounding: bool = True,
         edit_rows: int | None = None,
+        in_bulk: bool = False,
     ) -> None:
         self._transaction, self._shard_size, self._shard_rows = transaction, shard_size, shard_rows
-        self._on_sealed, self._edit_rows = on_sealed, edit_rows
+        self._on_sealed, self._edit_rows, self._in_bulk = on_sealed, edit_rows, in_bulk
         self.schema = settings.schema
         self.encoder = make_encoder(self.schema, rounding=rounding)
         self._header = Header(self.schema, settings.index, {})
@@ -86,7 +88,7 @@ class RollingWriter:
             buffer, bounds = self._compressor(buffer, bounds)
         while len(bounds) > 1:
             if self._fragment is None:
-                self._fragment = FragmentWriter(self._transaction, self._header, self._edit_rows)
+                self._fragment = FragmentWriter(self._transaction, self._header, self._edit_rows, self._in_bulk)
             fragment = self._fragment
             count = self._count_fitting(fragment, bounds)
             if count:

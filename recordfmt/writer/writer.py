@@ -69,6 +69,7 @@ class Writer:
     """
 
     _rounding = True  # whether a float may be rounded to fit a narrower type
+    _in_bulk = False  # as for `IndexBuilder`
 
     def __init__(
         self,
@@ -97,7 +98,9 @@ class Writer:
         try:
             _begin_or_resume(transaction, options, mode, resume)
             settings, on_sealed = transaction.settings, transaction.add_fragment
-            self._output = RollingWriter(transaction, settings, on_sealed, size, rows, self._rounding)
+            self._output = RollingWriter(
+                transaction, settings, on_sealed, size, rows, self._rounding, in_bulk=self._in_bulk
+            )
         except BaseException:
             self._transaction.close()
             raise

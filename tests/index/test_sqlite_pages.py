@@ -5,12 +5,14 @@ import sqlite3
 
 import numpy as np
 import pytest
+import support
 from hypothesis import given
 from hypothesis import strategies as st
 
 import recordfmt as rf
 from recordfmt.index import held_table
 from recordfmt.index.sqlite_pages import MOST_TEXT_BYTES, Pages, Values, smallest_page_size
+from recordfmt.writer.encoded import EncodedWriter
 
 pytestmark = pytest.mark.once
 
@@ -134,6 +136,21 @@ def test_an_index_is_the_same_however_it_is_filled(tmp_path, monkeypatch, last, 
     monkeypatch.setattr(held_table, "_IN_MEMORY_BYTES", 50_000)
     for name, limit in (("inserted", 0), ("held", most_rows)):
         monkeypatch.setattr(held_table, "MOST_ROWS", limit)
-        rf.write(tmp_path / name, records, schema, index=schema.keys() - {"data"})
+        with EncodedWriter(tmp_path / name, schema, index=sorted(schema.keys() - {"data"})) as writer:
+            for record in records:
+                writer.write(record)
     assert dump(tmp_path / "held") == dump(tmp_path / "inserted")
     assert laid_out == [True] * is_laid_out
+
+
+@pytest.mark.parametrize("kind", [rf.Writer, EncodedWriter])
+def test_a_lost_index_comes_back_for_every_version_however_it_was_filled(path, kind):
+    with kind(path, {"n": "int8?", "label": "string"}, index=["n", "label"]) as writer:
+        writer.write_batch({"n": [1, None] * 500, "label": ["a", "b"] * 500})
+    rf.update_metadata(rf.open(path), {"second": "version"})
+    (index,) = path.glob("*.db")
+    content = index.read_bytes()
+    index.unlink()
+    support.command("reindex", path)
+    assert (index.read_bytes(), list(path.glob("*.db"))) == (content, [index])
+    assert rf.verify(path).ok
