@@ -120,6 +120,7 @@ def test_layouts(folder, path, names, expected):
         ("dev_tools.csv test_tools.csv games.csv", "0:dev 1:test 2:None", "is None for .*games.csv"),
         ("a.npz log.csv", "0", "--from csv"),
         ("a.npz preview/1.png preview/2.png", "0", "--from images"),
+        ("train.jsonl train-labels.lst", "0", "may hold the rows' labels.*train-labels.lst"),
         ("a.json a_no_sorry.json", "0 1", "versions of the same rows"),
         ("a.csv raw/a.csv", "0 1", "versions of the same rows"),
         ("a.jsonl b.json", "0", r"left out \.json files"),

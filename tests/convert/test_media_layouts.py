@@ -150,6 +150,8 @@ def test_an_append_to_a_dataset_with_no_split(tree, path):
         ("D_{train,valid}_HR/01.png D_{train,valid}_LR_cubic/X2/01x2.png", "hr", "D_{train,valid}_HR/01.png"),
         ("with_GT/{a,b}/{1,1_mask}.png", "mask", "with_GT/{a,b}/1_mask.png"),
         ("images/21_training.png 1st_manual/21_manual1.png", "manual", "1st_manual/21_manual1.png"),
+        ("{train,val}/01.png {train,val}_labels/01_L.png", "mask", "{train,val}_labels/01_L.png"),
+        ("A_Train_Input/01.jpg B_Train_GroundTruth/01_seg.png", "ground_truth", "B_Train_GroundTruth/01_seg.png"),
         ("{input,target}/{1,2}.png", "target", "target/{1,2}.png"),
     ],
 )
@@ -257,3 +259,14 @@ def test_patterns_on_a_folder_with_a_metadata_table(tree, path):
     assert "unless --include names them" in converted(root, path, include="train")[1].warnings[0]
     rows, _ = converted(root, path, splits={"held": "test", "rest": "*"})
     assert {row["n"]: row["split"] for row in rows} == {1: "rest", 2: "held"}
+
+
+def test_numbered_classes_that_come_again_elsewhere(tree, path):
+    root = tree("{Greek,Latin}/character0{1,2}/1.png")
+    assert "are one class: character01, character02" in converted(root, path, class_level=2)[1].warnings[0]
+    (root / "map").write_text("Greek/character01 0\nGreek/character02 1\nLatin/character01 2\nLatin/character02 3\n")
+    assert [row["label"] for row in converted(root, path, label_map=root / "map")[0]] == [0, 1, 2, 3]
+
+
+def test_no_classes_in_the_names_of_splits_at_level_0(tree, path):
+    assert "label" not in converted(tree("{train,test}{A,B}/1.png"), path, class_level=0)[1].schema

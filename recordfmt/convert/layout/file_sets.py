@@ -15,11 +15,13 @@ from recordfmt.convert.layout.by_products import (
     without_by_products,
 )
 from recordfmt.convert.layout.decision import Layout, LeftOut
-from recordfmt.convert.layout.splits import assign_splits, find_minor_split, find_split, split_order
+from recordfmt.convert.layout.splits import assign_splits, find_minor_split, find_split, split_order, words_of
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import BadInput, Part, Source
 from recordfmt.display import natural_order
 
+_LABEL_WORDS = frozenset({"label", "labels", "targets", "answers", "gold"})
+_LIST_SUFFIXES = (".txt", ".lst", ".list", ".label", ".labels")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -88,6 +90,8 @@ def _choose_in_folder(tree: Tree, folder: Path, files: list[Path], kind: type[So
     for file in others:
         if file in possible and (file.stat().st_size > size // 4 or find_split(file.stem)):
             left_out.add(file, f"{file.suffix} files, which convert if they are named", is_doubtful=True)
+        elif kind.is_table and _may_hold_labels(file):
+            left_out.add(file, "lists that may hold the rows' labels, which rf.add_fields can add", is_doubtful=True)
         elif file.name != "_SUCCESS":
             left_out.add(file, f"files that are not {kind.description}")
     if kind.is_table or not any(file.parent == folder for file in chosen):
@@ -99,6 +103,12 @@ def _choose_in_folder(tree: Tree, folder: Path, files: list[Path], kind: type[So
         else:
             left_out.add(file, "files in subfolders, which convert if they are named too", is_doubtful=True)
     return kept
+
+
+def _may_hold_labels(file: Path) -> bool:
+    """Return whether a file beside a table is named like train-labels.lst, which has a line for each row."""
+    is_named = find_split(file.stem) is not None or not _LABEL_WORDS.isdisjoint(words_of(file.name))
+    return is_named and file.suffix.lower() in _LIST_SUFFIXES
 
 
 def _is_named_as(kind: type[Source], file: Path) -> bool:

@@ -101,7 +101,7 @@ class CsvColumnProfile:
         if kinds == {"non_finite"} or (kinds.isdisjoint(_NUMBER_KINDS | {"comma"}) and kinds != {"decorated"}):
             return "string", None
         if self.has_numbers_with_commas:
-            cause, advice = "comma", _DECIMAL_ADVICE
+            cause, advice = "comma", f"unless these are lists of numbers, {_DECIMAL_ADVICE}"
         elif "decorated" in kinds and "text" not in kinds:
             cause, advice = "decorated", "a number must have no unit, currency or brackets, and a plain - as its sign"
         elif not kinds <= _NUMBER_KINDS:

@@ -1,5 +1,6 @@
 """Put together the layout of folders of media, and say what in it may be a surprise."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +12,7 @@ from recordfmt.convert.layout.media.folders import Folder, MediaTree, Names
 from recordfmt.convert.layout.media.meanings import (
     LEVEL_ADVICE,
     MAIN_KIND,
+    Meaning,
     Meanings,
     find_meanings,
     is_named_as_annotations,
@@ -184,6 +186,7 @@ def _class_warnings(layout: MediaLayout) -> Iterator[str]:
     if _have_twins(folders):
         yield "folders whose names differ only in letter case may be copies; --exclude leaves one out"
     if layout.media.tree.options.class_level is not None:
+        yield from _merged_classes_warnings([meanings[folder.names] for folder in folders])
         return
     classes = layout.meanings.classes
     labelled = [meaning for meaning in (meanings[folder.names] for folder in folders) if meaning.class_name]
@@ -197,6 +200,21 @@ def _class_warnings(layout: MediaLayout) -> Iterator[str]:
         yield f"classes are named like splits: {short_list(classes)}; --split NAME=PATTERN says which are splits"
     elif len(labelled) > _FEW_SAMPLES and len(classes) * 2 > sum(folder.files for folder in folders):
         yield f"the {len(classes):,} classes have fewer than two files each, so they may be samples; {LEVEL_ADVICE}"
+
+
+def _merged_classes_warnings(meanings: list[Meaning]) -> list[str]:
+    """Return a warning if classes that are only numbered, such as character01, come again under other folders."""
+    above: dict[str, set[Names]] = {}
+    for meaning in meanings:
+        if meaning.class_name:
+            above.setdefault(meaning.class_name, set()).add(meaning.place[: meaning.place.index(meaning.class_name)])
+    are_numbered = len({re.sub("[0-9]+", "", name) for name in above}) == 1
+    if not (are_numbered and (repeated := [name for name, places in above.items() if len(places) > 1])):
+        return []
+    return [
+        f"folders of the same name in different places are one class: {short_list(repeated)}; if they are not, "
+        "--label-map gives each a label, with lines such as `outer/inner 7`"
+    ]
 
 
 def _have_twins(folders: list[Folder]) -> bool:

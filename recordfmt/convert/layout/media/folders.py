@@ -21,7 +21,16 @@ _MAY_ANNOTATE = (
     "files that may hold labels, splits, boxes or transcripts, which the dataset then lacks "
     "(--label-map reads `name label` lines, --from folder the tables that list files, and --from voc or yolo boxes)"
 )
-_DOCUMENT_NAMES = ("readme", "license", "licence", "copying", "citation", "changelog")
+_DOCUMENT_NAMES = (
+    "readme",
+    "license",
+    "licence",
+    "copying",
+    "citation",
+    "changelog",
+    "attribution",
+    "sample_submission",
+)
 
 
 @dataclass

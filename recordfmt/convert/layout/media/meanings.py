@@ -186,20 +186,21 @@ class _NameReader:
         if len(given) > 1:  # the user's patterns give the values, file by file
             return [above._replace(split=branch.name) for branch in branches]
         found = [find_split(branch.name) for branch in branches]
+        if paired := self._as_paired_splits(branches, found, above):
+            return paired
         if not self._are_splits(folder, found, above):
             return None
         counts = Counter(one.split for one in found if one)
         rests = ["_".join(one.rest) if one else "" for one in found]
         kinds = self._kinds(rests)
+        may_be_classes = above.class_name is None and self._options.class_level is None
         meanings = []
         for branch, one, rest in zip(branches, found, rests, strict=True):
             if one and rest and kinds:  # train_images and train_masks
                 meanings.append(above._replace(split=one.split, kind=kinds[rest], is_paired=len(kinds) > 1))
-            elif (
-                not one and self._may_pair and is_named_as_annotations(branch.name)
-            ):  # for the files of whichever split
-                meanings.append(above._replace(kind=branch.name))
-            elif one and len(one.rest) == 1 and counts[one.split] > 1 and not (branch.branches or above.class_name):
+            elif not one and self._may_pair and is_named_as_annotations(branch.name):
+                meanings.append(above._replace(kind=branch.name))  # for the files of whichever split
+            elif one and len(one.rest) == 1 and counts[one.split] > 1 and may_be_classes and not branch.branches:
                 self.classes.add(rest)  # trainA and trainB
                 meanings.append(above._replace(split=one.split, class_name=rest, place=(*above.place, rest)))
             else:
@@ -207,6 +208,19 @@ class _NameReader:
                 if not (one or find_minor_split(branch.name) or folder.path is None):
                     self.odd_splits[branch.name] = None
         return meanings
+
+    def _as_paired_splits(
+        self, branches: list[Folder], found: list[SplitName | None], above: Meaning
+    ) -> list[Meaning] | None:
+        """Return the meanings of folders such as train and train_labels: one of rows for each split, and masks."""
+        named = [one for one in found if one]
+        kinds = [_annotation_words(one.rest) for one in named]
+        rows = Counter(one.split for one, kind in zip(named, kinds, strict=True) if not kind)
+        has_one_each = all(rows[one.split] == 1 for one in named)
+        if not (self._may_pair and len(named) == len(branches) and any(kinds) and has_one_each):
+            return None
+        pairs = zip(named, kinds, strict=True)
+        return [above._replace(split=one.split, kind=kind or None, is_paired=True) for one, kind in pairs]
 
     def _are_splits(self, folder: Folder, found: list[SplitName | None], above: Meaning) -> bool:
         """Return whether branches with these splits in their names are splits. A lone "train" may be a vehicle."""
@@ -248,6 +262,12 @@ class _NameReader:
         if len(main) == 1 and len(main) + len(others) == len(letters) and (self._may_pair or not others):
             return {name: None if name in main else name for name in letters}
         return None
+
+
+def _annotation_words(words: Names) -> str:
+    """Return the end of a name if it tells a kind of annotation, as "ground_truth" does, and otherwise ""."""
+    endings = ("_".join(words[-count:]) for count in (2, 1))
+    return next((ending for ending in endings if OTHER_KIND.fullmatch(letters_of(ending))), "")
 
 
 def _is_kind(letters: str) -> bool:
