@@ -64,9 +64,8 @@ def all_classes(datasets: Sequence[Mapping[str, object]]) -> dict[str, Any]:
         key: max((_names_under(metadata, key) for metadata in datasets), key=len) for key in _FIELDS_BY_KEY
     }
     by_field = (entry for metadata in datasets for entry in _lists_by_field(metadata).items())
-    longest[CLASSES_BY_FIELD] = dict(
-        sorted(by_field, key=lambda entry: len(entry[1]))
-    )  # of two for a field, the last stays
+    # Of two lists for a field, the later one stays.
+    longest[CLASSES_BY_FIELD] = dict(sorted(by_field, key=lambda entry: len(entry[1])))
     return {key: names for key, names in longest.items() if names}
 
 

@@ -1,6 +1,5 @@
-"""Put together the layout of folders of media, and say what in it may be a surprise."""
+"""Put together the layout of folders of media."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -8,15 +7,11 @@ from pathlib import Path
 
 from recordfmt.convert.common.notes import short_list
 from recordfmt.convert.layout.decision import Layout, LeftOut
+from recordfmt.convert.layout.media.doubts import class_warnings
 from recordfmt.convert.layout.media.folders import Folder, MediaTree, Names
 from recordfmt.convert.layout.media.meanings import (
-    LEVEL_ADVICE,
-    MAIN_KIND,
-    Meaning,
     Meanings,
     find_meanings,
-    is_named_as_annotations,
-    letters_of,
     release_1_meanings,
 )
 from recordfmt.convert.layout.media.pairing import UnpairedError, pair_files, pair_masks_beside
@@ -24,10 +19,6 @@ from recordfmt.convert.layout.media.split_lists import SplitLists
 from recordfmt.convert.layout.splits import are_named_alike, find_split, given_split
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import BadInput, Part
-
-_OPPOSITES = ({"low", "high"}, {"noisy", "clean"}, {"blur", "sharp"}, {"left", "right"}, {"before", "after"})
-_FEW_KINDS = 4
-_FEW_SAMPLES = 20
 
 
 @dataclass(kw_only=True)
@@ -71,7 +62,7 @@ def arrange_media(tree: Tree) -> MediaLayout:
             meanings = find_meanings(media, may_pair=tree.options.label_map is None)
             paired = pair_files(media, meanings.by_folder, left_out)
         except UnpairedError as error:
-            meanings = find_meanings(media, may_pair=False)
+            meanings, left_out = find_meanings(media, may_pair=False), LeftOut()
             warnings.append(f"{error}; so they are rows of their own, which --exclude leaves out")
     layout = MediaLayout([], tree.roots, left_out, media=media, meanings=meanings, paired=paired)
     may_pair = not (tree.options.as_release_1 or tree.options.label_map or paired)
@@ -89,7 +80,7 @@ def arrange_media(tree: Tree) -> MediaLayout:
     if _labelling(meanings) != _labelling(before) or paired:
         layout.revision = repr(_labelling(meanings))
     if tree.options.label_map is None and not tree.options.as_release_1 and not warnings:
-        layout.warnings += _class_warnings(layout)
+        layout.warnings += class_warnings(media, meanings, _row_folders(layout))
     return layout
 
 
@@ -161,79 +152,3 @@ def _part(layout: MediaLayout, path: Path, names: Names, split: str | None) -> I
         layout.left_out.add(path, "files that no --split matches")
     else:
         yield Part(path, split, member="/".join(names))
-
-
-def _class_warnings(layout: MediaLayout) -> Iterator[str]:
-    """Yield a sentence for each sign that folders which are no classes were taken for some."""
-    meanings, folders = layout.meanings.by_folder, _row_folders(layout)
-    by_split: dict[str, set[str]] = {}
-    for meaning in (meanings[folder.names] for folder in folders):
-        if meaning.split and meaning.class_name:
-            by_split.setdefault(meaning.split, set()).add(meaning.class_name)
-    for split, own in by_split.items():
-        others = [classes for other, classes in by_split.items() if other != split]
-        if others and all(map(own.isdisjoint, others)):
-            yield (
-                f"the split {split!r} shares no class with the others, so its folders may be no classes: "
-                f"{short_list(sorted(own))}; {LEVEL_ADVICE}"
-            )
-            break
-    shared = set.intersection(*(set(folder.names) for folder in folders)) if folders else set()
-    names = {name for folder in folders for name in folder.names} - shared
-    if odd := sorted(filter(is_named_as_annotations, names)):
-        yield f"the files in {short_list(odd)} are rows, although they may be masks; --exclude leaves them out"
-        return
-    if _have_twins(folders):
-        yield "folders whose names differ only in letter case may be copies; --exclude leaves one out"
-    if layout.media.tree.options.class_level is not None:
-        yield from _merged_classes_warnings([meanings[folder.names] for folder in folders])
-        return
-    classes = layout.meanings.classes
-    labelled = [meaning for meaning in (meanings[folder.names] for folder in folders) if meaning.class_name]
-    if len(classes) > 1 and labelled and all(meaning.place[-1] != meaning.class_name for meaning in labelled):
-        yield f"every class folder holds only folders, which may be the classes: {short_list(classes)}; {LEVEL_ADVICE}"
-    elif odd := [name for name in classes if _is_named_as_kind(name) and len(classes) <= _FEW_KINDS]:
-        yield f"{short_list(odd)} is taken for a class, but is named like a kind of file; {LEVEL_ADVICE}"
-    elif len(classes) == 2 and set(map(letters_of, classes)) in _OPPOSITES and _have_same_file_names(layout, folders):
-        yield f"{' and '.join(classes)} are taken for classes, but have files of the same names, which may be pairs"
-    elif len({found.split for found in map(find_split, classes) if found}) > 1:
-        yield f"classes are named like splits: {short_list(classes)}; --split NAME=PATTERN says which are splits"
-    elif len(labelled) > _FEW_SAMPLES and len(classes) * 2 > sum(folder.files for folder in folders):
-        yield f"the {len(classes):,} classes have fewer than two files each, so they may be samples; {LEVEL_ADVICE}"
-
-
-def _merged_classes_warnings(meanings: list[Meaning]) -> list[str]:
-    """Return a warning if classes that are only numbered, such as character01, come again under other folders."""
-    above: dict[str, set[Names]] = {}
-    for meaning in meanings:
-        if meaning.class_name:
-            above.setdefault(meaning.class_name, set()).add(meaning.place[: meaning.place.index(meaning.class_name)])
-    are_numbered = len({re.sub("[0-9]+", "", name) for name in above}) == 1
-    if not (are_numbered and (repeated := [name for name, places in above.items() if len(places) > 1])):
-        return []
-    return [
-        f"folders of the same name in different places are one class: {short_list(repeated)}; if they are not, "
-        "--label-map gives each a label, with lines such as `outer/inner 7`"
-    ]
-
-
-def _have_twins(folders: list[Folder]) -> bool:
-    """Return whether two folders seem to be copies, as Kaggle makes them: alike but for the case of their names."""
-    shapes = [(tuple(map(str.lower, folder.names)), folder.files) for folder in folders]
-    return len(set(shapes)) < len(shapes)
-
-
-def _have_same_file_names(layout: MediaLayout, folders: list[Folder]) -> bool:
-    """Return whether each of two classes has files of just the names that the other has."""
-    stems: dict[str | None, set[str]] = {name: set() for name in layout.meanings.classes}
-    for folder in folders:
-        own = stems.get(layout.meanings.by_folder[folder.names].class_name, set())
-        own.update(file.stem for file in layout.media.own_files(folder))
-    first, second = stems.values()
-    return first == second
-
-
-def _is_named_as_kind(name: str) -> bool:
-    """Return whether a name is the plural of a medium. The singular, such as "image", may well be a class."""
-    letters = letters_of(name)
-    return letters.endswith("s") and MAIN_KIND.fullmatch(letters) is not None
