@@ -68,6 +68,7 @@ def rows(source, path, **options):
         ("train/a.npz val/a.npz", "0:train 1:val"),
         ("c4-validation.00000-of-00001.json.gz c4-train.00000-of-00001.json.gz", "1:train 0:validation"),
         ("wiki.train.jsonl wiki.valid.jsonl", "0:train 1:valid"),
+        ("wiki.train.jsonl wiki.validation.jsonl wiki.Test.jsonl", "0:train 1:validation 2:test"),
         ("trainSet.csv testset.csv", "0:train 1:test"),
         ("training_data/x_train.csv training_data/x_val.csv", "0:train 1:val"),
         ("train/train.csv train/val.csv test/0.csv", "0:train 1:val 2:test"),

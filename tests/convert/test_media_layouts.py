@@ -205,6 +205,7 @@ def test_masks_beside_the_splits(tree, path):
         ({"meta/train.txt": "a/1\nb/2\n", "meta/test.txt": "a/2\r\n\r\n"}, "train:a test:a :b train:b"),
         ({"trainlist01.txt": "a/1.png 1\na/2.png 1\n", "testlist01.txt": "b\\1.png\n"}, "train:a train:a test:b :b"),
         ({"validation_list.txt": "a/2.png", "testing_list.txt": "./b/2.png"}, "train:a validation:a train:b testing:b"),
+        ({"train.txt": "a/1\nb/1\ngone/2", "test.txt": "a/2"}, "train:a test:a train:b :b"),
         ({"train.txt": "/old/a/1.png", "val.txt": "a/2", "trainval.txt": "a/1\na/2"}, "train:a val:a :b :b"),
     ],
 )

@@ -20,7 +20,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")  # "x_train2" and 
 _JOINED_WORD = re.compile(rf"({'|'.join(_SPLIT_WORDS)})(set|data|dataset|images?|imgs?|labels?|list|split)")
 _FILLER_WORDS = ("of", "part", "shard", "chunk", "set", "split", "list")
 _HUGGING_FACE_SHARD = re.compile(r"(\w+)-[0-9]{5}-of-[0-9]{5}\b.*")
-_SUFFIXES = re.compile(r"(\.(?!(?:train|dev|val|valid|test)\b)[A-Za-z][\w-]*){1,2}$")
+_SUFFIXES = re.compile(rf"(\.(?!(?i:{'|'.join(_SPLIT_WORDS + _MINOR_SPLITS)})(?![a-z]))[A-Za-z][\w-]*){{1,2}}$")
 _VALIDATION = ("val", "valid", "validation")
 _MAX_VARIANTS = 8
 _ADVICE = "--split NAME=PATTERN says which files are in which split"

@@ -34,7 +34,7 @@ class SplitLists:
         if not named:
             return
         by_ending = _files_by_ending(media)
-        listed = {file: files for file in named if (files := _listed_files(file, by_ending))}
+        listed = {file: files for file in named if (files := _listed_files(file, by_ending, media.top.path))}
         splits = {named[file] for file in listed}
         if "train" in splits and not splits.isdisjoint(("val", "valid", "validation")):
             listed = {file: files for file, files in listed.items() if named[file] != "trainval"}
@@ -66,12 +66,18 @@ def _files_by_ending(media: MediaTree) -> dict[Names, list[Path]]:
     return by_ending
 
 
-def _listed_files(file: Path, by_ending: dict[Names, list[Path]]) -> list[Path]:
+def _listed_files(file: Path, by_ending: dict[Names, list[Path]], top: Path | None) -> list[Path]:
     """Return the media files that a text file lists, or none if it is no such list."""
-    matches = []
     with reading(file), file.open(encoding="utf-8-sig", errors="replace") as text:
-        for line in filter(None, map(str.strip, text)):
-            matches.append(next((by_ending[ending] for ending in _endings(line) if ending in by_ending), []))
+        lines = list(filter(None, map(str.strip, text)))
+    endings = [next((ending for ending in _endings(line) if ending in by_ending), ()) for line in lines]
+    are_folders_real = any(len(ending) > 1 for ending in endings)
+    matches = []
+    for line, ending in zip(lines, endings, strict=True):
+        files = by_ending.get(ending, [])
+        if are_folders_real and len(ending) == 1 and len(next(_endings(line))) > 1:
+            files = [one for one in files if one.parent == top]  # a namesake in another folder is another file
+        matches.append(files)
     # A name fits several files if a picture has a mask, but one that fits many is only a number that they share.
     found = [files for files in matches if 0 < len(files) <= _MAX_FILES_OF_A_NAME]
     return [one for files in found for one in files] if 2 * len(found) > len(matches) else []
