@@ -157,7 +157,7 @@ def convert(
         files=options.files,
         as_release_1=earlier is not None and earlier.is_release_1,
     )
-    shaping = Shaping(read_given_classes(classes), layout.finds_splits, dataset_types if appends_to else None)
+    shaping = Shaping(read_given_classes(classes), dataset_types if appends_to else None)
 
     with local_sources(sources, folder, kind, layout, dry_run, storage_options, source_options) as local:
         open_with = partial(open_source, local.paths, kind, options, shaping=shaping)

@@ -38,10 +38,6 @@ _ADVICE_BY_SUFFIX = {
     **dict.fromkeys((".zip", ".7z", ".rar", ".gz", ".bz2", ".xz", ".zst"), "unpack it first"),
     **dict.fromkeys((".xlsx", ".xls", ".ods"), "save its sheet as CSV"),
     **dict.fromkeys((".orc", ".avro"), "save it as Parquet"),
-    ".bin": (
-        "raw numbers, such as nanoGPT's tokens, do not say their dtype or where a row ends, and Megatron's need their "
-        ".idx beside them; read them with np.memmap and pass the rows to rf.write"
-    ),
     **dict.fromkeys(
         (".mat", ".mdb", ".sqlite", ".safetensors", ".nc"), "read it with its own library and pass the rows to rf.write"
     ),
@@ -95,10 +91,12 @@ def _decide(tree: Tree, kind: type[Source] | None, options: SourceOptions) -> tu
 def _overridden(tree: Tree, declared: Layout) -> Layout:
     """Return a layout that a tool has declared, with the user's patterns applied to it."""
     declared.revision = repr([(tree.names(part.path), part.split) for part in declared.parts])
-    for part in declared.parts:
-        if not tree.is_selected(part.path):
+    parts, declared.parts = declared.parts, []
+    for part in parts:
+        if tree.is_selected(part.path):
+            declared.parts.append(part)
+        else:
             declared.left_out.add(part.path, EXCLUDED)
-    declared.parts = [part for part in declared.parts if tree.is_selected(part.path)]
     if tree.options.splits:
         assign_splits(tree, declared)
     return declared
@@ -173,7 +171,7 @@ def _refuse(path: Path) -> NoReturn:
 
 def _refuse_folder(tree: Tree, folder: Path) -> NoReturn:
     """Raise an error for a folder that holds no file of a known kind."""
-    files = [file for file in tree.sample if file.is_relative_to(folder)]
+    files = tree.sample_under(folder)
     if not files:
         raise BadInput(f"{folder} holds no files{' that --include matches' if tree.options.include else ''}")
     data = [file for file in files if not file.name.lower().startswith(("readme", "licen"))]

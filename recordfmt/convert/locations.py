@@ -61,10 +61,7 @@ def check_source(location: LocalPath, destination: AnyFolder, options: StorageOp
     if scheme not in ("", "file"):
         raise ArgumentError(f"a source cannot be at {scheme}://; it can at https://, s3://, gs://, az:// and hf://")
     path = _path_of_file_url(str(location)) if scheme else local_path(location)
-    if not path.exists():
-        raise NotFoundError(f"there is no file or folder {path}")
-    if not (path.is_file() or path.is_dir()):
-        raise ArgumentError(f"{path} is a pipe or a device, and a source is read more than once; save it first")
+    check_rereadable(path, "source")
     _refuse_holder(Folder(path.resolve()), destination, path)
     return path
 
@@ -72,6 +69,14 @@ def check_source(location: LocalPath, destination: AnyFolder, options: StorageOp
 def scheme_of(location: object) -> str:
     """Return a URL's scheme in lower case, or "" for a local path."""
     return str(location).partition(":")[0].lower() if is_url(location) else ""
+
+
+def check_rereadable(path: Path, noun: str) -> None:
+    """Refuse a local input that is missing or can be read only once. `noun` is what the message calls it."""
+    if not path.exists():
+        raise NotFoundError(f"there is no file or folder {path}")
+    if not (path.is_file() or path.is_dir()):
+        raise ArgumentError(f"{path} is a pipe or a device, and a {noun} is read more than once; save it first")
 
 
 def _path_of_file_url(url: str) -> Path:

@@ -30,12 +30,10 @@ class Shaping:
 
     Attributes:
         classes: The class names that the user has given.
-        has_splits: False if the rows are to get no field for their split.
         dataset_fields: The fields of the dataset that is appended to, if there is one.
     """
 
     classes: GivenClasses = field(default_factory=dict)
-    has_splits: bool = True
     dataset_fields: Collection[str] | None = None
 
     def reader_types(self, types: Mapping[str, str]) -> dict[str, str]:
@@ -115,7 +113,7 @@ class ShapedSource:
         self._notes: list[str] = []
         self._warnings: list[str] = []
 
-        self.split_field = self._choose_split_field(shaping) if shaping.has_splits else None
+        self.split_field = self._choose_split_field(shaping) if layout.options.finds_splits else None
         added = self._partition_types()
         if self.split_field:
             own_type = "string" if all(part.split for part in self.parts) else "string?"

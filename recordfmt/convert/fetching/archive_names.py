@@ -26,6 +26,6 @@ def archive_stem(path: Path) -> str:
     return _ARCHIVE_SUFFIX.sub("", path.name).strip(".") or "archive"
 
 
-def is_description(path: Path) -> bool:
+def is_document(path: Path) -> bool:
     """Return whether a file is one that comes with a dataset and holds none of it, such as README.txt."""
     return bool(_DESCRIPTION.fullmatch(path.name))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from recordfmt.convert.common.notes import Tally
 from recordfmt.convert.common.suffixes import medium_of
-from recordfmt.convert.fetching.archive_names import archive_stem, is_archive, is_description, is_zip
+from recordfmt.convert.fetching.archive_names import archive_stem, is_archive, is_document, is_zip
 from recordfmt.convert.fetching.tar_contents import hold_folders
 from recordfmt.convert.fetching.unpacking import unpack
 from recordfmt.convert.fetching.workspace import Workspace
@@ -93,7 +93,7 @@ def _only_archives(workspace: Workspace, folder: Path) -> list[Path]:
         archives = []
         with suppress(BadInput):  # as above
             for file in Tree([folder], options).files():
-                if is_description(file):
+                if is_document(file):
                     continue
                 if not is_archive(file):
                     return []
@@ -108,8 +108,9 @@ def _use_up_patterns(workspace: Workspace, folder: Path, archives: list[Path]) -
     layout = workspace.layout
     names = [archive.relative_to(folder).parts for archive in archives]
     tree = Tree([folder], layout)
-    for _ in tree.files():
-        pass
+    if layout.exclude:
+        for _ in tree.files():
+            pass
     workspace.layout = replace(
         layout,
         include=[pattern for pattern in layout.include if not any(matches(pattern, own) for own in names)],
@@ -148,7 +149,7 @@ def _needs_own_folder(one: _Unpacked) -> bool:
     stem = archive_stem(one.archive)
     if find_split(stem):
         return not all(any(map(find_split, file.parts)) for file in _data_files(one.folder))
-    entries = [entry for entry in _visible(one.folder) if entry.is_dir() or not is_description(entry)]
+    entries = [entry for entry in _visible(one.folder) if entry.is_dir() or not is_document(entry)]
     is_one_file = len(entries) == 1 and medium_of(entries[0]) is None
     return any(entry.is_file() for entry in entries) and not is_one_file and not _NUMBERED_PART.fullmatch(stem)
 
@@ -175,7 +176,7 @@ def _merge(workspace: Workspace, source: Path, target: Path, name: str, repeated
             _merge(workspace, source / child, target / child, f"{name}/{child}", repeated)
     elif source.is_dir() or target.is_dir():
         raise BadInput(f"{name} and {target} would get the same path, and only one is a folder; convert them apart")
-    elif not is_description(source) and not is_hidden(source.name):
+    elif not is_document(source) and not is_hidden(source.name):
         repeated.add(name)
 
 
@@ -195,4 +196,4 @@ def _visible(folder: Path) -> list[Path]:
 
 def _data_files(folder: Path) -> Iterator[Path]:
     """Yield the paths, from a folder on, of the files in it that are neither hidden nor descriptions."""
-    return (file.relative_to(folder) for file in Tree([folder], LayoutOptions()).files() if not is_description(file))
+    return (file.relative_to(folder) for file in Tree([folder], LayoutOptions()).files() if not is_document(file))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from recordfmt.convert.common.suffixes import format_suffix, medium_of
 from recordfmt.convert.common.tar_files import tar_members
-from recordfmt.convert.fetching.archive_names import archive_stem, is_archive, is_description
+from recordfmt.convert.fetching.archive_names import archive_stem, is_archive, is_document
 from recordfmt.convert.layout.splits import find_split
 from recordfmt.convert.layout.tree import is_hidden
 
@@ -46,7 +46,7 @@ def _holds_a_folder(tar: Path) -> bool:
     """
     is_named_as_shard = bool(_SHARD_NAME.fullmatch(archive_stem(tar)))
     members = (Path(member.name) for member, content in tar_members(tar) if content is not None)
-    files = (file for file in members if not is_description(file) and not any(map(is_hidden, file.parts)))
+    files = (file for file in members if not is_document(file) and not any(map(is_hidden, file.parts)))
     media_folders: set[Path] = set()
     has_annotations = False
     contents = _Contents()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from recordfmt.arguments import suggestion
 from recordfmt.convert.kinds import open_source
 from recordfmt.convert.layout.options import LayoutOptions
-from recordfmt.convert.locations import local_path
+from recordfmt.convert.locations import check_rereadable, local_path
 from recordfmt.convert.shaping import ShapedSource, Shaping
 from recordfmt.convert.source import BadInput, Item, SourceOptions, TextOptions
 from recordfmt.dataset.opening import open as open_dataset
@@ -137,13 +137,10 @@ def _open_rows(location: Location, options: JoinOptions, types: Mapping[str, str
     if isinstance(folder, RemoteFolder):
         raise NotFoundError(f"there is no dataset at {folder}; a table in any other format must be a local file")
     path = local_path(str(location))
-    if not path.exists():
-        raise NotFoundError(f"there is no file or folder {path}")
-    if not (path.is_file() or path.is_dir()):
-        raise ArgumentError(f"{path} is a pipe or a device, and a table is read more than once; save it first")
+    check_rereadable(path, "table")
     # A join goes by keys, so the splits of its table's files do not matter.
     reading = SourceOptions(types, text=options.text)
-    return open_source([path], options.kind, reading, LayoutOptions(finds_splits=False), Shaping(has_splits=False))
+    return open_source([path], options.kind, reading, LayoutOptions(finds_splits=False), Shaping())
 
 
 def _find_name(name: str, known: Collection[str]) -> str | None:

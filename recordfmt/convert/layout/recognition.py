@@ -40,8 +40,8 @@ def shares_of(tree: Tree, folder: Path, kinds: Sequence[type[Source]]) -> list[S
     sure: dict[type[Source], Share] = {}
     possible: dict[type[Source], Share] = {}
     illustrations: dict[type[Source], Share] = {}
-    for file, weight in tree.sample.items():
-        if file.is_relative_to(folder) and (kind := kind_of_file(file, kinds)):
+    for file, weight in tree.sample_under(folder).items():
+        if kind := kind_of_file(file, kinds):
             if issubclass(kind, FolderSource) and _is_illustration(file, folder, weight):
                 shares = illustrations
             else:

@@ -51,10 +51,11 @@ class RecordedLayout(Layout):
     def keep_within(self, folder: Path) -> None:
         """Keep only the parts under one partition's folder, and spell their paths from it."""
         parts, self.parts = self.parts, []
-        named = {unquote(name.partition("=")[0]) for name in folder.resolve().parts if "=" in name}
+        real = folder.resolve()
+        named = {unquote(name.partition("=")[0]) for name in real.parts if "=" in name}
         for part in parts:
-            if (place := part.path.parent.resolve() / part.path.name).is_relative_to(folder.resolve()):
-                path = folder / place.relative_to(folder.resolve())
+            if (place := part.path.parent.resolve() / part.path.name).is_relative_to(real):
+                path = folder / place.relative_to(real)
                 self.parts.append(Part(path, partitions=tuple(one for one in part.partitions if one[0] not in named)))
                 if part.path in self.delta_files:
                     self.delta_files[path] = self.delta_files.pop(part.path)

@@ -66,7 +66,7 @@ def find_recorded_folders(tree: Tree, root: Path) -> list[RecordedFolder]:
     for folder in _folders_above_partition(root):
         if tool := next((tool for tool in _PARTITIONED if tool.recognises(folder)), None):
             return [RecordedFolder(folder, tool, root)]
-    sample = [file for file in tree.sample if file.is_relative_to(root)]
+    sample = tree.sample_under(root)
     # Tables are walked in full anyway, whereas a tree of images may be too large to walk once more.
     files = tree.files(root) if any(file.suffix in _TABLE_SUFFIXES for file in sample) else sample
     subfolders: dict[Path, dict[Path, None]] = defaultdict(dict)

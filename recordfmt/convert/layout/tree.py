@@ -150,6 +150,19 @@ class Tree:
             waiting += _spread(listing.folders, _SAMPLED_SUBFOLDERS, weight)
         return sample
 
+    def sample_under(self, folder: Path) -> dict[Path, float]:
+        """Return the part of `sample` that is under a folder."""
+        return self._samples_by_folder.get(folder, {})
+
+    @cached_property
+    def _samples_by_folder(self) -> dict[Path, dict[Path, float]]:
+        # A shell's pattern may name a thousand class folders, and each is asked about.
+        by_folder: dict[Path, dict[Path, float]] = defaultdict(dict)
+        for file, weight in self.sample.items():
+            for folder in file.parents:
+                by_folder[folder][file] = weight
+        return by_folder
+
 
 def is_hidden(name: str) -> bool:
     """Return whether a file or folder is one that a system or an editor has left, such as Excel's ~$book.csv."""

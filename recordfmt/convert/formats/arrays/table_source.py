@@ -102,13 +102,13 @@ class TableSource(Source):
 
         classes: dict[str, list[str]] = {}
         schema = self._array_types(plan.tables, options, plan.notes, classes)
-        self._class_names = sorted({table.class_name for table in plan.tables if table.class_name})
-        self._labels = {name: label for label, name in enumerate(self._class_names)}
+        class_names = sorted({table.class_name for table in plan.tables if table.class_name})
+        self._labels = {name: label for label, name in enumerate(class_names)}
         self._label_field = _free_name("label", schema)
         self._origin_fields = {unit: _free_name(unit, schema) for table in plan.tables for unit in table.origins}
         if self._labels:
             schema[self._label_field] = "int64" if all(table.class_name for table in plan.tables) else "int64?"
-            classes[self._label_field] = self._class_names
+            classes[self._label_field] = class_names
         elif listed := _listed_classes(self.metadata, schema):
             classes = listed | classes
         for unit, name in self._origin_fields.items():
@@ -194,12 +194,13 @@ class TableSource(Source):
         for name, array in table.columns.items():
             start = table.first_rows.get(name, 0)
             streams[name] = array.chunks(files, start, start + table.rows, chunk_rows)
+        place = _place_of_rows(table)
         for first in range(0, table.rows, chunk_rows):
             size = min(chunk_rows, table.rows - first)
             chunks = {name: np.broadcast_to(whole, (size, *whole.shape)) for name, whole in wholes.items()}
             chunks |= {name: next(stream) for name, stream in streams.items()}
             feeds = [_Feed(field, chunks[own], path, path in array.text_parts) for field, own, path, array in fields]
-            yield _Rows(_place_of_rows(table), first if table.columns else None, size, feeds, constants)
+            yield _Rows(place, first if table.columns else None, size, feeds, constants)
 
 
 def _row_bytes(array: Array) -> int:

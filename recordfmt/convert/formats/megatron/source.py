@@ -48,10 +48,11 @@ class MegatronSource(Source):
 
     def read(self, part: Part) -> Iterator[Item]:
         run = self._runs[part]
+        fields = [_field_names(key) for key in run]
         for number, documents in enumerate(zip(*(file.read() for file in run.values()), strict=True)):
             record: dict[str, object] = dict.fromkeys(self.schema)
-            for key, document in zip(run, documents, strict=True):
-                for name, values in zip(_field_names(key), document, strict=True):
+            for names, document in zip(fields, documents, strict=True):
+                for name, values in zip(names, document, strict=True):
                     if name in record:
                         record[name] = values
             yield Item.ready(f"{part.path.with_suffix('.bin')}, document {number}", record)

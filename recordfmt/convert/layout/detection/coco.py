@@ -7,7 +7,6 @@ from pathlib import Path
 
 from recordfmt.convert.common.binary_files import reading
 from recordfmt.convert.layout.detection.inventory import (
-    EXCLUDED,
     DetectionLayout,
     Inventory,
     Names,
@@ -17,7 +16,7 @@ from recordfmt.convert.layout.detection.inventory import (
     sample_of,
 )
 from recordfmt.convert.layout.splits import assign_splits, split_order
-from recordfmt.convert.layout.tree import Tree
+from recordfmt.convert.layout.tree import EXCLUDED, Tree
 from recordfmt.convert.source import BadInput, Part
 
 # How COCO's own files start their names, with the most wanted first. Any other name counts as the first.

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from recordfmt.convert.layout.detection.coco import CocoLayout
 from recordfmt.convert.layout.detection.inventory import (
-    EXCLUDED,
     Names,
     are_in_other_splits,
     is_derived,
@@ -16,6 +15,7 @@ from recordfmt.convert.layout.detection.inventory import (
 )
 from recordfmt.convert.layout.detection.matching import PathIndex, shared_depth, written_names
 from recordfmt.convert.layout.splits import split_order
+from recordfmt.convert.layout.tree import EXCLUDED
 from recordfmt.convert.source import BadInput, Part
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from recordfmt.convert.common.suffixes import medium_of
 from recordfmt.convert.layout.decision import Layout
+from recordfmt.convert.layout.listings.tables import METADATA_NAMES
 from recordfmt.convert.layout.options import LayoutOptions
 from recordfmt.convert.layout.splits import find_split
 from recordfmt.convert.layout.tree import Tree
@@ -18,14 +19,12 @@ from recordfmt.display import natural_order
 
 Names = tuple[str, ...]  # those of a path's folders, and its own
 
-EXCLUDED = "files as --include and --exclude ask"
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _PICTURE_WORD = re.compile("(jpe?g|png)?(image|img)s?|pictures|photos|data")
 _ANNOTATION_WORD = re.compile("(ann|anno|annot|annotation|label|xml|txt)s?|yolo|darknet|voc")
 _DERIVED_FOLDER = re.compile(
     r"masks?|trimaps|segmentation(class|object).*|panoptic_.*|.*pixelmaps|.*visuali[sz]ations?"
 )
-_LISTING_TABLES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 
 
 @dataclass
@@ -102,7 +101,7 @@ def sample_of(tree: Tree) -> dict[Path, float]:
     options = tree.options
     if options.as_release_1 or options.label_map or options.files or options.class_level is not None:
         return {}
-    if any(file.name in _LISTING_TABLES for file in tree.sample):
+    if any(file.name in METADATA_NAMES for file in tree.sample):
         return {}
     if options.include and any(is_picture(file) or is_annotation_file(file) for file in tree.sample):
         return Tree(tree.roots, replace(options, include=())).sample

@@ -102,7 +102,8 @@ def nearest(candidates: Sequence[Path], to: Path, names: Mapping[Path, Names]) -
     if len(candidates) < 2:
         return list(candidates)
     depths = [shared_depth(names[path], names[to]) for path in candidates]
-    return [path for path, depth in zip(candidates, depths, strict=True) if depth == max(depths)]
+    deepest = max(depths)
+    return [path for path, depth in zip(candidates, depths, strict=True) if depth == deepest]
 
 
 def read_lines(file: Path) -> list[str]:

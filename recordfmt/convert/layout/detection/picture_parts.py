@@ -5,9 +5,8 @@ from pathlib import Path
 
 from recordfmt.convert.common.notes import Tally
 from recordfmt.convert.layout.decision import Layout
-from recordfmt.convert.layout.detection.inventory import EXCLUDED
 from recordfmt.convert.layout.splits import assign_splits, find_split, split_order
-from recordfmt.convert.layout.tree import Tree
+from recordfmt.convert.layout.tree import EXCLUDED, Tree
 from recordfmt.convert.source import Part
 
 
