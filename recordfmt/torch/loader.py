@@ -6,18 +6,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from multiprocessing.context import BaseContext
 from typing import Any, Unpack
 
+import numpy as np
 import torch
 
 from recordfmt.arguments import choice, integer
 from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError
+from recordfmt.format.record import Batch
 from recordfmt.loader.adapter import AdaptedLoader, ReadingOptions
 from recordfmt.loader.dense import Padding
 from recordfmt.loader.hooks import Hooks
 from recordfmt.loader.jobs import torch_job
-from recordfmt.loader.loader import ON_CHANGE
+from recordfmt.loader.loader import ON_CHANGE, one_dataset
 from recordfmt.samplers import Sampler
 from recordfmt.torch import tensors
+from recordfmt.torch.casts import Casts, cast_columns, numpy_dtypes
+from recordfmt.torch.language_models import TokenCollator
 from recordfmt.torch.workers import make_runner
 
 
@@ -35,8 +39,11 @@ class DataLoader(AdaptedLoader):
             for a list of tensors, or "jagged" for a nested tensor.
         pad: With `ragged="pad"`, for each field named, the shape of a padded row or the arguments of `Ragged.pad`.
             By default, rows are padded with zeros to the batch's longest.
+        cast: For each field named, the torch dtype that it is to have, such as `{"tokens": torch.int64}`. The cast
+            comes before the padding. A float may be rounded; any other value that would change is an error.
         num_workers: The number of processes that read batches. For threads, pass `workers` instead.
-        collate_fn: Torch's name for `collate`: a function that makes a batch from a list of records.
+        collate_fn: Torch's name for `collate`: a function that makes a batch from a list of records. With a
+            `NextTokenCollator` or a `TransformersCollator`, batches are still read whole.
         pin_memory: Whether to copy batches to pinned memory, from which they reach a GPU sooner.
         prefetch_factor: The number of batches that each worker process reads ahead.
         persistent_workers: Whether worker processes are kept from one epoch to the next.
@@ -60,6 +67,7 @@ class DataLoader(AdaptedLoader):
         *,
         ragged: str = "pad",
         pad: Padding | None = None,
+        cast: Casts | None = None,
         num_workers: int = 0,
         collate_fn: Callable[[list[Any]], object] | None = None,
         pin_memory: bool = False,
@@ -80,8 +88,18 @@ class DataLoader(AdaptedLoader):
             raise ArgumentError("pass num_workers for processes or workers for threads, not both")
         if collate_fn is not None and options.setdefault("collate", collate_fn) is not collate_fn:
             raise ArgumentError("collate and collate_fn are one argument; pass one")
-        if options.get("collate") is tensors.collate:
-            del options["collate"]  # the same batches come faster if they are read whole
+        convert: Callable[[Batch], Batch] = functools.partial(_convert, ragged, pad, numpy_dtypes(cast))
+        collate = options.get("collate")
+        if cast and collate not in (None, tensors.collate):
+            raise ArgumentError("cast has no meaning with a collate function, which chooses the dtypes itself")
+        if isinstance(collate, TokenCollator) and (pad or ragged != "pad"):
+            raise ArgumentError(f"pad and ragged have no meaning with a {type(collate).__name__}, which pads by itself")
+        # The same batches come faster if they are read whole.
+        if collate is tensors.collate:
+            del options["collate"]
+        elif isinstance(collate, TokenCollator) and _can_take_columns(collate, ds):
+            convert = collate.from_columns
+            del options["collate"]
         if generator is not None:
             options.setdefault("seed", generator.initial_seed())
         torch_options = {
@@ -96,7 +114,7 @@ class DataLoader(AdaptedLoader):
         }
         hooks = Hooks(
             job=torch_job,
-            convert=functools.partial(tensors.batch_to_tensors, ragged=ragged, pad=pad),
+            convert=convert,
             make_runner=functools.partial(make_runner, options=torch_options),
         )
         super().__init__(hooks, ds, batch_size, shuffle=shuffle, sampler=sampler, **options)
@@ -123,6 +141,15 @@ class DataLoader(AdaptedLoader):
     def __iter__(self) -> Iterator[Any]:
         """Yield the batches of the epoch that is current at the first `next`, as Lightning sets it after `iter`."""
         yield from super().__iter__()
+
+
+def _convert(ragged: str, pad: Padding | None, dtypes: Mapping[str, np.dtype[Any]], batch: Batch) -> Batch:
+    return tensors.batch_to_tensors(cast_columns(batch, dtypes), ragged, pad)
+
+
+def _can_take_columns(collator: TokenCollator, ds: Dataset | Sequence[Dataset]) -> bool:
+    """Return whether `from_columns` may stand in for a call. Without a schema, unequal rows cannot be a column."""
+    return type(collator).__call__ is TokenCollator.__call__ and one_dataset(ds).schema is not None
 
 
 @dataclasses.dataclass(frozen=True)

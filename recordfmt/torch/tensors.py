@@ -14,6 +14,7 @@ from recordfmt.format.record import Batch, Record
 from recordfmt.loader.dense import Padding, densify
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Schema
+from recordfmt.torch.casts import Casts, cast_columns, numpy_dtypes
 
 RAGGED_FORMS = ("pad", "list", "jagged")
 
@@ -103,17 +104,24 @@ def _jagged(name: str, column: Ragged) -> torch.Tensor:
     return torch.nested.nested_tensor_from_jagged(values, offsets, min_seqlen=shortest, max_seqlen=longest)
 
 
-def collate(records: Sequence[Record], ragged: str = "pad", pad: Padding | None = None) -> TensorBatch:
+def columns_of(records: Sequence[Record]) -> Batch:
+    """Return records as a batch of columns. Those that torch fetched from a dataset carry the schema for it."""
+    spelling = getattr(records, "schema", None)
+    if spelling is None:
+        return collating.by_values(records, np.arange(len(records)))
+    return collating.by_schema(Schema.parse(spelling), records, getattr(records, "rgb_fields", ()))
+
+
+def collate(
+    records: Sequence[Record], ragged: str = "pad", pad: Padding | None = None, *, cast: Casts | None = None
+) -> TensorBatch:
     """Return the batch that `recordfmt.torch.DataLoader` would give. This is a `collate_fn` for torch's own loader.
 
     Args:
         records: The batch's records. Those that torch fetched from a dataset carry its schema, which gives the dtypes.
         ragged: The form of a field whose shape varies: "pad", "list" or "jagged", as for `DataLoader`.
         pad: For each field named, the shape of a padded row or the arguments of `Ragged.pad`.
+        cast: For each field named, the torch dtype that it is to have, as for `DataLoader`.
     """
     choice("ragged", ragged, RAGGED_FORMS)
-    spelling = getattr(records, "schema", None)
-    if spelling is None:
-        return batch_to_tensors(collating.by_values(records, np.arange(len(records))), ragged, pad)
-    batch = collating.by_schema(Schema.parse(spelling), records, getattr(records, "rgb_fields", ()))
-    return batch_to_tensors(batch, ragged, pad)
+    return batch_to_tensors(cast_columns(columns_of(records), numpy_dtypes(cast)), ragged, pad)

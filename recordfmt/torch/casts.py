@@ -1,0 +1,59 @@
+"""The `cast` argument, which gives fields that are stored compactly the dtypes that a model wants."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from recordfmt.arguments import suggestion
+from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
+from recordfmt.format.record import Batch, masked
+from recordfmt.ragged import Ragged
+from recordfmt.schema.numbers import to_numbers
+from recordfmt.schema.refusal import Refusal, describe
+
+Casts = Mapping[str, torch.dtype]
+
+
+def numpy_dtypes(cast: Casts | None) -> dict[str, np.dtype[Any]]:
+    """Check the argument `cast`, and return it with NumPy's dtypes."""
+    if cast is not None and not isinstance(cast, Mapping):
+        raise ArgumentTypeError(f"cast must be a dict such as {{'tokens': torch.int64}}, not {describe(cast)}")
+    return {name: _numpy_dtype(name, dtype) for name, dtype in (cast or {}).items()}
+
+
+def _numpy_dtype(name: str, dtype: object) -> np.dtype[Any]:
+    if not isinstance(dtype, torch.dtype):
+        raise ArgumentTypeError(f"cast[{name!r}] must be a dtype of torch, such as torch.int64, not {describe(dtype)}")
+    spelling = str(dtype).removeprefix("torch.")
+    if spelling.startswith(("bfloat16", "float8")) and hasattr(ml_dtypes, spelling):
+        scalar_type: type[np.generic] = getattr(ml_dtypes, spelling)
+        return np.dtype(scalar_type)
+    try:
+        return torch.empty(0, dtype=dtype).numpy().dtype
+    except TypeError:
+        raise ArgumentError(f"cast[{name!r}] cannot be {dtype}") from None
+
+
+def cast_columns(batch: Batch, dtypes: Mapping[str, np.dtype[Any]]) -> Batch:
+    """Return the batch with some columns in other dtypes. A float may be rounded; any other change is an error."""
+    for name in dtypes:
+        if name not in batch:
+            raise SchemaError(f"cast names {name!r}, which is no field; {suggestion(name, batch)}", field=name)
+    return batch | {name: _cast_column(name, batch[name], dtype) for name, dtype in dtypes.items()}
+
+
+def _cast_column(name: str, column: object, dtype: np.dtype[Any]) -> NDArray[Any] | Ragged:
+    try:
+        if isinstance(column, Ragged):
+            values = to_numbers(column.values, dtype)
+            return Ragged(values, column.offsets, column.shapes, column.nulls, column.declared)
+        if not isinstance(column, np.ndarray):
+            raise Refusal("values that are not numbers")
+        values = to_numbers(np.asarray(column), dtype)
+        return values if type(column) is np.ndarray else masked(values, np.ma.getmaskarray(column))
+    except Refusal as refusal:
+        raise SchemaError(f"cannot cast field {name!r} to {dtype.name}: the batch has {refusal}", field=name) from None

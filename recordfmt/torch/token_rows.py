@@ -1,0 +1,141 @@
+"""A batch of packs or of single documents as one rectangle of tokens, with the places where documents begin."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordfmt.arguments import suggestion
+from recordfmt.errors import ArgumentError, SchemaError
+from recordfmt.format.record import Batch
+from recordfmt.loader.fetch import VALID
+from recordfmt.ragged import Ragged
+
+IGNORED = -100  # the label that torch's cross entropy and transformers leave out of the loss
+COMPANIONS = ("labels", "position_ids", "segment_ids", "attention_mask")  # fields with an item for each token
+
+
+@dataclass(frozen=True)
+class TokenRows:
+    """Rows of tokens, divided into *runs*: a document, a piece of one, or a stretch of padding. No run spans rows.
+
+    Attributes:
+        input_ids: The tokens, as `[rows, length]`.
+        labels: What each token counts as in the loss: `IGNORED` for padding and for a document's first token, which
+            nothing in that document comes before. They are not shifted.
+        is_token: False for padding.
+        bounds: Where each run starts in the rows laid end to end, and then where the last one ends.
+        is_packed: Whether the data says where documents begin within a row.
+    """
+
+    input_ids: NDArray[np.int64]
+    labels: NDArray[np.int64]
+    is_token: NDArray[np.bool_]
+    bounds: NDArray[np.int64]
+    is_packed: bool
+
+    @property
+    def longest_run(self) -> int:
+        """The length of the longest run, be it of padding."""
+        return int(np.diff(self.bounds).max(initial=0))
+
+    def position_ids(self) -> NDArray[np.int64]:
+        """Return each token's place in its document, from 0. Padding has 0, which any table of positions holds."""
+        positions = np.arange(self.input_ids.size, dtype=np.int64).reshape(self.input_ids.shape)
+        positions -= self._spread(self.bounds[:-1])
+        positions *= self.is_token
+        return positions
+
+    def segment_ids(self) -> NDArray[np.int32]:
+        """Return the number of each token's document within its row, from 1. Padding has 0."""
+        starts, length = self.bounds[:-1], max(self.input_ids.shape[1], 1)
+        is_document = self.is_token.ravel()[starts]
+        so_far = np.cumsum(is_document, dtype=np.int32)
+        in_earlier_rows = (so_far - is_document)[starts % length == 0]
+        return self._spread((so_far - in_earlier_rows[starts // length]) * is_document)
+
+    def run_numbers(self) -> NDArray[np.int32]:
+        """Return the number of each token's run within the batch, from 0."""
+        return self._spread(np.arange(len(self.bounds) - 1, dtype=np.int32))
+
+    def _spread(self, of_each_run: NDArray[Any]) -> NDArray[Any]:
+        return np.repeat(of_each_run, np.diff(self.bounds)).reshape(self.input_ids.shape)
+
+
+def token_rows(batch: Batch, field: str, pad: int, length: int | None, multiple_of: int | None) -> TokenRows:
+    """Return the tokens of a batch of columns. The arguments after it are those of the collators."""
+    if field not in batch:
+        raise SchemaError(
+            f"the records have no field {field!r} of tokens; {suggestion(field, batch)} (under transformers' Trainer, "
+            "only the model's arguments get through unless remove_unused_columns=False)",
+            field=field,
+        )
+    tokens = _as_ragged(field, batch[field])
+    try:
+        is_stored = tokens.mask(length, multiple_of)
+    except ArgumentError as error:
+        raise SchemaError(f"field {field!r}: {error}; pack the documents, or cut them with map", field=field) from None
+    input_ids = _rectangle(tokens, is_stored, pad)
+    given = {name: _rectangle(_aligned(name, batch[name], field, tokens), is_stored, 0) for name in _found(batch)}
+
+    is_token = is_stored.copy()
+    for name in given.keys() & {"segment_ids", "attention_mask"}:
+        is_token &= given[name] != 0
+    is_first = np.ones_like(is_token)
+    is_first[:, 1:] = is_token[:, 1:] != is_token[:, :-1]
+    if (segments := given.get("segment_ids")) is not None:
+        is_first[:, 1:] |= (segments[:, 1:] != segments[:, :-1]) & is_token[:, 1:]
+    if (positions := given.get("position_ids")) is not None:
+        is_first[:, 1:] |= (positions[:, 1:] != positions[:, :-1] + 1) & is_token[:, 1:]
+
+    labels = np.where(is_token & ~is_first, given.get("labels", input_ids), IGNORED)
+    if VALID in batch:
+        labels[~batch[VALID]] = IGNORED
+    bounds = np.append(np.flatnonzero(is_first), is_first.size)
+    return TokenRows(input_ids, labels, is_token, bounds, is_packed=segments is not None or positions is not None)
+
+
+def _found(batch: Batch) -> list[str]:
+    return [name for name in COMPANIONS if name in batch]
+
+
+def _as_ragged(name: str, column: object) -> Ragged:
+    """Return a column with a sequence of integers in each row as a Ragged, which shares its memory."""
+    if isinstance(column, np.ndarray) and column.ndim == 2:
+        lengths, values = np.full(len(column), column.shape[1]), np.asarray(column).ravel()
+        if hasattr(column, "mask"):  # a nullable field, in which None is an empty document
+            is_null = np.ma.getmaskarray(column).all(axis=1)
+            lengths[is_null], values = 0, np.asarray(column)[~is_null].ravel()
+    elif isinstance(column, Ragged) and len(column.declared) == 1:
+        lengths, values = column.shapes[:, 0], column.values
+    else:
+        raise SchemaError(
+            f"field {name!r} must have a sequence of integers in each row, one for each token", field=name
+        )
+    if values.dtype.kind not in "iub":
+        raise SchemaError(f"field {name!r} must hold integers, not {values.dtype.name}", field=name)
+    return Ragged(values, np.append(0, np.cumsum(lengths)), lengths[:, None])
+
+
+def _aligned(name: str, column: object, field: str, tokens: Ragged) -> Ragged:
+    """Return a companion of the tokens as a Ragged, if it has as many items as they in each row."""
+    companion = _as_ragged(name, column)
+    differing = np.flatnonzero(companion.shapes != tokens.shapes)
+    if len(differing):
+        row = differing[0]
+        raise SchemaError(
+            f"row {row} of the batch has {companion.shapes[row, 0]} items in {name!r}, and {tokens.shapes[row, 0]} in "
+            f"{field!r}; they must be equally many",
+            field=name,
+        )
+    return companion
+
+
+def _rectangle(column: Ragged, is_stored: NDArray[np.bool_], pad: int) -> NDArray[np.int64]:
+    """Return a column's values as int64, at the places that `is_stored` marks."""
+    if column.values.size == is_stored.size:
+        return column.values.astype(np.int64).reshape(is_stored.shape)
+    padded = np.full(is_stored.shape, pad, np.int64)
+    padded[is_stored] = column.values
+    return padded
