@@ -11,7 +11,7 @@ from recordfmt.arguments import flag, integer, partition
 from recordfmt.dataset import picking
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
-from recordfmt.dataset.plan.properties import WindowSettings
+from recordfmt.dataset.plan.properties import TokenValues, WindowSettings
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.plan.scan import Scan
 from recordfmt.dataset.rows import RowNumbers, many_rows, one_row
@@ -81,6 +81,8 @@ class Dataset:
         """
         if self._plan.properties.windows:
             raise ArgumentError("a window has several rows, and so no id; select '_row_id' before making windows")
+        if self._plan.properties.packs:
+            raise ArgumentError("a packed row has several documents, and so no id; a loader's explain names them")
         return self._plan.properties.row_ids(self._plan.stored_rows(np.arange(self._length)))
 
     def __len__(self) -> int:
@@ -234,6 +236,36 @@ class Dataset:
         from recordfmt.dataset.plan.window import windows
 
         return Dataset(windows(self._plan, WindowSettings(integer("size", size, 1), integer("stride", stride, 1), by)))
+
+    def pack(
+        self,
+        fields: str | Iterable[str],
+        length: int,
+        method: str = "concat",
+        separator: TokenValues | None = None,
+        pad: TokenValues = 0,
+        long: str = "split",
+    ) -> "Dataset":
+        """Return a view whose rows have `length` tokens each, from the rows of this one, which are the documents.
+
+        A row has the packed fields, `position_ids`, which count from 0 in each piece of a document, and `segment_ids`,
+        which number those pieces from 1. Both are 0 on padding. It is worked out from the indexes, and stores nothing.
+
+        Args:
+            fields: The name of an array field, or the names of several that are equally long in each document.
+            length: The tokens in each row.
+            method: "concat" joins the documents in order, cuts them where a row ends, and pads only the last row.
+                "best_fit" cuts no document that fits in a row, and pads each row a little.
+            separator: A token to append to each document. One number goes in the first field and in a field `labels`,
+                and a dict has one for each field that it names. Any other field gets its padding there.
+            pad: The value that fills up a row: one number, or a dict with one for each field that is not to have 0.
+            long: What happens to a document that is longer than a row, with its separator: "split" spreads it over
+                several, "cut" keeps only its first `length` tokens, and "error" refuses it at once.
+        """
+        from recordfmt.dataset.packing.settings import checked_settings
+        from recordfmt.dataset.plan.pack import pack
+
+        return Dataset(pack(self._plan, checked_settings(fields, length, method, separator, pad, long)))
 
     def map(self, fn: Callable[[Record], object], schema: Mapping[str, str] | None = None) -> "Dataset":
         """Return a view whose records are `fn(record)`.

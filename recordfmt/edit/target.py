@@ -41,8 +41,9 @@ class Target:
             )
         if self.snapshot.is_lone:
             raise ArgumentError(f"{self.snapshot} is a lone shard, with no versions; rf.merge makes a dataset of it")
-        if plan_of(view).properties.windows:
-            raise ArgumentError(f"{operation} works on rows, and not on windows; pass the view that they were made of")
+        if (properties := plan_of(view).properties).windows or properties.packs:
+            kind = "packs" if properties.packs else "windows"
+            raise ArgumentError(f"{operation} works on rows, and not on {kind}; pass the view that they were made of")
 
     @functools.cached_property
     def rows(self) -> Integers:

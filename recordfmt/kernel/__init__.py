@@ -1,4 +1,4 @@
-"""The kernel: the loops that run for every record, to checksum, encode, decode, shuffle and parse TFRecord.
+"""The kernel: the loops that run for every record, to checksum, encode, decode, shuffle, pack and parse TFRecord.
 
 It exists twice, with the same names and results. `native` is compiled from Cython. `twin` is written in Python, and is
 where each name is documented. The compiled one is used if it was built, unless the environment variable
@@ -33,3 +33,8 @@ Decoder = _kernel.Decoder
 Encoder = _kernel.Encoder
 find_tfrecords = _kernel.find_tfrecords
 parse_examples = _kernel.parse_examples
+EliasFano = _kernel.EliasFano
+elias_fano_blocks = _kernel.elias_fano_blocks
+best_fit = _kernel.best_fit
+copy_runs = _kernel.copy_runs
+number_tokens = _kernel.number_tokens

@@ -19,6 +19,7 @@ Buffer: TypeAlias = bytes | bytearray | memoryview | NDArray[np.generic]  # must
 SYNC = b"\xf5\x52\x9c"  # the first bytes of every record
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # the first bytes of a zstd frame, which a record leaves out
 RAW, ZSTD, ZSTD_PLANES = range(3)  # the codecs
+ELIAS_FANO_BLOCK = 256  # the values that are coded together
 EVERYTHING = 2**63 - 1  # as the `reach` of `Shards.locate`: all the bytes of each record
 
 

@@ -16,9 +16,9 @@ from cpython.ref cimport Py_INCREF, PyObject
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.float cimport FLT_MAX
 from libc.math cimport fabs
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcmp, memcpy, memmove, memset
 
 import os
 import weakref
@@ -96,6 +96,8 @@ include "compiled/decode.pxi"
 include "compiled/pixels.pxi"
 include "compiled/encode.pxi"
 include "compiled/examples.pxi"
+include "compiled/elias_fano.pxi"
+include "compiled/packing.pxi"
 
 
 def crc32c(data, uint32_t crc=0, *, bint portable=False):

@@ -16,6 +16,7 @@ from recordfmt.samplers.orders import Rows, shuffled
 
 # Large enough for a request to pay, and small enough for a loader to have all its streams' blocks in view.
 _BLOCK_BYTES, _BLOCK_ROWS = 8 << 20, 8192
+_BLOCK_TOKENS = 1 << 21  # of packed rows, whose size has nothing to do with a stored row's
 
 
 class Blocks(BuiltIn):
@@ -90,7 +91,9 @@ class Blocks(BuiltIn):
         bounds = np.unique(np.concatenate([[0, length], *starts]))
         if block_rows is not None:
             return bounds
-        rows = min(max(_BLOCK_BYTES // plan.properties.stored_row_bytes, 1), _BLOCK_ROWS)
+        packs = plan.properties.packs
+        rows = _BLOCK_TOKENS // packs[0].length if packs else _BLOCK_BYTES // plan.properties.stored_row_bytes
+        rows = min(max(rows, 1), _BLOCK_ROWS)
         return np.concatenate([*(np.arange(*pair, rows) for pair in itertools.pairwise(bounds.tolist())), [length]])
 
 

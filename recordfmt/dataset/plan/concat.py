@@ -60,6 +60,7 @@ class Concat(Node):
             is_shuffled=any(one.is_shuffled for one in own),
             partitions="".join(one.partitions for one in own),
             windows=tuple(settings for one in own for settings in one.windows),
+            packs=tuple(settings for one in own for settings in one.packs),
             holds_row_lists=any(one.holds_row_lists for one in own),
         )
 

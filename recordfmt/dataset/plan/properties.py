@@ -1,5 +1,6 @@
 """What is known of a plan node's rows without reading any."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,20 @@ class WindowSettings(NamedTuple):
     size: int
     stride: int
     by: str | None
+
+
+TokenValues = float | Mapping[str, float]  # a separator or a padding value: one number, or one for each field
+
+
+class PackSettings(NamedTuple):
+    """The checked arguments of one call of `Dataset.pack`."""
+
+    fields: tuple[str, ...]
+    length: int
+    method: str
+    separators: Mapping[str, float] | None  # for each field
+    pads: Mapping[str, float]  # for each field
+    long: str
 
 
 class Properties(NamedTuple):
@@ -39,6 +54,7 @@ class Properties(NamedTuple):
     is_shuffled: bool
     partitions: str  # the `shard` views on the way here, such as "/0 of 8"; random keys include this text
     windows: tuple[WindowSettings, ...]
+    packs: tuple[PackSettings, ...]
     holds_row_lists: bool  # whether the plan holds arrays of row numbers, which make its pickle large
 
     def rearranged(self, length: int) -> "Properties":

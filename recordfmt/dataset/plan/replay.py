@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.concat import Concat
 from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.plan.pack import Pack
 from recordfmt.dataset.plan.pick import pick
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.plan.row_ids import RowIds
@@ -131,13 +132,21 @@ def with_present_values(earlier: Node, present: Iterator[tuple[Node, Survivors]]
     """
     if _is_leaf(earlier):
         return pick(*next(present))
-    return earlier.with_children([with_present_values(child, present) for child in earlier.children])
+    children = [with_present_values(child, present) for child in earlier.children]
+    if isinstance(earlier, Pack):
+        return earlier.with_changed_documents(children[0], are_present)
+    return earlier.with_children(children)
 
 
 def are_present(node: Node, rows: Integers) -> NDArray[np.bool_]:
-    """Return whether each row of a plan from `with_present_values` is made only of rows that have not been deleted."""
+    """Return whether each row of a plan from `with_present_values` is made only of rows that have not been deleted.
+
+    A packed row leaves its deleted documents out, and so needs only one that is not.
+    """
     if _is_leaf(node) or not len(rows):
         return np.asarray(rows != NOWHERE)
+    if isinstance(node, Pack):
+        return np.isin(np.arange(len(rows)), node.segments(rows).places)
     if isinstance(node, Concat):
         found = np.empty(len(rows), bool)
         for number, places, own_rows in node.shares(rows):

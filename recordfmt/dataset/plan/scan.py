@@ -50,6 +50,7 @@ class Scan(Node):
             is_shuffled=False,
             partitions="",
             windows=(),
+            packs=(),
             holds_row_lists=False,
         )
 

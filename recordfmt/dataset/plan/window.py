@@ -23,6 +23,8 @@ from recordfmt.schema import Field, Schema
 def windows(node: Node, settings: WindowSettings) -> "Window":
     """Return the node for `Dataset.windows`, after finding the unbroken runs of rows within which windows lie."""
     length, size = node.properties.length, settings.size
+    if node.properties.packs:
+        raise ArgumentError("windows need stored rows, and not packed ones; write the packs first")
     if node.properties.is_shuffled or node.properties.partitions or node.properties.windows:
         raise ArgumentError(
             "windows need consecutive stored rows; shuffle or shard after making them, and split before, with "

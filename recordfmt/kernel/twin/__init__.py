@@ -2,9 +2,11 @@
 
 from recordfmt.kernel.twin.checksum import crc32c
 from recordfmt.kernel.twin.decode import Decoder
+from recordfmt.kernel.twin.elias_fano import EliasFano, elias_fano_blocks
 from recordfmt.kernel.twin.encode import Encoder
 from recordfmt.kernel.twin.examples import find_tfrecords, parse_examples
 from recordfmt.kernel.twin.order import Permutation, wrap
+from recordfmt.kernel.twin.packing import best_fit, copy_runs, number_tokens
 from recordfmt.kernel.twin.pixels import pack_pixels
 from recordfmt.kernel.twin.router import Router
 from recordfmt.kernel.twin.shards import Shards
@@ -12,13 +14,18 @@ from recordfmt.kernel.twin.spans import Spans
 
 __all__ = [
     "Decoder",
+    "EliasFano",
     "Encoder",
     "Permutation",
     "Router",
     "Shards",
     "Spans",
+    "best_fit",
+    "copy_runs",
     "crc32c",
+    "elias_fano_blocks",
     "find_tfrecords",
+    "number_tokens",
     "pack_pixels",
     "parse_examples",
     "wrap",

@@ -1,0 +1,246 @@
+"""The node behind `pack`: rows of one length, which are made of its child's documents as they are read."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordfmt import kernel
+from recordfmt.dataset.open_catalog import OpenCatalog
+from recordfmt.dataset.packing import sizes as sizing
+from recordfmt.dataset.packing.filling import FieldFiller, Source, Tokens
+from recordfmt.dataset.packing.layouts import (
+    BestFit,
+    Concatenated,
+    Layout,
+    Pieces,
+    Segments,
+    offsets_in_rows,
+    segments_of,
+)
+from recordfmt.dataset.packing.settings import POSITION_IDS, SEGMENT_IDS, documents_of
+from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.plan.properties import PackSettings
+from recordfmt.dataset.plan.request import ReadRequest
+from recordfmt.dataset.random_key import RandomKey
+from recordfmt.errors import ArgumentError, CorruptError, SchemaError
+from recordfmt.format.record import Batch, Record
+from recordfmt.index.rowset import RowSet
+from recordfmt.kernel.contract import Integers
+from recordfmt.schema import Field, Schema
+
+_ASK_FIRST = "ask the view of the documents, before pack"
+
+
+class _Carried(NamedTuple):
+    """The document that the latest read ended in, which the next one in order begins with."""
+
+    document: int
+    epoch: tuple[object, ...]  # what a random map's result depends on besides
+    fields: dict[str, Tokens]
+    place: int  # of the document in those
+
+
+def pack(node: Node, settings: PackSettings) -> "Pack":
+    """Return the node for `Dataset.pack`, after working out its layout from the indexes."""
+    return Pack(documents_of(node, settings), settings)
+
+
+class Pack(Node):
+    """Lays pieces of its child's rows, the *documents*, end to end in rows of `settings.length` tokens.
+
+    Attributes:
+        tokens: The tokens in all rows, with separators and without padding.
+    """
+
+    def __init__(self, child: Node, settings: PackSettings) -> None:
+        assert child.properties.schema is not None
+        self.child, self.children, self.settings = child, (child,), settings
+        self._fillers = {field.name: FieldFiller(field, settings) for field in child.properties.schema}
+        self._measured = sizing.measured_fields(child, settings)[0]
+        layout_of = Concatenated if settings.method == "concat" else BestFit
+        self._layout: Layout = layout_of(sizing.document_sizes(child, settings), settings.length)
+        self.tokens = self._layout.tokens
+        # Every document's size by the index. Best fit can do without, unless a map may change what is stored.
+        self._indexed = self._layout if isinstance(self._layout, Concatenated) else None
+        if child.properties.is_mapped:
+            self._indexed = self._indexed_sizes()
+        self._are_present: Callable[[Node, Integers], NDArray[np.bool_]] | None = None  # see `with_changed_documents`
+        self._carried: _Carried | None = None
+        ids = [Field(name, "int32", (settings.length,)) for name in (POSITION_IDS, SEGMENT_IDS)]
+        self._set_child(child, Schema([*(filler.field for filler in self._fillers.values()), *ids]))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_carried": None}
+
+    # Reading
+
+    def batch(self, request: ReadRequest) -> Batch:
+        rows, length, schema = len(request.rows), self.settings.length, self.properties.schema
+        assert schema is not None
+        if self._are_present is None:
+            pieces = self._layout.pieces(request.rows)
+            sources, lengths = self._read(pieces.documents, request)
+            segments = self._checked_segments(pieces, sizing.sizes_of(lengths, self.settings))
+        else:
+            segments, sources, lengths = self._read_changed(request)
+        columns = {
+            name: filler.fill(rows, segments, lengths, sources)
+            for name, filler in self._fillers.items()
+            if name in schema.positions
+        }
+        if len(columns) < len(schema):
+            ids = kernel.number_tokens(rows, length, segments.places, segments.counts)
+            columns[POSITION_IDS], columns[SEGMENT_IDS] = ids
+        return {name: columns[name] for name in schema.positions}
+
+    def records(self, request: ReadRequest) -> list[Record]:
+        batch = self.batch(request)
+        return [{name: column[at] for name, column in batch.items()} for at in range(len(request.rows))]
+
+    def row_bytes(self) -> int:
+        fields = self.properties.schema or ()
+        return max(sum(field.dtype.itemsize * int(np.prod(field.shape or ())) for field in fields), 1)
+
+    def _read(self, documents: Integers, request: ReadRequest) -> tuple[list[Source], Integers]:
+        """Read each of the segments' documents once. Return them, and the length of each segment's."""
+        key, carried, sources = request.random_key, self._carried, []
+        epoch = (key.seed, key.epoch, key.partitions) if key is not None else ()
+        unread: Integers | slice = slice(None)
+        if carried is not None and len(documents) and (carried.document, carried.epoch) == (documents[0], epoch):
+            again, unread = np.flatnonzero(documents == documents[0]), np.flatnonzero(documents != documents[0])
+            sources.append(Source(carried.fields, again, np.full(len(again), carried.place)))
+        if len(wanted := documents[unread]):
+            distinct, indices = np.unique(wanted, return_inverse=True)
+            # A document's random numbers go by its own number, so that its pieces in several rows fit together.
+            read = self.child.batch(request.for_rows(distinct, key and key._replace(positions=distinct)))
+            fields = self._aligned_tokens(read, distinct)
+            sources.append(Source(fields, unread, indices))
+            self._carried = _Carried(wanted.item(-1), epoch, fields, indices.item(-1))
+        lengths = np.empty(len(documents), np.int64)
+        for fields, own, indices in sources:
+            lengths[own] = fields[self._measured].lengths[indices]
+        return sources, lengths
+
+    def _aligned_tokens(self, batch: Batch, documents: Integers) -> dict[str, Tokens]:
+        fields = {name: Tokens.of(column) for name, column in batch.items()}
+        measured = self._measured, fields[self._measured].lengths
+        for name, tokens in fields.items():
+            if name != self._measured:
+                sizing.check_aligned(self.child, documents, measured, (name, tokens.lengths))
+        return fields
+
+    def _checked_segments(self, pieces: Pieces, sizes: Integers) -> Segments:
+        """Return the segments, or raise if the documents that were read have other sizes than the layout took."""
+        segments = segments_of(pieces, sizes, self.settings.length)
+        if self._indexed is not None:
+            is_wrong = sizes != self._indexed.sizes(pieces.documents)
+        else:  # only a leader's piece may be cut by the end of its row
+            is_wrong = (segments.counts < 1) | ((segments.offsets > 0) & (segments.starts + segments.counts < sizes))
+        if not is_wrong.any():
+            return segments
+        document, name = pieces.documents.item(is_wrong.argmax()), self._measured
+        place = sizing.describe_document(self.child, document)
+        if self.child.properties.is_mapped:
+            raise SchemaError(
+                f"a map has changed the length of field {name!r} in {place}, but pack goes by the stored lengths; "
+                "store what the map makes with rf.write or rf.add_fields, and pack that",
+                row=document,
+                field=name,
+            )
+        raise CorruptError(
+            f"the index has a wrong length of field {name!r} for {place}, or for a row that is packed with it; "
+            "`recordfmt verify` finds such an index, and `recordfmt reindex` builds it again",
+            field=name,
+        )
+
+    def _read_changed(self, request: ReadRequest) -> tuple[Segments, list[Source], Integers]:
+        """Read rows whose documents may have other lengths by now. Each has at most the room that it had."""
+        saved = self.segments(request.rows)
+        sources, lengths = self._read(saved.documents, request)
+        starts = np.minimum(saved.starts, np.maximum(lengths, 0))
+        counts = np.clip(sizing.sizes_of(lengths, self.settings) - saved.starts, 0, saved.counts)
+        offsets = offsets_in_rows(saved.places, counts)
+        return saved._replace(starts=starts, counts=counts, offsets=offsets), sources, lengths
+
+    # Where rows come from
+
+    def segments(self, rows: Integers) -> Segments:
+        """Return the segments of these rows, without reading any record."""
+        pieces = self._layout.pieces(rows)
+        segments = segments_of(pieces, self._indexed_sizes().sizes(pieces.documents), self.settings.length)
+        if self._are_present is None:
+            return segments
+        are_present = self._are_present(self.child, segments.documents)
+        kept = Segments(*(numbers[are_present] for numbers in segments))
+        return kept._replace(offsets=offsets_in_rows(kept.places, kept.counts))
+
+    def rows_of(self, documents: Integers) -> Integers:
+        """Return the rows that hold a piece of any of these rows of the child, in rising order."""
+        return self._layout.rows_of(documents)
+
+    def inputs(self, rows: Integers) -> Iterator[tuple[Node, Integers]]:
+        pieces = self._layout.pieces(rows) if self._are_present is None else self.segments(rows)
+        yield self.child, np.unique(pieces.documents)
+
+    def stored_rows(self, rows: Integers, field: str | None = None) -> Integers:
+        """Return the stored row of each row's first document."""
+        if field is not None:
+            raise SchemaError(f"a packed row has many values of field {field!r}; {_ASK_FIRST}", field=field)
+        return self.child.stored_rows(self._layout.leaders(rows))
+
+    def matching_rows(self, select: Callable[[OpenCatalog], RowSet]) -> NoReturn:
+        raise ArgumentError(f"a packed row has many documents, and so meets no condition; {_ASK_FIRST}")
+
+    def random_key(self, rows: Integers) -> RandomKey:
+        return RandomKey(0, 0, rows)
+
+    def identity(self, with_maps: bool = False) -> str:
+        _, length, method, separators, _, long = self.settings
+        arguments = (
+            f"{self._measured!r}, {length}, method={method!r}, separated={separators is not None}, long={long!r}"
+        )
+        return f"{self.child.identity(with_maps)}.pack({arguments})"
+
+    def _indexed_sizes(self) -> Concatenated:
+        if self._indexed is None:
+            self._indexed = Concatenated(sizing.document_sizes(self.child, self.settings), self.settings.length)
+        return self._indexed
+
+    # Rewriting
+
+    def with_children(self, children: Sequence[Node]) -> "Pack":
+        assert self.properties.schema is not None
+        changed = copy.copy(self)
+        changed._set_child(children[0], self.properties.schema)
+        return changed
+
+    def with_changed_documents(self, child: Node, are_present: Callable[[Node, Integers], NDArray[np.bool_]]) -> "Pack":
+        """Return the same layout over documents that may have been updated since, or deleted unless `are_present`."""
+        self._indexed_sizes()
+        changed = self.with_children([child])
+        changed._are_present = are_present
+        return changed
+
+    def replay(self, children: Sequence[Node]) -> Node:
+        assert self.properties.schema is not None
+        return Pack(children[0], self.settings).project(list(self.properties.schema.positions))
+
+    def project(self, names: Sequence[str] | None = None, images: str | None = None) -> Node:
+        if names is None:
+            return self
+        assert self.properties.schema is not None
+        if not (fields := self.properties.schema.pick(names)):
+            raise ArgumentError("select at least one field")
+        changed = copy.copy(self)
+        changed._set_child(self.child, Schema(fields))
+        return changed
+
+    def _set_child(self, child: Node, schema: Schema) -> None:
+        """Finish a new node, which gives the fields of `schema`."""
+        self.child, self.children = child, (child,)
+        self.properties = child.properties.rearranged(self._layout.rows)._replace(
+            schema=schema, rgb_fields=(), packs=(self.settings,)
+        )
