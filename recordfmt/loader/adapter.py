@@ -42,6 +42,7 @@ class ReadingOptions(TypedDict, total=False):
     workers: int
     on_corrupt: str
     read_ahead: int | str
+    with_source: bool
 
 
 class LoaderOptions(ReadingOptions, total=False):
@@ -71,6 +72,7 @@ class LoaderHandle:
         self.batch_size = request.batch_size
         self.drops_last = request.drop_last
         self.masks_repeats = request.remainder == "mask"  # so that batches have the column `_valid`
+        self.tells_source = self._reader.batch_reader.with_source  # so that they have the column `_source`
         self.has_collate = self._reader.batch_reader.collate is not None
 
     @property

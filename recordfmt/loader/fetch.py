@@ -10,6 +10,7 @@ import numpy as np
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.random_key import RandomKey
+from recordfmt.dataset.sources import source_numbers
 from recordfmt.dataset.user_code import call_user
 from recordfmt.errors import CorruptError, SchemaError
 from recordfmt.format.record import Batch
@@ -17,6 +18,8 @@ from recordfmt.loader.schedule import Step
 from recordfmt.runtime.timing import SPENT
 
 VALID = "_valid"  # the column that is False for each row that only fills up a batch or a rank's share
+SOURCE = "_source"  # the column with the number of each row's dataset in the list
+_ADDED_BY = {VALID: "remainder='mask'", SOURCE: "with_source=True"}
 
 
 class Fetched(NamedTuple):
@@ -40,6 +43,7 @@ class BatchReader:
     keeps_size: bool  # whether a skipped row is replaced, and not left out
     seed: int
     convert: Callable[[Batch], Batch] | None = None  # see `Hooks`
+    with_source: bool = False
 
     def __call__(self, epoch: int, step: Step) -> Fetched:
         """Read and time a step's batch. If it is damaged and that is allowed, read it again without those rows."""
@@ -62,18 +66,20 @@ class BatchReader:
         properties = self.plan.properties
         key = RandomKey(self.seed, epoch, step.positions, properties.partitions) if properties.random_maps else None
         request = ReadRequest(step.rows, key, step.prefetched)
+        added: Batch = {} if step.valid is None else {VALID: step.valid}
+        if self.with_source:
+            added[SOURCE] = source_numbers(self.plan, step.rows)
         if self.collate is None:
             batch = self.plan.batch(request)
-            batch = batch if step.valid is None else _with_mask(batch, step.valid)
+            batch = _with_columns(batch, added) if added else batch
             return batch if self.convert is None else self.convert(batch)
         records = self.plan.records(request)
-        if step.valid is not None:
-            records = list(map(_with_mask, records, step.valid.tolist()))
+        for name, column in added.items():
+            records = [_with_columns(one, {name: value}) for one, value in zip(records, column.tolist(), strict=True)]
         batch = call_user(self.collate, (records,), lambda: f"the batch of rows {step.rows.tolist()}")
-        if step.valid is None or not _lacks_mask(batch):
+        if type(batch) is not dict or not (dropped := {name: added[name] for name in added if name not in batch}):
             return batch
-        mask = {VALID: step.valid}  # which `collate` has dropped
-        return {**batch, **(mask if self.convert is None else self.convert(mask))}
+        return {**batch, **(dropped if self.convert is None else self.convert(dropped))}
 
     def _damage(self, epoch: int, step: Step, row: int, position: int) -> CorruptError | None:
         """Read one row alone, and return its error if it is damaged."""
@@ -99,14 +105,12 @@ class BatchReader:
         return self(epoch, step.stood_in_for(row, self.keeps_size))._replace(skipped=errors)
 
 
-def _lacks_mask(value: object) -> bool:
-    return type(value) is dict and VALID not in value
-
-
-def _with_mask(value: object, valid: object) -> dict[str, Any]:
-    """Return a record or a batch with the field `_valid` added."""
-    if not isinstance(value, Mapping) or VALID in value:
-        raise SchemaError(
-            f"remainder='mask' adds the field {VALID!r}, so records must be dicts that lack it", field=VALID
-        )
-    return {**value, VALID: valid}
+def _with_columns(value: object, columns: Mapping[str, object]) -> dict[str, Any]:
+    """Return a record or a batch with the loader's own columns added."""
+    for name in columns:
+        if not isinstance(value, Mapping) or name in value:
+            raise SchemaError(
+                f"{_ADDED_BY[name]} adds the field {name!r}, so records must be dicts that lack it", field=name
+            )
+    assert isinstance(value, Mapping)
+    return {**value, **columns}

@@ -62,6 +62,8 @@ class Loader:
         workers: The number of threads that read batches ahead. They change no batch.
         on_corrupt: What a damaged row does: "raise" raises CorruptError, and "skip" leaves it out with a warning.
         read_ahead: The most that is read ahead of the loop, in bytes or as text such as "256MB".
+        with_source: Whether to add the int64 column `_source`, with the number of each row's dataset in the list that
+            was given here or to `rf.open`.
 
     Attributes:
         dataset: The dataset that is read, which for a list is their concatenation.
@@ -86,6 +88,7 @@ class Loader:
         *,
         on_corrupt: str = "raise",
         read_ahead: int | str = "256MB",
+        with_source: bool = False,
     ) -> None:
         choice("on_corrupt", on_corrupt, ("raise", "skip"))
         if collate is not None and not callable(collate):
@@ -102,7 +105,13 @@ class Loader:
         self._sampler = fit_to_loader(chosen, LoaderSettings(batch_size, drop_last, num_samples))
         orders = EpochOrders(self.dataset, self._sampler, seed, num_samples)
         batch_reader = BatchReader(
-            plan_of(self.dataset), collate, on_corrupt == "skip", request.keeps_size, seed, self._hooks.convert
+            plan_of(self.dataset),
+            collate,
+            on_corrupt == "skip",
+            request.keeps_size,
+            seed,
+            self._hooks.convert,
+            flag("with_source", with_source),
         )
         self._reader = EpochReader(orders, request, ThreadRunner(batch_reader, workers, read_ahead), self._hooks)
         self._progress = Progress()

@@ -10,7 +10,7 @@ from recordfmt.errors import ArgumentTypeError, SchemaError
 from recordfmt.format.record import Batch
 from recordfmt.loader.adapter import LoaderHandle
 from recordfmt.loader.dense import MASK, NULL, Padding, companion, densify, padding_of
-from recordfmt.loader.fetch import VALID
+from recordfmt.loader.fetch import SOURCE, VALID
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.refusal import describe
@@ -147,6 +147,8 @@ def _empty_batch(handle: LoaderHandle) -> Batch:
     batch = handle.loader.dataset.take(np.empty(0, np.int64))
     if handle.masks_repeats:
         batch[VALID] = np.empty(0, bool)
+    if handle.tells_source:
+        batch[SOURCE] = np.empty(0, np.int64)
     return batch
 
 

@@ -9,7 +9,7 @@ from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.extras import needs_extra
 from recordfmt.loader.adapter import AdaptedLoader, LoaderHandle, LoaderOptions
 from recordfmt.loader.dense import MASK, NULL, Padding
-from recordfmt.loader.fetch import VALID
+from recordfmt.loader.fetch import SOURCE, VALID
 from recordfmt.loader.hooks import Hooks
 from recordfmt.loader.jobs import tensorflow_job
 from recordfmt.loader.loader import one_dataset
@@ -84,7 +84,7 @@ def _select(ds: Dataset, wanted: list[str], fields: set[str], pad: Padding | Non
     if schema is None:
         return ds, pad
     for name in wanted:
-        if name != VALID and _possible_fields(name).isdisjoint(schema):
+        if name not in (VALID, SOURCE) and _possible_fields(name).isdisjoint(schema):
             raise SchemaError(f"there is no field {name!r}; {suggestion(name, schema)}", field=name)
     if isinstance(pad, Mapping):  # unknown names stay, to be reported
         pad = {name: shape for name, shape in pad.items() if name in fields or name not in schema}
