@@ -12,10 +12,10 @@ from recordfmt.convert.common.text_cells import cell_reader
 from recordfmt.convert.labelling import GivenClasses, Labelling, class_file_notes
 from recordfmt.convert.layout.decision import Layout
 from recordfmt.convert.source import BadInput, Batch, Columns, Item, Part, Record, Source, SourceOptions
+from recordfmt.dataset.columns import column_values
 from recordfmt.errors import SchemaError
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.classes import LABEL_FIELDS, classes_metadata
-from recordfmt.writer.columns import column_values
 
 _SPLIT = "split"
 _SPLIT_IF_TAKEN = "file_split"

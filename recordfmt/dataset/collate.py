@@ -47,7 +47,7 @@ def by_values(records: Sequence[Any], rows: Integers) -> Batch:
             raise SchemaError(
                 f"row {row} has the fields {list(record)} and row {rows[0]} has {list(records[0])}", row=row
             )
-    return {name: _stack(name, [record[name] for record in records], rows) for name in (records[0] if records else ())}
+    return {name: stack(name, [record[name] for record in records], rows) for name in (records[0] if records else ())}
 
 
 def _is_numeric(value: Any) -> bool | None:
@@ -61,8 +61,8 @@ def _is_numeric(value: Any) -> bool | None:
     return isinstance(value, int | float | complex)
 
 
-def _stack(name: str, values: list[Any], rows: Integers) -> Any:
-    """Return one field's column. An error names the first row that does not fit the others."""
+def stack(name: str, values: list[Any], rows: Integers) -> Any:
+    """Return the column of a field that has no type. An error names the first row that does not fit the others."""
     arrays: list[Any] = []
     try:
         if not next((verdict for verdict in map(_is_numeric, values) if verdict is not None), None):

@@ -133,11 +133,11 @@ class Dataset:
     def __iter__(self) -> Iterator[Record]:
         """Return an iterator over all records, in order. Remote ones are fetched ahead."""
         plan = self._plan
-        if not plan.properties.is_remote:
+        if not (plan.properties.is_remote or plan.maps_batches()):
             return map(plan.record, range(self._length))
-        from recordfmt.dataset.iteration import row_requests
+        from recordfmt.dataset.iteration import all_records
 
-        return (plan.records(request)[0] for request in row_requests(plan))
+        return all_records(plan)
 
     def take(self, rows: RowNumbers) -> Batch:
         """Return some rows as a batch: a dict with one column for each field.
@@ -291,6 +291,19 @@ class Dataset:
         from recordfmt.dataset.plan.map import map_records
 
         return Dataset(map_records(self._plan, fn, schema, is_random=True))
+
+    def map_batches(self, fn: Callable[..., object], schema: Mapping[str, str] | None = None) -> "Dataset":
+        """Return a view whose batches are `fn(batch)`, for work that is quicker on many rows, such as tokenising.
+
+        Args:
+            fn: Takes a batch as `take` gives it, which it may change, and returns a mapping or a table of columns with
+                as many rows. It gets whichever rows are read together: one for `ds[i]`, a loader's batch, or up to 256
+                in a loop. A class stands for its instance, which each process makes once, as for loading a model.
+            schema: The fields and types of its results. They are then checked, and decide the form of a batch.
+        """
+        from recordfmt.dataset.plan.map_batches import map_batches
+
+        return Dataset(map_batches(self._plan, fn, schema))
 
     # From the indexes
 

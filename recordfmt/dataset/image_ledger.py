@@ -5,12 +5,13 @@ make a large PNG of a small JPEG. So whatever writes a view stores the original 
 """
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from recordfmt.format.record import Record
+from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Schema
 from recordfmt.schema.content import content_unpacker
 from recordfmt.schema.numbers import as_array, is_array, is_pil_image
@@ -31,6 +32,16 @@ class ImageLedger:
     def __init__(self) -> None:
         self._by_field: dict[str, list[_Entry]] = {}  # in order: a list or a window has several
         self._by_address: dict[int, _Entry] = {}
+
+    @classmethod
+    def join(cls, ledgers: Iterable["ImageLedger"]) -> "ImageLedger":
+        """Return one ledger with the images of several, in order."""
+        joined = cls()
+        for ledger in ledgers:
+            joined._by_address |= ledger._by_address
+            for name, entries in ledger._by_field.items():
+                joined._by_field.setdefault(name, []).extend(entries)
+        return joined
 
     def unpack(self, schema: Schema, unpack: Callable[[Record, int], Record], packed: Record, row: int) -> Record:
         """Return `unpack(packed, row)`, and note the images that it decodes."""
@@ -75,6 +86,22 @@ class ImageLedger:
             if len(files) == 1:
                 return files.pop()
         return None
+
+
+class ImageLedgers:
+    """The images that were decoded for one read, kept apart by stored row, as two rows' files may decode alike."""
+
+    def __init__(self) -> None:
+        self._by_row: dict[tuple[object, int], ImageLedger] = {}
+
+    def of(self, scan: object, stored_row: int) -> ImageLedger:
+        """Return the ledger in which a scan notes the images of one of its rows."""
+        return self._by_row.setdefault((scan, stored_row), ImageLedger())
+
+    def joined(self, origins: Iterable[tuple[object, Integers]]) -> ImageLedger:
+        """Return the ledger of one row of a view, given its `Node.origins`."""
+        ledgers = (self.of(scan, row) for scan, rows in origins for row in rows.tolist())
+        return ImageLedger.join(ledgers)
 
 
 def _may_be_several_images(value: Any) -> bool:

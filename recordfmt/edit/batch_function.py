@@ -8,17 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recordfmt.dataset.columns import column_values, result_columns
 from recordfmt.dataset.dataset import Dataset
 from recordfmt.dataset.user_code import call_user, name_of
 from recordfmt.edit.given_values import infer_field
 from recordfmt.errors import SchemaError
 from recordfmt.format.record.encoder import make_encoder
 from recordfmt.kernel.contract import EVERYTHING, Bytes, Integers
-from recordfmt.ragged import Ragged
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.conform import in_schema_order
-from recordfmt.schema.refusal import describe
-from recordfmt.writer.columns import InputBatch, as_column, column_values, columns_by_name
+from recordfmt.writer.columns import InputBatch
 
 
 class NewFields(NamedTuple):
@@ -94,7 +93,7 @@ class BatchFunction:
 
 def encode(request: Request, returned: object) -> Result:
     """Return the columns for a request as staged records. A SchemaError's `row` counts from the start of the batch."""
-    columns = _checked_columns(returned, len(request.rows))
+    columns = result_columns(returned, len(request.rows))
     fields = request.fields or NewFields(Schema(map(infer_field, columns, columns.values())), is_inferred=True)
     in_schema_order(fields.schema, columns, "result")
     staged, rounding = fields.staged_schema, not fields.is_inferred
@@ -108,23 +107,6 @@ def encode(request: Request, returned: object) -> Result:
     buffer, bounds = encoder.drain()
     # Copied, as many results wait for one checkpoint, and each would hold on to the encoder's spare room.
     return Result(request.rows, fields, buffer[: bounds[-1]].copy(), bounds[:-1].copy())
-
-
-def _checked_columns(returned: object, rows: int) -> dict[str, Any]:
-    """Return what a function returned as lists, arrays and `Ragged`s by name, each with a value for every row."""
-    named = columns_by_name(returned)
-    if not hasattr(named, "keys") or not len(names := list(named.keys())):
-        raise SchemaError(f"expected a table or a dict of columns, such as {{'y': y}}, got {describe(returned)}")
-    columns = {}
-    for name in names:
-        try:
-            column = as_column(Field(name, "msgpack"), named[name])
-        except SchemaError as error:
-            raise SchemaError(str(error).replace("of msgpack values", "of values", 1), field=error.field) from None
-        columns[name] = column = column if isinstance(column, list | tuple | np.ndarray | Ragged) else list(column)
-        if len(column) != rows:
-            raise SchemaError(f"field {name!r} has {len(column):,} values for {rows:,} rows", field=name)
-    return columns
 
 
 def _advice(inferred: Schema, columns: Mapping[str, Any]) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from recordfmt import kernel
+from recordfmt.dataset.columns import as_column, column_values, columns_by_name, field_of_array
 from recordfmt.dataset.dataset import Dataset, catalog_of, plan_of
 from recordfmt.dataset.opening import open as open_dataset
 from recordfmt.edit.stored_values import StoredValues
@@ -19,11 +20,10 @@ from recordfmt.format.record.encoder import make_encoder
 from recordfmt.kernel.contract import EVERYTHING, Bytes, Integers
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Field, Schema
-from recordfmt.schema.fields import ITEM_SIZES
 from recordfmt.schema.infer import Inference
 from recordfmt.schema.numbers import is_array, is_pil_image
 from recordfmt.schema.refusal import describe
-from recordfmt.writer.columns import InputBatch, as_column, column_values, columns_by_name
+from recordfmt.writer.columns import InputBatch
 from recordfmt.writer.write import write
 
 
@@ -62,10 +62,8 @@ def indexable_column(field: Field, given: Any, rows: int) -> Any:
 
 def infer_field(name: str, column: Any) -> Field:
     """Return the narrowest field that holds a column from `indexable_column`. An array keeps its own type."""
-    if isinstance(column, Ragged):
-        return Field(name, column.values.dtype.name, tuple(column.declared), column.nulls is not None)
-    if isinstance(column, np.ndarray) and column.dtype.name in ITEM_SIZES:
-        return Field(name, column.dtype.name, column.shape[1:] or None, hasattr(column, "mask"))
+    if field := field_of_array(name, column):
+        return field
     inference = Inference()
     for value in column_values(column):
         inference.see({name: value})

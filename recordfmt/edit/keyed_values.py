@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from recordfmt.dataset.columns import as_column
 from recordfmt.dataset.dataset import Dataset
 from recordfmt.edit.given_values import named_columns
 from recordfmt.edit.target import Target
@@ -12,7 +13,6 @@ from recordfmt.kernel.contract import Integers
 from recordfmt.schema.numbers import to_numbers
 from recordfmt.schema.refusal import Refusal
 from recordfmt.table.catalog import ROW_ID
-from recordfmt.writer.columns import as_column
 
 _KEY = ROW_ID.name
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.dataset.open_catalog import OpenCatalog
-from recordfmt.dataset.plan.map import Map
+from recordfmt.dataset.plan.map import FunctionNode
 from recordfmt.dataset.user_code import name_of
 from recordfmt.edit.batch_function import NewFields
 from recordfmt.edit.comparing import differing_rows
@@ -37,7 +37,7 @@ def describe_inputs(view: Dataset) -> dict[str, Any]:
     plan = node = plan_of(view)
     maps = []
     while node.children:
-        if isinstance(node, Map):
+        if isinstance(node, FunctionNode):
             maps.append(name_of(node.function))
         (node,) = node.children
     return {

@@ -5,19 +5,20 @@ A user's column may be of nearly any type, which is why `Any` stands for one her
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Set, Sized
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from recordfmt.dataset.columns import as_column, column_values, columns_by_name
 from recordfmt.errors import SchemaError
 from recordfmt.kernel.contract import Column
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.conform import in_schema_order
-from recordfmt.schema.numbers import as_array, kind_of, series_items, to_numbers
-from recordfmt.schema.refusal import Refusal, describe
+from recordfmt.schema.numbers import kind_of, to_numbers
+from recordfmt.schema.refusal import Refusal
 
 _CHUNK_BYTES = 2 << 20
 _CHUNK_ROWS = 16_384
@@ -99,29 +100,6 @@ class InputBatch:
         return tuple(column_values(column[start:stop]))
 
 
-def columns_by_name(columns: Any) -> Any:
-    """Return a table of Arrow or Polars as a dict of its columns, and anything else as it is."""
-    if hasattr(columns, "columns") and not hasattr(columns, "keys"):
-        return {name: columns[name] for name in getattr(columns, "column_names", columns.columns)}
-    return columns
-
-
-def as_column(field: Field, column: Any) -> Any:
-    """Return a column as a list, an array, a `Ragged` or another sized iterable, or raise if it is no column."""
-    if isinstance(column, list | tuple | Ragged):
-        return column
-    if (items := series_items(column)) is not None:
-        return items
-    try:
-        is_column = isinstance(column, Sized) and isinstance(column, Iterable) and getattr(column, "ndim", 1) > 0
-        if not is_column or isinstance(column, str | bytes | bytearray | Mapping | Set):
-            raise Refusal(describe(column))
-        return as_array(column) if hasattr(column, "__array__") and not isinstance(column, np.ndarray) else column
-    except Refusal as refusal:
-        message = f"field {field.name!r}: expected a column of {field} values, got {refusal}"
-        raise SchemaError(message, field=field.name) from None
-
-
 def _items_of(column: Any) -> Any:
     """Return the flat array of a `Ragged`, and any other column as it is."""
     return column.values if type(column) is Ragged else column
@@ -174,22 +152,6 @@ def _from_ragged(column: Ragged, start: int, stop: int) -> Column | None:
         return None
     values, offsets = np.asarray(values[offsets[0] : offsets[-1]]), (offsets - offsets[0]).astype(np.int64)
     return Column(values, offsets, np.ascontiguousarray(shapes, np.int64), nulls)
-
-
-def column_values(column: Iterable[object]) -> Iterable[object]:
-    """Return a column's values one by one, with None for the masked ones."""
-    return _unmasked_values(column) if isinstance(column, np.ndarray) and type(column) is not np.ndarray else column
-
-
-def _unmasked_values(column: NDArray[Any]) -> Iterator[object]:
-    """Yield the rows of an array that may have a mask. A row that is masked whole is None."""
-    for at, (row, mask) in enumerate(zip(np.asarray(column), np.ma.getmaskarray(column), strict=True)):
-        if not mask.any():
-            yield row
-        elif mask.all():
-            yield None
-        else:
-            yield column[at]  # still masked, so that it is refused
 
 
 def _counted_values(field: Field, column: Any) -> Iterator[object]:

@@ -7,6 +7,7 @@ from typing import Any
 from recordfmt import limits
 from recordfmt.dataset import copying
 from recordfmt.dataset.dataset import Dataset, plan_of, project
+from recordfmt.dataset.iteration import pass_requests
 from recordfmt.format.index import can_index, choose_index
 from recordfmt.format.manifest import Manifest
 from recordfmt.format.record import Record
@@ -83,6 +84,8 @@ def _has_only_files(value: object) -> bool:
 
 
 def _with_unchanged_files(view: Dataset, names: list[str] | None, first_row: int) -> Iterator[tuple[Any, Record]]:
-    for row, (record, ledger) in enumerate(copying.records_with_ledgers(view), first_row):
+    plan = plan_of(view)
+    pairs = (pair for request in pass_requests(plan) for pair in copying.records_with_ledgers(plan, request))
+    for row, (record, ledger) in enumerate(pairs, first_row):
         mapping = as_mapping(record, names, row)
         yield mapping, ledger.unchanged_files(mapping)

@@ -1,4 +1,4 @@
-"""The node behind `map` and `random_map`: a user's function of each record."""
+"""The node behind `map` and `random_map`, a user's function of each record, and what `map_batches` shares with it."""
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -30,33 +30,67 @@ def map_records(node: Node, function: Callable[..., object], schema: Mapping[str
     """Return the node for `Dataset.map` or `Dataset.random_map`, after checking their arguments."""
     if not callable(function):
         raise ArgumentTypeError(f"map needs a function, not {describe(function)}")
-    return Map(node, function, None if schema is None else Schema.parse(schema), is_random)
+    return Map(node, function, "random_map" if is_random else "map", None if schema is None else Schema.parse(schema))
 
 
-class Map(Node):
-    """Calls a function with each of its child's records. It streams them, so it never holds a whole batch of inputs.
+class FunctionNode(Node):
+    """A node whose rows a user's function makes, each of the same row of its child.
 
-    `declared` is the schema that results must fit, if there is one. `selected` has the fields of a result that a later
-    `select` has kept, or None for all.
+    Args:
+        child: The function's input.
+        function: The user's function.
+        method: The method of `Dataset` that was given it: "map", "random_map" or "map_batches".
+        declared: The schema that results must fit, if there is one.
+        selected: The fields of a result that a later `select` has kept, or None for all.
     """
 
     def __init__(
         self,
         child: Node,
         function: Callable[..., object],
+        method: str,
         declared: Schema | None,
-        is_random: bool,
         selected: Sequence[str] | None = None,
     ) -> None:
-        self.child, self.children, self.function = child, (child,), function
-        self._declared, self._is_random, self._selected = declared, is_random, selected
+        self.child, self.children, self.function, self.method = child, (child,), function, method
+        self._declared, self._is_random, self._selected = declared, method == "random_map", selected
         self.properties = child.properties._replace(
             schema=declared if declared is None or selected is None else Schema(declared.pick(selected)),
             images=None,
             rgb_fields=(),
             is_mapped=True,
-            random_maps=child.properties.random_maps + is_random,
+            random_maps=child.properties.random_maps + self._is_random,
         )
+
+    def inputs(self, rows: Integers) -> Iterator[tuple[Node, Integers]]:
+        yield self.child, rows
+
+    def matching_rows(self, select: Callable[[OpenCatalog], "RowSet"]) -> "RowSet":
+        return self.child.matching_rows(select)
+
+    def identity(self, with_maps: bool = False) -> str:
+        if not with_maps:
+            return self.child.identity()
+        return f"{self.child.identity(True)}.{self.method}({name_of(self.function)})"
+
+    def with_children(self, children: Sequence[Node]) -> Node:
+        return type(self)(children[0], self.function, self.method, self._declared, self._selected)
+
+    def project(self, names: Sequence[str] | None = None, images: str | None = None) -> Node:
+        """Return a node that keeps only these fields of each result. The function gets its records as before."""
+        if names is None:
+            return self
+        if self.properties.schema is not None:
+            self.properties.schema.pick(names)  # which refuses a field that an earlier `select` left out
+        return type(self)(self.child, self.function, self.method, self._declared, names)
+
+    def _place(self, row: int) -> str:
+        stored = self.stored_rows(np.array([row], np.int64))[0]
+        return f"row {row}" if stored == row else f"row {row} (stored row {stored})"
+
+
+class Map(FunctionNode):
+    """Calls a function with each of its child's records. It streams them, and never holds a whole batch of inputs."""
 
     def record(self, row: int) -> Record:
         if self._is_random:
@@ -87,28 +121,6 @@ class Map(Node):
         key, number = request.random_key or self.child.random_key(request.rows), self.properties.random_maps
         return (self._apply((next(inputs), key.generator(at, number)), row) for at, row in enumerate(rows))
 
-    def inputs(self, rows: Integers) -> Iterator[tuple[Node, Integers]]:
-        yield self.child, rows
-
-    def matching_rows(self, select: Callable[[OpenCatalog], "RowSet"]) -> "RowSet":
-        return self.child.matching_rows(select)
-
-    def identity(self, with_maps: bool = False) -> str:
-        if not with_maps:
-            return self.child.identity()
-        return f"{self.child.identity(True)}.{'random_map' if self._is_random else 'map'}({name_of(self.function)})"
-
-    def with_children(self, children: Sequence[Node]) -> Node:
-        return Map(children[0], self.function, self._declared, self._is_random, self._selected)
-
-    def project(self, names: Sequence[str] | None = None, images: str | None = None) -> Node:
-        """Return a node that keeps only these fields of each result. The function gets its records as before."""
-        if names is None:
-            return self
-        if self.properties.schema is not None:
-            self.properties.schema.pick(names)  # which refuses a field that an earlier `select` left out
-        return Map(self.child, self.function, self._declared, self._is_random, names)
-
     @functools.cached_property
     def _has_large_inputs(self) -> bool:
         return self.child.row_bytes() > _LARGE_ARRAY_BYTES
@@ -129,10 +141,6 @@ class Map(Node):
             raise SchemaError(message, row=row, field=error.field) from None
         record: Record = result if self._selected is None else {name: result[name] for name in self._selected}
         return record
-
-    def _place(self, row: int) -> str:
-        stored = self.stored_rows(np.array([row], np.int64))[0]
-        return f"row {row}" if stored == row else f"row {row} (stored row {stored})"
 
 
 def _without_large_bases(value: Any, depth: int = 0) -> Any:

@@ -70,6 +70,10 @@ class Node(ABC):
         """Return whether reading a row decodes any stored image."""
         return any(child.decodes_images() for child in self.children)
 
+    def maps_batches(self) -> bool:
+        """Return whether a user's function of a batch makes the rows, which are then best read many at a time."""
+        return any(child.maps_batches() for child in self.children)
+
     # Where rows come from
 
     @abstractmethod

@@ -7,7 +7,7 @@ from recordfmt.dataset.random_key import RandomKey
 from recordfmt.kernel.contract import Integers
 
 if TYPE_CHECKING:
-    from recordfmt.dataset.image_ledger import ImageLedger
+    from recordfmt.dataset.image_ledger import ImageLedgers
     from recordfmt.io.prefetched import PrefetchedRecords
 
 
@@ -31,7 +31,7 @@ class ReadRequest:
         rows: Integers,
         random_key: RandomKey | None = None,
         prefetched: "PrefetchedRecords | None" = None,
-        image_ledger: "ImageLedger | None" = None,
+        image_ledger: "ImageLedgers | None" = None,
     ) -> None:
         self.rows = rows
         self.random_key = random_key

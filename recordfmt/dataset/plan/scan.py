@@ -21,6 +21,7 @@ from recordfmt.schema import Schema
 from recordfmt.table.catalog import ROW_ID
 
 if TYPE_CHECKING:
+    from recordfmt.dataset.image_ledger import ImageLedgers
     from recordfmt.index.rowset import RowSet
 
 T = TypeVar("T")
@@ -84,8 +85,7 @@ class Scan(Node):
             return map(self.record, request.rows.tolist())
         packed = self._packed_records(request)
         if request.image_ledger is not None:
-            unpack = functools.partial(request.image_ledger.unpack, self._schema, self._unpack)
-            return map(unpack, packed, request.rows.tolist())
+            return map(functools.partial(self._unpack_noting, request.image_ledger), packed, request.rows.tolist())
         return map(self._unpack, packed, request.rows.tolist()) if self.reader.unpackers else packed
 
     def row_bytes(self) -> int:
@@ -140,6 +140,9 @@ class Scan(Node):
             return self.reader.unpack(record)
         except Unreadable as unreadable:
             raise self.rows.row_error(row, unreadable) from unreadable.__cause__
+
+    def _unpack_noting(self, ledgers: "ImageLedgers", record: Record, row: int) -> Record:
+        return ledgers.of(self, row).unpack(self._schema, self._unpack, record, row)
 
     def _packed_records(self, request: ReadRequest) -> Iterator[Record]:
         """Yield the records as the kernel gives them, for `_unpack` to finish.
