@@ -11,6 +11,9 @@ A batch passes through these modules:
 A state from before the data changed passes through three more: `lineage` finds the versions that it names, `changes`
 compares those with the present ones, and `continuation` works out the epoch's saved order.
 
+`timeline` records the ranks and batch sizes that a run has had. From that, `explain_laps` finds a step and `explain`
+names its rows. `description` turns a loader into JSON, and makes it again of that.
+
 An *iteration* is one loop over a loader: a whole epoch, or the rest of one after a state was loaded. A *cursor* is a
 position in an epoch. Adapters for frameworks use `adapter`, with `dense` and `signature` for their arrays.
 """

@@ -16,7 +16,7 @@ Their adapters use a `LoaderHandle`, which separates the two:
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from recordfmt.dataset.dataset import Dataset
 from recordfmt.loader.hooks import Hooks
@@ -24,9 +24,12 @@ from recordfmt.loader.jobs import DistributedJob
 from recordfmt.loader.loader import Loader
 from recordfmt.loader.progress import Iteration
 from recordfmt.loader.schedule import Cursor
-from recordfmt.loader.state import LoaderState
+from recordfmt.loader.state import LoaderState, with_timeline
 from recordfmt.samplers import Sampler
 from recordfmt.samplers.orders import Batches
+
+if TYPE_CHECKING:
+    from recordfmt.loader.explain import Document
 
 
 class ReadingOptions(TypedDict, total=False):
@@ -155,16 +158,22 @@ class BatchCounter:
 
     def state_after(self, batches: int) -> LoaderState:
         """Return the loader's state after `batches` of this iteration, however many were counted."""
-        return self._loader._state_at(self._iteration.schedule.cursor_after(batches))
+        schedule = self._iteration.schedule
+        saved = self._loader._state_at(schedule.cursor_after(batches))
+        return with_timeline(saved, self._iteration.before.after(schedule, batches))
 
 
 class Resumable:
-    """A mixin that gives an adapter's dataset the loader's methods for choosing where to start."""
+    """A mixin that gives an adapter's dataset the loader's methods for choosing where to start, and for tracing."""
 
     @property
     @abstractmethod
     def loader(self) -> Loader:
         """The `rf.Loader` that reads the batches."""
+
+    @abstractmethod
+    def state_dict(self, batches: int | None = None) -> LoaderState:
+        """Return the position after the batches that the training loop has taken."""
 
     def load_state_dict(self, state: Mapping[str, object], *, changed: str = "error") -> None:
         """Make the next loop go on from a saved position.
@@ -182,3 +191,19 @@ class Resumable:
             epoch: The epoch's number, from 0. If it is the current one, a restored position within it is kept.
         """
         self.loader.set_epoch(epoch)
+
+    def explain(self, step: int, epoch: int | None = None) -> "list[Document]":
+        """Return the stored rows that all ranks get at a step. See `rf.Loader.explain`."""
+        return self.loader.explain(step, epoch)
+
+    def steps_of(self, row_id: int, source: int | None = None, epoch: int | None = None) -> "list[Document]":
+        """Return each time that any rank gets a stored row. See `rf.Loader.steps_of`."""
+        return self.loader.steps_of(row_id, source, epoch)
+
+    def count_steps(self, accumulate: int = 1, first: int = 0) -> None:
+        """Make `explain` and `steps_of` count steps as the trainer's log does. See `rf.Loader.count_steps`."""
+        self.loader.count_steps(accumulate, first)
+
+    def describe(self, batches: int | None = None) -> dict[str, Any]:
+        """Return the run as a JSON value for `recordfmt explain`, with `state_dict(batches)` under "state"."""
+        return self.loader.describe() | {"state": self.state_dict(batches)}

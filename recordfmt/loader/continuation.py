@@ -33,21 +33,23 @@ class ContinuedEpoch:
     """An epoch that began on earlier versions of the data. A `Cursor` within that epoch refers to it.
 
     Attributes:
+        epoch: Its number.
+        orders: The loader's, over the data as it was.
         beginning: What a state must keep of those versions.
         plan: The rows that the order numbers, with their present values.
     """
 
     def __init__(self, epoch: int, orders: EpochOrders, plan: Node, beginning: Beginning) -> None:
-        self._epoch, self._orders, self.plan, self.beginning = epoch, orders, plan, beginning
+        self.epoch, self.orders, self.plan, self.beginning = epoch, orders, plan, beginning
         self._empty_steps: dict[Stretch, Integers] = {}
 
     def __reduce__(self) -> tuple[type["ContinuedEpoch"], tuple[int, EpochOrders, Node, Beginning]]:
-        return ContinuedEpoch, (self._epoch, self._orders, self.plan, self.beginning)
+        return ContinuedEpoch, (self.epoch, self.orders, self.plan, self.beginning)
 
     @functools.cached_property
     def order(self) -> Rows | Batches:
         """The whole epoch, with the rows that have been deleted since."""
-        return self._orders.compute(self._epoch)
+        return self.orders.compute(self.epoch)
 
     def are_present(self, rows: Integers) -> NDArray[np.bool_]:
         """Return whether each of the order's rows can still be read."""
@@ -56,10 +58,11 @@ class ContinuedEpoch:
     def empty_steps(self, stretch: Stretch) -> Integers:
         """Return the numbers of the steps in which no rank has a row that can still be read, in rising order."""
         if stretch not in self._empty_steps:
-            self._empty_steps[stretch] = find_empty_steps(stretch, len(self.order), self._have_present_rows)
+            self._empty_steps[stretch] = find_empty_steps(stretch, len(self.order), self.have_present_rows)
         return self._empty_steps[stretch]
 
-    def _have_present_rows(self, units: Integers) -> NDArray[np.bool_]:
+    def have_present_rows(self, units: Integers) -> NDArray[np.bool_]:
+        """Return whether each of the order's units has a row that can still be read."""
         if isinstance(self.order, Rows):
             return self.are_present(self.order.many(units))
         return np.array([self.are_present(self.order.batch(unit)).any() for unit in units.tolist()])

@@ -5,7 +5,7 @@ import functools
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from recordfmt.arguments import choice, flag, integer, parse_size
 from recordfmt.dataset.dataset import Dataset, plan_of
@@ -21,6 +21,7 @@ from recordfmt.loader.reader import EpochOrders, EpochReader
 from recordfmt.loader.schedule import Cursor, Schedule
 from recordfmt.loader.state import LoaderState
 from recordfmt.loader.stats import Stats
+from recordfmt.loader.timeline import Timeline
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.samplers import Random, Sampler, Sequential
 from recordfmt.samplers.base import (
@@ -32,6 +33,9 @@ from recordfmt.samplers.base import (
     optional_count,
 )
 from recordfmt.schema.refusal import describe
+
+if TYPE_CHECKING:
+    from recordfmt.loader.explain import Document
 
 ON_CHANGE = ("error", "continue")  # the values of `changed`
 _RESTARTS_BEFORE_WARNING = 3
@@ -121,6 +125,7 @@ class Loader:
 
         first = Schedule(self._reader.order(0), Cursor(0), self._reader.sharing)  # so that a mistake shows at once
         self._identity = state.identify(self.dataset, orders.sampler, seed, first.order)
+        self._progress.timeline = Timeline(self._identity.data)
         if not isinstance(chosen, BuiltIn):
             again = state.identify(self.dataset, orders.sampler, seed, orders.compute(0))
             if again != self._identity:
@@ -158,6 +163,7 @@ class Loader:
             )
         if epoch != self.epoch:
             self._warn_if_cut_short()
+            self._progress.timeline = self._progress.timeline_at(None).moved_to(epoch)
             self._progress.move_to(Cursor(epoch))
 
     def __len__(self) -> int:
@@ -192,7 +198,7 @@ class Loader:
             batches: For a caller that prefetches: how many batches of the latest loop it has really consumed.
         """
         cursor = self._progress.cursor(batches)
-        saved = self._state_at(cursor)
+        saved = state.with_timeline(self._state_at(cursor), self._progress.timeline_at(batches))
         if cursor == Cursor(0) and self._may_load_release_1_state():
             del saved["versions"], saved["lineage"]
         return saved
@@ -210,6 +216,7 @@ class Loader:
         """
         choice("changed", changed, ON_CHANGE)
         saved = state.parse(state_dict)
+        timeline = state.timeline_of(state_dict, saved.cursor)
         if saved.identity.data == self._identity.data and saved.beginning is None:
             state.check_seed(saved.identity, self._identity)
             if saved.identity not in (self._identity, state.with_corrected_order(self._identity)):
@@ -227,6 +234,71 @@ class Loader:
             self._keeps_release_1_order = keeps_release_1_order
             self._reader.use_sampler(self._release_1_sampler if keeps_release_1_order else self._sampler)
         self._progress.move_to(cursor, is_restored=True)
+        has_other_data = saved.identity.data != self._identity.data
+        self._progress.timeline = self._progress.timeline.resumed(timeline, cursor, has_other_data)
+
+    def explain(self, step: int, epoch: int | None = None) -> "list[Document]":
+        """Return the stored rows that all ranks get at a step, by rank and in batch order, without reading any.
+
+        A step that lies before a resume has the ranks and the batch size that the run had then. One that is still to
+        come has this loader's. If a step's number or order is not known, that is an error.
+
+        Args:
+            step: The step's number, counted from the start of the run through all its epochs and resumes. Unless
+                `count_steps` says otherwise, a step is one batch on each rank, and the first is 0.
+            epoch: An epoch's number, to count `step` from 0 at the start of that epoch instead.
+
+        Returns:
+            A dict for each row, each row of a window, and each document of a pack. It has `step`, `epoch`, `rank`,
+            `batch` (which of the step's batches) and `place` (in that batch); `source` (the dataset's position in the
+            list given to the loader or else to `rf.open`), `path` and `row_id`; and `repeat`, which is True if the row
+            only evens out the ranks or replaces a deleted one. In a pack, the document's tokens from `start` up to
+            `stop` lie at `offset` in the row. In a window, the row is number `window_offset`.
+        """
+        from recordfmt.loader.explain import explain
+        from recordfmt.loader.explain_laps import Run
+
+        return explain(Run(self._reader, self._progress), step, epoch)
+
+    def steps_of(self, row_id: int, source: int | None = None, epoch: int | None = None) -> "list[Document]":
+        """Return each time that any rank gets a stored row, as the dicts that `explain` gives for it, by step.
+
+        Args:
+            row_id: The row's id in its own dataset.
+            source: That dataset's position in the list given to the loader or else to `rf.open`. By default, any.
+            epoch: The only epoch to search, from whose start steps are then counted. By default the search goes from
+                the start of the run to the end of the current epoch.
+        """
+        from recordfmt.loader.explain import steps_of
+        from recordfmt.loader.explain_laps import Run
+
+        return steps_of(Run(self._reader, self._progress), row_id, source, epoch)
+
+    def count_steps(self, accumulate: int = 1, first: int = 0) -> None:
+        """Make `explain` and `steps_of` count steps as the trainer's log does. It changes no batch.
+
+        Call it before training, and again after each resume. States keep it.
+
+        Args:
+            accumulate: The batches that each rank takes in a step, as with gradient accumulation. Every epoch begins a
+                new step, so its last may have fewer.
+            first: The number of the run's first step, such as 1.
+        """
+        self._progress.count_steps(integer("accumulate", accumulate, 1), integer("first", first, 0))
+
+    def describe(self, batches: int | None = None) -> dict[str, Any]:
+        """Return the run as a JSON value, from which `recordfmt explain` makes this loader again.
+
+        It has the datasets' paths, the views that pick rows, the sampler, the options that decide the batches, and
+        under "state" a state to resume from. Save it as `recordfmt_run.json` in a checkpoint's folder.
+
+        Args:
+            batches: As for `state_dict`.
+        """
+        from recordfmt.loader.description import describe_run
+
+        saved = state.with_timeline(self._state_at(self._progress.cursor(batches)), self._progress.timeline_at(batches))
+        return describe_run(self._reader, self._sampler, self._progress, saved)
 
     def __getstate__(self) -> dict[str, object]:
         """Make a copy, shallow or pickled, start where the next loop would, and then move on its own."""

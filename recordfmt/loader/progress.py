@@ -1,10 +1,11 @@
 """A loader's position, and the count of batches that moves it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from recordfmt.arguments import integer
 from recordfmt.errors import ArgumentError
 from recordfmt.loader.schedule import Cursor, Schedule
+from recordfmt.loader.timeline import Timeline
 
 
 @dataclass
@@ -15,6 +16,7 @@ class Iteration:
     moves_before: int | None  # `Progress.moves` when it began; None for a loop that must never move the loader
     delivered: int = 0  # batches
     is_exhausted: bool = False
+    before: Timeline = field(default_factory=Timeline)  # the run up to its start
 
 
 class Progress:
@@ -27,6 +29,7 @@ class Progress:
 
     def __init__(self) -> None:
         self.start = Cursor(0)
+        self.timeline = Timeline()  # the run up to `start`
         self.moves = 0  # how often `start` has been set
         self.restarts = 0  # iterations in a row that began where a broken-off one had
         self.is_restored = False  # whether `start` came from a saved state
@@ -45,7 +48,7 @@ class Progress:
         last = self.latest
         is_restart = last is not None and last.delivered > 0 and last.schedule.start == self.start
         self.restarts = self.restarts + 1 if is_restart else 0
-        self.latest = iteration = Iteration(schedule, self.moves)
+        self.latest = iteration = Iteration(schedule, self.moves, before=self.timeline)
         return iteration
 
     def advance(self, iteration: Iteration) -> None:
@@ -53,7 +56,21 @@ class Progress:
         if iteration.moves_before == self.moves:
             if iteration.delivered == iteration.schedule.steps:
                 self.move_to(Cursor(iteration.schedule.start.epoch + 1))
+                self.timeline = iteration.before.finished(iteration.schedule)
             self.latest = iteration
+
+    def count_steps(self, accumulate: int, first: int) -> None:
+        """Set how steps are counted from `start` on."""
+        self.timeline = replace(self.timeline, accumulate=accumulate, first=first)
+        if self.latest is not None and self.latest.moves_before == self.moves:
+            self.latest.before = self.timeline
+
+    def timeline_at(self, batches: int | None) -> Timeline:
+        """Return the run up to `cursor(batches)`."""
+        last = self.latest
+        if last is None or self.cursor(batches) == self.start:
+            return self.timeline
+        return last.before.after(last.schedule, last.delivered if batches is None else int(batches))
 
     def cursor(self, batches: int | None) -> Cursor:
         """Return the position after `batches` of the latest iteration, or by default after all that it delivered."""

@@ -51,7 +51,8 @@ class Step(NamedTuple):
     def only(self, is_kept: NDArray[np.bool_], keeps_size: bool) -> "Step":
         """Return the step with only some of its rows, at least one. With `keeps_size`, they replace the others."""
         if not keeps_size:
-            return Step(self.rows[is_kept], self.positions[is_kept], None, self.prefetched)
+            valid = None if self.valid is None else self.valid[is_kept]
+            return Step(self.rows[is_kept], self.positions[is_kept], valid, self.prefetched)
         rows = self.rows.copy()
         rows[~is_kept] = np.resize(rows[is_kept], np.count_nonzero(~is_kept))
         return self._replace(rows=rows, valid=None if self.valid is None else self.valid & is_kept)
@@ -59,7 +60,8 @@ class Step(NamedTuple):
     def stood_in_for(self, row: int, keeps_size: bool) -> "Step":
         """Return a step of another row, for one that has lost all its own. To leave it out would put a rank behind."""
         positions = self.positions if keeps_size else self.positions[:1]
-        return Step(np.full(len(positions), row), positions, None if self.valid is None else np.zeros_like(self.valid))
+        valid = None if self.valid is None else np.zeros(len(positions), bool)
+        return Step(np.full(len(positions), row), positions, valid)
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,7 @@ class Sharing:
     remainder: str
     drop_last: bool
     keeps_size: bool  # as in `SharingRequest`
+    marks_repeats: bool = False  # whether steps have `valid` whatever the remainder, for `explain`
 
 
 def _split(array: NDArray[Any], size: int) -> list[NDArray[Any]]:
@@ -90,19 +93,20 @@ class Schedule:
     Every rank finds the same empty steps and leaves them out, and they are not counted.
 
     Attributes:
+        origin: The position from which repeats are taken.
         steps: The number of this rank's steps.
         most_steps: That of rank 0, which has the most if shares are uneven.
     """
 
     def __init__(self, order: Rows | Batches, start: Cursor, sharing: Sharing) -> None:
-        self.start, self.order, self._sharing = start, order, sharing
+        self.start, self.order, self.sharing = start, order, sharing
         if isinstance(order, Batches):
             self._units_per_step = 1
         elif sharing.batch_size is None:
             raise ArgumentError("a loader needs a batch_size, unless its sampler forms batches")
         else:
             self._units_per_step = sharing.batch_size
-        self._origin = start.origin if start.num_shards == sharing.num_shards else start.position
+        self.origin = start.origin if start.num_shards == sharing.num_shards else start.position
         self._empty_steps = self._find_empty_steps()
         self.steps, self.most_steps = self._steps_of(sharing.shard_id), self._steps_of(0)
 
@@ -112,8 +116,8 @@ class Schedule:
     @property
     def steps_in_whole_epoch(self) -> int:
         """The number of this rank's steps with those before `start`, all of which may have been delivered."""
-        left_out = self._planned_steps_of(self._sharing.shard_id) - self.steps
-        return Schedule(self.order, Cursor(self.start.epoch), self._sharing).steps - left_out
+        left_out = self._planned_steps_of(self.sharing.shard_id) - self.steps
+        return Schedule(self.order, Cursor(self.start.epoch), self.sharing).steps - left_out
 
     def _steps_from(self, first: int) -> Iterator[Step]:
         """Return the steps that are delivered, from the planned step with the number `first` on."""
@@ -123,8 +127,8 @@ class Schedule:
         return (self._without_deleted(step) for number, step in enumerate(steps, first) if not self._is_empty(number))
 
     def _planned_steps(self, first: int) -> Iterator[Step]:
-        sharing, order, size = self._sharing, self.order, self._units_per_step
-        total, origin, masks = len(order), self._origin, sharing.remainder == "mask"
+        sharing, order, size = self.sharing, self.order, self._units_per_step
+        total, origin, masks = len(order), self.origin, sharing.remainder == "mask" or sharing.marks_repeats
         count = self._planned_units_of(sharing.shard_id)
         done, at_once = first * size, size  # the first step is worked out alone, so that its batch comes soon
         while done < count:
@@ -155,6 +159,11 @@ class Schedule:
         """Return one step, counted from 0, without working out those before it."""
         return next(self._steps_from(self._planned_number(number)))
 
+    def number_at(self, position: int) -> int:
+        """Return the number of the step in which some rank takes a position or, if that step is empty, of the next."""
+        planned = (position - self.start.position) // (self._units_per_step * self.sharing.num_shards)
+        return planned - int(self._empty_steps.searchsorted(planned))
+
     def sample_rows(self, seed: int) -> Iterator[int]:
         """Yield a bounded random sample of the whole epoch's rows, without any that have been deleted."""
         units, continued = permutation(len(self.order), seed, self.start.epoch, "stand-in"), self.start.continued
@@ -168,13 +177,13 @@ class Schedule:
         assert continued is not None
         are_present = continued.are_present(step.rows)
         if are_present.any():
-            return step if are_present.all() else step.only(are_present, self._sharing.keeps_size)
+            return step if are_present.all() else step.only(are_present, self.sharing.keeps_size)
         row = next(self.sample_rows(int(step.positions[0])), None)
-        return step.stood_in_for(continued.first_present_row if row is None else row, self._sharing.keeps_size)
+        return step.stood_in_for(continued.first_present_row if row is None else row, self.sharing.keeps_size)
 
     def _find_empty_steps(self) -> Integers:
         """Return the numbers of the planned steps that are empty, in rising order."""
-        continued, ranks = self.start.continued, self._sharing.num_shards
+        continued, ranks = self.start.continued, self.sharing.num_shards
         if continued is None:
             return np.empty(0, np.int64)
         shares = tuple(map(self._planned_units_of, range(ranks)))
@@ -190,16 +199,16 @@ class Schedule:
         return number + int(delivered_before_each.searchsorted(number, side="right"))
 
     def _cursor_at(self, step: int) -> Cursor:
-        ranks = self._sharing.num_shards
+        ranks = self.sharing.num_shards
         position = self.start.position + step * self._units_per_step * ranks
-        return self.start._replace(position=position, num_shards=ranks, origin=self._origin)
+        return self.start._replace(position=position, num_shards=ranks, origin=self.origin)
 
     def _units_of(self, rank: int) -> int:
         """Return the number of units in a rank's share, repeats included."""
-        whole_turns, left_over = divmod(len(self.order) - self.start.position, self._sharing.num_shards)
-        if self._sharing.remainder == "drop" or not left_over:
+        whole_turns, left_over = divmod(len(self.order) - self.start.position, self.sharing.num_shards)
+        if self.sharing.remainder == "drop" or not left_over:
             return whole_turns
-        if self._sharing.remainder == "uneven" and rank >= left_over:
+        if self.sharing.remainder == "uneven" and rank >= left_over:
             return whole_turns
         return whole_turns + 1
 
@@ -213,13 +222,13 @@ class Schedule:
 
     def _planned_steps_of(self, rank: int) -> int:
         full_steps, left_over = divmod(self._units_of(rank), self._units_per_step)
-        return full_steps + 1 if left_over and not self._sharing.drop_last else full_steps
+        return full_steps + 1 if left_over and not self.sharing.drop_last else full_steps
 
     def _step_of_batch(self, rows: Integers, position: int, valid: bool | None) -> Step:
         """Return the step for a batch that the sampler formed."""
-        if not 0 < len(rows) <= (self._sharing.batch_size or len(rows)):
+        if not 0 < len(rows) <= (self.sharing.batch_size or len(rows)):
             raise ArgumentError(
-                f"the sampler formed a batch of {len(rows)} rows, with batch_size={self._sharing.batch_size}"
+                f"the sampler formed a batch of {len(rows)} rows, with batch_size={self.sharing.batch_size}"
             )
         first_position = (position % (1 << (63 - _ROW_BITS))) << _ROW_BITS  # wrapped, to stay within int64
         return Step(rows, first_position + np.arange(len(rows)), None if valid is None else np.full(len(rows), valid))

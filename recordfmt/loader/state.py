@@ -18,6 +18,7 @@ from recordfmt.dataset.plan.node import Node
 from recordfmt.errors import ArgumentError, UnsupportedError
 from recordfmt.loader.lineage import Mark
 from recordfmt.loader.schedule import Cursor
+from recordfmt.loader.timeline import Timeline
 from recordfmt.samplers import Sampler
 from recordfmt.samplers.orders import Batches, Rows
 
@@ -25,6 +26,7 @@ _VERSION = 1
 _COUNT_KEYS = ("version", "epoch", "cursor", "num_shards", "origin")
 _PROBES = 64  # positions of the first epoch's order that go into the sampler's hash
 _BEGAN_ON = " < "  # in `lineage`, it comes before the `Beginning`
+_RAN_AS = " @ "  # and this before the `Timeline`, which is last
 OTHER_ORDER = "the state is from a loader with another order: its sampler, shuffle or num_samples differs"
 
 
@@ -42,6 +44,7 @@ class LoaderState(TypedDict):
         sampler: A hash of the sampler and of a sample of its order.
         versions: The version of each dataset that was being read, or 0 for a lone shard.
         lineage: What it takes to find those versions again, and in a continued epoch those on which it began.
+            Last come the ranks and batch sizes that the run has had, by which `Loader.explain` finds a step.
     """
 
     version: int
@@ -144,6 +147,19 @@ def save(cursor: Cursor, identity: Identity, marks: Sequence[Mark]) -> LoaderSta
     )
 
 
+def with_timeline(saved: LoaderState, timeline: Timeline) -> LoaderState:
+    """Return a state from `save` with the record of the run up to its cursor."""
+    return {**saved, "lineage": saved["lineage"] + _RAN_AS + text} if (text := str(timeline)) else saved
+
+
+def timeline_of(state: Mapping[str, object], cursor: Cursor) -> Timeline:
+    """Return the record of the run in a state, which `parse` has accepted and found this cursor in."""
+    try:
+        return Timeline.parse(str(state.get("lineage", "")).partition(_RAN_AS)[2], cursor)
+    except ValueError:
+        raise ArgumentError(f"expected what Loader.state_dict() gave, not {reprlib.repr(state)}") from None
+
+
 def parse(state: object) -> Saved:
     """Return what a state says, or raise if it is no state."""
     if isinstance(state, Mapping) and state.get("version", _VERSION) != _VERSION:
@@ -157,7 +173,7 @@ def parse(state: object) -> Saved:
         cursor = Cursor(int(state["epoch"]), position, int(state["num_shards"]), min(int(state["origin"]), position))
         identity = Identity(state["data"], state["seed"], state["sampler"])
         with contextlib.suppress(ValueError):
-            return Saved(cursor, identity, *_parse_lineage(str(state.get("lineage", ""))))
+            return Saved(cursor, identity, *_parse_lineage(str(state.get("lineage", "")).partition(_RAN_AS)[0]))
     raise ArgumentError(f"expected what Loader.state_dict() gave, not {reprlib.repr(state)}")
 
 

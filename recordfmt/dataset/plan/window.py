@@ -95,6 +95,14 @@ class Window(Node):
     def inputs(self, rows: Integers) -> Iterator[tuple[Node, Integers]]:
         yield self.child, self._child_rows(rows)
 
+    def rows_of(self, child_rows: Integers) -> Integers:
+        """Return the windows that have any of these rows of the child, in rising order."""
+        runs = np.searchsorted(self._run_starts, child_rows, side="right") - 1
+        offsets, stride = child_rows - self._run_starts[runs], self._settings.stride
+        firsts = self._windows_before[runs] + np.maximum((offsets - self._size) // stride + 1, 0)
+        ends = np.minimum(self._windows_before[runs] + offsets // stride + 1, self._windows_before[runs + 1])
+        return np.unique(np.concatenate([child_rows[:0], *map(np.arange, firsts, ends)]))
+
     def stored_rows(self, rows: Integers, field: str | None = None) -> Integers:
         """Return each window's first stored row."""
         if field not in (None, self._settings.by):
