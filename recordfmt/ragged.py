@@ -8,8 +8,10 @@ from typing import Any, Literal, NoReturn, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from recordfmt import kernel
 from recordfmt.arguments import choice, integer
 from recordfmt.errors import ArgumentError, ArgumentTypeError, RowError
+from recordfmt.schema import Field
 from recordfmt.schema.numbers import to_numbers, to_shape
 from recordfmt.schema.refusal import Refusal
 
@@ -170,3 +172,21 @@ def join_rows(
         np.array([row is None for row in rows], bool) if nullable else None,
         declared,
     )
+
+
+def from_lists(rows: object, field: Field, rounding: bool = True) -> Ragged | None:
+    """Return the column of a numeric field whose shape varies, made quickly from a list of plain lists of numbers.
+
+    Return None if a row is anything else, or does not fit. The caller then converts the rows one by one, which finds
+    the one at fault. `rounding` is as for `to_numbers`.
+    """
+    if not (field.is_numeric and field.varies and field.shape):
+        return None
+    column = kernel.column_from_lists(rows, field.dtype, field.shape, rounding)
+    if column is None:
+        return None
+    values, offsets, shapes, nulls = column
+    assert offsets is not None and shapes is not None and nulls is not None
+    if nulls.any() and not field.nullable:
+        return None
+    return Ragged(values, offsets, shapes, nulls if field.nullable else None, field.shape)

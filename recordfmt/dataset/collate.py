@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from recordfmt import kernel
 from recordfmt.errors import SchemaError
 from recordfmt.format.record import Batch, image_column, masked
 from recordfmt.kernel.contract import Integers
@@ -90,6 +91,8 @@ def _numbers(value: Any) -> Any:
     """Return a value as an array with the dtype that it has by itself."""
     if is_array(value):
         return value if isinstance(value, np.ndarray) else as_array(value)  # which would refuse a mask
+    if (array := kernel.array_from_lists(value)) is not None:
+        return array
     try:
         array = np.array(value)
     except (ValueError, TypeError, RuntimeError):

@@ -21,6 +21,7 @@ ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # the first bytes of a zstd frame, which a rec
 RAW, ZSTD, ZSTD_PLANES = range(3)  # the codecs
 ELIAS_FANO_BLOCK = 256  # the values that are coded together
 EVERYTHING = 2**63 - 1  # as the `reach` of `Shards.locate`: all the bytes of each record
+EXACT_INTEGERS = 2**53  # a float64 holds every integer up to this size
 
 
 class Kind(enum.IntEnum):

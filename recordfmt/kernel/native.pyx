@@ -16,7 +16,7 @@ from cpython.ref cimport Py_INCREF, PyObject
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.float cimport FLT_MAX
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport qsort
 from libc.string cimport memcmp, memcpy, memmove, memset
 
@@ -94,6 +94,7 @@ include "compiled/joins.pxi"
 include "compiled/values.pxi"
 include "compiled/decode.pxi"
 include "compiled/pixels.pxi"
+include "compiled/lists.pxi"
 include "compiled/encode.pxi"
 include "compiled/examples.pxi"
 include "compiled/elias_fano.pxi"

@@ -1,5 +1,6 @@
 """Fields and schemas, with their spellings for users ("int32[-1]?") and their form in files."""
 
+import functools
 import math
 import re
 import reprlib
@@ -34,6 +35,7 @@ _DIFFERENCES_SHOWN = 10
 _SPELLING = re.compile(r"\s*(\w+)\s*(?:\[(\s*|\s*-?\d{1,20}\s*(?:,\s*-?\d{1,20}\s*)*)\])?\s*(\?)?\s*", re.ASCII)
 
 
+@functools.cache
 def numeric_dtype(name: str) -> np.dtype[Any]:
     """Return the little-endian NumPy dtype of a numeric type."""
     if name == "bfloat16":

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from recordfmt import limits
+from recordfmt import kernel, limits
 from recordfmt.errors import SchemaError
 from recordfmt.schema.fields import ITEM_SIZES, Field, Schema
 from recordfmt.schema.numbers import as_array, is_array, is_pil_image
 from recordfmt.schema.refusal import Refusal, describe
 
 _PYTHON_TYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex128", str: "string", bytes: "bytes"}
+_TYPES_OF_KINDS = {"b": "bool", "i": "int64", "f": "float64"}  # as a dtype is slow to give its name
 
 # A guess at a field: the type of its items, and its shape. If only empty lists were seen, the type is None and the
 # shape may lack its inner sizes. A plain tuple, as one is made for each value.
@@ -69,6 +70,8 @@ def _guess(value: Any) -> _Guess:
     """Return the guess for a field's value. A list of plain data that makes no array is msgpack."""
     if not isinstance(value, list | tuple):
         return _guess_item(value, 0)
+    if (array := kernel.array_from_lists(value)) is not None:
+        return _TYPES_OF_KINDS[array.dtype.kind], (-1, *array.shape[1:])
     try:
         item_type, shape = _guess_item(value, 0)
     except Refusal:
@@ -119,6 +122,8 @@ def _guess_list(items: Any, depth: int) -> _Guess:
     python_types = set(map(type, items))
     if not python_types:
         return None, (0,)
+    if python_types == {int, float}:  # as JSON gives, with 0 for 0.0
+        return "float64", (len(items),)
     if len(python_types) == 1 and python_types <= set(_PYTHON_TYPES):
         return _guess_item(max(items) if python_types == {int} else items[0], depth)[0], (len(items),)
     guesses = list(dict.fromkeys(_guess_item(item, depth + 1) for item in items))

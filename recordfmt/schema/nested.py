@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from recordfmt import limits
+from recordfmt import kernel, limits
 from recordfmt.schema.numbers import as_array, is_array, is_pil_image, series_items
 from recordfmt.schema.refusal import Refusal, describe
 
@@ -32,6 +32,8 @@ def plain(value: object, json: bool = False, depth: int = 0) -> Any:
     if isinstance(value, list | tuple | Mapping) and depth >= limits.NESTING:
         raise Refusal(f"a value nested more than {limits.NESTING} deep")
     if isinstance(value, list | tuple):
+        if not json and (numbers := kernel.array_from_lists(value)) is not None and numbers.ndim == 1:
+            return list(value)
         return [plain(item, json, depth + 1) for item in value]
     if isinstance(value, Mapping):
         return {_plain_key(key, json): plain(item, json, depth + 1) for key, item in value.items()}

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recordfmt import limits
+from recordfmt import kernel, limits
 from recordfmt.schema.fields import numeric_dtype
 from recordfmt.schema.refusal import Refusal, describe
 
@@ -95,6 +95,10 @@ def to_numbers(value: Any, dtype: np.dtype[Any], rounding: bool = True) -> Array
         rounding: Whether a float may be rounded to a narrower float. It may never overflow.
     """
     if isinstance(value, list | tuple | range):
+        if (array := kernel.array_from_lists(value, dtype, rounding)) is not None:
+            return array
+        if (array := kernel.array_from_lists(value)) is not None:  # for the dtypes that the kernel does not know
+            return _cast(array, dtype, rounding)
         return _from_sequence(value, dtype, rounding, 0)
     if isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
         return _from_huge_integer(value, dtype)
@@ -205,6 +209,8 @@ def to_shape(array: Array, shape: tuple[int, ...], given: object) -> Array:
         given: The user's value that the array was made from.
     """
     given_shape = array.shape
+    if (given_shape == shape or (shape == (-1,) and array.ndim == 1)) and 0 < array.nbytes <= limits.VALUE_BYTES:
+        return array  # the usual cases, for which the checks below would take longer than converting a short list
     if array.size == 0 and array.ndim < len(shape) and (isinstance(given, list | tuple) or given_shape[-1] == 0):
         # An empty list cannot say what shape its items would have, and nor can an array that was made from one.
         array = array.reshape(*given_shape, *(max(size, 0) for size in shape[array.ndim :]))

@@ -2,12 +2,13 @@
 
 import itertools
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from recordfmt import limits
+from recordfmt import kernel, limits
 from recordfmt.schema.infer import Inference
 from recordfmt.schema.numbers import as_array, is_array, is_pil_image
 from recordfmt.schema.refusal import Refusal
@@ -42,6 +43,9 @@ def _deep_copy(value: Any, sizes: list[int], depth: int = 0) -> Any:
     if isinstance(value, Mapping):
         return {key: _deep_copy(item, sizes, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
+        if (numbers := kernel.array_from_lists(value)) is not None and numbers.ndim == 1:
+            sizes.append(_size_of_items(value, numbers))
+            return list(value)
         return [_deep_copy(item, sizes, depth + 1) for item in value]
     if isinstance(value, bytearray | memoryview):
         sizes.append(len(value))
@@ -56,3 +60,10 @@ def _deep_copy(value: Any, sizes: list[int], depth: int = 0) -> Any:
     if is_pil_image(value):
         return value.copy()
     return _deep_copy(array.tolist(), sizes, depth + 1) if array.dtype == object else array.copy()
+
+
+def _size_of_items(items: Sequence[object], numbers: NDArray[Any]) -> int:
+    """Return the bytes of the objects in a list of numbers of one type, given the same as an array."""
+    # The size of an int grows with its distance from 0.
+    sizes = {sys.getsizeof(number.item()) for number in (numbers.dtype.type(0), numbers.min(), numbers.max())}
+    return len(items) * sizes.pop() if len(sizes) == 1 else sum(map(sys.getsizeof, items))

@@ -26,7 +26,7 @@ def make_encoder(schema: Schema, *, rounding: bool = True, packed: bool = False)
         _passing_converter(field) if packed and is_packed(field) else _converter(field, rounding) for field in schema
     ]
     direct = [_can_store_directly(field, rounding) for field in schema]
-    return kernel.Encoder(slots_of(schema), converters, direct)
+    return kernel.Encoder(slots_of(schema), converters, direct, rounding)
 
 
 def is_packed(field: Field) -> bool:

@@ -13,24 +13,29 @@ cdef class Encoder(Layout):
     cdef bytes direct
     cdef Given *given
     cdef Block *blocks
+    cdef ItemType *item_types
     cdef bint busy
     cdef cnp.ndarray buffer, bounds
     cdef readonly Py_ssize_t rows, size, reached
     cdef public Py_ssize_t row_limit, size_limit
 
-    def __cinit__(self, slots, converters, direct):
+    def __cinit__(self, slots, converters, direct, bint rounding=False):
         self.converters, self.direct = list(converters), bytes(direct)
         if not self.count == len(self.converters) == len(self.direct):
             raise ValueError("every slot needs a converter")
         self.scalar_types = [dtype.type if dtype.kind in "iuf" else None for dtype in self.dtypes]
         self.given = <Given *>allocate(self.count, sizeof(Given))
         self.blocks = <Block *>allocate(self.count, sizeof(Block))
+        self.item_types = <ItemType *>allocate(self.count, sizeof(ItemType))
+        for position in range(self.count):
+            self.item_types[position] = item_type_of(self.dtypes[position], rounding)
         self.buffer, self.bounds = new_vector(UINT8, 0), np.zeros(1024, np.int64)
         self.row_limit = self.size_limit = 1 << 62
 
     def __dealloc__(self):
         PyMem_Free(self.given)
         PyMem_Free(self.blocks)
+        PyMem_Free(self.item_types)
 
     def add_record(self, dict record not None):
         cdef Py_ssize_t position
@@ -175,11 +180,24 @@ cdef class Encoder(Layout):
             self.busy = False
 
     cdef list convert(self, Py_ssize_t position, value, list held):
-        """Take a value through its converter. Return `held`, which keeps one record's converted values alive."""
+        """Take a value that must be converted. Return `held`, which keeps one record's converted values alive."""
         if held is None:
             held = []
-        held.append(self.take_converted(position, self.converters[position](value)))
+        owner = self.take_lists(position, value)
+        held.append(self.take_converted(position, self.converters[position](value)) if owner is None else owner)
         return held
+
+    cdef cnp.ndarray take_lists(self, Py_ssize_t position, value):
+        """Take plain lists of numbers, and return the array that owns their copy, or None if they need the converter."""
+        cdef const Field *field = &self.fields[position]
+        cdef Given *given = &self.given[position]
+        if field.kind != ARRAY or not PyBytes_AS_STRING(self.direct)[position]:
+            return None
+        cdef cnp.ndarray array = copied_array(value, self.dtypes[position], self.item_types[position])
+        if array is None or not take_shape(field, <const int64_t *>cnp.PyArray_DIMS(array), array.ndim, given):
+            return None
+        given.codec, given.data = RAW, bytes_of(array)
+        return array
 
     cdef bint take_directly(self, Py_ssize_t position, value) except -1:
         """Take a value that has the field's type already. Return False if it needs the converter."""

@@ -5,6 +5,7 @@ from recordfmt.kernel.twin.decode import Decoder
 from recordfmt.kernel.twin.elias_fano import EliasFano, elias_fano_blocks
 from recordfmt.kernel.twin.encode import Encoder
 from recordfmt.kernel.twin.examples import find_tfrecords, parse_examples
+from recordfmt.kernel.twin.lists import array_from_lists, column_from_lists
 from recordfmt.kernel.twin.order import Permutation, wrap
 from recordfmt.kernel.twin.packing import best_fit, copy_runs, number_tokens
 from recordfmt.kernel.twin.pixels import pack_pixels
@@ -20,7 +21,9 @@ __all__ = [
     "Router",
     "Shards",
     "Spans",
+    "array_from_lists",
     "best_fit",
+    "column_from_lists",
     "copy_runs",
     "crc32c",
     "elias_fano_blocks",

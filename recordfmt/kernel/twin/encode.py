@@ -32,7 +32,9 @@ class Encoder:
     Args:
         slots: All the fields of the schema.
         converters: For each field, what checks a user's value and encodes it.
-        direct: For each field, whether the kernel may skip the converter for a value that has the right type already.
+        direct: For each field, whether the kernel may skip the converter for a value that has the right type already,
+            or that is plain lists of numbers.
+        rounding: Whether it may round the floats in such lists, as the converters must then do too.
 
     Attributes:
         row_limit: The number of records at which `add` reports that the buffer is full.
@@ -40,7 +42,9 @@ class Encoder:
         reached: The row that `extend` or `check` began last, which is the one at fault if it raised an error.
     """
 
-    def __init__(self, slots: Sequence[Slot], converters: Sequence[Converter], direct: Sequence[bool]) -> None:
+    def __init__(
+        self, slots: Sequence[Slot], converters: Sequence[Converter], direct: Sequence[bool], rounding: bool = False
+    ) -> None:
         self._slots, self._converters, self._layout = slots, converters, Layout(slots)
         self._buffer, self._bounds = bytearray(), [0]
         self.row_limit = self.size_limit = 1 << 62
