@@ -138,7 +138,7 @@ class DeviceBatches(Resumable):
 
         Args:
             state: What `state_dict` returned, here or on any loader with the same data, sampler and seed.
-            changed: "error" or "continue": what to do if the data has changed since, as for `rf.Loader`.
+            changed: "error" or "continue": what to do if the data or a mix's weights have changed, as for `rf.Loader`.
         """
         super().load_state_dict(state, changed=changed)
         if self._handle.start.continued is not None:  # the sampler may have formed larger batches of the earlier data

@@ -18,14 +18,14 @@ from recordfmt.dataset.rows import chunks
 from recordfmt.dataset.split import has_split
 from recordfmt.errors import ArgumentError, NotFoundError, RowError, SchemaError
 from recordfmt.kernel.contract import Integers
-from recordfmt.loader import state
+from recordfmt.loader import remix, state
 from recordfmt.loader.changes import START_ANEW, CatalogChange, changes_since, refusal
 from recordfmt.loader.empty_steps import Stretch, find_empty_steps
 from recordfmt.loader.reader import EpochOrders
 from recordfmt.loader.schedule import Cursor
 from recordfmt.loader.state import Beginning, Identity, Saved
 from recordfmt.runtime.caller import warn_caller
-from recordfmt.samplers.base import as_in_release_1
+from recordfmt.samplers.mixing.course import Course
 from recordfmt.samplers.orders import Batches, Rows
 
 
@@ -50,6 +50,11 @@ class ContinuedEpoch:
     def order(self) -> Rows | Batches:
         """The whole epoch, with the rows that have been deleted since."""
         return self.orders.compute(self.epoch)
+
+    @functools.cached_property
+    def course(self) -> Course | None:
+        """The course that a mix follows in this epoch."""
+        return remix.course_of(self.orders)
 
     def are_present(self, rows: Integers) -> NDArray[np.bool_]:
         """Return whether each of the order's rows can still be read."""
@@ -102,7 +107,7 @@ def cursor_after_change(saved: Saved, identity: Identity, orders: EpochOrders, m
     state.check_seed(saved.identity, identity)
     cursor = saved.cursor
     if cursor.position:  # or else no epoch is under way
-        cursor = cursor._replace(continued=_continued(cursor.epoch, *_beginning(saved, catalogs, plan), orders))
+        cursor = cursor._replace(continued=_continued(saved, *_beginning(saved, catalogs, plan), orders, may_continue))
     if has_split(plan) and any(change.has_other_rows for change in changes):
         warn_caller(
             "rows were deleted or appended, so split now shares them out differently, and later epochs may train on "
@@ -132,14 +137,14 @@ def _lost_order(saved: Saved, catalogs: Sequence[CatalogChange], orders: EpochOr
         return None
     try:
         state.check_seed(saved.identity, saved.identity._replace(seed=orders.seed))
-        _continued(saved.cursor.epoch, beginning, since_then, orders)
+        _continued(saved, beginning, since_then, orders, may_continue=True)
     except (NotFoundError, ArgumentError) as error:
         return str(error)
     return None
 
 
 def _continued(
-    epoch: int, beginning: Beginning, catalogs: Sequence[CatalogChange], orders: EpochOrders
+    saved: Saved, beginning: Beginning, catalogs: Sequence[CatalogChange], orders: EpochOrders, may_continue: bool
 ) -> ContinuedEpoch:
     changes = [change for one in catalogs for change in one.changes]
     if any(change.obstacle for change in changes):
@@ -163,13 +168,15 @@ def _continued(
         found = state.identify(orders.dataset, orders.sampler, orders.seed, orders.compute(0), earlier_names)
     except (ArgumentError, SchemaError, RowError) as error:
         raise _cannot_continue(f"this sampler cannot order the data as it was ({error})", catalogs) from error
-    if beginning.sampler == found.sampler:
-        if epoch > 0 and (release_1_sampler := as_in_release_1(orders.sampler, orders.dataset)) is not None:
-            orders = replace(orders, sampler=release_1_sampler)
-    elif beginning.sampler != state.with_corrected_order(found).sampler:
-        raise _cannot_continue(state.OTHER_ORDER, catalogs)
+    try:
+        sampler = remix.sampler_to_resume(orders, found, saved, beginning.sampler, may_continue)
+    except ArgumentError as error:
+        raise _cannot_continue(str(error), catalogs) from None
+    orders = replace(orders, sampler=sampler)
+    if beginning.sampler != state.with_corrected_order(found).sampler:
+        beginning = beginning._replace(sampler=found.sampler)  # which differs if a mix has new weights
     present = replay.with_present_values(earlier, zip(leaves, survivors, strict=True))
-    return ContinuedEpoch(epoch, orders, present, beginning)
+    return ContinuedEpoch(saved.cursor.epoch, orders, present, beginning)
 
 
 def _cannot_continue(cause: str, catalogs: Sequence[CatalogChange]) -> ArgumentError:

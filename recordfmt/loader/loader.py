@@ -11,7 +11,7 @@ from recordfmt.arguments import choice, flag, integer, parse_size
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.dataset.plan.concat import concatenate
 from recordfmt.errors import ArgumentError, ArgumentTypeError
-from recordfmt.loader import state
+from recordfmt.loader import remix, state
 from recordfmt.loader.fetch import BatchReader
 from recordfmt.loader.hooks import Hooks, ThreadRunner
 from recordfmt.loader.lineage import Mark, marks_of
@@ -25,11 +25,10 @@ from recordfmt.loader.timeline import Timeline
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.samplers import Random, Sampler, Sequential
 from recordfmt.samplers.base import (
-    BuiltIn,
     LoaderSettings,
-    as_in_release_1,
     check_sampler,
     fit_to_loader,
+    is_built_in,
     optional_count,
 )
 from recordfmt.schema.refusal import describe
@@ -119,14 +118,12 @@ class Loader:
         )
         self._reader = EpochReader(orders, request, ThreadRunner(batch_reader, workers, read_ahead), self._hooks)
         self._progress = Progress()
-        # Where release 1's order was faulty after the first epoch, a state that it saved still goes on in that order.
-        self._release_1_sampler = as_in_release_1(self._sampler, self.dataset)
-        self._keeps_release_1_order = False
+        self._course = remix.course_of(orders)
 
         first = Schedule(self._reader.order(0), Cursor(0), self._reader.sharing)  # so that a mistake shows at once
         self._identity = state.identify(self.dataset, orders.sampler, seed, first.order)
         self._progress.timeline = Timeline(self._identity.data)
-        if not isinstance(chosen, BuiltIn):
+        if not is_built_in(chosen):
             again = state.identify(self.dataset, orders.sampler, seed, orders.compute(0))
             if again != self._identity:
                 raise ArgumentError(
@@ -209,30 +206,30 @@ class Loader:
         Args:
             state_dict: What `state_dict` returned, from a loader with the same data, sampler and seed. Its numbers of
                 ranks and workers may differ, and so may its batch size unless the sampler forms batches.
-            changed: What to do if the data has been edited or appended to since. "error" refuses the state, and names
-                the version to open. "continue" finishes the epoch in its saved order with the present values: deleted
-                rows are left out, as is a step in which no rank has a row left, and appended ones join at the next
-                epoch.
+            changed: What to do if the data has been edited or appended to since, or if a `Mix` has other weights.
+                "error" refuses the state, and names the remedy. "continue" finishes the epoch in its saved order with
+                the present values: deleted rows are left out, as is a step in which no rank has a row left, and
+                appended ones join at the next epoch. New weights hold at once, and each dataset of the mix goes on
+                from its own place.
         """
         choice("changed", changed, ON_CHANGE)
         saved = state.parse(state_dict)
         timeline = state.timeline_of(state_dict, saved.cursor)
+        orders, may_continue = replace(self._reader.orders, sampler=self._sampler), changed == "continue"
         if saved.identity.data == self._identity.data and saved.beginning is None:
             state.check_seed(saved.identity, self._identity)
-            if saved.identity not in (self._identity, state.with_corrected_order(self._identity)):
-                raise ArgumentError(state.OTHER_ORDER)
-            cursor, keeps_release_1_order = saved.cursor, saved.cursor.epoch > 0 and saved.identity == self._identity
+            cursor = saved.cursor
+            sampler = remix.sampler_to_resume(orders, self._identity, saved, saved.identity.sampler, may_continue)
         else:
             from recordfmt.loader.continuation import cursor_after_change
 
-            orders = replace(self._reader.orders, sampler=self._sampler)
-            cursor = cursor_after_change(saved, self._identity, orders, may_continue=changed == "continue")
-            keeps_release_1_order = False
+            cursor = cursor_after_change(saved, self._identity, orders, may_continue)
+            sampler = remix.sampler_on_other_data(orders, saved, cursor)
+        # A mix's course changes no epoch's length, so the loader is still as it was if the state is refused here.
         if cursor.position and cursor.position >= len(self._reader.order_at(cursor)):
             raise ArgumentError(f"the state's cursor, {cursor.position}, lies beyond the end of the epoch")
-        if self._release_1_sampler is not None:
-            self._keeps_release_1_order = keeps_release_1_order
-            self._reader.use_sampler(self._release_1_sampler if keeps_release_1_order else self._sampler)
+        self._reader.use_sampler(sampler)
+        self._course = remix.course_of(self._reader.orders)
         self._progress.move_to(cursor, is_restored=True)
         has_other_data = saved.identity.data != self._identity.data
         self._progress.timeline = self._progress.timeline.resumed(timeline, cursor, has_other_data)
@@ -313,9 +310,9 @@ class Loader:
 
     def _state_at(self, cursor: Cursor) -> LoaderState:
         """Return the state at a cursor, marked if the order there is not the one that release 1 would give."""
-        if cursor.epoch > 0 and self._release_1_sampler is not None and not self._keeps_release_1_order:
-            return state.save(cursor, state.with_corrected_order(self._identity), self._marks)
-        return state.save(cursor, self._identity, self._marks)
+        is_corrected = cursor.epoch > 0 and self._course is not None and self._course.corrects_release_1
+        identity = state.with_corrected_order(self._identity) if is_corrected else self._identity
+        return state.save(cursor, identity, self._marks, self._course)
 
     @functools.cached_property
     def _marks(self) -> list[Mark]:

@@ -65,7 +65,8 @@ class EpochReader:
 
     def use_sampler(self, sampler: Sampler) -> None:
         """Take the order of every later schedule from another sampler."""
-        self.orders, self._cached_order = replace(self.orders, sampler=sampler), None
+        if sampler is not self.orders.sampler:
+            self.orders, self._cached_order = replace(self.orders, sampler=sampler), None
 
     def schedule(self, cursor: Cursor) -> Schedule:
         """Return this rank's steps from `cursor` to the end of its epoch."""

@@ -63,9 +63,13 @@ class Sampler(ABC):
         """See `fit_to_loader`."""
         return self
 
-    def _as_in_release_1(self, dataset: Dataset) -> "Sampler | None":
+    def _as_in_release_1(self, dataset: Dataset, seed: int) -> "Sampler | None":
         """See `as_in_release_1`."""
         return None
+
+    def _is_built_in(self) -> bool:
+        """See `is_built_in`."""
+        return False
 
     def __repr__(self) -> str:
         return type(self).__qualname__
@@ -85,12 +89,34 @@ def fit_to_loader(sampler: Sampler, loader: LoaderSettings) -> Sampler:
     return sampler._for_loader(loader)
 
 
-def as_in_release_1(sampler: Sampler, dataset: Dataset) -> Sampler | None:
+def as_in_release_1(sampler: Sampler, dataset: Dataset, seed: int) -> Sampler | None:
     """Return a copy that gives the orders of release 1, if those were faulty for this dataset and have been corrected.
 
     A state that release 1 saved goes on with that copy, so that resuming changes no run's order.
     """
-    return sampler._as_in_release_1(dataset)
+    return sampler._as_in_release_1(dataset, seed)
+
+
+def is_built_in(sampler: Sampler) -> bool:
+    """Return whether a sampler is one of this package's and holds no user's, so that its order is known to repeat."""
+    return sampler._is_built_in()
+
+
+def first_in_chain(sampler: Sampler) -> Sampler:
+    """Return the sampler that a chain starts with, or the sampler itself if it is no chain."""
+    return first_in_chain(sampler._first) if isinstance(sampler, _Chain) else sampler
+
+
+def with_first_in_chain(sampler: Sampler, first: Sampler) -> Sampler:
+    """Return the chain with another sampler in the place of `first_in_chain`."""
+    if not isinstance(sampler, _Chain):
+        return first
+    return _Chain(with_first_in_chain(sampler._first, first), sampler._second)
+
+
+def derived_seed(seed: int, purpose: str) -> int:
+    """Return the seed for a sampler within another. With one seed, two of a kind would make the same choices."""
+    return int.from_bytes(hashlib.sha256(f"{seed}/{purpose}".encode()).digest()[:8], "little")
 
 
 def optional_count(name: str, value: object, least: int = 0) -> int | None:
@@ -131,6 +157,9 @@ class BuiltIn(Sampler):
             return self
         return self._with_settings(num_samples=loader.num_samples)
 
+    def _is_built_in(self) -> bool:
+        return True
+
     def _with_settings(self, **changes: object) -> Self:
         changed = copy.copy(self)
         changed._settings = self._settings._replace(**changes)
@@ -157,8 +186,8 @@ class _Chain(Sampler):
     def _for_loader(self, loader: LoaderSettings) -> Sampler:
         return _Chain(self._first, self._second._for_loader(loader))
 
-    def _as_in_release_1(self, dataset: Dataset) -> Sampler | None:
-        first = self._first._as_in_release_1(dataset)  # only `Mix` was corrected, and that must come first
+    def _as_in_release_1(self, dataset: Dataset, seed: int) -> Sampler | None:
+        first = self._first._as_in_release_1(dataset, seed)  # only `Mix` was corrected, and that must come first
         return None if first is None else _Chain(first, self._second)
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows | Batches:
@@ -167,8 +196,7 @@ class _Chain(Sampler):
             rows = listed(np.arange(0))
         if isinstance(rows, Batches):
             raise ArgumentError(f"{self._first!r} forms batches, so it must come last in a chain")
-        # With one seed, two samplers of a kind would make the same choices.
-        own_seed = int.from_bytes(hashlib.sha256(f"{seed}/{self._first!r}".encode()).digest()[:8], "little")
+        own_seed = derived_seed(seed, repr(self._first))
         second = as_order(self._second.order(Dataset(pick(plan_of(dataset), rows)), own_seed, epoch), len(rows))
         if isinstance(second, Batches):
             return Batches(len(second), lambda unit: rows.many(second.batch(unit)))

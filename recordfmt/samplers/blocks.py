@@ -12,7 +12,7 @@ from recordfmt.dataset.rows import chunks
 from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
 from recordfmt.samplers.base import BuiltIn, optional_count
-from recordfmt.samplers.orders import Rows, shuffled
+from recordfmt.samplers.orders import Rows, places_by_key, shuffled
 
 # Large enough for a request to pay, and small enough for a loader to have all its streams' blocks in view.
 _BLOCK_BYTES, _BLOCK_ROWS = 8 << 20, 8192
@@ -111,10 +111,8 @@ def _shard_changes(plan: Node) -> list[Integers]:
 
 def _shuffle_within(offsets: Integers, firsts: Integers, ends: Integers, seed: int, epoch: int) -> Integers:
     """Return where each offset goes when its window, from its `first` up to its `end`, is shuffled."""
-    if not len(offsets):
-        return offsets
-    order, moved = np.argsort(firsts, kind="stable"), np.empty_like(offsets)
-    for group in np.split(order, np.flatnonzero(np.diff(firsts[order])) + 1):
-        first, end = int(firsts[group[0]]), int(ends[group[0]])
+    moved = np.empty_like(offsets)
+    for first, group in places_by_key(firsts):
+        end = int(ends[group[0]])
         moved[group] = first + permutation(end - first, seed, epoch, f"window/{first}").many(offsets[group] - first)
     return moved

@@ -1,148 +1,190 @@
-"""The sampler that mixes several datasets by weight.
-
-Each dataset is one shuffled *ring* of its rows. An epoch takes a stretch of each ring, from where the last one ended.
-A dataset's *quota*, its exact share of an epoch, is seldom whole. So the quotas are laid end to end, shifted by a
-*nudge* of less than one row that differs from epoch to epoch, and cut at whole rows.
-"""
+"""The sampler that mixes several datasets by weight. Its orders are worked out in mixing/."""
 
 import copy
-import itertools
-import math
-from fractions import Fraction
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from recordfmt.arguments import integer
 from recordfmt.dataset.dataset import Dataset, plan_of
-from recordfmt.errors import ArgumentError
-from recordfmt.format.order import permutation, quotas
-from recordfmt.kernel.contract import Integers
-from recordfmt.runtime.caller import warn_caller
-from recordfmt.samplers.base import BuiltIn, Sampler, optional_count
+from recordfmt.errors import ArgumentError, ArgumentTypeError
+from recordfmt.samplers.base import BuiltIn, LoaderSettings, Sampler, check_sampler, is_built_in, optional_count
+from recordfmt.samplers.mixing.course import Course
+from recordfmt.samplers.mixing.mixer import Mixer, Weights
+from recordfmt.samplers.mixing.shuffled import Shuffling
 from recordfmt.samplers.orders import Rows
 from recordfmt.samplers.simple import draw_count
 from recordfmt.samplers.weighted import Floats, checked_weights
-
-# Multiples of the golden ratio's fraction spread over 0 to 1 more evenly than those of any other number.
-_GOLDEN = Fraction(6_180_339_887, 10**10)
-
-
-class _Shares(NamedTuple):
-    """How an epoch is shared among the datasets."""
-
-    lengths: tuple[int, ...]  # each dataset's rows
-    bounds: list[Fraction]  # where each quota starts when they are laid end to end, and last their total
-    period: int  # the fewest epochs in which every dataset's quotas add up to whole rows
-
-
-class _Stretches(NamedTuple):
-    """What one epoch takes from the rings."""
-
-    bounds: list[int]  # as in `_Shares`, cut at whole rows
-    ring_starts: list[int]  # how many rows each ring has given before
+from recordfmt.schema.refusal import describe
 
 
 class Mix(BuiltIn):
-    """Rows from each of several datasets, in set proportions to within a row each epoch.
+    """Rows from each of several datasets, in set proportions.
 
-    The datasets are those of the list given to the loader or to `rf.open`. Each gives all its rows before it gives
-    any again: one with fewer than its share repeats evenly, and one with more goes on in the next epoch.
+    The datasets are those of the list given to the loader or to `rf.open`. One with fewer rows than its share repeats
+    evenly, and one with more goes on in the next epoch. A loader's `load_state_dict(state, changed="continue")` takes
+    the state of a mix with other weights, and each dataset then goes on from its own place.
+
+    With only a list of weights, each epoch is shuffled as a whole and meets them to within a row. With a schedule, `by`
+    or `within`, the datasets are interleaved, and any stretch of the order meets them to within a few rows.
 
     Args:
-        weights: One number for each dataset. They need not sum to 1.
+        weights: One number for each dataset. They need not sum to 1. Or a schedule: a dict from positions, the first of
+            which is 0, to the weights from there on. Positions count the rows of all ranks, on through the epochs.
         num_samples: The rows in an epoch. By default it has as many as all the datasets do.
+        by: The field whose stored lengths the weights share out, in place of rows. "tokens" also stands for `input_ids`
+            and for the fields of a packed view, whose padding does not count.
+        within: The sampler that orders each dataset's own rows, anew for each pass over it, such as `Blocks()`. By
+            default a dataset repeats one shuffle.
     """
 
     class _Settings(NamedTuple):
         weights: Floats
         num_samples: int | None
 
-    _settings: _Settings
-    _NOT_IN_IDENTITY = ("shuffles", "_is_release_1")
+    class _InterleavedSettings(NamedTuple):
+        weights: Weights
+        num_samples: int | None
+        by: str | None
+        within: Sampler | None
+
+    _settings: _Settings | _InterleavedSettings
+    _NOT_IN_IDENTITY = ("shuffles", "_is_release_1", "_loader_rows", "_course")
     _is_release_1 = False
+    _loader_rows: int | None = None  # the loader's `num_samples`, if the mix has its own too
+    _course: Course | None = None  # that of a resumed run, in place of the one that the settings give
     shuffles = True
 
-    def __init__(self, weights: ArrayLike, num_samples: int | None = None) -> None:
-        self._settings = self._Settings(checked_weights(weights, "dataset"), optional_count("num_samples", num_samples))
+    def __init__(
+        self,
+        weights: ArrayLike | Mapping[int, ArrayLike],
+        num_samples: int | None = None,
+        *,
+        by: str | None = None,
+        within: Sampler | None = None,
+    ) -> None:
+        num_samples = optional_count("num_samples", num_samples)
+        if not isinstance(by, str | None):
+            raise ArgumentTypeError(f"by must be a field's name, as in by='tokens', not {describe(by)}")
+        if within is not None:
+            check_sampler(within)
+        if not isinstance(weights, Mapping) and by is None and within is None:
+            self._settings = self._Settings(checked_weights(weights, "dataset"), num_samples)
+        else:
+            schedule = _checked_schedule(weights if isinstance(weights, Mapping) else {0: weights})
+            self._settings = self._InterleavedSettings(schedule, num_samples, by, within)
+
+    def __repr__(self) -> str:
+        return (self._course and self._course.identity) or super().__repr__()  # a chain's seeds depend on it
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows:
-        shares = self._cached(dataset, self._shares)
-        stretches = (_stretches_of_release_1 if self._is_release_1 else _stretches)(shares, int(epoch))
-        bounds, first_rows = np.array(stretches.bounds), np.cumsum([0, *shares.lengths])
-        slots_of = permutation(stretches.bounds[-1], seed, epoch, "mix").many
+        course = self._course
+        if course is None or epoch < course.origin[0]:
+            course = self._own_course(dataset, seed)
+        return self._mixer(dataset, seed).order(course, int(epoch))
 
-        def draw(positions: Integers) -> Integers:
-            slots = slots_of(positions)
-            members, rows = np.searchsorted(bounds, slots, side="right") - 1, np.empty_like(slots)
-            for member in np.unique(members).tolist():
-                is_own, length = members == member, shares.lengths[member]
-                turns = (slots[is_own] - bounds[member] + stretches.ring_starts[member] % length) % length
-                rows[is_own] = first_rows[member] + permutation(length, seed, member, "ring").many(turns)
-            return rows
+    def _for_loader(self, loader: LoaderSettings) -> Sampler:
+        if loader.num_samples is None or self._settings.num_samples is None:
+            return super()._for_loader(loader)
+        return self._with(_loader_rows=loader.num_samples)
 
-        return Rows(stretches.bounds[-1], draw)
+    def _is_built_in(self) -> bool:
+        within = getattr(self._settings, "within", None)
+        return within is None or is_built_in(within)
 
-    def _as_in_release_1(self, dataset: Dataset) -> Sampler | None:
-        if self._cached(dataset, self._shares).period == 1:  # with whole quotas, both give the same orders
-            return None
-        earlier = copy.copy(self)
-        earlier._is_release_1, earlier._cache = True, self._cache
-        return earlier
+    def _as_in_release_1(self, dataset: Dataset, seed: int) -> Sampler | None:
+        shuffling = self._own_course(dataset, seed).shuffling
+        return None if shuffling is None or shuffling.has_whole_quotas else self._with(_is_release_1=True)
 
-    def _shares(self, dataset: Dataset) -> _Shares:
-        lengths, given = plan_of(dataset).properties.member_lengths, self._settings.weights
-        if lengths is None or len(lengths) != len(given):
+    def _with(self, **attributes: object) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(attributes, _cache=self._cache)
+        return changed
+
+    def _mixer(self, dataset: Dataset, seed: int) -> Mixer:
+        settings, latest = self._settings, self._cached(dataset, lambda _: dict[int, Mixer]())
+        if (mixer := latest.get(seed)) is None:
+            if isinstance(settings, self._Settings):
+                mixer = Mixer(plan_of(dataset), seed, {0: settings.weights.tolist()}, None, None)
+            else:
+                mixer = Mixer(plan_of(dataset), seed, settings.weights, settings.by, settings.within)
+            latest.clear()
+            latest[seed] = mixer
+        return mixer
+
+    def _own_course(self, dataset: Dataset, seed: int) -> Course:
+        """Return the course of a run that has had these settings and this data from its start."""
+        mixer = self._mixer(dataset, seed)
+        rows = draw_count(self._settings.num_samples, len(dataset), len(dataset))
+        course = Course(rows if self._loader_rows is None else min(rows, self._loader_rows), mixer.sizes, mixer.digest)
+        if isinstance(self._settings, self._InterleavedSettings):
+            return course._replace(stages=mixer.stages)
+        return course._replace(shuffling=Shuffling(tuple(mixer.weights[0]), rows, mixer.sizes, self._is_release_1))
+
+
+class BoundMix:
+    """A mix with its dataset and seed, as a loader needs it to save the course of a run and to go on with another's.
+
+    Args:
+        mix: The mix.
+        dataset: The loader's.
+        seed: The loader's.
+        then: What follows the mix's identity in that of its chain, if it is in one.
+
+    Attributes:
+        course: The course that the mix follows.
+    """
+
+    def __init__(self, mix: Mix, dataset: Dataset, seed: int, then: str) -> None:
+        self._mix, self._mixer, self._own = mix, mix._mixer(dataset, seed), mix._own_course(dataset, seed)
+        if then:
+            self._own = self._own._replace(digest=self._own.digest + then, identity=repr(mix))
+        self.course = mix._course or self._own
+
+    def following(self, course: Course) -> Mix:
+        """Return the mix that follows a course."""
+        return self._mix._with(_course=course)
+
+    def after(self, saved: Course, epoch: int, position: int) -> Course:
+        """Return the course that is a saved one of the same data up to a cursor, and has this mix's weights after."""
+        if epoch < saved.origin[0]:  # where the saved run did not follow it
+            return self.course
+        return saved.with_stages(self._mixer.stages, epoch, position)
+
+    def taking_over(self, earlier: Course, epoch: int) -> Course:
+        """Return the course that goes on with this mix where one of other data is at the start of an epoch."""
+        if len(earlier.sizes) != len(self._own.sizes) or epoch <= 0 or epoch < earlier.origin[0]:
+            return self.course
+        own, shuffling = self._own.shuffling, earlier.shuffling
+        if own is not None and shuffling is not None and not earlier.stages and _are_alike(own, shuffling):
+            return self.course  # a shuffled epoch depends on no other, and none has been broken off
+        return self._mixer.taking_over(earlier, self._own, epoch)
+
+
+def _are_alike(one: Shuffling, other: Shuffling) -> bool:
+    """Return whether two have the same weights, apart from sources that are empty in either."""
+    sources = zip(one.weights, other.weights, one.sizes, other.sizes, strict=True)
+    return all(weight == other_weight for weight, other_weight, *sizes in sources if all(sizes))
+
+
+def _checked_schedule(given: Mapping[int, ArrayLike]) -> Weights:
+    """Return a copy of a user's schedule, in rising order."""
+    schedule = {}
+    for start, weights in given.items():
+        position = integer("a schedule's position", start, 0)
+        if position >= 1 << 62:
+            raise ArgumentError(f"a schedule's position must be below 2**62, not {position}")
+        try:
+            schedule[position] = checked_weights(weights, "dataset").tolist()
+        except ArgumentError as error:
+            raise ArgumentError(f"{error} (at position {position})" if len(given) > 1 else str(error)) from None
+    if 0 not in schedule:
+        raise ArgumentError("a schedule needs the weights to start with, as in Mix({0: [0.7, 0.3], 1000: [0.2, 0.8]})")
+    for position, own in schedule.items():
+        if len(own) != len(schedule[0]):
             raise ArgumentError(
-                f"Mix has {len(given)} weights, so the loader needs a list of as many datasets, as in "
-                "rf.Loader([a, b], 32, sampler=Mix([0.7, 0.3])); filter each by itself, and put Mix first in a chain"
+                f"the schedule has {len(schedule[0])} weights at position 0 and {len(own)} at position {position}; "
+                "give a dataset the weight 0 where it is not wanted"
             )
-        weights = np.where(np.array(lengths) > 0, given, 0.0)
-        if len(dataset) and not weights.any():
-            raise ArgumentError("every dataset that has rows has the weight 0")
-        if len(dataset) and (empty := np.flatnonzero(weights != given).tolist()):
-            warn_caller(f"datasets {empty} of the mix are empty; the others share their weight", UserWarning)
-        count = draw_count(self._settings.num_samples, len(dataset), len(dataset))
-        own_quotas = quotas(count, weights.tolist() if count else [1] * len(lengths))
-        bounds = list(itertools.accumulate(own_quotas, initial=Fraction()))
-        return _Shares(lengths, bounds, math.lcm(*(bound.denominator for bound in bounds)))
-
-
-def _stretches(shares: _Shares, epoch: int) -> _Stretches:
-    """Return stretches that start exactly where those of the epoch before ended.
-
-    The nudge of epoch k is the fraction of k * stride / period. It takes each multiple of 1 / period once in a period,
-    so that after each period every dataset has had exactly its share.
-    """
-    period = shares.period
-    stride = next(one for one in itertools.count(round(period * _GOLDEN)) if math.gcd(one, period) == 1)
-    nudge = Fraction(epoch * stride % period, period)
-    # Each is the sum over all earlier epochs of where a bound was cut, plus a term that is the same for all bounds.
-    sums = [_floor_sum(epoch, stride, int(bound * period), period) for bound in shares.bounds]
-    return _Stretches(
-        [math.floor(bound + nudge) for bound in shares.bounds], [end - start for start, end in itertools.pairwise(sums)]
-    )
-
-
-def _stretches_of_release_1(shares: _Shares, epoch: int) -> _Stretches:
-    """Return stretches that start where exact quotas would have, and so may skip or repeat a row or two."""
-    nudge = epoch * _GOLDEN % 1
-    return _Stretches(
-        [math.floor(bound + nudge) for bound in shares.bounds],
-        [math.floor(epoch * (end - start)) for start, end in itertools.pairwise(shares.bounds)],
-    )
-
-
-def _floor_sum(count: int, slope: int, offset: int, divisor: int) -> int:
-    """Return the sum of `(slope * k + offset) // divisor` for k in `range(count)`, in logarithmic time.
-
-    The sum counts the grid points under a line. Taking the whole parts out leaves a line that is flatter than 1, whose
-    points are counted by rows instead of by columns: the same problem with smaller numbers, as in Euclid's algorithm.
-    """
-    total = 0
-    while count:
-        total += slope // divisor * (count * (count - 1) // 2) + offset // divisor * count
-        slope, offset = slope % divisor, offset % divisor
-        count, offset = divmod(slope * count + offset, divisor)
-        slope, divisor = divisor, slope
-    return total
+    return dict(sorted(schedule.items()))

@@ -1,6 +1,6 @@
 """An epoch's order: its rows or its batches, worked out only for the positions that are asked for."""
 
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,6 +67,13 @@ def listed(rows: Integers) -> Rows:
 def shuffled(length: int, seed: int, epoch: int, purpose: str) -> Integers:
     """Return a whole permutation as an array. Each `purpose` gives an unrelated one."""
     return permutation(length, seed, epoch, purpose).many(np.arange(length))
+
+
+def places_by_key(keys: Integers) -> Iterator[tuple[int, Integers]]:
+    """Yield each distinct key, in rising order, with the places at which it occurs."""
+    order = np.argsort(keys, kind="stable")
+    for places in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else ():
+        yield int(keys[places[0]]), places
 
 
 def row_numbers(rows: object) -> NDArray[Any]:

@@ -20,7 +20,7 @@ def document_sizes(node: Node, settings: PackSettings) -> Iterator[Integers]:
     A document that is too long, or whose stored fields differ in length, is refused here and not weeks into a run.
     """
     first, *others = measured_fields(node, settings)
-    readers = {name: _length_reader(node, name) for name in (first, *others)}
+    readers = {name: length_reader(node, name) for name in (first, *others)}
     for documents in chunks(node.properties.length):
         stored_rows = node.stored_rows(documents)
         lengths = readers[first](stored_rows)
@@ -80,11 +80,10 @@ def _spell_length(length: int) -> str:
     return "None" if length == NO_LENGTH else f"{length:,} tokens"
 
 
-def _length_reader(node: Node, name: str) -> Callable[[Integers], Integers]:
+def length_reader(node: Node, name: str) -> Callable[[Integers], Integers]:
     """Return a function from some of the node's stored rows to the size of a field's first axis there."""
     field = stored_field(node, name)
-    assert field.shape
-    if field.shape[0] >= 0:
+    if field.shape and field.shape[0] >= 0:
         if field.nullable:
             raise SchemaError(
                 f"field {name!r} of type {field} cannot be packed, as the index does not say where it is None",

@@ -1,0 +1,113 @@
+"""The course of a mix through a run: which weights hold from where on, and from which places the sources start."""
+
+import json
+from typing import Any, NamedTuple, Self
+
+from recordfmt.samplers.mixing.interleaving import MOST_WEIGHT
+from recordfmt.samplers.mixing.shuffled import Shuffling
+
+
+class Stage(NamedTuple):
+    """A stretch of a run that is interleaved by one set of weights."""
+
+    start: int  # a run position
+    weights: tuple[int, ...]  # of rows
+
+
+class Course(NamedTuple):
+    """All that decides a mix's orders, besides the seed and the sources' own orders.
+
+    A new mix has a course of only `shuffling` or only `stages`. New weights at a resume replace the stages from there
+    on. Other data begins another course at the next epoch, which takes over the places. Its text is in users'
+    checkpoints, so that form must stay readable.
+
+    Attributes:
+        epoch_rows: The rows in an epoch.
+        sizes: The rows in each source's pass.
+        digest: A hash of the sources' own orders, and then the identity of the rest of any chain.
+        stages: In rising order. Before the first, or with none, the order is shuffled.
+        shuffling: Release 1's order, if the run began in that.
+        shuffled_until: The epoch and the position in it at which the run left that order, if it has.
+        origin: The first epoch on this data, and the run position at which that begins.
+        places: Each source's place at the first stage, or nothing if all are 0.
+        identity: That of the mix with which the run began, if that is the first of a chain.
+    """
+
+    epoch_rows: int
+    sizes: tuple[int, ...]
+    digest: str
+    stages: tuple[Stage, ...] = ()
+    shuffling: Shuffling | None = None
+    shuffled_until: tuple[int, int] | None = None
+    origin: tuple[int, int] = (0, 0)
+    places: tuple[int, ...] = ()
+    identity: str = ""
+
+    @property
+    def corrects_release_1(self) -> bool:
+        """Whether this is a mix that release 1 has too, but with other orders after the first epoch."""
+        shuffling = self.shuffling
+        return not (self.stages or shuffling is None or shuffling.is_release_1 or shuffling.has_whole_quotas)
+
+    def run_position(self, epoch: int, position: int = 0) -> int:
+        """Return how many rows come before a position in an epoch, with those of the epochs before it."""
+        first_epoch, start = self.origin
+        return start + (epoch - first_epoch) * self.epoch_rows + position
+
+    def with_stages(self, stages: tuple[Stage, ...], epoch: int, position: int) -> "Course":
+        """Return the course that is this one up to a position in an epoch, and follows other stages from there on."""
+        start = self.run_position(epoch, position)
+        kept = [stage for stage in self.stages if stage.start < start]
+        for stage in stages_from(stages, start):
+            if not kept or stage.weights != kept[-1].weights:
+                kept.append(stage)
+        until = self.shuffled_until
+        if self.shuffling is not None and (until is None or until > (epoch, position)):
+            until = epoch, position
+        return self._replace(stages=tuple(kept), shuffled_until=until)
+
+    def __str__(self) -> str:
+        return json.dumps(self, separators=(",", ":")).replace(" ", r"\u0020")  # a state parts its texts by spaces
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Return the course that `str` gave this text for, or raise ValueError."""
+        try:
+            rows, sizes, digest, stages, shuffling, until, origin, places, identity = _tuples(json.loads(text))
+            course = cls(
+                rows, sizes, digest, tuple(Stage(*one) for one in stages), shuffling and Shuffling(*shuffling),
+                until, origin, places, identity,
+            )  # fmt: skip
+            if course._is_sound():
+                return course
+        except (TypeError, RecursionError):
+            pass
+        raise ValueError(text)
+
+    def _is_sound(self) -> bool:
+        starts, weights = [stage.start for stage in self.stages], [stage.weights for stage in self.stages]
+        counts = [self.epoch_rows, *self.origin, *(self.shuffled_until or ()), *starts]
+        lists = [self.sizes, self.places or self.sizes, *weights]
+        if self.shuffling is not None:
+            counts.append(self.shuffling.rows)
+            lists.append(self.shuffling.sizes)
+            if len(self.shuffling.weights) != len(self.sizes) or not all(one >= 0 for one in self.shuffling.weights):
+                return False
+        return (
+            all(type(one) is int and 0 <= one < 1 << 63 for part in (counts, *lists) for one in part)
+            and all(len(one) == len(self.sizes) for one in lists)
+            and all(sum(one) < 2 * MOST_WEIGHT and (any(one) or not self.epoch_rows) for one in weights)
+            and starts == sorted(set(starts))
+            and bool(self.stages or self.shuffling)
+            and bool(self.stages and self.shuffling) == (self.shuffled_until is not None)
+        )
+
+
+def stages_from(stages: tuple[Stage, ...], start: int) -> tuple[Stage, ...]:
+    """Return the stages from a run position on, the first of which then starts there."""
+    current = [stage for stage in stages if stage.start <= start][-1]
+    return Stage(start, current.weights), *(stage for stage in stages if stage.start > start)
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value

@@ -1,0 +1,81 @@
+"""The sources and turns at each position of a run that follows a course."""
+
+import functools
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from recordfmt.kernel.contract import Integers
+from recordfmt.samplers.mixing.course import Course
+from recordfmt.samplers.mixing.interleaving import Interleaving
+from recordfmt.samplers.mixing.leftovers import Leftovers, leftovers_of
+from recordfmt.samplers.mixing.shuffled import ShuffledEpoch
+from recordfmt.samplers.orders import places_by_key
+
+Draw = Callable[[Integers], tuple[Integers, Integers]]  # from positions in an epoch to their sources and turns
+
+
+class Follower:
+    """A course with a seed. It keeps what all epochs share.
+
+    Args:
+        course: The course.
+        seed: The loader's.
+        round_rows: As for `Interleaving`.
+    """
+
+    def __init__(self, course: Course, seed: int, round_rows: int) -> None:
+        self.course, self._seed = course, seed
+        self._starts = np.array([stage.start for stage in course.stages], np.int64)
+        self._interleavings = [Interleaving(stage.weights, seed, round_rows) for stage in course.stages]
+
+    def epoch(self, epoch: int) -> Draw:
+        """Return what draws an epoch's positions. The epoch must not lie before the course's origin."""
+        shuffling, start = self.course.shuffling, self.course.run_position(epoch)
+        if shuffling is None or (len(self._starts) and start >= self._starts[0]):
+            return lambda positions: self._interleaved(start + positions)
+        shuffled = ShuffledEpoch(shuffling, self._seed, epoch)
+        change = int(self._starts[0]) - start if len(self._starts) else shuffling.rows
+
+        def draw(positions: Integers) -> tuple[Integers, Integers]:
+            sources, turns = shuffled.draw(positions)
+            turns += shuffled.first_turns[sources]
+            if (is_later := positions >= change).any():
+                sources[is_later], turns[is_later] = self._interleaved(start + positions[is_later])
+            return sources, turns
+
+        return draw
+
+    def places_at(self, run_position: int) -> Integers:
+        """Return each source's place, which counts only the turns that a shuffled epoch has left over."""
+        stage = int(self._starts.searchsorted(run_position, side="right")) - 1
+        return np.asarray(self._offsets[stage] + self._interleavings[stage].counts_before(run_position))
+
+    def _interleaved(self, run_positions: Integers) -> tuple[Integers, Integers]:
+        sources, turns = np.empty_like(run_positions), np.empty_like(run_positions)
+        for stage, places in places_by_key(self._starts.searchsorted(run_positions, side="right") - 1):
+            own, before = self._interleavings[stage].draw(run_positions[places])
+            sources[places], turns[places] = own, self._offsets[stage][own] + before
+        if self._leftovers:
+            for source, places in places_by_key(sources):
+                if source in self._leftovers:
+                    turns[places] = self._leftovers[source].turns(turns[places])
+        return sources, turns
+
+    @functools.cached_property
+    def _offsets(self) -> list[Integers]:
+        """For each stage, what to add to its interleaving's count of a source's positions to get the source's place."""
+        offsets = [np.array(self.course.places or 0) - self._interleavings[0].counts_before(int(self._starts[0]))]
+        for start, (last, own) in zip(self._starts[1:].tolist(), itertools.pairwise(self._interleavings), strict=True):
+            offsets.append(offsets[-1] + last.counts_before(start) - own.counts_before(start))
+        return offsets
+
+    @functools.cached_property
+    def _leftovers(self) -> dict[int, Leftovers]:
+        """What the shuffled order has left of each source, but for those that have since got another number of rows."""
+        shuffling, until, sizes = self.course.shuffling, self.course.shuffled_until, self.course.sizes
+        if shuffling is None or until is None:
+            return {}
+        found = leftovers_of(ShuffledEpoch(shuffling, self._seed, until[0]), shuffling.sizes, until[1])
+        return {source: one for source, one in enumerate(found) if shuffling.sizes[source] == sizes[source]}

@@ -1,0 +1,95 @@
+"""Each source's own order of rows, pass after pass."""
+
+import copy
+import hashlib
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.plan.pick import pick
+from recordfmt.errors import ArgumentError
+from recordfmt.format.order import permutation
+from recordfmt.kernel.contract import Integers
+from recordfmt.samplers.base import Sampler, derived_seed
+from recordfmt.samplers.blocks import Blocks
+from recordfmt.samplers.orders import Batches, Rows, as_order, places_by_key
+
+_PROBES = 64  # turns of each source that go into the digest
+
+
+class Source(ABC):
+    """One dataset of a mix.
+
+    Attributes:
+        size: The rows in each of its passes.
+    """
+
+    size: int
+
+    @abstractmethod
+    def rows(self, turns: Integers) -> Integers:
+        """Return the dataset's own row at each turn."""
+
+    def pass_of(self, plan: Node) -> Node:
+        """Return the rows that a pass has, in any order, given the dataset's plan."""
+        return plan
+
+
+class Ring(Source):
+    """A source that repeats one shuffle, so that any `size` turns in a row give every row once."""
+
+    def __init__(self, size: int, seed: int, number: int) -> None:
+        self.size, self._shuffle = size, permutation(size, seed, number, "ring")
+
+    def rows(self, turns: Integers) -> Integers:
+        return self._shuffle.many(turns % self.size)
+
+
+class Sampled(Source):
+    """A source whose passes are the epochs of a sampler, Mix's `within`."""
+
+    def __init__(self, plan: Node, sampler: Sampler, seed: int, number: int) -> None:
+        self._dataset, self._number, self._seed = Dataset(plan), number, derived_seed(seed, f"within/{number}")
+        self._sampler = copy.copy(sampler)  # which keeps what it has read of only one dataset
+        self._latest = 0, self._order(0)
+        self.size = len(self._latest[1])
+
+    def rows(self, turns: Integers) -> Integers:
+        (passes, positions), rows = np.divmod(turns, self.size), np.empty_like(turns)
+        for number, places in places_by_key(passes):
+            rows[places] = self._pass(number).many(positions[places])
+        return rows
+
+    def pass_of(self, plan: Node) -> Node:
+        return plan if isinstance(self._sampler, Blocks) else pick(plan, self._pass(0))
+
+    def _pass(self, number: int) -> Rows:
+        latest = self._latest
+        if latest[0] != number:
+            latest = number, self._order(number)
+            if len(latest[1]) != self.size:
+                raise ArgumentError(
+                    f"within={self._sampler!r} gave {self.size} rows of dataset {self._number} in its first epoch and "
+                    f"{len(latest[1])} in epoch {number}; a mix needs as many in each"
+                )
+            self._latest = latest
+        return latest[1]
+
+    def _order(self, epoch: int) -> Rows:
+        length = len(self._dataset)
+        order = as_order(self._sampler.order(self._dataset, self._seed, epoch) if length else [], length)
+        if not len(order):
+            return Rows(0, np.asarray)
+        if isinstance(order, Batches):
+            raise ArgumentError(
+                f"within={self._sampler!r} forms batches, but a mix takes rows; write Mix(weights).then(sampler)"
+            )
+        return order
+
+
+def digest_of(sources: list[Source]) -> str:
+    """Return a short hash of the sources' own orders, by a sample of their first passes."""
+    samples = [one.rows(np.arange(_PROBES) * one.size // _PROBES).tolist() for one in sources if one.size]
+    return hashlib.sha256(f"{[one.size for one in sources]}/{samples}".encode()).hexdigest()[:8]

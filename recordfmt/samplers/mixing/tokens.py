@@ -1,0 +1,69 @@
+"""Counting a source's tokens, from the indexes alone."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from recordfmt.dataset import index_queries
+from recordfmt.dataset.packing.sizes import length_reader
+from recordfmt.dataset.plan.map import FunctionNode
+from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.plan.pack import Pack
+from recordfmt.dataset.plan.pick import Pick, pick
+from recordfmt.dataset.rows import chunks
+from recordfmt.dataset.selectors import RowRange, Shuffle
+from recordfmt.errors import SchemaError
+from recordfmt.kernel.contract import Integers
+
+TOKENS = "tokens"  # as `by`, it also stands for whatever a pack holds, and for Hugging Face's name
+_INPUT_IDS = "input_ids"
+_PROBED_ROWS = 1024
+
+
+def count_tokens(node: Node, by: str) -> int:
+    """Return the sum of a field's stored lengths in all of a node's rows. A pack's padding does not count."""
+    if node.properties.packs:
+        return _packed_tokens(node, by)
+    stored = node.properties.catalogs[0].catalog.schema.positions
+    name = _INPUT_IDS if by == TOKENS and by not in stored and _INPUT_IDS in stored else by
+    field, length = index_queries.stored_field(node, name), node.properties.length
+    if field.shape and field.shape[0] >= 0 and not field.nullable:
+        return length * field.shape[0] * math.prod(window.size for window in node.properties.windows)
+    if node.properties.is_mapped:  # which warns if the map changes the lengths
+        index_queries.lengths(pick(node, RowRange(range(min(length, _PROBED_ROWS)))), name)
+    node = _unshuffled(node)
+    node.properties.catalogs[0].indexes.length_columns(name)  # which says why a field has no lengths
+    lengths_of = length_reader(node, name)
+    return sum(int(np.maximum(lengths_of(node.stored_rows(rows, name)), 0).sum()) for rows in chunks(length))
+
+
+def _packed_tokens(node: Node, by: str) -> int:
+    fields = node.properties.packs[0].fields
+    if by != TOKENS and by not in fields:
+        raise SchemaError(f"field {by!r} is not packed; name one of {list(fields)}, or {TOKENS!r}", field=by)
+    node = _unshuffled(node)
+    if isinstance(node, Pack):
+        return node.tokens
+    picked = (one for rows in chunks(node.properties.length) for one in _packed_rows(node, rows))
+    return sum(int(pack.segments(rows).counts.sum()) for pack, rows in picked)
+
+
+def _packed_rows(node: Node, rows: Integers) -> Iterator[tuple[Pack, Integers]]:
+    if isinstance(node, Pack):
+        yield node, rows
+        return
+    for child, child_rows in node.inputs(rows):
+        yield from _packed_rows(child, child_rows)
+
+
+def _unshuffled(node: Node) -> Node:
+    """Return the node below any shuffles and maps, which has the same rows and is quicker to count."""
+    while True:
+        if isinstance(node, Pick):
+            keeps_all = all(isinstance(selector, Shuffle) for selector in node.selectors)
+        else:
+            keeps_all = isinstance(node, FunctionNode)
+        if not keeps_all:
+            return node
+        node = node.children[0]
