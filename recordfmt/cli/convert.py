@@ -15,10 +15,10 @@ from recordfmt.cli.options import (
     split_names,
     split_pairs,
 )
-from recordfmt.cli.progress import row_progress
 from recordfmt.cli.table_options import schema_option, text_options
 from recordfmt.cli.text import print_json, print_table
 from recordfmt.display import counted, printable
+from recordfmt.runtime.progress_bar import row_progress
 from recordfmt.table.transaction import MODES
 
 if TYPE_CHECKING:

@@ -9,7 +9,6 @@ import click
 
 import recordfmt as rf
 from recordfmt.cli.options import columns_option, location_of, split_names, version_option
-from recordfmt.cli.progress import row_progress
 from recordfmt.display import counted, printable
 from recordfmt.export.csv_text import csv_lines
 from recordfmt.export.description import Description
@@ -17,6 +16,7 @@ from recordfmt.export.destination import staged
 from recordfmt.export.folder import write_folder
 from recordfmt.export.json_text import json_text
 from recordfmt.format.record import Record
+from recordfmt.runtime.progress_bar import row_progress
 from recordfmt.schema import Schema
 
 _BY_ENDING = {".parquet": "parquet", ".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", "": "folder"}

@@ -5,7 +5,7 @@ import io
 import json
 import sys
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import BinaryIO
 
 import click
@@ -28,6 +28,7 @@ from recordfmt.table.files import has_unpublished_rows
 from recordfmt.table.history import read_history
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.snapshot import Snapshot
+from recordfmt.table.staging import SPOOL_PREFIX
 
 UNFINISHED = (
     "A job is at work here or was left unfinished; its rows are not published. "
@@ -100,7 +101,8 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
 def _stagings(snapshot: Snapshot) -> list[str]:
     """Return the folders with results of unfinished calls of `rf.add_fields`. A web server shows none."""
     with contextlib.suppress(rf.StorageError):  # someone who may read the dataset need not be allowed to list folders
-        return [] if snapshot.is_lone else find_staging(snapshot.folder)
+        found = [] if snapshot.is_lone else find_staging(snapshot.folder)
+        return [folder for folder in found if not PurePath(folder).name.startswith(SPOOL_PREFIX)]
     return []
 
 

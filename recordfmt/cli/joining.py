@@ -10,8 +10,8 @@ from click.core import ParameterSource
 
 import recordfmt as rf
 from recordfmt.cli.options import location_of, split_names, split_pairs
-from recordfmt.cli.progress import row_progress
 from recordfmt.display import counted, printable
+from recordfmt.runtime.progress_bar import row_progress
 
 if TYPE_CHECKING:
     from recordfmt.convert.join import Join, JoinOptions, Match

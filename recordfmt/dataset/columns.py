@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from recordfmt.dataset import collate
 from recordfmt.errors import SchemaError
-from recordfmt.ragged import Ragged
+from recordfmt.ragged import Ragged, from_lists
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.conform import conform
 from recordfmt.schema.fields import ITEM_SIZES
@@ -95,6 +95,8 @@ def conform_column(field: Field, column: Any) -> Any:
         with contextlib.suppress(Refusal):  # one by one, the row at fault is found
             if (numbers := to_numbers(column, field.dtype)).shape == (len(column), *(field.shape or ())):
                 return numbers
+    if (ragged := from_lists(column, field)) is not None:
+        return ragged
     schema, records = Schema([field]), []
     for at, value in enumerate(column_values(column)):
         try:

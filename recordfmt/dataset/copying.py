@@ -1,25 +1,56 @@
 """What is needed to copy a view into a new dataset or an export: its records with their images' stored files."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.dataset.image_ledger import ImageLedger, ImageLedgers
 from recordfmt.dataset.iteration import pass_requests
+from recordfmt.dataset.plan.map_batches import MapBatches
 from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.plan.pick import Pick
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.format.record import Record
-from recordfmt.schema import Schema
+from recordfmt.schema import Field, Schema
 
 _FILE_TYPES = ("image", "bytes")
 
 
-def records_with_ledgers(plan: Node, request: ReadRequest) -> Iterator[tuple[Any, ImageLedger]]:
-    """Yield each requested record, or whatever a map gives in its place, with the images that were decoded for it."""
+class RowToCopy(NamedTuple):
+    """A record, or whatever a map gives in its place, with what its values alone do not show.
+
+    Attributes:
+        record: The record.
+        ledger: The images that were decoded for it.
+        fields: The types that the columns of its batch had, if a function of batches made it.
+    """
+
+    record: Any
+    ledger: ImageLedger
+    fields: dict[str, Field]
+
+
+def below_picks(plan: Node, request: ReadRequest) -> tuple[Node, ReadRequest]:
+    """Return the first node of a plan that does more than pick rows, with the request that it would get."""
+    while isinstance(plan, Pick):
+        request, plan = plan.child_request(request), plan.child
+    return plan, request
+
+
+def rows_to_copy(plan: Node, request: ReadRequest) -> Iterator[RowToCopy]:
+    """Yield the requested rows. They are read one at a time, unless a function needs batches."""
+    has_images, no_images = plan.decodes_images(), ImageLedger()
     for run in [request] if plan.maps_batches() else request.in_runs(1):
         ledgers = ImageLedgers()
-        for at, record in enumerate(plan.records(ReadRequest(run.rows, None, run.prefetched, ledgers))):
-            yield record, ledgers.joined(plan.origins(run.rows[at : at + 1]))
+        node, own = below_picks(plan, ReadRequest(run.rows, None, run.prefetched, ledgers if has_images else None))
+        if isinstance(node, MapBatches):
+            result = node.result(own)
+            records, fields = result.records(), result.fields
+        else:
+            records, fields = node.records(own), {}
+        for at, record in enumerate(records):
+            ledger = ledgers.joined(plan.origins(run.rows[at : at + 1])) if has_images else no_images
+            yield RowToCopy(record, ledger, fields)
 
 
 def with_files(record: Any, files: Record, target: Schema) -> Any:
@@ -33,5 +64,5 @@ def records_to_copy(dataset: Dataset, target: Schema) -> Iterator[Record]:
     plan = plan_of(dataset)
     if not plan.decodes_images():
         return iter(dataset)
-    pairs = (pair for request in pass_requests(plan) for pair in records_with_ledgers(plan, request))
-    return (with_files(record, ledger.unchanged_files(record), target) for record, ledger in pairs)
+    rows = (row for request in pass_requests(plan) for row in rows_to_copy(plan, request))
+    return (with_files(row.record, row.ledger.unchanged_files(row.record), target) for row in rows)

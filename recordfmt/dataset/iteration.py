@@ -33,14 +33,19 @@ def prefetch_reads(
     return prefetch(reads, remote_rows_of, budget)
 
 
+def request_for(run: range) -> ReadRequest:
+    """Return the request for a run of rows."""
+    return ReadRequest(np.arange(run.start, run.stop))
+
+
 def requests_for(node: Node, runs: Iterable[range]) -> Iterator[ReadRequest]:
     """Yield a request for each run of rows in turn, with its remote records."""
-    pieces = (np.arange(run.start, run.stop) for run in runs)
+    requests = map(request_for, runs)
     if not node.properties.is_remote:
-        yield from map(ReadRequest, pieces)
+        yield from requests
         return
-    for rows, prefetched in prefetch_reads(node, pieces, lambda rows: rows, _PREFETCH_BYTES):
-        yield ReadRequest(rows, prefetched=prefetched)
+    for request, prefetched in prefetch_reads(node, requests, lambda request: request.rows, _PREFETCH_BYTES):
+        yield ReadRequest(request.rows, prefetched=prefetched)
 
 
 def runs_of(node: Node, size: int, first_row: int = 0) -> Iterator[range]:

@@ -46,12 +46,17 @@ def is_changed(node: Node, field: Field, aspect: Aspect, telling_rows: Integers)
     return verdicts[field.name, aspect] or _differs_at(node, field, aspect, telling_rows)
 
 
+def stored_values(node: Node, name: str) -> Node:
+    """Return a plan of one field as it is stored, whose rows are the node's stored rows."""
+    return Concat([Scan(one, Schema([one.catalog.schema[name]]), "bytes") for one in node.properties.catalogs])
+
+
 def _differs_at(node: Node, field: Field, aspect: Aspect, rows: Integers) -> bool:
     if not len(rows):
         return False
-    catalogs, deadline = node.properties.catalogs, time.monotonic() + _MAX_SECONDS
+    deadline = time.monotonic() + _MAX_SECONDS
     rows = rows[: max(_MAX_BYTES // node.properties.stored_row_bytes, 1)]
-    stored_data = Concat([Scan(one, Schema([one.catalog.schema[field.name]]), "bytes") for one in catalogs])
+    stored_data = stored_values(node, field.name)
     is_same: Callable[[Field, Any, Any], bool] = _is_same_value if aspect == "value" else _is_same_length
     with _random_state_kept():
         for request in ReadRequest(rows).in_runs(_RUN_ROWS):

@@ -15,10 +15,9 @@ from recordfmt.edit.target import Target
 from recordfmt.errors import SchemaError
 from recordfmt.kernel.contract import Integers
 from recordfmt.kernel.row_map import NOWHERE
+from recordfmt.runtime.timing import checkpoint_interval
 from recordfmt.table.snapshot import Snapshot
 
-# A crash costs a tenth of the run's time so far, within these bounds. So a long run makes few parts.
-_SHARE_AT_RISK, _MIN_SECONDS, _MAX_SECONDS = 0.1, 1.0, 60.0
 _PART_BYTES = 64 << 20
 
 
@@ -82,7 +81,7 @@ class Checkpoints:
         self._waiting_bytes += len(result.buffer)
         self.done += len(result.rows)
         now = time.monotonic()
-        interval = min(max(_SHARE_AT_RISK * (now - self._started), _MIN_SECONDS), _MAX_SECONDS)
+        interval = checkpoint_interval(now - self._started)
         if self._waiting_bytes >= _PART_BYTES or now - self._last_saved >= interval:
             self.save()
 

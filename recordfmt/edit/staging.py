@@ -16,7 +16,6 @@ import hashlib
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -28,14 +27,13 @@ from recordfmt.format.manifest import Manifest
 from recordfmt.runtime.executor import gather
 from recordfmt.schema import Schema
 from recordfmt.storage import AnyFolder, Folder, RemoteFolder
-from recordfmt.storage.failures import attempt
 from recordfmt.storage.lock import Lock
 from recordfmt.table.files import read_manifest
 from recordfmt.table.snapshot import Snapshot, published_snapshot
+from recordfmt.table.staging import STAGING, names_in, remove_tree
 from recordfmt.table.transaction import open_transaction
 from recordfmt.writer.rolling_writer import RollingWriter
 
-STAGING = ".staging"
 _DESCRIPTION, _INPUT, _PUBLICATION = "run.json", "input.json", "publication.json"
 _RUN_NAME, _PART_NAME = re.compile(r"[0-9a-f]{16}"), re.compile(r"[0-9]{8,}")
 _LOCK_ATTEMPTS = 3
@@ -44,7 +42,7 @@ _LOCK_ATTEMPTS = 3
 def find_staging(dataset: AnyFolder) -> list[str]:
     """Return the path or URL of each staging in a dataset's folder, whether its run is at work or has stopped."""
     top = dataset.child(STAGING)
-    return [top.describe(name) for name in _names(top) if _holds_anything(top.child(name))]
+    return [top.describe(name) for name in names_in(top) if _holds_anything(top.child(name))]
 
 
 def remove_staging(dataset: AnyFolder) -> list[str]:
@@ -54,9 +52,9 @@ def remove_staging(dataset: AnyFolder) -> list[str]:
     """
     top, found = dataset.child(STAGING), find_staging(dataset)
     if found:
-        for name in _names(top):
+        for name in names_in(top):
             Staging(top.child(name)).discard()
-        _remove_tree(top)
+        remove_tree(top)
     return found
 
 
@@ -118,7 +116,7 @@ class Run:
     def discard(self) -> None:
         """Delete the run."""
         self.folder.remove(_DESCRIPTION)
-        _remove_tree(self.folder)
+        remove_tree(self.folder)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -170,7 +168,7 @@ class Staging:
             if isinstance(folder, Folder):
                 folder.sync()
         for folder in folders:
-            _remove_tree(folder)
+            remove_tree(folder)
         self.withdraw()
 
 
@@ -219,26 +217,11 @@ def _read_run(folder: AnyFolder) -> Run | None:
 
 
 def _children(folder: AnyFolder, pattern: re.Pattern[str]) -> list[AnyFolder]:
-    return [folder.child(name) for name in _names(folder) if pattern.fullmatch(name)]
-
-
-def _names(folder: AnyFolder) -> list[str]:
-    try:
-        return folder.names() if isinstance(folder, RemoteFolder) or folder.exists() else []
-    except NotFoundError:
-        return []
+    return [folder.child(name) for name in names_in(folder) if pattern.fullmatch(name)]
 
 
 def _holds_anything(folder: AnyFolder) -> bool:
     if isinstance(folder, Folder):
-        return bool(_names(folder))
+        return bool(names_in(folder))
     objects, prefixes = folder.store.list(folder.prefix)  # some stores go on listing a prefix that was emptied
     return bool(objects) or any(_holds_anything(RemoteFolder(folder.store, prefix)) for prefix in prefixes)
-
-
-def _remove_tree(folder: AnyFolder) -> None:
-    if isinstance(folder, RemoteFolder):
-        folder.remove_tree()
-        return
-    with contextlib.suppress(NotFoundError), attempt("delete", folder.path):
-        shutil.rmtree(folder.path)

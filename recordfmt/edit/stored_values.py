@@ -1,7 +1,7 @@
 """Values that a dataset stores already, copied into new records. Each is checked, but none is unpacked or converted."""
 
+import functools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -9,10 +9,11 @@ from recordfmt import kernel
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.edit.values import sample_of
 from recordfmt.errors import SchemaError
-from recordfmt.format.record.encoder import is_packed, make_encoder
+from recordfmt.format.record.encoder import make_encoder
 from recordfmt.io.row_reader import RowReader, open_rows
-from recordfmt.kernel.contract import EVERYTHING, RAW, Bytes, Column, Integers
+from recordfmt.kernel.contract import EVERYTHING, Bytes, Integers
 from recordfmt.schema import Schema
+from recordfmt.writer.stored import stored_columns
 
 
 class StoredValues:
@@ -42,15 +43,7 @@ class StoredValues:
 
     def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
         rows, encoder = self._reader(schema)
-        reader, packed = rows.reader, {field.name for field in schema if is_packed(field)}
-
-        def decode(spans: kernel.Spans) -> tuple[Any, ...]:
-            batch, described = reader.packed_batch(spans), reader.describe(spans) if packed else {}
-            return tuple(
-                _packed_values(column, described[name]) if name in packed else _as_encoder_column(column)
-                for name, column in batch.items()
-            )
-
+        decode = functools.partial(stored_columns, rows.reader, schema)
         try:
             encoder.extend(rows.read(self._stored_rows(positions), decode), 0, len(positions), EVERYTHING)
         except SchemaError as error:  # None, for a field that does not allow it
@@ -67,15 +60,3 @@ class StoredValues:
             stored = self._opened.catalog.schema.pick(schema.positions)
             self._readers[schema] = open_rows(self._opened.shards, stored, "bytes"), make_encoder(schema, packed=True)
         return self._readers[schema]
-
-
-def _as_encoder_column(column: Any) -> Column | tuple[object, ...]:
-    if isinstance(column, np.ndarray):
-        return Column(column, None, None, None)
-    return column if isinstance(column, Column) else tuple(column)
-
-
-def _packed_values(contents: list[bytes | None], described: Integers) -> tuple[object, ...]:
-    """Return contents with the extents that their heads state, so that no image or list is opened to find them."""
-    pairs = zip(contents, described[:, 2:].tolist(), strict=True)
-    return tuple(None if content is None else (RAW, content, extents) for content, extents in pairs)

@@ -37,6 +37,7 @@ class Journal:
         files: The names of other files that are to be deleted unless one does: an edit's own, or an expired version's.
         has_history: Whether the dataset has a history, or gets one. Release 1 then refuses the journal.
         is_contested: Whether a job that this one took over from may still replace the manifest.
+        source: What a writer has noted about where its records come from, as JSON values, if anything.
     """
 
     kind: str
@@ -50,6 +51,7 @@ class Journal:
     files: list[str] = field(default_factory=list)
     has_history: bool = False
     is_contested: bool = False
+    source: dict[str, Any] | None = None
 
     @property
     def rows(self) -> int:
@@ -68,6 +70,8 @@ class Journal:
         job["settings"] = self.settings.stored() | {"requires": [HISTORY] if self.has_history else []}
         if self.is_contested:
             job["contested"] = True
+        if self.source is not None:
+            job["source"] = self.source
         first = _line({"job": job, "obsolete": _stored(self.obsolete)})
         return first + files_line(self.files) + b"".join(map(shard_line, self.shards))
 
@@ -146,6 +150,7 @@ def parse_journal(data: bytes, path: str) -> Journal | None:
             return None
         journal = _parse_job(job, path)
         journal.has_history, journal.is_contested = HISTORY in requires, job.get("contested") is True
+        journal.source = job["source"] if type(job.get("source")) is dict else None
         for line in [first, *later]:
             _add_line(journal, line)
         _check_names(journal)

@@ -1,4 +1,4 @@
-"""Per-thread clocks for the kinds of work that `Loader.stats` reports."""
+"""Per-thread clocks for the kinds of work that `Loader.stats` reports, and when to save results."""
 
 import threading
 
@@ -14,3 +14,11 @@ class _SecondsSpent(threading.local):
 
 
 SPENT = _SecondsSpent()
+
+# A crash costs a tenth of a run's time so far, within these bounds. So a long run makes few checkpoints.
+_SHARE_AT_RISK, _MIN_SECONDS, _MAX_SECONDS = 0.1, 1.0, 60.0
+
+
+def checkpoint_interval(elapsed: float) -> float:
+    """Return for how many seconds a function's results may stay in memory, in a run that has lasted this long."""
+    return min(max(_SHARE_AT_RISK * elapsed, _MIN_SECONDS), _MAX_SECONDS)

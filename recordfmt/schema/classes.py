@@ -35,6 +35,17 @@ def classes_metadata(
     return result
 
 
+def without_misplaced_classes(metadata: Mapping[str, Any], before: list[Field], after: list[Field]) -> dict[str, Any]:
+    """Return the metadata without a list of names that would pass from a field that is gone to another that stays."""
+    old_owners, old_names = _likeliest_fields(before), {field.name for field in before}
+    misplaced = {
+        key
+        for key, owner in _likeliest_fields(after).items()
+        if owner in old_names and old_owners.get(key, owner) != owner and _names_under(metadata, key)
+    }
+    return {key: value for key, value in metadata.items() if key not in misplaced}
+
+
 def class_difference(datasets: Iterable[tuple[str, Mapping[str, object]]]) -> str | None:
     """Return in words the first label that two datasets name differently, or None if they agree.
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
+from recordfmt.errors import SchemaError
 from recordfmt.format.record.encoder import make_encoder
 from recordfmt.kernel.contract import EVERYTHING, Bytes, Integers
 from recordfmt.schema import Schema
@@ -12,10 +13,13 @@ from recordfmt.writer.writer import Writer
 
 
 class RecordBuffer:
-    """Encoded records in memory. It takes and refuses the same values as a `Writer` of its schema."""
+    """Encoded records in memory. It takes and refuses the same values as a `Writer` of its schema.
 
-    def __init__(self, schema: Schema) -> None:
-        self._schema, self._encoder = schema, make_encoder(schema)
+    Without `rounding`, it also refuses a float that it would have to round.
+    """
+
+    def __init__(self, schema: Schema, rounding: bool = True) -> None:
+        self._schema, self._rounding, self._encoder = schema, rounding, make_encoder(schema, rounding=rounding)
 
     @property
     def size(self) -> int:
@@ -28,11 +32,15 @@ class RecordBuffer:
             self._encoder.add(in_schema_order(self._schema, record))
 
     def write_batch(self, columns: Mapping[str, object]) -> None:
-        """Add all the rows of some columns, or else none, and raise `SchemaError`."""
+        """Add all the rows of some columns, or else none, and raise `SchemaError` with any `row` that is at fault."""
         rows_before = self._encoder.rows
         try:
-            for chunk in InputBatch(self._schema, columns, rounding=True).chunks():
-                self._encoder.extend(chunk.columns, 0, chunk.rows, EVERYTHING)
+            for chunk in InputBatch(self._schema, columns, self._rounding).chunks():
+                try:
+                    self._encoder.extend(chunk.columns, 0, chunk.rows, EVERYTHING)
+                except SchemaError as error:
+                    error.row = chunk.first_row + self._encoder.reached
+                    raise
         except BaseException:
             self._encoder.truncate(rows_before)
             raise

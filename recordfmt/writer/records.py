@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import SchemaError
 from recordfmt.schema.refusal import describe
 
@@ -12,14 +11,14 @@ from recordfmt.schema.refusal import describe
 def is_indexed(records: object) -> bool:
     """Return whether to go through `records` by index. A torch dataset need not be iterable, nor raise IndexError."""
     has_index = hasattr(records, "__getitem__") and hasattr(records, "__len__")
-    return has_index and (isinstance(records, list | tuple | Dataset) or not hasattr(records, "__iter__"))
+    return has_index and (isinstance(records, list | tuple) or not hasattr(records, "__iter__"))
 
 
 def from_row(records: Any, start: int) -> Iterator[Any]:
     """Return an iterator over the records from number `start` on, which is where a resumed job goes on."""
     if is_indexed(records):
         count = len(records)
-        rest = iter(records[start:]) if isinstance(records, Dataset) else map(records.__getitem__, range(start, count))
+        rest: Iterator[Any] = map(records.__getitem__, range(start, count))
     else:
         rest = iter(records)
         count = sum(1 for _ in itertools.islice(rest, start))

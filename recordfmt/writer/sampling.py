@@ -1,5 +1,8 @@
 """Inferring a schema for `rf.write` from a sample of the records, which are then all written."""
 
+import contextlib
+import copy
+import dataclasses
 import itertools
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,13 +12,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt import kernel, limits
+from recordfmt.errors import SchemaError
 from recordfmt.schema.infer import Inference
 from recordfmt.schema.numbers import as_array, is_array, is_pil_image
 from recordfmt.schema.refusal import Refusal
 from recordfmt.writer.records import as_mapping, from_row
 
-_SAMPLE_ROWS = 10_000
-_SAMPLE_BYTES = 64 << 20
+SAMPLE_ROWS = 10_000
+SAMPLE_BYTES = 64 << 20
+
+
+@dataclasses.dataclass(frozen=True)
+class InferredSchema:
+    """A schema that nobody chose, with what it takes to advise a wider one.
+
+    Attributes:
+        inference: What has seen the values of the fields that are not `known`.
+        known: The types of the fields that something other than their values has settled.
+        names: All fields, in order.
+    """
+
+    inference: Inference
+    known: dict[str, str]
+    names: list[str]
+
+    def spelling(self) -> dict[str, str]:
+        """Return the schema. Raise `SchemaError` if the sample has not settled a field's type."""
+        is_all_known = bool(self.names) and len(self.known) == len(self.names)
+        types = self.known if is_all_known else self.inference.schema().spelling() | self.known
+        return {name: types[name] for name in self.names}
+
+    def with_advice(self, error: SchemaError, record: object) -> SchemaError:
+        """Return the error for a record that does not fit, with a schema that would hold it."""
+        before, widened = self.spelling(), copy.deepcopy(self)
+        if isinstance(record, Mapping):
+            with contextlib.suppress(SchemaError):
+                widened.inference.see({name: value for name, value in record.items() if name not in self.known})
+        wider = widened.spelling()
+        advice = f"schema={wider}" if wider != before else f"a schema other than {before}, or mend the record"
+        return SchemaError(f"{error}. The schema was inferred; pass {advice}", row=error.row, field=error.field)
 
 
 def show_sample(inference: Inference, records: Any) -> Iterable[Any]:
@@ -23,16 +58,25 @@ def show_sample(inference: Inference, records: Any) -> Iterable[Any]:
     in_memory, rest = isinstance(records, list | tuple), from_row(records, 0)
     sample, size = [], 0
     for row, record in enumerate(rest):
-        mapping = as_mapping(record, None, row)
-        mapping = mapping if type(mapping) is dict else {name: mapping[name] for name in mapping.keys()}  # noqa: SIM118
+        mapping = _as_dict(as_mapping(record, None, row))
         inference.see(mapping)
         if not in_memory:
-            sizes: list[int] = []
-            sample.append(_deep_copy(mapping, sizes))
-            size += sum(sizes)
-            if len(sample) >= _SAMPLE_ROWS or size >= _SAMPLE_BYTES:
+            copied, own_size = copy_of(mapping)
+            sample.append(copied)
+            size += own_size
+            if len(sample) >= SAMPLE_ROWS or size >= SAMPLE_BYTES:
                 break
     return list(records) if in_memory else itertools.chain(sample, rest)
+
+
+def copy_of(record: Any) -> tuple[dict[str, Any], int]:
+    """Return a deep copy of a record for a sample, and about how many bytes it takes."""
+    sizes: list[int] = []
+    return _deep_copy(_as_dict(record), sizes), sum(sizes)
+
+
+def _as_dict(record: Any) -> dict[str, Any]:
+    return record if type(record) is dict else {name: record[name] for name in record.keys()}  # noqa: SIM118
 
 
 def _deep_copy(value: Any, sizes: list[int], depth: int = 0) -> Any:

@@ -1,26 +1,32 @@
-"""What `rf.write` does for a dataset or a view: it keeps images' stored files, and the source's settings."""
+"""What a written view takes over from its source: the metadata, the index and the compression."""
 
-import collections
-from collections.abc import Iterator
+import contextlib
 from typing import Any
 
+import numpy as np
+
 from recordfmt import limits
-from recordfmt.dataset import copying
-from recordfmt.dataset.dataset import Dataset, plan_of, project
-from recordfmt.dataset.iteration import pass_requests
+from recordfmt.dataset.dataset import Dataset, plan_of
+from recordfmt.dataset.opening import dataset_of
+from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.plan.request import ReadRequest
+from recordfmt.dataset.probe import stored_values
+from recordfmt.errors import Error
 from recordfmt.format.index import can_index, choose_index
 from recordfmt.format.manifest import Manifest
-from recordfmt.format.record import Record
-from recordfmt.schema import Field, Schema
-from recordfmt.schema.classes import all_classes
-from recordfmt.schema.infer import Inference
-from recordfmt.writer.records import as_mapping, check_resumable
-from recordfmt.writer.sampling import show_sample
+from recordfmt.runtime.caller import warn_caller
+from recordfmt.schema import Schema
+from recordfmt.schema.classes import all_classes, class_names, without_misplaced_classes
+from recordfmt.schema.field_metadata import follow_fields
+from recordfmt.storage import AnyFolder
+from recordfmt.table.snapshot import published_snapshot
+
+_COMPARED_ROWS = 128
 
 
 def inherited_options(view: Dataset, schema: Schema, existing: Manifest | None) -> dict[str, Any]:
     """Return the writer's options that a copy takes from its source. A dataset that is appended to keeps its own."""
-    metadata = view.metadata
+    metadata = _for_fields(view.metadata, plan_of(view), schema)
     if existing is not None:
         added = {key: value for key, value in metadata.items() if key not in existing.metadata}
         return {"metadata": added | all_classes([metadata])}
@@ -32,60 +38,34 @@ def inherited_options(view: Dataset, schema: Schema, existing: Manifest | None) 
     return {"metadata": metadata, "index": index[: limits.INDEXED_FIELDS], "compression": compression}
 
 
-def view_records(view: Dataset, target: Schema, start: int) -> Iterator[Any]:
-    """Return the view's records from row `start` on, with the stored file for each image that no map has changed."""
-    check_resumable(len(view), start)
-    images = [field.name for field in plan_of(view).properties.schema or () if field.type == "image"]
-    wants_pixels = any(field.name in images and field.is_numeric for field in target)
-    rest = view[start:] if wants_pixels else project(view[start:], images="bytes")
-    if not plan_of(rest).decodes_images():
-        return iter(rest)
-    return (copying.with_files(*pair, target) for pair in _with_unchanged_files(rest, list(target.positions), start))
+def _for_fields(metadata: dict[str, Any], plan: Node, schema: Schema) -> dict[str, Any]:
+    """Return the source's metadata without what it says of fields that the copy lacks."""
+    stored = plan.properties.catalogs[0].catalog.schema
+    kept = follow_fields(metadata, {name: None for name in stored.positions if name not in schema.positions})
+    return without_misplaced_classes(kept, list(stored), list(schema))
 
 
-def sample_view(inference: Inference, view: Dataset) -> tuple[Iterator[Any], dict[str, str]]:
-    """Show `inference` the first records of a view that has no schema.
+def warn_of_changed_labels(view: Dataset, folder: AnyFolder) -> None:
+    """Warn if a map has changed the labels that the class names of a view's copy are for, as a sample of both shows.
 
-    Return all records, and the types that override the inferred ones: `image` for each field in which the sample has
-    only unchanged images, since their pixels alone would pass for arrays.
+    Nothing can tell a corrected label from one with a new meaning, so the names stay. No map is called.
     """
-    if not plan_of(view).decodes_images():
-        return iter(show_sample(inference, view)), {}
-    files_of_read_records: collections.deque[Record] = collections.deque()
-    with_other_values: set[str] = set()
-
-    def read() -> Iterator[Any]:
-        for record, files in _with_unchanged_files(view, None, 0):
-            files_of_read_records.append(files)
-            for name in set(record.keys()) - with_other_values:
-                if not _has_only_files(files.get(name, record[name])):
-                    with_other_values.add(name)
-            yield record
-
-    all_records = show_sample(inference, read())
-    shapes = {
-        name: (-1,) if isinstance(file, list) else None
-        for files in files_of_read_records
-        for name, file in files.items()
-    }
-    image_fields = {
-        field.name: Field(field.name, "image", shapes[field.name], field.nullable)
-        for field in inference.schema()
-        if field.name in shapes and field.name not in with_other_values
-    }
-    target = Schema(image_fields.get(field.name, field) for field in inference.schema())
-    records = (copying.with_files(record, files_of_read_records.popleft(), target) for record in all_records)
-    return records, {name: str(field) for name, field in image_fields.items()}
-
-
-def _has_only_files(value: object) -> bool:
-    items = value if isinstance(value, list) else [value]
-    return all(item is None or isinstance(item, bytes) for item in items)
-
-
-def _with_unchanged_files(view: Dataset, names: list[str] | None, first_row: int) -> Iterator[tuple[Any, Record]]:
-    plan = plan_of(view)
-    pairs = (pair for request in pass_requests(plan) for pair in copying.records_with_ledgers(plan, request))
-    for row, (record, ledger) in enumerate(pairs, first_row):
-        mapping = as_mapping(record, names, row)
-        yield mapping, ledger.unchanged_files(mapping)
+    plan, length = plan_of(view), len(view)
+    if not (plan.properties.is_mapped and length and all_classes([view.metadata])):
+        return
+    rows = np.unique(np.linspace(0, length - 1, min(length, _COMPARED_ROWS)).astype(np.int64))
+    with contextlib.suppress(Error):  # the rows are published, whether or not they can be compared
+        snapshot = published_snapshot(folder)
+        if snapshot is None or snapshot.manifest.rows < length:
+            return
+        written = dataset_of([snapshot], mmap=False)[-length:].subset(rows)
+        for name in class_names(list(snapshot.manifest.schema), snapshot.manifest.metadata):
+            if all(name in one.catalog.schema.positions for one in plan.properties.catalogs):
+                before = stored_values(plan, name).stream(ReadRequest(plan.stored_rows(rows, name)))
+                pairs = zip(before, written.select(name), strict=True)
+                if not all(np.array_equal(old[name], new[name]) for old, new in pairs):
+                    warn_caller(
+                        f"a map changes field {name!r}, and {folder} has its source's class names for that field; if "
+                        "the labels mean something else now, correct the names with rf.update_metadata. Passing "
+                        "`metadata` to rf.write avoids this warning."
+                    )

@@ -2,21 +2,21 @@
 
 import contextlib
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from typing import Any, Protocol
 
-from recordfmt.arguments import suggestion
+from recordfmt.arguments import choice, integer, suggestion
 from recordfmt.dataset.dataset import Dataset
-from recordfmt.errors import ArgumentTypeError, SchemaError
-from recordfmt.schema import Schema
+from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.schema.infer import Inference
 from recordfmt.schema.numbers import is_array
 from recordfmt.storage import Location, folder_at
-from recordfmt.table.files import read_manifest
+from recordfmt.table.files import MODES, read_manifest
 from recordfmt.writer.records import as_mapping, from_row, is_indexed
-from recordfmt.writer.sampling import show_sample
-from recordfmt.writer.views import inherited_options, sample_view, view_records
+from recordfmt.writer.sampling import InferredSchema, show_sample
 from recordfmt.writer.writer import Writer
+
+_ROWS_PER_REPORT = 256
 
 
 class IndexedRecords(Protocol):
@@ -36,6 +36,10 @@ def write(
     path: Location,
     records: Iterable[object] | IndexedRecords,
     schema: Mapping[str, str | Mapping[str, object]] | None = None,
+    *,
+    processes: int = 0,
+    batch_size: int | None = None,
+    progress: Callable[[int, Any], object] | bool | None = None,
     **options: Any,
 ) -> int:
     """Write records as a dataset, publish it, and return their number.
@@ -46,36 +50,89 @@ def write(
             metadata, index and compression, and each image that no map has changed keeps its stored file.
         schema: The type of each field, as for `rf.Writer`. By default it is that of the view, or of the dataset that is
             appended to. Otherwise it is inferred from all of a list, or from the first records of anything else.
-        **options: Those of `rf.Writer`. With `resume=True`, the records that an earlier run checkpointed are skipped.
+        processes: The number of worker processes that read a view and run its maps. With 0, this process does. The
+            records are the same for any number.
+        batch_size: The rows of a view that a worker, or a function of `map_batches`, gets at once. By default they are
+            256 for a mapped view, or fewer if its rows are large.
+        progress: What to call from time to time with the rows done and the rows in all, which are None if the records
+            have no length. True shows a bar, if standard error is a terminal.
+        **options: Those of `rf.Writer`. With `resume=True`, the records that an earlier run checkpointed are skipped,
+            and nothing is done if such a run has created the dataset from the same view.
+
+    Raises:
+        SchemaError: A record does not fit the schema.
+        UnfinishedError: An earlier job has left checkpoints, and `resume` is None or that job wrote another view.
     """
     _check_arguments(records, options)
+    processes = integer("processes", processes, 0)
+    batch_size = None if batch_size is None else integer("batch_size", batch_size, 1)
+    if not isinstance(records, Dataset) and (processes or batch_size):
+        raise ArgumentError(
+            f"processes and batch_size are for a recordfmt view, not {type(records).__name__}; write the records as "
+            "they are, and then write rf.open(path).map_batches(fn)"
+        )
     is_append = options.get("mode") == "append"
     existing = read_manifest(folder_at(path, options.get("storage_options"))) if is_append else None
-    view = records if isinstance(records, Dataset) else None
     if schema is None and existing is not None:
         schema = existing.schema.spelling()
-    if schema is None and view is not None:
-        schema = view.schema
-    inference, image_types = None, dict[str, str]()
+    with _reporting(progress) as report:
+        if isinstance(records, Dataset):
+            from recordfmt.writer.view_job.job import Running, ViewJob
+
+            job = ViewJob(path, records, Running(processes, batch_size, report), options)
+            return job.run(records.schema if schema is None else schema, existing)
+        return _write_records(path, records, schema, report, options)
+
+
+def _write_records(
+    path: Location,
+    records: Iterable[object] | IndexedRecords,
+    schema: Mapping[str, str | Mapping[str, object]] | None,
+    report: Callable[[int, int | None], object],
+    options: dict[str, Any],
+) -> int:
+    inferred, total = None, None if report is _no_report or not isinstance(records, Sized) else len(records)
     if schema is None:
         inference = Inference()
-        records, image_types = (show_sample(inference, records), {}) if view is None else sample_view(inference, view)
-        schema = inference.schema().spelling() | image_types
-    if view is not None:
-        options = inherited_options(view, Schema.parse(schema), existing) | options
-    with (Writer if inference is None else ExactWriter)(path, schema, **options) as writer:
-        if isinstance(records, Dataset):
-            rest = view_records(records, Schema.parse(schema), writer.rows)
-        else:
-            rest = from_row(records, writer.rows)
-        names = list(schema)
-        for record in rest:
+        records = show_sample(inference, records)
+        schema = inference.schema().spelling()
+        inferred = InferredSchema(inference, {}, list(schema))
+    with (Writer if inferred is None else ExactWriter)(path, schema, **options) as writer:
+        rest, names = from_row(records, writer.rows), list(schema)
+        for record in rest if report is _no_report else _reported(rest, writer.rows, total, report):
             mapping = record if type(record) is dict else as_mapping(record, names, writer.rows)
             try:
                 writer.write(mapping)
             except SchemaError as error:
-                raise error if inference is None else _with_advice(error, inference, image_types, mapping) from None
+                raise error if inferred is None else inferred.with_advice(error, mapping) from None
+        report(writer.rows, total)
     return writer.rows
+
+
+def _reported(
+    records: Iterator[object], first_row: int, total: int | None, report: Callable[[int, int | None], object]
+) -> Iterator[object]:
+    for row, record in enumerate(records, first_row):
+        if (row - first_row) % _ROWS_PER_REPORT == 0:
+            report(row, total)
+        yield record
+
+
+def _no_report(done: int, total: int | None) -> None:
+    """The progress function of a call that wants none."""
+
+
+def _reporting(progress: object) -> contextlib.AbstractContextManager[Callable[[int, int | None], object]]:
+    """Return a context that provides the function for a user's `progress` argument."""
+    if progress is True:
+        from recordfmt.runtime.progress_bar import row_progress
+
+        return row_progress("Writing")
+    if progress is None or progress is False:
+        return contextlib.nullcontext(_no_report)
+    if not callable(progress):
+        raise ArgumentTypeError(f"progress must be True or a function of the rows done and in all, not {progress!r}")
+    return contextlib.nullcontext(progress)
 
 
 def _check_arguments(records: object, options: dict[str, Any]) -> None:
@@ -85,15 +142,9 @@ def _check_arguments(records: object, options: dict[str, Any]) -> None:
         raise ArgumentTypeError(f"expected an iterable of records, not {type(records).__name__}{advice}")
     known = list(inspect.signature(Writer).parameters)[2:]
     if unknown := [name for name in options if name not in known]:
-        raise ArgumentTypeError(f"there is no option {unknown[0]!r}; {suggestion(unknown[0], known)}")
-
-
-def _with_advice(error: SchemaError, inference: Inference, image_types: dict[str, str], record: object) -> SchemaError:
-    """Return the error for a record that does not fit the inferred schema, with a schema that would hold it."""
-    before = inference.schema().spelling() | image_types
-    if isinstance(record, Mapping):
-        with contextlib.suppress(SchemaError):
-            inference.see({name: value for name, value in record.items() if name not in image_types})
-    wider = inference.schema().spelling() | image_types
-    advice = f"schema={wider}" if wider != before else f"a schema other than {before}, or mend the record"
-    return SchemaError(f"{error}. The schema was inferred; pass {advice}", row=error.row, field=error.field)
+        advice = suggestion(unknown[0], [*known, "processes", "batch_size", "progress"])
+        raise ArgumentTypeError(f"there is no option {unknown[0]!r}; {advice}")
+    choice("mode", options.get("mode", "create"), MODES)
+    choice("resume", options.get("resume"), (None, True, False))
+    if isinstance(options.get("index"), Iterator):  # which may be needed twice
+        options["index"] = list(options["index"])

@@ -17,6 +17,7 @@ from recordfmt.runtime.forks import on_fork
 from recordfmt.schema import Schema
 from recordfmt.schema.conform import in_schema_order
 from recordfmt.storage import Location, StorageOptions, folder_at
+from recordfmt.table.staging import remove_spools
 from recordfmt.table.transaction import MODES, Transaction, open_transaction
 from recordfmt.writer.columns import InputBatch, Table
 from recordfmt.writer.fragment_writer import write_index
@@ -94,9 +95,10 @@ class Writer:
         options = WriterOptions(parsed, index, compression, check_metadata(metadata))
         if schema is not None or not (mode == "append" or resume):
             options.for_new_dataset()  # a mistake in the arguments should leave nothing on disk
-        self._transaction = transaction = open_transaction(folder_at(path, storage_options))
+        self._folder = folder_at(path, storage_options)
+        self._transaction = transaction = open_transaction(self._folder)
         try:
-            _begin_or_resume(transaction, options, mode, resume)
+            self._begin(options, mode, resume)
             settings, on_sealed = transaction.settings, transaction.add_fragment
             self._output = RollingWriter(
                 transaction, settings, on_sealed, size, rows, self._rounding, in_bulk=self._in_bulk
@@ -186,6 +188,13 @@ class Writer:
 
     def __reduce__(self) -> NoReturn:
         raise ArgumentTypeError(_ONE_PROCESS)
+
+    def _begin(self, options: WriterOptions, mode: str, resume: bool | None) -> None:
+        """Begin or resume the job, and delete what an earlier one that wrote a view has left for no one."""
+        transaction = self._transaction
+        _begin_or_resume(transaction, options, mode, resume)
+        if transaction.unfinished is not None and transaction.unfinished.source is not None:
+            remove_spools(self._folder, but=(transaction.source or {}).get("token"))
 
     def _run_exclusively(self, action: Callable[[], None]) -> None:
         """Run an action with no other thread or signal handler in between, and then any checkpoint that one put off."""

@@ -104,8 +104,8 @@ def test_a_function_that_cannot_be_pickled_is_refused(ds, path):
 
 STALLING = """
 import os, time
-from recordfmt.edit import checkpoints
-checkpoints._MIN_SECONDS = checkpoints._MAX_SECONDS = float(sys.argv[2])
+from recordfmt.runtime import timing
+timing._MIN_SECONDS = timing._MAX_SECONDS = float(sys.argv[2])
 
 def function(batch):
     if 8 in batch["x"]:

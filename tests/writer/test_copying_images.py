@@ -140,7 +140,8 @@ def test_a_resumed_copy(source, path):
     with pytest.raises(ZeroDivisionError):
         view = rf.open(source).map(lambda record: relabel(record) if record["label"] < 5 else 1 / 0, SCHEMA)
         rf.write(path, view, shard_rows=2)
-    rf.write(path, rf.open(source).map(relabel, SCHEMA), shard_rows=2, resume=True)
+    with pytest.warns(RuntimeWarning, match="functions have changed.* first 4 rows"):
+        rf.write(path, rf.open(source).map(relabel, SCHEMA), shard_rows=2, resume=True)
     assert stored(path) == RELABELLED
 
 

@@ -69,7 +69,7 @@ def documents_of(node: Node, settings: PackSettings) -> Node:
         raise ArgumentError("pack needs a view of stored rows, and not of packs or windows; write those first")
     node = node.project(settings.fields)
     if node.properties.schema is None:
-        node = Map(node, dict, _schema_of_results(node, settings.fields), is_random=False)
+        node = Map(node, dict, "map", _schema_of_results(node, settings.fields))
     for field in node.properties.schema or ():
         if not field.is_numeric or not field.shape or -1 in field.shape[1:]:
             advice = "; tokenise the text first, with rf.add_fields or rf.write" if field.type == "string" else ""

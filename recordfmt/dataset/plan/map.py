@@ -53,7 +53,7 @@ class FunctionNode(Node):
         selected: Sequence[str] | None = None,
     ) -> None:
         self.child, self.children, self.function, self.method = child, (child,), function, method
-        self._declared, self._is_random, self._selected = declared, method == "random_map", selected
+        self._declared, self._is_random, self.selected = declared, method == "random_map", selected
         self.properties = child.properties._replace(
             schema=declared if declared is None or selected is None else Schema(declared.pick(selected)),
             images=None,
@@ -74,7 +74,7 @@ class FunctionNode(Node):
         return f"{self.child.identity(True)}.{self.method}({name_of(self.function)})"
 
     def with_children(self, children: Sequence[Node]) -> Node:
-        return type(self)(children[0], self.function, self.method, self._declared, self._selected)
+        return type(self)(children[0], self.function, self.method, self._declared, self.selected)
 
     def project(self, names: Sequence[str] | None = None, images: str | None = None) -> Node:
         """Return a node that keeps only these fields of each result. The function gets its records as before."""
@@ -133,13 +133,13 @@ class Map(FunctionNode):
                 raise SchemaError("it is None, where the function must return the record")
             if self._declared is not None:
                 result = conform(self._declared, result)
-            for name in self._selected or ():
+            for name in self.selected or ():
                 if not isinstance(result, Mapping) or name not in result:
                     raise SchemaError(f"there is no field {name!r} to select", field=name)
         except SchemaError as error:
             message = f"the result of {name_of(self.function)} for {self._place(row)}: {error}"
             raise SchemaError(message, row=row, field=error.field) from None
-        record: Record = result if self._selected is None else {name: result[name] for name in self._selected}
+        record: Record = result if self.selected is None else {name: result[name] for name in self.selected}
         return record
 
 

@@ -94,10 +94,10 @@ class MapBatches(FunctionNode):
         if self._declared is not None:
             given = zip(self._declared, in_schema_order(self._declared, columns, "result"), strict=True)
             columns = {field.name: conform_column(field, column) for field, column in given}
-        for name in self._selected or ():
+        for name in self.selected or ():
             if name not in columns:
                 raise SchemaError(f"there is no field {name!r} to select", field=name)
-        return columns if self._selected is None else {name: columns[name] for name in self._selected}
+        return columns if self.selected is None else {name: columns[name] for name in self.selected}
 
     def _places(self, rows: Integers) -> str:
         if len(rows) == 1:
@@ -111,7 +111,7 @@ class _Instance:
     """A callable that stands for the instance of a user's class, which each process makes at its first call."""
 
     def __init__(self, user_class: type) -> None:
-        self.func = user_class  # under the name that `name_of` knows from `functools.partial`
+        self.func = self.__wrapped__ = user_class  # under the names that `name_of` and `fingerprint` look for
         self._instance: Any = None
         self._lock = threading.Lock()
 

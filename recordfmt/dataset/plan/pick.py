@@ -75,13 +75,13 @@ class Pick(Node):
         return self.child.record(row)
 
     def records(self, request: ReadRequest) -> list[Record]:
-        return self.child.records(self._child_request(request))
+        return self.child.records(self.child_request(request))
 
     def batch(self, request: ReadRequest) -> Batch:
-        return self.child.batch(self._child_request(request))
+        return self.child.batch(self.child_request(request))
 
     def stream(self, request: ReadRequest) -> Iterator[Record]:
-        return self.child.stream(self._child_request(request))
+        return self.child.stream(self.child_request(request))
 
     def inputs(self, rows: Integers) -> Iterator[tuple[Node, Integers]]:
         yield self.child, self._child_rows(rows)
@@ -124,7 +124,8 @@ class Pick(Node):
             rows = selector.many(rows)
         return rows
 
-    def _child_request(self, request: ReadRequest) -> ReadRequest:
+    def child_request(self, request: ReadRequest) -> ReadRequest:
+        """Return what the child is asked, for a request to this node."""
         rows = request.rows
         key = (request.random_key or self._shuffle_key(rows)) if self._has_random_maps else None
         for selector in self.selectors:  # as `_child_rows`, since a second call shows in the time of a small batch

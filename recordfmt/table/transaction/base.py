@@ -43,6 +43,7 @@ class Transaction(ABC):
             history, its manifest has a stamp and ids.
         history: The dataset's history, or None if it has none.
         unfinished: The journal that an earlier job left behind, if there is one.
+        source: What the journal is to say about where the records come from. Set it before `begin` or `resume`.
     """
 
     _journal: Journal
@@ -50,6 +51,8 @@ class Transaction(ABC):
     def __init__(self, folder: Folder | StagedFolder) -> None:
         self.folder = folder
         self.history: History | None = None
+        self.source: dict[str, object] | None = None
+        self._keeps_journal = False
         self._stored_history: History | None = None  # what `history.json` holds
         self._added_files: list[str] = []  # those that are no checkpoints
         try:
@@ -91,6 +94,15 @@ class Transaction(ABC):
     def rows(self) -> int:
         """The number of rows that the job has added, those from before a resume included."""
         return self._journal.rows
+
+    @property
+    def shards(self) -> tuple[ShardEntry, ...]:
+        """The shards that `commit` will publish."""
+        return (*self._inherited_entries, *self._journal.shards)
+
+    def keep_journal(self) -> None:
+        """Have `close` leave the journal of an unfinished job even with no checkpoint, as it has results elsewhere."""
+        self._keeps_journal = True
 
     def check_mode(self, mode: str) -> None:
         """Raise, or warn, if a writer's mode would hide rows that the folder holds."""
@@ -235,6 +247,11 @@ class Transaction(ABC):
         return self.unfinished is not None and self.base is not None and self.unfinished.published == self._base_digest
 
     @property
+    def _journal_is_idle(self) -> bool:
+        """Whether ending the journal would lose nothing."""
+        return self._journal.is_empty and not self._keeps_journal
+
+    @property
     def _adds_rows(self) -> bool:
         """Whether running the job a second time would give the dataset its rows twice."""
         return self._journal.kind in (*MODES, "merge")
@@ -263,7 +280,7 @@ class Transaction(ABC):
         return entry, {temporary: path, index.name: index_path}
 
     def _manifest_with_own_shards(self) -> Manifest:
-        manifest = dataclasses.replace(self.settings, shards=(*self._inherited_entries, *self._journal.shards))
+        manifest = dataclasses.replace(self.settings, shards=self.shards)
         if self.base is None or not self._journal.keeps_base:
             return manifest
         base = self.base.manifest
@@ -287,7 +304,7 @@ class Transaction(ABC):
             journal.obsolete = obsolete_entries(unfinished.shards + unfinished.obsolete, live, self.history)
             journal.files = deletable_files(unfinished.files, live, self.history)
         self._discarded_files = files_of(journal.obsolete) + journal.files
-        journal.has_history = self.history is not None
+        journal.has_history, journal.source = self.history is not None, self.source
         self._create_journal()
 
     def _check_own_files(self, have: Callable[[list[str]], Iterable[bool]]) -> None:

@@ -39,7 +39,7 @@ class LocalTransaction(Transaction):
                     file.close()
                     self.folder.remove_temporaries()
                     # With no manifest, the journal is what tells readers that the first job is unfinished.
-                    if self.base and self._journal.is_empty and not self._is_done:
+                    if self.base and self._journal_is_idle and not self._is_done:
                         if self._must_stay_fenced:  # written anew, as its last line may be torn
                             self.folder.write(JOURNAL, self._journal.pack() + done_line())
                         else:

@@ -66,7 +66,7 @@ class RemoteTransaction(Transaction):
             self._uploads.stop()
             with contextlib.suppress(StorageError):
                 self._withdraw_files()
-                if self._stored_journal and self._journal.is_empty:
+                if self._stored_journal and self._journal_is_idle:
                     self._end_journal()
         finally:
             self._stored_journal = b""

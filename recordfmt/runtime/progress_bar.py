@@ -1,4 +1,4 @@
-"""The progress bar of commands that count rows."""
+"""The progress bar of jobs that count rows."""
 
 import contextlib
 from collections.abc import Callable, Iterator
