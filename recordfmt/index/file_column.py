@@ -1,6 +1,7 @@
 """Reading one column of one index as arrays, a bounded number of records at a time."""
 
 import bisect
+import contextlib
 import functools
 import itertools
 from collections.abc import Iterator
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 
 from recordfmt.index.files import IndexFiles
 from recordfmt.index.names import Subject, field_of, is_list
+from recordfmt.index.page_reader import RecordPages, Unusual
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field
 
 _LISTED = 256  # records that one statement names. The number is fixed, so that SQLite's cache keeps the statement.
 _SPARSE = 8  # naming records is quicker than reading their range if fewer than one in so many is wanted
+_LEAST_PAGED = 4096  # records from which reading the pages directly pays
 _LONG_GAP = 2048  # records between two wanted lists, from which a search is quicker than reading on
 
 
@@ -160,6 +163,20 @@ class FileColumn:
         return Chunk(values, nulls)
 
     def _read_integers(self, first: int, end: int) -> Chunk:
+        if end - first >= _LEAST_PAGED and self._pages_of_records is not None:
+            with contextlib.suppress(Unusual):
+                values, nulls = self._pages_of_records.integers(self._name, first, end)
+                return Chunk(values.astype(self._dtype, copy=False), nulls)
+        return self._select_integers(first, end)
+
+    @functools.cached_property
+    def _pages_of_records(self) -> RecordPages | None:
+        try:
+            return RecordPages(self._files.usable(self._number), self._count)
+        except Unusual:
+            return None
+
+    def _select_integers(self, first: int, end: int) -> Chunk:
         """Return integers, which come as one string, since that is far quicker to fetch than a tuple for each row."""
         column, size = self._name, end - first
         # SQLite promises no order within group_concat, so the rows come along.

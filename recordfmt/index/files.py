@@ -90,7 +90,7 @@ class IndexFiles:
             functions: The Python functions that it calls.
         """
         while True:
-            files = (self._usable(number), *map(self._usable, joined)) if joined else (self._usable(number),)
+            files = (self.usable(number), *map(self.usable, joined)) if joined else (self.usable(number),)
             try:
                 return connections.ask(self._owner, files, sql, parameters, functions)
             except connections.FileChanged:
@@ -119,7 +119,7 @@ class IndexFiles:
         """Return an unused path in a temporary folder that lasts as long as this object."""
         return Path(self._scratch_folder, f"{os.urandom(8).hex()}.db")
 
-    def _usable(self, number: int) -> CheckedFile:
+    def usable(self, number: int) -> CheckedFile:
         """Return a local index of a file that is known to be right. One that has changed is checked again."""
         checked = self._checked.get(number)
         if checked is None or checked.signature != signature(checked.path):
