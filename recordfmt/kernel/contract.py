@@ -20,6 +20,7 @@ SYNC = b"\xf5\x52\x9c"  # the first bytes of every record
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # the first bytes of a zstd frame, which a record leaves out
 RAW, ZSTD, ZSTD_PLANES = range(3)  # the codecs
 ELIAS_FANO_BLOCK = 256  # the values that are coded together
+TAIL = -1  # as the start of a document's piece: what is left of it after as many whole packed rows as it fills
 EVERYTHING = 2**63 - 1  # as the `reach` of `Shards.locate`: all the bytes of each record
 EXACT_INTEGERS = 2**53  # a float64 holds every integer up to this size
 

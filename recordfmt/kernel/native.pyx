@@ -98,6 +98,7 @@ include "compiled/lists.pxi"
 include "compiled/encode.pxi"
 include "compiled/examples.pxi"
 include "compiled/elias_fano.pxi"
+include "compiled/best_fit.pxi"
 include "compiled/packing.pxi"
 
 

@@ -21,8 +21,8 @@ class Tokens(NamedTuple):
     """One field of some documents, as one flat array."""
 
     values: NDArray[Any]
-    starts: Integers  # of each document in `values`
-    lengths: Integers  # along its first axis, or NO_LENGTH where it is None
+    bounds: Integers  # where each document starts in `values`, and then where the last ends
+    lengths: Integers  # along each one's first axis, or NO_LENGTH where it is None
 
     @classmethod
     def of(cls, column: Ragged | NDArray[Any]) -> "Tokens":
@@ -30,19 +30,18 @@ class Tokens(NamedTuple):
         if isinstance(column, Ragged):
             lengths = column.shapes[:, 0]
             lengths = lengths if column.nulls is None else np.where(column.nulls, NO_LENGTH, lengths)
-            return cls(np.ascontiguousarray(column.values), column.offsets[:-1], lengths)
+            return cls(np.ascontiguousarray(column.values), np.ascontiguousarray(column.offsets), lengths)
         size = math.prod(column.shape[1:])
         nulls = np.ma.getmaskarray(column).reshape(len(column), size).any(axis=1)
-        starts = np.arange(len(column)) * size
-        return cls(np.ascontiguousarray(column).ravel(), starts, np.where(nulls, NO_LENGTH, column.shape[1]))
+        bounds = np.arange(len(column) + 1) * size
+        return cls(np.ascontiguousarray(column).ravel(), bounds, np.where(nulls, NO_LENGTH, column.shape[1]))
 
 
 class Source(NamedTuple):
     """Documents that were read together, and the segments that are taken from them."""
 
     fields: dict[str, Tokens]
-    segments: Integers | slice  # which of the batch's
-    documents: Integers  # for each of those, its document's index here
+    indices: Integers  # for each of the batch's segments, its document's index here, or -1
 
 
 class FieldFiller:
@@ -53,22 +52,17 @@ class FieldFiller:
         self._name, self._shape = field.name, (settings.length, *field.shape[1:])
         self._items_per_token = math.prod(field.shape[1:])
         self._pad = token_value("pad", field, settings.pads[field.name])
-        separators = settings.separators
-        self._separator = None if separators is None else token_value("separator", field, separators[field.name])
+        self._separator = None
+        if settings.separators is not None:
+            separator = token_value("separator", field, settings.separators[field.name])
+            self._separator = np.full(self._items_per_token, separator)
         self.field = Field(field.name, field.type, self._shape)
 
-    def fill(self, rows: int, segments: Segments, lengths: Integers, sources: Sequence[Source]) -> NDArray[Any]:
-        """Return the field's column. `lengths` has the length of each segment's document, without a separator."""
-        length, items = self._shape[0], self._items_per_token
-        column = np.full((rows * length, *self._shape[1:]), self._pad)
-        targets, starts, counts = segments.places * length + segments.offsets, segments.starts, segments.counts
-        if self._separator is not None:
-            counts = np.minimum(counts, lengths - starts)
-            column[(targets + counts)[counts < segments.counts]] = self._separator
-        if items != 1:
-            targets, starts, counts = targets * items, starts * items, counts * items
-        for fields, own, documents in sources:
-            tokens = fields[self._name]
-            first_items = tokens.starts[documents] + starts[own]
-            kernel.copy_runs(column.ravel(), targets[own], tokens.values, first_items, counts[own])
+    def fill(self, rows: int, segments: Segments, sources: Sequence[Source]) -> NDArray[Any]:
+        """Return the field's column in a batch of so many rows."""
+        column = np.empty((rows, self._shape[0], self._items_per_token), self._pad.dtype)
+        column[...] = self._pad
+        for fields, indices in sources:
+            values, bounds, _ = fields[self._name]
+            kernel.copy_segments(column, segments, indices, values, bounds, self._separator)
         return column.reshape(rows, *self._shape)

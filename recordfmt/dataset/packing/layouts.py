@@ -9,7 +9,6 @@ from recordfmt import kernel
 from recordfmt.dataset.packing.sorted_integers import SortedIntegersBuilder
 from recordfmt.kernel.contract import Integers
 
-TAIL = -1  # in place of a piece's start: what is left of the document after as many whole rows as it fills
 _LEAST_WINDOW = 8192
 _WINDOW_PER_TOKEN = 4  # longer rows take more documents each, and a window needs many rows to fill them well
 
@@ -20,10 +19,7 @@ class Pieces(NamedTuple):
     places: Integers  # the piece's row, as an index into the rows that were asked about
     documents: Integers
     starts: Integers  # its first token within the document, or TAIL
-
-    def pick(self, which: Integers) -> "Pieces":
-        """Return some of the pieces."""
-        return Pieces(self.places[which], self.documents[which], self.starts[which])
+    sizes: Integers | None = None  # of its document, if the layout knows that
 
 
 class Segments(NamedTuple):
@@ -35,26 +31,10 @@ class Segments(NamedTuple):
     counts: Integers  # its tokens, with the separator if it has that
     offsets: Integers  # where it starts in its row
 
-
-def segments_of(pieces: Pieces, sizes: Integers, length: int) -> Segments:
-    """Return the segments of whole rows of `length` tokens, given the size of each piece's document."""
-    starts = np.where(pieces.starts == TAIL, (sizes - 1) // length * length, pieces.starts)
-    left = sizes - starts
-    offsets = offsets_in_rows(pieces.places, left)  # only a row's last segment can be less than all that is left
-    return Segments(pieces.places, pieces.documents, starts, np.minimum(left, length - offsets), offsets)
-
-
-def offsets_in_rows(places: Integers, counts: Integers) -> Integers:
-    """Return where each segment starts, when those of one row follow each other."""
-    before = counts.cumsum() - counts
-    return np.asarray(before - before[places.searchsorted(places)])
-
-
-def _ranges(firsts: Integers, ends: Integers) -> tuple[Integers, Integers]:
-    """Return the numbers of several ranges end to end: first the index of each one's range, and then the number."""
-    counts = ends - firsts
-    places = np.arange(len(counts)).repeat(counts)
-    return places, np.arange(len(places)) + (ends - counts.cumsum())[places]
+    def with_counts(self, counts: Integers) -> "Segments":
+        """Return the segments with other counts, and with no gaps between those of a row."""
+        before = counts.cumsum() - counts
+        return self._replace(counts=counts, offsets=before - before[self.places.searchsorted(self.places)])
 
 
 class Concatenated:
@@ -68,35 +48,31 @@ class Concatenated:
     def __init__(self, sizes: Iterable[Integers], length: int) -> None:
         starts = SortedIntegersBuilder()
         starts.extend(np.zeros(1, np.int64))
-        self._length, self.tokens, self._has_empty_documents = length, 0, False
+        self._length, self.tokens = length, 0
         for chunk in sizes:
             starts.extend(chunk.cumsum() + self.tokens)
             self.tokens += int(chunk.sum())
-            self._has_empty_documents |= not chunk.all()
         self._starts = starts.finish()  # and last `tokens`
         self.rows = -(-self.tokens // length)
 
     def sizes(self, documents: Integers) -> Integers:
         """Return the size of each document."""
-        return self._starts.take(documents + 1) - self._starts.take(documents)
+        return self._starts.reader.take(documents + 1) - self._starts.reader.take(documents)
 
     def leaders(self, rows: Integers) -> Integers:
         """Return each row's first document."""
-        return self._starts.count_below(rows * self._length + 1) - 1
+        return self._starts.reader.count_below(rows * self._length + 1) - 1
 
     def pieces(self, rows: Integers) -> Pieces:
         """Return the pieces in these rows."""
-        first_tokens = rows * self._length
-        ends = self._starts.count_below(np.minimum(first_tokens + self._length, self.tokens))
-        places, documents = _ranges(self.leaders(rows), ends)
-        pieces = Pieces(places, documents, np.maximum(first_tokens[places] - self._starts.take(documents), 0))
-        return pieces.pick(np.flatnonzero(self.sizes(documents))) if self._has_empty_documents else pieces
+        return Pieces(*kernel.concat_pieces(self._starts.reader, rows, self._length))
 
     def rows_of(self, documents: Integers) -> Integers:
         """Return the rows that hold a piece of any of these documents, in rising order."""
-        starts, ends = self._starts.take(documents), self._starts.take(documents + 1)
-        starts, ends = starts[starts < ends], ends[starts < ends]
-        return np.unique(_ranges(starts // self._length, (ends - 1) // self._length + 1)[1])
+        starts, ends = self._starts.reader.take(documents), self._starts.reader.take(documents + 1)
+        firsts, lasts = starts[starts < ends] // self._length, (ends[starts < ends] - 1) // self._length
+        counts = lasts - firsts + 1
+        return np.unique(np.arange(counts.sum()) + np.repeat(lasts + 1 - counts.cumsum(), counts))
 
 
 class BestFit:
@@ -123,31 +99,21 @@ class BestFit:
 
     def leaders(self, rows: Integers) -> Integers:
         """Return each row's first document."""
-        return self._leaders.take(rows)
+        return self._leaders.reader.take(rows)
 
     def pieces(self, rows: Integers) -> Pieces:
         """Return the pieces in these rows."""
-        leaders, least_keys = self._leaders.take(rows), rows * self._window
-        firsts = self._followers.count_below(least_keys)
-        # Each range starts one early, to make room for the leader.
-        places, entries = _ranges(firsts - 1, self._followers.count_below(least_keys + self._window))
-        is_follower = entries >= firsts[places]
-        documents, starts = leaders[places], ((rows - self._leaders.count_below(leaders)) * self._length)[places]
-        documents[is_follower] = self._document_of(self._followers.take(entries[is_follower]), documents[is_follower])
-        starts[is_follower] = TAIL
-        return Pieces(places, documents, starts)
+        leaders, followers = self._leaders.reader, self._followers.reader
+        return Pieces(*kernel.best_fit_pieces(leaders, followers, rows, self._length, self._window))
 
     def rows_of(self, documents: Integers) -> Integers:
         """Return the rows that hold a piece of any of these documents, in rising order."""
         found = [documents[:0]]
         for window in np.unique(documents // self._window).tolist():
-            rows = np.arange(*self._leaders.count_below(np.array([window, window + 1]) * self._window))
+            rows = np.arange(*self._leaders.reader.count_below(np.array([window, window + 1]) * self._window))
             pieces = self.pieces(rows)
             found.append(rows[pieces.places[np.isin(pieces.documents, documents)]])
         return np.unique(np.concatenate(found))
-
-    def _document_of(self, keys: Integers, leaders: Integers) -> Integers:
-        return leaders - leaders % self._window + keys % self._window
 
 
 Layout = Concatenated | BestFit

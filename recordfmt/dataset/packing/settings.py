@@ -71,7 +71,7 @@ def documents_of(node: Node, settings: PackSettings) -> Node:
     if node.properties.schema is None:
         node = Map(node, dict, "map", _schema_of_results(node, settings.fields))
     for field in node.properties.schema or ():
-        if not field.is_numeric or not field.shape or -1 in field.shape[1:]:
+        if not field.is_numeric or not field.shape or min(field.shape[1:], default=1) < 1:
             advice = "; tokenise the text first, with rf.add_fields or rf.write" if field.type == "string" else ""
             raise SchemaError(
                 f"field {field.name!r} of type {field} cannot be packed: that takes an array whose first axis, and no "

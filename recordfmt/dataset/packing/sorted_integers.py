@@ -13,20 +13,15 @@ class SortedIntegers:
     """An immutable sequence of integers that never fall, in Elias-Fano coding. `SortedIntegersBuilder` makes one.
 
     Attributes:
-        take: Returns the value at each of some indices.
-        count_below: Returns how many values are less than each of some limits.
+        reader: The kernel's object that reads and searches it. Unlike this one, it cannot be pickled.
     """
 
     def __init__(self, words: Integers, offsets: Integers, firsts: Integers, length: int) -> None:
         self._state = words, offsets, firsts, length
-        reader = kernel.EliasFano(*self._state)
-        self.take, self.count_below = reader.take, reader.count_below
+        self.reader = kernel.EliasFano(*self._state)
 
     def __reduce__(self) -> tuple[type["SortedIntegers"], tuple[Integers, Integers, Integers, int]]:
         return SortedIntegers, self._state
-
-    def __len__(self) -> int:
-        return self._state[-1]
 
 
 class SortedIntegersBuilder:

@@ -11,21 +11,13 @@ from recordfmt import kernel
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.packing import sizes as sizing
 from recordfmt.dataset.packing.filling import FieldFiller, Source, Tokens
-from recordfmt.dataset.packing.layouts import (
-    BestFit,
-    Concatenated,
-    Layout,
-    Pieces,
-    Segments,
-    offsets_in_rows,
-    segments_of,
-)
+from recordfmt.dataset.packing.layouts import BestFit, Concatenated, Layout, Pieces, Segments
 from recordfmt.dataset.packing.settings import POSITION_IDS, SEGMENT_IDS, documents_of
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.properties import PackSettings
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.random_key import RandomKey
-from recordfmt.errors import ArgumentError, CorruptError, SchemaError
+from recordfmt.errors import ArgumentError, CorruptError, Error, SchemaError
 from recordfmt.format.record import Batch, Record
 from recordfmt.index.rowset import RowSet
 from recordfmt.kernel.contract import Integers
@@ -39,8 +31,7 @@ class _Carried(NamedTuple):
 
     document: int
     epoch: tuple[object, ...]  # what a random map's result depends on besides
-    fields: dict[str, Tokens]
-    place: int  # of the document in those
+    fields: dict[str, Tokens]  # in which it is the last document
 
 
 def pack(node: Node, settings: PackSettings) -> "Pack":
@@ -80,17 +71,9 @@ class Pack(Node):
     def batch(self, request: ReadRequest) -> Batch:
         rows, length, schema = len(request.rows), self.settings.length, self.properties.schema
         assert schema is not None
-        if self._are_present is None:
-            pieces = self._layout.pieces(request.rows)
-            sources, lengths = self._read(pieces.documents, request)
-            segments = self._checked_segments(pieces, sizing.sizes_of(lengths, self.settings))
-        else:
-            segments, sources, lengths = self._read_changed(request)
-        columns = {
-            name: filler.fill(rows, segments, lengths, sources)
-            for name, filler in self._fillers.items()
-            if name in schema.positions
-        }
+        segments, sources = self._read_segments(request) if self._are_present is None else self._read_changed(request)
+        fillers = self._fillers.items()
+        columns = {name: filler.fill(rows, segments, sources) for name, filler in fillers if name in schema.positions}
         if len(columns) < len(schema):
             ids = kernel.number_tokens(rows, length, segments.places, segments.counts)
             columns[POSITION_IDS], columns[SEGMENT_IDS] = ids
@@ -104,25 +87,47 @@ class Pack(Node):
         fields = self.properties.schema or ()
         return max(sum(field.dtype.itemsize * int(np.prod(field.shape or ())) for field in fields), 1)
 
+    def _read_segments(self, request: ReadRequest) -> tuple[Segments, list[Source]]:
+        """Return the segments and their documents, which must have the sizes that the layout went by."""
+        pieces = self._layout.pieces(request.rows)
+        sources, sizes = self._read(pieces.documents, request)
+        starts, counts, offsets, misfit = kernel.place_segments(
+            pieces.places, pieces.starts, sizes, self.settings.length
+        )
+        if self._indexed is not None and (differs := sizes != self._sizes_of(pieces)).any():
+            misfit = int(differs.argmax())
+        if misfit >= 0:
+            raise self._wrong_size(pieces.documents.item(misfit))
+        return Segments(pieces.places, pieces.documents, starts, counts, offsets), sources
+
+    def _read_changed(self, request: ReadRequest) -> tuple[Segments, list[Source]]:
+        """Return the segments of documents that may have other sizes by now. Each has at most the room that it had."""
+        saved = self.segments(request.rows)
+        sources, sizes = self._read(saved.documents, request)
+        return saved.with_counts(np.clip(sizes - saved.starts, 0, saved.counts)), sources
+
     def _read(self, documents: Integers, request: ReadRequest) -> tuple[list[Source], Integers]:
-        """Read each of the segments' documents once. Return them, and the length of each segment's."""
-        key, carried, sources = request.random_key, self._carried, []
-        epoch = (key.seed, key.epoch, key.partitions) if key is not None else ()
-        unread: Integers | slice = slice(None)
-        if carried is not None and len(documents) and (carried.document, carried.epoch) == (documents[0], epoch):
-            again, unread = np.flatnonzero(documents == documents[0]), np.flatnonzero(documents != documents[0])
-            sources.append(Source(carried.fields, again, np.full(len(again), carried.place)))
-        if len(wanted := documents[unread]):
-            distinct, indices = np.unique(wanted, return_inverse=True)
+        """Read each of the pieces' documents once, unless it is at hand. Return them, and the size of each piece's."""
+        if not len(documents):
+            return [], documents
+        key, carried = request.random_key, self._carried
+        epoch = () if key is None else (key.seed, key.epoch, key.partitions)
+        if carried is not None and (carried.document != documents.item(0) or carried.epoch != epoch):
+            carried = None
+        unread, indices = kernel.distinct_documents(documents, -1 if carried is None else carried.document)
+        sources, lengths = [], []
+        if len(unread):
             # A document's random numbers go by its own number, so that its pieces in several rows fit together.
-            read = self.child.batch(request.for_rows(distinct, key and key._replace(positions=distinct)))
-            fields = self._aligned_tokens(read, distinct)
-            sources.append(Source(fields, unread, indices))
-            self._carried = _Carried(wanted.item(-1), epoch, fields, indices.item(-1))
-        lengths = np.empty(len(documents), np.int64)
-        for fields, own, indices in sources:
-            lengths[own] = fields[self._measured].lengths[indices]
-        return sources, lengths
+            batch = self.child.batch(request.for_rows(unread, key and key._replace(positions=unread)))
+            fields = self._aligned_tokens(batch, unread)
+            sources.append(Source(fields, indices))
+            lengths.append(fields[self._measured].lengths)
+            self._carried = _Carried(unread.item(-1), epoch, fields)
+        if carried is not None:  # its length comes last, which is where the index -1 points
+            own_lengths = carried.fields[self._measured].lengths
+            sources.append(Source(carried.fields, np.where(indices < 0, len(own_lengths) - 1, -1)))
+            lengths = [np.concatenate([*lengths, own_lengths[-1:]])]
+        return sources, sizing.sizes_of(lengths[0][indices], self.settings)
 
     def _aligned_tokens(self, batch: Batch, documents: Integers) -> dict[str, Tokens]:
         fields = {name: Tokens.of(column) for name, column in batch.items()}
@@ -132,50 +137,34 @@ class Pack(Node):
                 sizing.check_aligned(self.child, documents, measured, (name, tokens.lengths))
         return fields
 
-    def _checked_segments(self, pieces: Pieces, sizes: Integers) -> Segments:
-        """Return the segments, or raise if the documents that were read have other sizes than the layout took."""
-        segments = segments_of(pieces, sizes, self.settings.length)
-        if self._indexed is not None:
-            is_wrong = sizes != self._indexed.sizes(pieces.documents)
-        else:  # only a leader's piece may be cut by the end of its row
-            is_wrong = (segments.counts < 1) | ((segments.offsets > 0) & (segments.starts + segments.counts < sizes))
-        if not is_wrong.any():
-            return segments
-        document, name = pieces.documents.item(is_wrong.argmax()), self._measured
+    def _wrong_size(self, document: int) -> Error:
+        name = self._measured
         place = sizing.describe_document(self.child, document)
         if self.child.properties.is_mapped:
-            raise SchemaError(
+            return SchemaError(
                 f"a map has changed the length of field {name!r} in {place}, but pack goes by the stored lengths; "
                 "store what the map makes with rf.write or rf.add_fields, and pack that",
                 row=document,
                 field=name,
             )
-        raise CorruptError(
+        return CorruptError(
             f"the index has a wrong length of field {name!r} for {place}, or for a row that is packed with it; "
             "`recordfmt verify` finds such an index, and `recordfmt reindex` builds it again",
             field=name,
         )
-
-    def _read_changed(self, request: ReadRequest) -> tuple[Segments, list[Source], Integers]:
-        """Read rows whose documents may have other lengths by now. Each has at most the room that it had."""
-        saved = self.segments(request.rows)
-        sources, lengths = self._read(saved.documents, request)
-        starts = np.minimum(saved.starts, np.maximum(lengths, 0))
-        counts = np.clip(sizing.sizes_of(lengths, self.settings) - saved.starts, 0, saved.counts)
-        offsets = offsets_in_rows(saved.places, counts)
-        return saved._replace(starts=starts, counts=counts, offsets=offsets), sources, lengths
 
     # Where rows come from
 
     def segments(self, rows: Integers) -> Segments:
         """Return the segments of these rows, without reading any record."""
         pieces = self._layout.pieces(rows)
-        segments = segments_of(pieces, self._indexed_sizes().sizes(pieces.documents), self.settings.length)
+        placed = kernel.place_segments(pieces.places, pieces.starts, self._sizes_of(pieces), self.settings.length)
+        segments = Segments(pieces.places, pieces.documents, *placed[:3])
         if self._are_present is None:
             return segments
         are_present = self._are_present(self.child, segments.documents)
         kept = Segments(*(numbers[are_present] for numbers in segments))
-        return kept._replace(offsets=offsets_in_rows(kept.places, kept.counts))
+        return kept.with_counts(kept.counts)
 
     def rows_of(self, documents: Integers) -> Integers:
         """Return the rows that hold a piece of any of these rows of the child, in rising order."""
@@ -199,10 +188,12 @@ class Pack(Node):
 
     def identity(self, with_maps: bool = False) -> str:
         _, length, method, separators, _, long = self.settings
-        arguments = (
-            f"{self._measured!r}, {length}, method={method!r}, separated={separators is not None}, long={long!r}"
-        )
-        return f"{self.child.identity(with_maps)}.pack({arguments})"
+        options = f"method={method!r}, separated={separators is not None}, long={long!r}"
+        return f"{self.child.identity(with_maps)}.pack({self._measured!r}, {length}, {options})"
+
+    def _sizes_of(self, pieces: Pieces) -> Integers:
+        """Return the size of each piece's document, by the index."""
+        return self._indexed_sizes().sizes(pieces.documents) if pieces.sizes is None else pieces.sizes
 
     def _indexed_sizes(self) -> Concatenated:
         if self._indexed is None:

@@ -68,6 +68,9 @@ cdef class EliasFano:
         if not fits:
             raise ValueError("the offsets do not fit the words")
 
+    def __len__(self):
+        return self.length
+
     def take(self, cnp.ndarray indices):
         cdef Py_ssize_t at, count = vector_size(indices, INT64)
         cdef cnp.ndarray values = new_vector(INT64, count)
@@ -76,7 +79,7 @@ cdef class EliasFano:
             index = integers_of(indices)[at]
             if <uint64_t>index >= <uint64_t>self.length:
                 raise IndexError(index)
-            integers_of(values)[at] = self.value_at(index // BLOCK, index % BLOCK)
+            integers_of(values)[at] = self.value_of(index)
         return values
 
     def count_below(self, cnp.ndarray limits):
@@ -100,6 +103,15 @@ cdef class EliasFano:
             place += half if self.value_at(block, place + half) < limit else 0
             half >>= 1
         return min(block * BLOCK + place + 1, self.length)
+
+    cdef inline int64_t count_below_from(self, int64_t least, int64_t limit) noexcept nogil:
+        """As `count_below_one`, when the result is known to be a little over `least`."""
+        while least < self.length and self.value_of(least) < limit:
+            least += 1
+        return least
+
+    cdef inline int64_t value_of(self, uint64_t index) noexcept nogil:
+        return self.value_at(index // BLOCK, index % BLOCK)
 
     cdef inline int64_t value_at(self, int64_t block, int64_t place) noexcept nogil:
         cdef uint64_t *high = self.words + self.offsets[block]

@@ -1,123 +1,157 @@
-# Packing documents into rows of one length: choosing their rows by best fit, and filling the rows.
+# Finding the pieces of documents in packed rows, and filling the rows. twin/packing.py explains the words.
 
 cdef cnp.dtype INT32 = np.dtype(np.int32)
+cdef int64_t TAIL = contract.TAIL
 
 
-cdef struct OpenRows:
-    # The rows that have each amount of room left, as stacks. A row is known by the document that leads it.
-    int64_t *tops  # for each room whose bit is set
-    int64_t *below  # for each row: the next in its stack, or -1
-    uint64_t *bits  # one for each room that some row has
-    uint64_t *summary  # one bit for each word of `bits` that is not 0
-    int64_t summary_words
-
-
-cdef inline void push_row(OpenRows *rows, int64_t row, int64_t room) noexcept nogil:
-    rows.below[row] = rows.tops[room] if rows.bits[room >> 6] >> (room & 63) & 1 else -1
-    rows.tops[room] = row
-    rows.bits[room >> 6] |= <uint64_t>1 << (room & 63)
-    rows.summary[room >> 12] |= <uint64_t>1 << (room >> 6 & 63)
-
-
-cdef inline int64_t pop_row(OpenRows *rows, int64_t room) noexcept nogil:
-    cdef int64_t row = rows.tops[room]
-    rows.tops[room] = rows.below[row]
-    if rows.below[row] < 0:
-        rows.bits[room >> 6] ^= <uint64_t>1 << (room & 63)
-        if not rows.bits[room >> 6]:
-            rows.summary[room >> 12] ^= <uint64_t>1 << (room >> 6 & 63)
-    return row
-
-
-cdef inline int64_t least_room(OpenRows *rows, int64_t needed) noexcept nogil:
-    """Return the least room of at least `needed` that a row has, or -1."""
-    cdef int64_t word = needed >> 6, group = needed >> 12
-    cdef uint64_t found = rows.bits[word] >> (needed & 63)
-    if found:
-        return needed + rf_lowest_bit(found)
-    found = rows.summary[group] & (~<uint64_t>1 << (word & 63))
-    while not found:
-        group += 1
-        if group == rows.summary_words:
-            return -1
-        found = rows.summary[group]
-    word = 64 * group + rf_lowest_bit(found)
-    return 64 * word + rf_lowest_bit(rows.bits[word])
-
-
-cdef cnp.ndarray sorted_by_key(cnp.ndarray keys, int64_t limit):
-    """Return the indices of those keys that lie in `range(limit)`, in a stable order of rising keys."""
-    cdef Py_ssize_t at, count = cnp.PyArray_DIM(keys, 0)
-    cdef int64_t *key = integers_of(keys)
-    cdef cnp.ndarray counts = np.zeros(limit + 1, np.int64)
-    cdef int64_t *starts = integers_of(counts)
+def concat_pieces(EliasFano starts not None, cnp.ndarray rows, int64_t length):
+    cdef Py_ssize_t at, most = 0, found = 0, count = vector_size(rows, INT64)
+    if length < 1 or starts.length < 1 or starts.value_of(0):
+        raise ValueError("expected a positive length, and starts from 0 on")
+    cdef int64_t row, document, start, end, tokens = starts.value_of(starts.length - 1)
+    cdef cnp.ndarray ranges = new_table(count, 2)
+    cdef int64_t *bounds = integers_of(ranges)
     for at in range(count):
-        if 0 <= key[at] < limit:
-            starts[key[at] + 1] += 1
-    for at in range(limit):
-        starts[at + 1] += starts[at]
-    cdef cnp.ndarray order = new_vector(INT64, starts[limit])
+        row = integers_of(rows)[at]
+        if row < 0 or tokens == 0 or row > (tokens - 1) // length:
+            raise IndexError(row)
+        bounds[2 * at] = starts.count_below_one(row * length + 1) - 1
+        bounds[2 * at + 1] = starts.count_below_from(bounds[2 * at] + 1, min((row + 1) * length, tokens))
+        most += bounds[2 * at + 1] - bounds[2 * at]
+    cdef cnp.ndarray places = new_vector(INT64, most), documents = new_vector(INT64, most)
+    cdef cnp.ndarray own_starts = new_vector(INT64, most), sizes = new_vector(INT64, most)
     for at in range(count):
-        if 0 <= key[at] < limit:
-            integers_of(order)[starts[key[at]]] = at
-            starts[key[at]] += 1
-    return order
+        end = starts.value_of(bounds[2 * at])
+        for document in range(bounds[2 * at], bounds[2 * at + 1]):
+            start, end = end, starts.value_of(document + 1)
+            integers_of(places)[found], integers_of(documents)[found] = at, document
+            integers_of(own_starts)[found] = max(integers_of(rows)[at] * length - start, 0)
+            integers_of(sizes)[found] = end - start
+            found += end > start
+    if found < most:
+        return places[:found], documents[:found], own_starts[:found], sizes[:found]
+    return places, documents, own_starts, sizes
 
 
-cdef cnp.ndarray hosts_of_tails(cnp.ndarray spare, int64_t length):
-    """Return the document that leads the row of each tail, or -1 for none. `spare` is `length` less the tail's size."""
-    cdef Py_ssize_t at, count = cnp.PyArray_DIM(spare, 0)
-    cdef cnp.ndarray order = sorted_by_key(spare, length), hosts = np.full(count, -1, np.int64)
-    cdef int64_t document, tail, room, host, groups = (length >> 12) + 1
-    cdef cnp.ndarray stacks = new_vector(INT64, length + count), bits = np.zeros(65 * groups, np.int64)
-    cdef uint64_t *words = <uint64_t *>integers_of(bits)
-    cdef OpenRows rows = OpenRows(integers_of(stacks), integers_of(stacks) + length, words + groups, words, groups)
-    for at in range(cnp.PyArray_DIM(order, 0)):
-        document = integers_of(order)[at]
-        tail = length - integers_of(spare)[document]
-        room = least_room(&rows, tail)
-        if room < 0:
-            host, room = document, length
-        else:
-            host = pop_row(&rows, room)
-        integers_of(hosts)[document] = host
-        push_row(&rows, host, room - tail)
-    return hosts
-
-
-def best_fit(cnp.ndarray sizes, int64_t length):
-    cdef Py_ssize_t at, count = vector_size(sizes, INT64)
-    if length < 1 or (count and sizes.min() < 0):
-        raise ValueError("expected a positive length, and no negative size")
-    cdef cnp.ndarray spare = new_vector(INT64, count), led_rows = new_vector(INT64, count)
-    cdef int64_t size
-    cdef int64_t *led = integers_of(led_rows)
+def best_fit_pieces(
+    EliasFano leaders not None, EliasFano followers not None, cnp.ndarray rows, int64_t length, int64_t window
+):
+    cdef Py_ssize_t at, found = 0, count = vector_size(rows, INT64), total = count
+    if length < 1 or window < 1:
+        raise ValueError("expected a positive length and window")
+    cdef int64_t row, leader, entry, base
+    cdef cnp.ndarray ranges = new_table(count, 2)
+    cdef int64_t *bounds = integers_of(ranges)
     for at in range(count):
-        size = integers_of(sizes)[at]
-        led[at] = (size - 1) // length if size > length else 0
-        integers_of(spare)[at] = length - (size - led[at] * length)
-    cdef cnp.ndarray hosts = hosts_of_tails(spare, length)
-    cdef int64_t *host = integers_of(hosts)
+        row = integers_of(rows)[at]
+        if <uint64_t>row >= <uint64_t>leaders.length:
+            raise IndexError(row)
+        bounds[2 * at] = followers.count_below_one(row * window)
+        bounds[2 * at + 1] = followers.count_below_from(bounds[2 * at], (row + 1) * window)
+        total += bounds[2 * at + 1] - bounds[2 * at]
+    cdef cnp.ndarray places = new_vector(INT64, total), documents = new_vector(INT64, total)
+    cdef cnp.ndarray starts = new_vector(INT64, total)
     for at in range(count):
-        led[at] += host[at] == at
-        host[at] = -1 if host[at] == at else host[at]
-    followers = sorted_by_key(hosts, count)
-    return np.repeat(np.arange(count), led_rows), np.cumsum(led_rows)[hosts[followers]] - 1, followers
+        row = integers_of(rows)[at]
+        leader = leaders.value_of(row)
+        integers_of(places)[found], integers_of(documents)[found], integers_of(starts)[found] = at, leader, 0
+        if row and leaders.value_of(row - 1) == leader:  # a later piece of a long document
+            integers_of(starts)[found] = (row - leaders.count_below_one(leader)) * length
+        found += 1
+        base = leader - leader % window - row * window
+        for entry in range(bounds[2 * at], bounds[2 * at + 1]):
+            integers_of(places)[found], integers_of(starts)[found] = at, TAIL
+            integers_of(documents)[found] = base + followers.value_of(entry)
+            found += 1
+    return places, documents, starts
 
 
-def copy_runs(cnp.ndarray to, cnp.ndarray targets, cnp.ndarray source, cnp.ndarray starts, cnp.ndarray counts):
-    cdef Py_ssize_t at, runs = vector_size(counts, INT64)
-    cdef uint64_t room = vector_size(to, to.descr), available = vector_size(source, to.descr), item = to.itemsize
-    if vector_size(targets, INT64) != runs or vector_size(starts, INT64) != runs:
-        raise ValueError("expected a target, a start and a count for each run")
-    if not cnp.PyArray_ISWRITEABLE(to) or to.dtype.hasobject:
-        raise TypeError("expected a writable vector of numbers")
-    cdef uint64_t target, start, count
-    for at in range(runs):
-        target, start, count = integers_of(targets)[at], integers_of(starts)[at], integers_of(counts)[at]
-        if target > room or start > available or count > min(room - target, available - start):
-            raise IndexError("a run lies outside its array")
-        memmove(bytes_of(to) + target * item, bytes_of(source) + start * item, count * item)
+def distinct_documents(cnp.ndarray documents, int64_t known):
+    cdef Py_ssize_t at, found = 0, count = vector_size(documents, INT64), bits = 1
+    while 1 << bits < 2 * count:
+        bits += 1
+    cdef cnp.ndarray distinct = new_vector(INT64, count), indices = new_vector(INT64, count)
+    cdef cnp.ndarray table = new_table(1, <Py_ssize_t>1 << bits)  # a hash table of indices plus one
+    cdef int64_t *slots = integers_of(table)
+    cdef int64_t document
+    cdef uint64_t slot
+    for at in range(count):
+        document = integers_of(documents)[at]
+        slot = <uint64_t>document * 0x9E3779B97F4A7C15ULL >> (64 - bits)
+        while slots[slot] and integers_of(distinct)[slots[slot] - 1] != document:
+            slot = (slot + 1) & ((<uint64_t>1 << bits) - 1)
+        if not slots[slot] and document != known:
+            integers_of(distinct)[found] = document
+            found += 1
+            slots[slot] = found
+        integers_of(indices)[at] = slots[slot] - 1
+    return distinct[:found], indices
+
+
+def place_segments(cnp.ndarray places, cnp.ndarray starts, cnp.ndarray sizes, int64_t length):
+    cdef Py_ssize_t at, misfit = -1, total = vector_size(places, INT64)
+    if vector_size(starts, INT64) != total or vector_size(sizes, INT64) != total or length < 1:
+        raise ValueError("expected a start and a size for each piece, and a positive length")
+    cdef cnp.ndarray placed = new_vector(INT64, total), counts = new_vector(INT64, total)
+    cdef cnp.ndarray offsets = new_vector(INT64, total)
+    cdef int64_t start, size, left, count, offset = 0
+    cdef bint is_tail
+    for at in range(total):
+        if at and integers_of(places)[at] != integers_of(places)[at - 1]:
+            offset = 0
+        start, size = integers_of(starts)[at], integers_of(sizes)[at]
+        is_tail = start == TAIL
+        if is_tail:
+            start = (size - 1) // length * length if size > length else 0
+        left = max(size - start, 0)
+        count = min(left, length - offset)
+        if misfit < 0 and (count == 0 or (is_tail and count < left)):
+            misfit = at
+        integers_of(placed)[at], integers_of(counts)[at], integers_of(offsets)[at] = start, count, offset
+        offset += count
+    return placed, counts, offsets, misfit
+
+
+def copy_segments(
+    cnp.ndarray column not None,
+    segments,
+    cnp.ndarray indices,
+    cnp.ndarray values,
+    cnp.ndarray bounds,
+    cnp.ndarray separator,
+):
+    if column.ndim != 3 or not cnp.PyArray_ISCARRAY(column) or not column.shape[2] or column.dtype.hasobject:
+        raise TypeError("expected a writable array of numbers, with three axes")
+    cdef cnp.ndarray places, starts, counts, offsets
+    places, _, starts, counts, offsets = segments
+    cdef Py_ssize_t at, total = vector_size(indices, INT64), documents = vector_size(bounds, INT64) - 1
+    for numbers in (places, starts, counts, offsets):
+        if vector_size(numbers, INT64) != total:
+            raise ValueError("expected an index for each segment")
+    cdef int64_t length = column.shape[1], items = column.shape[2], item_bytes = cnp.PyArray_ITEMSIZE(column)
+    cdef int64_t available = vector_size(values, column.descr), token_bytes = items * item_bytes
+    if separator is not None and vector_size(separator, column.descr) != items:
+        raise ValueError("expected a separator of one token")
+    cdef int64_t index, place, start, count, offset, first, end, copied
+    cdef uint8_t *to
+    for at in range(total):
+        index, place, start = integers_of(indices)[at], integers_of(places)[at], integers_of(starts)[at]
+        count, offset = integers_of(counts)[at], integers_of(offsets)[at]
+        if index < 0 or count == 0:
+            continue
+        if index >= documents or min(place, start, count, offset) < 0 or place >= column.shape[0]:
+            raise IndexError("a segment lies outside its row or its document")
+        first, end = integers_of(bounds)[index], integers_of(bounds)[index + 1]
+        if not 0 <= first <= end <= available:
+            raise IndexError("a document lies outside the values")
+        copied = max(min(count, (end - first) // items - start), 0)
+        if count > length - offset or count - copied > (separator is not None):
+            raise IndexError("a segment lies outside its row or its document")
+        to = bytes_of(column) + (place * length + offset) * token_bytes
+        if copied:
+            memmove(to, bytes_of(values) + (first + start * items) * item_bytes, copied * token_bytes)
+        if count > copied:
+            memmove(to + copied * token_bytes, bytes_of(separator), token_bytes)
 
 
 def number_tokens(cnp.npy_intp rows, cnp.npy_intp length, cnp.ndarray places, cnp.ndarray counts):

@@ -7,7 +7,15 @@ from recordfmt.kernel.twin.encode import Encoder
 from recordfmt.kernel.twin.examples import find_tfrecords, parse_examples
 from recordfmt.kernel.twin.lists import array_from_lists, column_from_lists
 from recordfmt.kernel.twin.order import Permutation, wrap
-from recordfmt.kernel.twin.packing import best_fit, copy_runs, number_tokens
+from recordfmt.kernel.twin.packing import (
+    best_fit,
+    best_fit_pieces,
+    concat_pieces,
+    copy_segments,
+    distinct_documents,
+    number_tokens,
+    place_segments,
+)
 from recordfmt.kernel.twin.pixels import pack_pixels
 from recordfmt.kernel.twin.router import Router
 from recordfmt.kernel.twin.shards import Shards
@@ -23,13 +31,17 @@ __all__ = [
     "Spans",
     "array_from_lists",
     "best_fit",
+    "best_fit_pieces",
     "column_from_lists",
-    "copy_runs",
+    "concat_pieces",
+    "copy_segments",
     "crc32c",
+    "distinct_documents",
     "elias_fano_blocks",
     "find_tfrecords",
     "number_tokens",
     "pack_pixels",
     "parse_examples",
+    "place_segments",
     "wrap",
 ]

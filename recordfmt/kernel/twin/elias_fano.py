@@ -42,6 +42,9 @@ class EliasFano:
     def __init__(self, words: Integers, offsets: Integers, firsts: Integers, length: int) -> None:
         self._words, self._offsets, self._firsts, self._length = words, offsets, firsts, length
 
+    def __len__(self) -> int:
+        return self._length
+
     def take(self, indices: Integers) -> Integers:
         """Return the value at each index."""
         outside = (indices < 0) | (indices >= self._length)
