@@ -339,7 +339,7 @@ def test_committed_files_are_the_generated_ones(regenerated):
     assert sorted(path.name for path in (regenerated / "valid").iterdir()) == VALID
     for folder in ("refused", "journals"):
         assert contents(regenerated / folder) == contents(CONFORMANCE / folder)
-    for name in ("order.json", "epochs.json"):
+    for name in ("order.json", "epochs.json", "packing.json"):
         assert (regenerated / name).read_bytes() == (CONFORMANCE / name).read_bytes()
 
 

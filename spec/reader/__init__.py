@@ -10,11 +10,12 @@ from .history import History
 from .index import check_index
 from .journal import discarded_files
 from .order import Chance, shuffled_row
+from .packing import packed_rows
 from .samplers import Data, epoch_of
 from .schema import Numbers
 from .shard import Shard
 
 __all__ = [
     "Chance", "Data", "Dataset", "History", "Numbers", "Refused", "Shard", "check_index", "crc32c", "discarded_files",
-    "epoch_of", "shuffled_row",
+    "epoch_of", "packed_rows", "shuffled_row",
 ]  # fmt: skip

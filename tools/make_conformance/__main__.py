@@ -2,7 +2,7 @@ import argparse
 import shutil
 from pathlib import Path
 
-from . import epochs, journals, order, refused, valid
+from . import epochs, journals, order, packing, refused, valid
 
 
 def main() -> None:
@@ -18,6 +18,7 @@ def main() -> None:
         generate(folder / name)
     order.generate(folder / "order.json")
     epochs.generate(folder / "epochs.json")
+    packing.generate(folder / "packing.json")
 
 
 main()

@@ -1,7 +1,7 @@
 """Packing documents into rows of one length: choosing their rows, finding a row's pieces, and filling the rows.
 
 A *piece* of a document is given by its *place*, which is its row's index in a batch, its document, and its *start*:
-its first token within that document, or TAIL. With its *count* of tokens and its *offset* in the row, it is a *segment*.
+its first token within that document, or TAIL. With its *count* of tokens and its *offset*, it is a *segment*.
 """
 
 import bisect
