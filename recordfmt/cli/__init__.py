@@ -6,7 +6,21 @@ import click
 
 import recordfmt
 from recordfmt import kernel
-from recordfmt.cli import convert, diff, edit, export, inspect, maintain, query, reclaim, stats, values, versions, view
+from recordfmt.cli import (
+    convert,
+    diff,
+    edit,
+    explain,
+    export,
+    inspect,
+    maintain,
+    query,
+    reclaim,
+    stats,
+    values,
+    versions,
+    view,
+)
 from recordfmt.cli.options import storage_option
 from recordfmt.cli.wording import for_terminal
 
@@ -45,6 +59,7 @@ for command in (
     export.export,
     stats.stats,
     view.view,
+    explain.explain,
     values.add_fields,
     values.update,
     edit.delete,

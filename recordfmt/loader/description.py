@@ -83,6 +83,18 @@ def make_loader(run: Description, paths: Sequence[str], locate: Callable[[str], 
     return loader
 
 
+def recorded_in(saved: Description) -> Description:
+    """Return the settings of a description that a state alone tells."""
+    cursor, identity, *_ = state.parse(saved)
+    timeline = state.timeline_of(saved, cursor)
+    recorded: Description = {"seed": identity.seed} | ({"num_shards": cursor.num_shards} if cursor.num_shards else {})
+    if timeline.phases:
+        setup = timeline.phases[-1].setup
+        recorded |= {name: value for name, value in setup._asdict().items() if name in _OPTIONS}
+        recorded |= {"accumulate": setup.accumulate or None, "first": timeline.first}
+    return recorded
+
+
 def _opened(described: Description) -> Iterator[Description]:
     """Yield the path and the version of each of a view's datasets."""
     yield from described.get("open", ())

@@ -139,6 +139,8 @@ class Run:
         for lap in itertools.islice(self._laps_from(earlier[-1], start), _MOST_EPOCHS):
             if wanted < lap.start.global_step + lap.steps:
                 return lap
+            if not lap.plan.properties.length:
+                raise ArgumentError(f"there is no step {step}: the data is empty, so the run has no batch")
         raise ArgumentError(f"step {step} is not within {_MOST_EPOCHS:,} epochs from epoch {start.epoch}")
 
     def lap_of_step(self, step: int, epoch: int) -> Lap:

@@ -49,7 +49,7 @@ def documents_of(node: Node, rows: Integers) -> Documents:
         joined = Documents(*map(np.concatenate, zip(*parts, strict=True)))
         return joined.at(np.argsort(joined.places, kind="stable"))
     if isinstance(node, Pack):
-        segments = node.segments(rows)
+        segments = node.present_segments(rows)
         found = documents_of(node.child, segments.documents)
         starts, counts = segments.starts[found.places], segments.counts[found.places]
         offsets = segments.offsets[found.places]

@@ -104,7 +104,7 @@ class Pack(Node):
         """Return the segments of documents that may have other sizes by now. Each has at most the room that it had."""
         saved = self.segments(request.rows)
         sources, sizes = self._read(saved.documents, request)
-        return saved.with_counts(np.clip(sizes - saved.starts, 0, saved.counts)), sources
+        return _within_sizes(saved, sizes), sources
 
     def _read(self, documents: Integers, request: ReadRequest) -> tuple[list[Source], Integers]:
         """Read each of the pieces' documents once, unless it is at hand. Return them, and the size of each piece's."""
@@ -165,6 +165,15 @@ class Pack(Node):
         are_present = self._are_present(self.child, segments.documents)
         kept = Segments(*(numbers[are_present] for numbers in segments))
         return kept.with_counts(kept.counts)
+
+    def present_segments(self, rows: Integers) -> Segments:
+        """Return `segments` as a read gives them: less the tokens that updates have taken from changed documents."""
+        saved = self.segments(rows)
+        if self._are_present is None:
+            return saved
+        lengths = sizing.stored_lengths(self.child, self._measured, saved.documents)
+        fitted = _within_sizes(saved, sizing.sizes_of(lengths, self.settings))
+        return Segments(*(numbers[fitted.counts > 0] for numbers in fitted))
 
     def rows_of(self, documents: Integers) -> Integers:
         """Return the rows that hold a piece of any of these rows of the child, in rising order."""
@@ -235,3 +244,8 @@ class Pack(Node):
         self.properties = child.properties.rearranged(self._layout.rows)._replace(
             schema=schema, rgb_fields=(), packs=(self.settings,)
         )
+
+
+def _within_sizes(saved: Segments, sizes: Integers) -> Segments:
+    """Return what is left of segments whose documents now have these sizes."""
+    return saved.with_counts(np.clip(sizes - saved.starts, 0, saved.counts))
