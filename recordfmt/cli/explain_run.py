@@ -191,7 +191,8 @@ def _views(flags: OrderFlags) -> list[_Json]:
     if flags.pack is not None and flags.pack_length is not None:
         how = {"method": flags.pack_method or "concat", "separated": bool(flags.separator)}
         views.append(
-            {"view": "pack", "field": flags.pack, "length": flags.pack_length, "long": flags.pack_long or "split"} | how
+            {"view": "pack", "fields": [flags.pack], "length": flags.pack_length, "long": flags.pack_long or "split"}
+            | how
         )
     elif any((flags.pack, flags.pack_length, flags.pack_method, flags.pack_long, flags.separator)):
         raise click.UsageError("a packed run needs both --pack and --pack-length")

@@ -87,10 +87,10 @@ def _calls(node: Node) -> Iterator[dict[str, object]]:
         yield {"view": "windows", **node.properties.windows[0]._asdict()}
     elif isinstance(node, Pack):
         _, length, method, separators, _, long = node.settings
-        field, is_separated = measured_fields(node.child, node.settings)[0], separators is not None
+        fields, is_separated = measured_fields(node.child, node.settings), separators is not None
         yield {
             "view": "pack",
-            "field": field,
+            "fields": fields,
             "length": length,
             "method": method,
             "separated": is_separated,
@@ -141,8 +141,8 @@ def _windows(dataset: Dataset, size: int, stride: int, by: str | None) -> Datase
     return (dataset if plan_of(dataset).properties.packs else dataset.select(ROW_ID.name)).windows(size, stride, by)
 
 
-def _pack(dataset: Dataset, field: str, length: int, method: str, separated: bool, long: str) -> Dataset:
-    return dataset.pack(field, length, method, separator=0 if separated else None, long=long)
+def _pack(dataset: Dataset, fields: list[str], length: int, method: str, separated: bool, long: str) -> Dataset:
+    return dataset.pack(fields, length, method, separator=0 if separated else None, long=long)
 
 
 _VIEWS: dict[str, Callable[..., Dataset]] = {

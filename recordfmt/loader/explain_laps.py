@@ -255,7 +255,8 @@ class Run:
         """Warn if the numbers of an epoch's steps, or for None the global ones, may not be the user's."""
         timeline, first = self.timeline, self.timeline.phases[0]
         if (epoch or 0) < timeline.guessed_epochs:
-            numbering = f"as if it always had {first.setup.num_shards} rank(s) and batch_size={first.setup.batch_size}"
+            ranks, size = first.setup.num_shards, first.setup.batch_size
+            numbering = f"as if it always had {ranks} rank(s), batch_size={size} and this data"
             if first.start.position and not first.start.step:
                 numbering = f"in epoch {first.start.epoch} from the resume on, with 0 for the first step after it"
             warn_caller(

@@ -54,6 +54,10 @@ class Phase(NamedTuple):
     start: Moment
     origin: int = 0  # as in `Cursor`
 
+    def with_lost_data(self) -> Self:
+        """Return the phase with a label of data that no loader has."""
+        return self._replace(setup=self.setup._replace(data=_LOST_DATA))
+
     def __str__(self) -> str:
         data, num_shards, batch_size, remainder, drop_last, accumulate = self.setup
         settings = [num_shards, batch_size or 0, REMAINDERS.index(remainder), int(drop_last), accumulate]
@@ -128,8 +132,12 @@ class Timeline:
     def resumed(self, saved: "Timeline", cursor: Cursor, has_other_data: bool) -> "Timeline":
         """Return a state's timeline as this one's loader goes on with it, from `cursor`."""
         phases = saved.phases
-        if has_other_data and cursor.continued is None:  # then nothing has shown that the sampler is still the same
-            phases = tuple(phase._replace(setup=phase.setup._replace(data=_LOST_DATA)) for phase in phases)
+        if has_other_data:
+            # Of the earlier orders, only that of a continued epoch has been found again. Even on data that the run has
+            # had before, the sampler may now be another.
+            found = None if cursor.continued is None else data_label(cursor.continued.beginning.data)
+            known = {found} - {data_label(self.data)}
+            phases = tuple(phase if phase.setup.data in known else phase.with_lost_data() for phase in phases)
         first = self.first if self.accumulate else saved.first
         return replace(
             saved, data=self.data, accumulate=self.accumulate, first=first, phases=phases, continued=cursor.continued

@@ -83,6 +83,15 @@ def test_a_checkpoint_knows_the_ranks_and_steps_before_a_resume(sources, saved):
     assert documents(checkpoint, "--row-id", 4, "--source", 1) == run.loader.steps_of(4, 1) != []
 
 
+@pytest.mark.parametrize("weights", [[1, 4], {0: [1, 1], 14: [0, 1]}], ids=str)
+def test_a_mix_with_new_weights(sources, saved, weights):
+    options = {"by": "tokens", "within": Blocks()}
+    run = Run().train(packed_mix(sources, **options), 3, 2).train(packed_mix(sources, weights, **options), 1, 4)
+    check(run, saved(run.description))
+    if isinstance(weights, list):
+        check(run, saved(run.state), *sources, *PACKED_MIX[:-1], "1,4", "--mix-by", "tokens", "--blocks")
+
+
 def test_a_run_that_went_on_from_its_last_checkpoint_on_other_ranks(sources, saved):
     run = Run().train(packed_mix(sources), 3, 2)
     checkpoint = saved(run.description)

@@ -23,7 +23,9 @@ CODE = """
 
     epochs = [run(), run()]
     loader.load_state_dict(state)
-    print(json.dumps([epochs, run(1), loader.state_dict()]))
+    step = run(1)
+    traced = [loader.explain(5), loader.steps_of(7), loader.describe()]
+    print(json.dumps([epochs, step, loader.state_dict(), traced]))
 """
 
 
@@ -33,8 +35,11 @@ def test_one_order_and_one_state_for_all():
     expected = [[[batch["id"].tolist(), batch["noise"].tolist()] for batch in core] for _ in range(2)]
     relay = []
     for name in LOADERS:
-        epochs, step, state = json.loads(support.run(CODE, name, stored(41), json.dumps(OPTIONS), json.dumps(state)))
+        output = support.run(CODE, name, stored(41), json.dumps(OPTIONS), json.dumps(state))
+        epochs, step, state, traced = json.loads(output)
         assert epochs == expected, name
+        core.load_state_dict(state)
+        assert traced == [core.explain(5), core.steps_of(7), core.describe()], name
+        assert [one["row_id"] for one in traced[0] if one["rank"] == 1] == epochs[0][5][0]
         relay += step
-    core.load_state_dict(state)
     assert relay + [[batch["id"].tolist(), batch["noise"].tolist()] for batch in core] == expected[0]

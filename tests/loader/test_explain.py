@@ -13,7 +13,7 @@ from support.tracing import Run, in_batch, named, write_source
 import recordfmt as rf
 from recordfmt.loader.adapter import LoaderHandle
 from recordfmt.loader.timeline import MOST_PHASES
-from recordfmt.samplers import PK, Buckets, Mix
+from recordfmt.samplers import PK, Blocks, Buckets, Mix
 
 pytestmark = pytest.mark.once
 
@@ -190,9 +190,27 @@ def test_steps_on_data_that_is_no_longer_known_are_refused(path):
         assert [one["step"] for one in run.loader.steps_of(0)] == [3, 6]
 
 
-def test_a_mix(sources):
-    make = maker([rf.open(path).pack("tokens", 16) for path in sources], 3, sampler=Mix([0.3, 0.7]))
-    Run().train(make, 2, 3).train(make, 1, 9).check().check_reverse([5, 1005])
+@pytest.mark.parametrize("options", [{}, {"by": "tokens"}, {"within": Blocks(4)}], ids=str)
+def test_a_mix_whose_weights_change(sources, options):
+    run, packs = Run(), [rf.open(path).pack("tokens", 16) for path in sources]
+    for weights, ranks, steps in [([3, 7], 2, 7), ([9, 1], 1, 3), ([1, 1], 1, 9), ([3, 7], 3, 4)]:
+        run.train(maker(packs, 3, sampler=Mix(weights, **options)), ranks, steps)
+    run.check().check_reverse([5, 1005])
+
+
+@pytest.mark.parametrize("options", [{}, {"by": "tokens"}], ids=str)
+def test_weights_and_data_change_at_once(tmp_path, options):
+    def make(weights):
+        return maker(list(map(rf.open, paths)), 4, sampler=Mix(weights, **options))
+
+    paths = [write_source(tmp_path / str(source), source, 20) for source in range(2)]
+    run = Run().train(make([1, 3]), 2, 6).train(make([1, 1]), 2, 1)
+    rf.delete(rf.open(paths[0])[:5])
+    run.train(make([4, 1]), 1, 12).check().check_reverse([2, 7, 1007])
+    rf.restore(paths[0], 1)
+    run.train(make([1, 9]), 1, 12).check(first=19)
+    with pytest.raises(rf.Error, match="earlier version"):
+        run.loader.explain(0)  # on the present data, but with weights that the state no longer has
 
 
 def test_after_set_epoch_only_steps_within_an_epoch_are_known():
@@ -224,7 +242,7 @@ def test_a_state_with_no_record_of_its_steps():
     other = shuffled(4)()
     other.load_state_dict(run.state)
     run.train(shuffled(3), 2, 6)
-    with pytest.warns(RuntimeWarning, match="as if it always had 2 rank.s. and batch_size=3"):
+    with pytest.warns(RuntimeWarning, match="as if it always had 2 rank.s., batch_size=3"):
         run.check()
     with pytest.raises(rf.Error, match="no known numbers, as it was resumed from a state"):
         other.explain(10)

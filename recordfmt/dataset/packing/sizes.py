@@ -39,11 +39,6 @@ def document_sizes(node: Node, settings: PackSettings) -> Iterator[Integers]:
         yield sizes
 
 
-def stored_lengths(node: Node, name: str, documents: Integers) -> Integers:
-    """Return the length of a field in some of the node's rows."""
-    return length_reader(node, name)(node.stored_rows(documents))
-
-
 def sizes_of(lengths: Integers, settings: PackSettings) -> Integers:
     """Return the tokens that documents of these lengths take. One that is None takes none, nor a separator."""
     sizes = np.maximum(lengths, 0) if settings.separators is None else lengths + 1  # as NO_LENGTH is -1

@@ -171,7 +171,7 @@ class Pack(Node):
         saved = self.segments(rows)
         if self._are_present is None:
             return saved
-        lengths = sizing.stored_lengths(self.child, self._measured, saved.documents)
+        lengths = sizing.length_reader(self.child, self._measured)(self.child.stored_rows(saved.documents))
         fitted = _within_sizes(saved, sizing.sizes_of(lengths, self.settings))
         return Segments(*(numbers[fitted.counts > 0] for numbers in fitted))
 
