@@ -42,5 +42,6 @@ best_fit_pieces = _kernel.best_fit_pieces
 concat_pieces = _kernel.concat_pieces
 copy_segments = _kernel.copy_segments
 distinct_documents = _kernel.distinct_documents
+padded_rows = _kernel.padded_rows
 place_segments = _kernel.place_segments
 number_tokens = _kernel.number_tokens

@@ -36,12 +36,16 @@ class Tokens(NamedTuple):
         bounds = np.arange(len(column) + 1) * size
         return cls(np.ascontiguousarray(column).ravel(), bounds, np.where(nulls, NO_LENGTH, column.shape[1]))
 
+    def last(self) -> "Tokens":
+        """Return only the last document."""
+        return Tokens(self.values, self.bounds[-2:], self.lengths[-1:])
+
 
 class Source(NamedTuple):
     """Documents that were read together, and the segments that are taken from them."""
 
     fields: dict[str, Tokens]
-    indices: Integers  # for each of the batch's segments, its document's index here, or -1
+    indices: Integers  # for each of the batch's segments, its document's index here, or a negative number
 
 
 class FieldFiller:
@@ -50,18 +54,16 @@ class FieldFiller:
     def __init__(self, field: Field, settings: PackSettings) -> None:
         assert field.shape
         self._name, self._shape = field.name, (settings.length, *field.shape[1:])
-        self._items_per_token = math.prod(field.shape[1:])
-        self._pad = token_value("pad", field, settings.pads[field.name])
+        items = math.prod(field.shape[1:])  # in one token
+        self._pad = np.full(items, token_value("pad", field, settings.pads[field.name]))
         self._separator = None
         if settings.separators is not None:
-            separator = token_value("separator", field, settings.separators[field.name])
-            self._separator = np.full(self._items_per_token, separator)
+            self._separator = np.full(items, token_value("separator", field, settings.separators[field.name]))
         self.field = Field(field.name, field.type, self._shape)
 
     def fill(self, rows: int, segments: Segments, sources: Sequence[Source]) -> NDArray[Any]:
         """Return the field's column in a batch of so many rows."""
-        column = np.empty((rows, self._shape[0], self._items_per_token), self._pad.dtype)
-        column[...] = self._pad
+        column = kernel.padded_rows(rows, self._shape[0], segments.places, segments.counts, self._pad)
         for fields, indices in sources:
             values, bounds, _ = fields[self._name]
             kernel.copy_segments(column, segments, indices, values, bounds, self._separator)

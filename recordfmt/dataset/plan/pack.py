@@ -31,7 +31,7 @@ class _Carried(NamedTuple):
 
     document: int
     epoch: tuple[object, ...]  # what a random map's result depends on besides
-    fields: dict[str, Tokens]  # in which it is the last document
+    fields: dict[str, Tokens]
 
 
 def pack(node: Node, settings: PackSettings) -> "Pack":
@@ -94,8 +94,8 @@ class Pack(Node):
         starts, counts, offsets, misfit = kernel.place_segments(
             pieces.places, pieces.starts, sizes, self.settings.length
         )
-        if self._indexed is not None and (differs := sizes != self._sizes_of(pieces)).any():
-            misfit = int(differs.argmax())
+        if self._indexed is not None and (indexed := self._sizes_of(pieces)).tobytes() != sizes.tobytes():
+            misfit = int((sizes != indexed).argmax())
         if misfit >= 0:
             raise self._wrong_size(pieces.documents.item(misfit))
         return Segments(pieces.places, pieces.documents, starts, counts, offsets), sources
@@ -115,19 +115,18 @@ class Pack(Node):
         if carried is not None and (carried.document != documents.item(0) or carried.epoch != epoch):
             carried = None
         unread, indices = kernel.distinct_documents(documents, -1 if carried is None else carried.document)
-        sources, lengths = [], []
+        sources, lengths = [], np.empty(len(unread) + 1, np.int64)  # the index -1 points to the last
         if len(unread):
             # A document's random numbers go by its own number, so that its pieces in several rows fit together.
             batch = self.child.batch(request.for_rows(unread, key and key._replace(positions=unread)))
             fields = self._aligned_tokens(batch, unread)
             sources.append(Source(fields, indices))
-            lengths.append(fields[self._measured].lengths)
-            self._carried = _Carried(unread.item(-1), epoch, fields)
-        if carried is not None:  # its length comes last, which is where the index -1 points
-            own_lengths = carried.fields[self._measured].lengths
-            sources.append(Source(carried.fields, np.where(indices < 0, len(own_lengths) - 1, -1)))
-            lengths = [np.concatenate([*lengths, own_lengths[-1:]])]
-        return sources, sizing.sizes_of(lengths[0][indices], self.settings)
+            lengths[:-1] = fields[self._measured].lengths
+            self._carried = _Carried(unread.item(-1), epoch, {name: own.last() for name, own in fields.items()})
+        if carried is not None:
+            lengths[-1] = carried.fields[self._measured].lengths[0]
+            sources.append(Source(carried.fields, ~indices))  # which makes 0 of -1, and any other index negative
+        return sources, sizing.sizes_of(lengths[indices], self.settings)
 
     def _aligned_tokens(self, batch: Batch, documents: Integers) -> dict[str, Tokens]:
         fields = {name: Tokens.of(column) for name, column in batch.items()}

@@ -47,6 +47,33 @@ def elias_fano_blocks(cnp.ndarray values):
     return words, sizes
 
 
+cdef struct Cursor:
+    # A place among the coded values, from which the next is found with little work.
+    int64_t index  # which is the sequence's length once all are passed
+    int64_t value
+    int64_t bit  # which the value has set among its block's high bits
+
+
+cdef inline int64_t select_bit(const uint64_t *high, int64_t rank, uint64_t flip) noexcept nogil:
+    """Return the place of the high bit that is set after `rank` others, or with `flip` of all ones, that is clear."""
+    cdef int64_t word, ones
+    for word in range(HIGH_WORDS):
+        ones = rf_count_bits(high[word] ^ flip)
+        if rank < ones:
+            return 64 * word + rf_select_bit(high[word] ^ flip, rank)
+        rank -= ones
+    return 2 * BLOCK
+
+
+cdef inline int64_t next_set_bit(const uint64_t *high, int64_t bit) noexcept nogil:
+    """Return the place of the first high bit from `bit` on that is set."""
+    while bit < 2 * BLOCK:
+        if high[bit >> 6] >> (bit & 63):
+            return bit + rf_lowest_bit(high[bit >> 6] >> (bit & 63))
+        bit = (bit | 63) + 1
+    return 2 * BLOCK
+
+
 @cython.final
 cdef class EliasFano:
     cdef object arrays  # which own what the pointers point into
@@ -79,53 +106,57 @@ cdef class EliasFano:
             index = integers_of(indices)[at]
             if <uint64_t>index >= <uint64_t>self.length:
                 raise IndexError(index)
-            integers_of(values)[at] = self.value_of(index)
+            integers_of(values)[at] = self.at_index(index).value
         return values
 
     def count_below(self, cnp.ndarray limits):
         cdef Py_ssize_t at, count = vector_size(limits, INT64)
         cdef cnp.ndarray counts = new_vector(INT64, count)
         for at in range(count):
-            integers_of(counts)[at] = self.count_below_one(integers_of(limits)[at])
+            integers_of(counts)[at] = self.at_least(integers_of(limits)[at]).index
         return counts
 
-    cdef int64_t count_below_one(self, int64_t limit) noexcept nogil:
-        cdef int64_t half, block = 0, left = self.blocks, place = 0
+    cdef inline Cursor at_index(self, uint64_t index) noexcept nogil:
+        """Return the cursor at an index that is in range."""
+        return self.decode(index, select_bit(self.words + self.offsets[index // BLOCK], index % BLOCK, 0))
+
+    cdef inline Cursor after(self, Cursor cursor) noexcept nogil:
+        """Return the cursor at the next index."""
+        return self.from_bit(cursor.index + 1, cursor.bit + 1)
+
+    cdef Cursor at_least(self, int64_t limit) noexcept nogil:
+        """Return the cursor at the first value that is not less than `limit`."""
+        cdef int64_t half, upper, bit = 0, block = 0, left = self.blocks
         if left == 0 or self.firsts[0] >= limit:
-            return 0
-        # Both searches find the last value below the limit. Their steps have no branch to mispredict.
-        while left > 1:
+            return self.from_bit(0, 0)
+        while left > 1:  # to the last block that starts below the limit, with no branch to mispredict
             half = left >> 1
             block += half if self.firsts[block + half] < limit else 0
             left -= half
-        half = BLOCK // 2
-        while half:
-            place += half if self.value_at(block, place + half) < limit else 0
-            half >>= 1
-        return min(block * BLOCK + place + 1, self.length)
+        # A value's upper part is the number of clear bits before its own, so this passes all with a smaller one.
+        upper = min((limit - self.firsts[block]) >> self.width_of(block), <int64_t>BLOCK)
+        if upper:
+            bit = select_bit(self.words + self.offsets[block], upper - 1, ~<uint64_t>0) + 1
+        cdef Cursor cursor = self.from_bit(block * BLOCK + min(bit - upper, <int64_t>BLOCK), bit)
+        while cursor.index < self.length and cursor.value < limit:
+            cursor = self.after(cursor)
+        return cursor
 
-    cdef inline int64_t count_below_from(self, int64_t least, int64_t limit) noexcept nogil:
-        """As `count_below_one`, when the result is known to be a little over `least`."""
-        while least < self.length and self.value_of(least) < limit:
-            least += 1
-        return least
+    cdef inline Cursor from_bit(self, uint64_t index, int64_t bit) noexcept nogil:
+        """Return the cursor at an index whose bit is the first that is set from `bit` on, or in its block."""
+        if index >= <uint64_t>self.length:
+            return Cursor(self.length, 0, 0)
+        return self.decode(index, next_set_bit(self.words + self.offsets[index // BLOCK], bit if index % BLOCK else 0))
 
-    cdef inline int64_t value_of(self, uint64_t index) noexcept nogil:
-        return self.value_at(index // BLOCK, index % BLOCK)
-
-    cdef inline int64_t value_at(self, int64_t block, int64_t place) noexcept nogil:
-        cdef uint64_t *high = self.words + self.offsets[block]
-        cdef int64_t width = (self.offsets[block + 1] - self.offsets[block] - HIGH_WORDS) // WORDS_PER_BIT
-        cdef int64_t word, ones, rank = place, bit = place * width
-        cdef uint64_t low = 0, upper = 0
-        for word in range(HIGH_WORDS):
-            ones = rf_count_bits(high[word])
-            if rank < ones:
-                upper = 64 * word + rf_select_bit(high[word], rank) - place
-                break
-            rank -= ones
+    cdef inline Cursor decode(self, uint64_t index, int64_t bit) noexcept nogil:
+        cdef uint64_t block = index // BLOCK, place = index % BLOCK, width = self.width_of(block)
+        cdef uint64_t *lows = self.words + self.offsets[block] + HIGH_WORDS
+        cdef uint64_t low = 0, at = place * width
         if width:
-            low = high[HIGH_WORDS + (bit >> 6)] >> (bit & 63)
-            if (bit & 63) + width > 64:
-                low |= high[HIGH_WORDS + (bit >> 6) + 1] << (64 - (bit & 63))
-        return self.firsts[block] + (upper << width | low & ((<uint64_t>1 << width) - 1))
+            low = lows[at >> 6] >> (at & 63)
+            if (at & 63) + width > 64:
+                low |= lows[(at >> 6) + 1] << (64 - (at & 63))
+        return Cursor(index, self.firsts[block] + ((bit - place) << width | low & ((<uint64_t>1 << width) - 1)), bit)
+
+    cdef inline uint64_t width_of(self, uint64_t block) noexcept nogil:
+        return <uint64_t>(self.offsets[block + 1] - self.offsets[block] - HIGH_WORDS) // WORDS_PER_BIT

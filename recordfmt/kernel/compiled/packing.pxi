@@ -4,66 +4,81 @@ cdef cnp.dtype INT32 = np.dtype(np.int32)
 cdef int64_t TAIL = contract.TAIL
 
 
+cdef extern from "compiled/numbering.h" nogil:
+    void rf_number_segment(int32_t *positions, int32_t *ids, int32_t count, int32_t id)
+
+
+@cython.final
+cdef class PieceList:
+    """A growing table with a column for each piece: its place, document, start, and document's size."""
+
+    cdef cnp.ndarray table
+    cdef Py_ssize_t count, room
+
+    def __cinit__(self, Py_ssize_t rows):
+        self.room = 8 * rows + 8
+        self.table = new_table(4, self.room)
+
+    cdef inline int add(self, int64_t place, int64_t document, int64_t start, int64_t size) except -1:
+        if self.count == self.room:
+            self.table, self.room = np.concatenate([self.table, self.table], axis=1), 2 * self.room
+        cdef int64_t *column = integers_of(self.table) + self.count
+        column[0], column[self.room], column[2 * self.room], column[3 * self.room] = place, document, start, size
+        self.count += 1
+        return 0
+
+    cdef cnp.ndarray row(self, Py_ssize_t number):
+        cdef cnp.ndarray own = new_vector(INT64, self.count)
+        memcpy(integers_of(own), integers_of(self.table) + number * self.room, 8 * self.count)
+        return own
+
+
 def concat_pieces(EliasFano starts not None, cnp.ndarray rows, int64_t length):
-    cdef Py_ssize_t at, most = 0, found = 0, count = vector_size(rows, INT64)
-    if length < 1 or starts.length < 1 or starts.value_of(0):
+    cdef Py_ssize_t at, count = vector_size(rows, INT64)
+    if length < 1 or starts.length < 1 or starts.at_index(0).value:
         raise ValueError("expected a positive length, and starts from 0 on")
-    cdef int64_t row, document, start, end, tokens = starts.value_of(starts.length - 1)
-    cdef cnp.ndarray ranges = new_table(count, 2)
-    cdef int64_t *bounds = integers_of(ranges)
+    cdef int64_t row, first_token, start, tokens = starts.at_index(starts.length - 1).value
+    cdef PieceList pieces = PieceList(count)
+    cdef Cursor end
     for at in range(count):
         row = integers_of(rows)[at]
         if row < 0 or tokens == 0 or row > (tokens - 1) // length:
             raise IndexError(row)
-        bounds[2 * at] = starts.count_below_one(row * length + 1) - 1
-        bounds[2 * at + 1] = starts.count_below_from(bounds[2 * at] + 1, min((row + 1) * length, tokens))
-        most += bounds[2 * at + 1] - bounds[2 * at]
-    cdef cnp.ndarray places = new_vector(INT64, most), documents = new_vector(INT64, most)
-    cdef cnp.ndarray own_starts = new_vector(INT64, most), sizes = new_vector(INT64, most)
-    for at in range(count):
-        end = starts.value_of(bounds[2 * at])
-        for document in range(bounds[2 * at], bounds[2 * at + 1]):
-            start, end = end, starts.value_of(document + 1)
-            integers_of(places)[found], integers_of(documents)[found] = at, document
-            integers_of(own_starts)[found] = max(integers_of(rows)[at] * length - start, 0)
-            integers_of(sizes)[found] = end - start
-            found += end > start
-    if found < most:
-        return places[:found], documents[:found], own_starts[:found], sizes[:found]
-    return places, documents, own_starts, sizes
+        first_token = row * length
+        end = starts.at_least(first_token + 1)
+        start = starts.at_index(end.index - 1).value
+        while end.index < starts.length:
+            if end.value > start:
+                pieces.add(at, end.index - 1, max(first_token - start, 0), end.value - start)
+            if end.value >= first_token + length:
+                break
+            start, end = end.value, starts.after(end)
+    return pieces.row(0), pieces.row(1), pieces.row(2), pieces.row(3)
 
 
 def best_fit_pieces(
     EliasFano leaders not None, EliasFano followers not None, cnp.ndarray rows, int64_t length, int64_t window
 ):
-    cdef Py_ssize_t at, found = 0, count = vector_size(rows, INT64), total = count
+    cdef Py_ssize_t at, count = vector_size(rows, INT64)
     if length < 1 or window < 1:
         raise ValueError("expected a positive length and window")
-    cdef int64_t row, leader, entry, base
-    cdef cnp.ndarray ranges = new_table(count, 2)
-    cdef int64_t *bounds = integers_of(ranges)
+    cdef int64_t row, leader, start
+    cdef PieceList pieces = PieceList(count)
+    cdef Cursor cursor
     for at in range(count):
-        row = integers_of(rows)[at]
+        row, start = integers_of(rows)[at], 0
         if <uint64_t>row >= <uint64_t>leaders.length:
             raise IndexError(row)
-        bounds[2 * at] = followers.count_below_one(row * window)
-        bounds[2 * at + 1] = followers.count_below_from(bounds[2 * at], (row + 1) * window)
-        total += bounds[2 * at + 1] - bounds[2 * at]
-    cdef cnp.ndarray places = new_vector(INT64, total), documents = new_vector(INT64, total)
-    cdef cnp.ndarray starts = new_vector(INT64, total)
-    for at in range(count):
-        row = integers_of(rows)[at]
-        leader = leaders.value_of(row)
-        integers_of(places)[found], integers_of(documents)[found], integers_of(starts)[found] = at, leader, 0
-        if row and leaders.value_of(row - 1) == leader:  # a later piece of a long document
-            integers_of(starts)[found] = (row - leaders.count_below_one(leader)) * length
-        found += 1
-        base = leader - leader % window - row * window
-        for entry in range(bounds[2 * at], bounds[2 * at + 1]):
-            integers_of(places)[found], integers_of(starts)[found] = at, TAIL
-            integers_of(documents)[found] = base + followers.value_of(entry)
-            found += 1
-    return places, documents, starts
+        cursor = leaders.at_index(max(row - 1, 0))
+        leader = leaders.after(cursor).value if row else cursor.value
+        if row and cursor.value == leader:  # a later piece of a long document
+            start = (row - leaders.at_least(leader).index) * length
+        pieces.add(at, leader, start, 0)
+        cursor = followers.at_least(row * window)
+        while cursor.index < followers.length and cursor.value < (row + 1) * window:
+            pieces.add(at, leader - leader % window + cursor.value - row * window, TAIL, 0)
+            cursor = followers.after(cursor)
+    return pieces.row(0), pieces.row(1), pieces.row(2)
 
 
 def distinct_documents(cnp.ndarray documents, int64_t known):
@@ -110,6 +125,30 @@ def place_segments(cnp.ndarray places, cnp.ndarray starts, cnp.ndarray sizes, in
         integers_of(placed)[at], integers_of(counts)[at], integers_of(offsets)[at] = start, count, offset
         offset += count
     return placed, counts, offsets, misfit
+
+
+def padded_rows(cnp.npy_intp rows, cnp.npy_intp length, cnp.ndarray places, cnp.ndarray counts, cnp.ndarray pad):
+    cdef Py_ssize_t row, segment = 0, total = vector_size(counts, INT64)
+    if vector_size(places, INT64) != total or pad is None or pad.dtype.hasobject:
+        raise ValueError("expected a place and a count for each segment, and a token of numbers")
+    cdef cnp.npy_intp[3] shape = [rows, length, vector_size(pad, pad.descr)]
+    cdef cnp.ndarray column = new_array(pad.descr, 3, shape, False)
+    cdef int64_t count, room, done, token_bytes = shape[2] * cnp.PyArray_ITEMSIZE(pad)
+    cdef uint8_t *to
+    for row in range(rows):
+        room = length
+        while segment < total and integers_of(places)[segment] == row:
+            count = integers_of(counts)[segment]
+            if not 0 <= count <= room:
+                raise IndexError("a segment lies outside its row")
+            room, segment = room - count, segment + 1
+        if room:
+            to, done = bytes_of(column) + ((row + 1) * length - room) * token_bytes, 1
+            memcpy(to, bytes_of(pad), token_bytes)
+            while done < room:
+                memcpy(to + done * token_bytes, to, min(done, room - done) * token_bytes)
+                done *= 2
+    return column
 
 
 def copy_segments(
@@ -163,7 +202,7 @@ def number_tokens(cnp.npy_intp rows, cnp.npy_intp length, cnp.ndarray places, cn
     cdef int32_t *position = <int32_t *>bytes_of(positions)
     cdef int32_t *segment_id = <int32_t *>bytes_of(segments)
     cdef int32_t number
-    cdef int64_t at, count, room
+    cdef int64_t count, room
     for row in range(rows):
         room, number = length, 0
         while segment < total and integers_of(places)[segment] == row:
@@ -171,10 +210,7 @@ def number_tokens(cnp.npy_intp rows, cnp.npy_intp length, cnp.ndarray places, cn
             if not 0 <= count <= room:
                 raise IndexError("a segment lies outside its row")
             number += count > 0
-            for at in range(count):
-                position[at] = <int32_t>at
-            for at in range(count):
-                segment_id[at] = number
+            rf_number_segment(position, segment_id, <int32_t>count, number)
             position, segment_id, room, segment = position + count, segment_id + count, room - count, segment + 1
         memset(position, 0, 4 * room)
         memset(segment_id, 0, 4 * room)

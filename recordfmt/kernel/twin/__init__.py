@@ -14,6 +14,7 @@ from recordfmt.kernel.twin.packing import (
     copy_segments,
     distinct_documents,
     number_tokens,
+    padded_rows,
     place_segments,
 )
 from recordfmt.kernel.twin.pixels import pack_pixels
@@ -41,6 +42,7 @@ __all__ = [
     "find_tfrecords",
     "number_tokens",
     "pack_pixels",
+    "padded_rows",
     "parse_examples",
     "place_segments",
     "wrap",

@@ -125,6 +125,11 @@ def place_segments(
     return starts, counts, offsets, int(misfits[0]) if len(misfits) else -1
 
 
+def padded_rows(rows: int, length: int, places: Integers, counts: Integers, pad: NDArray[Any]) -> NDArray[Any]:
+    """Return packed rows for `copy_segments` to finish. Each has the token `pad`, at least after its segments."""
+    return np.full((rows, length, len(pad)), pad, pad.dtype)
+
+
 def copy_segments(
     column: NDArray[Any],
     segments: Sequence[Integers],
@@ -138,7 +143,7 @@ def copy_segments(
     Args:
         column: The packed rows, as `[rows, length, items in a token]`.
         segments: Their places, documents, starts, counts and offsets.
-        indices: Which of the documents here each segment is from, or -1 to leave it out.
+        indices: Which of the documents here each segment is from, or a negative number to leave it out.
         values: The items of those documents, end to end, with the column's dtype.
         bounds: Where each starts in `values`, and then where the last ends.
         separator: One token's items.

@@ -72,7 +72,8 @@ def _rates(plan: Plan, mean: int, lengths: NDArray[np.int64]) -> Iterator[Result
     for subject in ("concat", "concat, rows shuffled"):
         yield from (compared(subject, title, [title], 1.5) for title in by_hand)
     for subject in ("concat", "concat, rows shuffled", "best_fit", "best_fit, rows shuffled"):
-        yield compared(subject, "Grain", grain, 50)
+        alike = [title for title in grain if ("Concat" in title) == subject.startswith("concat")]
+        yield compared(subject, "Grain", alike, 50)
     full = {"best_fit": epochs["best_fit"], **{title: grain[title] for title in grain if "BestFit" in title}}
     yield Result(f"mean {mean}", "rows' fill", "%", {title: [_fill(epoch)] for title, epoch in full.items()})
 
