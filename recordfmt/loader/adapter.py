@@ -16,14 +16,18 @@ Their adapters use a `LoaderHandle`, which separates the two:
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.dataset.dataset import Dataset
 from recordfmt.loader.hooks import Hooks
 from recordfmt.loader.jobs import DistributedJob
 from recordfmt.loader.loader import Loader
 from recordfmt.loader.progress import Iteration
-from recordfmt.loader.schedule import Cursor
+from recordfmt.loader.schedule import Cursor, Schedule
 from recordfmt.loader.state import LoaderState, with_timeline
 from recordfmt.samplers import Sampler
 from recordfmt.samplers.orders import Batches
@@ -100,6 +104,28 @@ class LoaderHandle:
         """Where the loader's next iteration starts."""
         return self._progress.start
 
+    @property
+    def is_restored(self) -> bool:
+        """Whether `start` came from a saved state."""
+        return self._progress.is_restored
+
+    def repeats_rows_among(self, job: DistributedJob) -> bool:
+        """Return whether the loader's ranks are the job's, and even out their shares with repeated rows."""
+        sharing = self._reader.sharing
+        return (sharing.num_shards, sharing.shard_id) == (job.size, job.rank) and sharing.remainder in (
+            "repeat",
+            "mask",
+        )
+
+    def masks_of_last_step(self, cursor: Cursor) -> list[NDArray[np.bool_]]:
+        """Return the `_valid` that remainder="mask" gives each rank's last batch, in an iteration from `cursor`."""
+        order, masks = self._reader.order_at(cursor), []
+        for rank in range(self._reader.sharing.num_shards):
+            schedule = Schedule(order, cursor, replace(self._reader.sharing, shard_id=rank, remainder="mask"))
+            step = schedule.step(schedule.steps - 1)
+            masks.append(np.ones(len(step.rows), bool) if step.valid is None else step.valid)
+        return masks
+
     def steps_in_new_epoch(self) -> int:
         """Return the number of this rank's batches in the current epoch, if that began on the present data."""
         return self.steps_from(Cursor(self.loader.epoch))
@@ -155,6 +181,10 @@ class BatchCounter:
         if self.taken < self.steps or not self.steps:
             self.count(self.steps)
         self._iteration.is_exhausted = True
+
+    def cursor_after(self, batches: int) -> Cursor:
+        """Return the position after `batches` of this iteration, however many were counted."""
+        return self._iteration.schedule.cursor_after(batches)
 
     def state_after(self, batches: int) -> LoaderState:
         """Return the loader's state after `batches` of this iteration, however many were counted."""

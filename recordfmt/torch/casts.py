@@ -12,6 +12,7 @@ from recordfmt.arguments import suggestion
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.record import Batch, masked
 from recordfmt.ragged import Ragged
+from recordfmt.schema.fields import ITEM_SIZES
 from recordfmt.schema.numbers import to_numbers
 from recordfmt.schema.refusal import Refusal, describe
 
@@ -27,15 +28,11 @@ def numpy_dtypes(cast: Casts | None) -> dict[str, np.dtype[Any]]:
 
 def _numpy_dtype(name: str, dtype: object) -> np.dtype[Any]:
     if not isinstance(dtype, torch.dtype):
-        raise ArgumentTypeError(f"cast[{name!r}] must be a dtype of torch, such as torch.int64, not {describe(dtype)}")
+        raise ArgumentTypeError(f"cast[{name!r}] must be a dtype of torch, such as torch.int64, not {dtype!r}")
     spelling = str(dtype).removeprefix("torch.")
-    if spelling.startswith(("bfloat16", "float8")) and hasattr(ml_dtypes, spelling):
-        scalar_type: type[np.generic] = getattr(ml_dtypes, spelling)
-        return np.dtype(scalar_type)
-    try:
-        return torch.empty(0, dtype=dtype).numpy().dtype
-    except TypeError:
-        raise ArgumentError(f"cast[{name!r}] cannot be {dtype}") from None
+    if spelling not in ITEM_SIZES:
+        raise ArgumentError(f"cast[{name!r}] cannot be {dtype}, which no field can have")
+    return np.dtype(getattr(ml_dtypes, spelling, spelling))
 
 
 def cast_columns(batch: Batch, dtypes: Mapping[str, np.dtype[Any]]) -> Batch:

@@ -15,7 +15,7 @@ from recordfmt.ragged import Ragged, join_rows
 from recordfmt.schema.numbers import to_numbers
 from recordfmt.schema.refusal import Refusal, describe
 from recordfmt.torch.tensors import TensorBatch, batch_to_tensors, columns_of
-from recordfmt.torch.token_rows import COMPANIONS, IGNORED, TokenRows, token_rows
+from recordfmt.torch.token_rows import COMPANIONS, IGNORED, TokenRows, check_has_tokens, token_rows
 
 
 class TokenCollator(ABC):
@@ -38,6 +38,8 @@ class TokenCollator(ABC):
         """
         if getattr(records, "schema", None) is not None:
             return self.from_columns(columns_of(records))
+        for record in records:
+            check_has_tokens(self.field, record)
         per_token = [name for name in (self.field, *COMPANIONS) if all(name in record for record in records)]
         others = [{name: value for name, value in record.items() if name not in per_token} for record in records]
         return self.from_columns({name: _sequences(name, records) for name in per_token} | self._other_columns(others))

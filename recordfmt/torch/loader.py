@@ -2,11 +2,11 @@
 
 import dataclasses
 import functools
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from multiprocessing.context import BaseContext
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
-import numpy as np
 import torch
 
 from recordfmt.arguments import choice, integer
@@ -20,7 +20,8 @@ from recordfmt.loader.jobs import torch_job
 from recordfmt.loader.loader import ON_CHANGE, one_dataset
 from recordfmt.samplers import Sampler
 from recordfmt.torch import tensors
-from recordfmt.torch.casts import Casts, cast_columns, numpy_dtypes
+from recordfmt.torch.accelerator import SKIPPING_ARGUMENTS, is_skipping, known_to_accelerate
+from recordfmt.torch.casts import Casts, numpy_dtypes
 from recordfmt.torch.language_models import TokenCollator
 from recordfmt.torch.workers import make_runner
 
@@ -57,6 +58,7 @@ class DataLoader(AdaptedLoader):
     """
 
     batch_sampler = None  # Lightning reads it from whatever has a `sampler`
+    _is_accelerate_prepared = True  # so that `Accelerator.prepare_data_loader` leaves it alone, as `prepare` does
 
     def __init__(
         self,
@@ -88,7 +90,9 @@ class DataLoader(AdaptedLoader):
             raise ArgumentError("pass num_workers for processes or workers for threads, not both")
         if collate_fn is not None and options.setdefault("collate", collate_fn) is not collate_fn:
             raise ArgumentError("collate and collate_fn are one argument; pass one")
-        convert: Callable[[Batch], Batch] = functools.partial(_convert, ragged, pad, numpy_dtypes(cast))
+        convert: Callable[[Batch], Batch] = functools.partial(
+            tensors.plain_batch, ragged=ragged, pad=pad, dtypes=numpy_dtypes(cast)
+        )
         collate = options.get("collate")
         if cast and collate not in (None, tensors.collate):
             raise ArgumentError("cast has no meaning with a collate function, which chooses the dtypes itself")
@@ -140,11 +144,17 @@ class DataLoader(AdaptedLoader):
 
     def __iter__(self) -> Iterator[Any]:
         """Yield the batches of the epoch that is current at the first `next`, as Lightning sets it after `iter`."""
-        yield from super().__iter__()
+        batches = super().__iter__()
+        with known_to_accelerate(self):
+            yield from batches
 
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
 
-def _convert(ragged: str, pad: Padding | None, dtypes: Mapping[str, np.dtype[Any]], batch: Batch) -> Batch:
-    return tensors.batch_to_tensors(cast_columns(batch, dtypes), ragged, pad)
+        def __getattribute__(self, name):
+            """Return an attribute, or for `accelerate.skip_first_batches` what that needs in its place."""
+            if name in SKIPPING_ARGUMENTS and is_skipping(sys._getframe(1)):
+                return SKIPPING_ARGUMENTS[name](self)
+            return super().__getattribute__(name)
 
 
 def _can_take_columns(collator: TokenCollator, ds: Dataset | Sequence[Dataset]) -> bool:

@@ -1,5 +1,6 @@
 """Conversion of records and batches to tensors on the CPU."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,12 +16,18 @@ from recordfmt.loader.dense import Padding, densify
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Schema
 from recordfmt.torch.casts import Casts, cast_columns, numpy_dtypes
+from recordfmt.torch.padding_guard import REMEDY, check_when_copied, check_when_made
 
 RAGGED_FORMS = ("pad", "list", "jagged")
 
 
 class TensorBatch(dict[str, Any]):
     """A batch as a dict, with methods that reach all its tensors, also those inside lists, tuples and dicts."""
+
+    def __init__(self, /, *arguments: Any, **columns: Any) -> None:
+        super().__init__(*arguments, **columns)
+        if "input_ids" in self:
+            check_when_copied(self, sys._getframe(1))
 
     def to(self, device: torch.device | str | int, non_blocking: bool = False) -> "TensorBatch":
         """Return the batch with every tensor on a device.
@@ -89,6 +96,13 @@ def batch_to_tensors(batch: Batch, ragged: str, pad: Padding | None) -> TensorBa
     return tensors
 
 
+def plain_batch(batch: Batch, ragged: str, pad: Padding | None, dtypes: Mapping[str, np.dtype[Any]]) -> TensorBatch:
+    """Return the batch that `DataLoader` and `collate` give for some columns."""
+    tensors = batch_to_tensors(cast_columns(batch, dtypes) if dtypes else batch, ragged, pad)
+    check_when_made(tensors)
+    return tensors
+
+
 def _jagged(name: str, column: Ragged) -> torch.Tensor:
     """Return a ragged column as a nested tensor with the jagged layout."""
     if -1 in column.declared[1:]:
@@ -124,4 +138,11 @@ def collate(
         cast: For each field named, the torch dtype that it is to have, as for `DataLoader`.
     """
     choice("ragged", ragged, RAGGED_FORMS)
-    return batch_to_tensors(cast_columns(columns_of(records), numpy_dtypes(cast)), ragged, pad)
+    try:
+        columns = columns_of(records)
+    except SchemaError as error:
+        if error.field != "input_ids":
+            raise
+        # Transformers' Trainer copies the records, which loses their schema.
+        raise SchemaError(f"{error}; under Trainer, {REMEDY}", row=error.row, field=error.field) from None
+    return plain_batch(columns, ragged, pad, numpy_dtypes(cast))

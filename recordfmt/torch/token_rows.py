@@ -1,5 +1,6 @@
 """A batch of packs or of single documents as one rectangle of tokens, with the places where documents begin."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,12 +66,7 @@ class TokenRows:
 
 def token_rows(batch: Batch, field: str, pad: int, length: int | None, multiple_of: int | None) -> TokenRows:
     """Return the tokens of a batch of columns. The arguments after it are those of the collators."""
-    if field not in batch:
-        raise SchemaError(
-            f"the records have no field {field!r} of tokens; {suggestion(field, batch)} (under transformers' Trainer, "
-            "only the model's arguments get through unless remove_unused_columns=False)",
-            field=field,
-        )
+    check_has_tokens(field, batch)
     tokens = _as_ragged(field, batch[field])
     try:
         is_stored = tokens.mask(length, multiple_of)
@@ -94,6 +90,16 @@ def token_rows(batch: Batch, field: str, pad: int, length: int | None, multiple_
         labels[~batch[VALID]] = IGNORED
     bounds = np.append(np.flatnonzero(is_first), is_first.size)
     return TokenRows(input_ids, labels, is_token, bounds, is_packed=segments is not None or positions is not None)
+
+
+def check_has_tokens(field: str, names: Collection[str]) -> None:
+    """Raise unless the field of tokens is among the names of a record or a batch."""
+    if field not in names:
+        raise SchemaError(
+            f"the records have no field {field!r} of tokens; {suggestion(field, names)} (under transformers' Trainer, "
+            "only the model's arguments get through unless remove_unused_columns=False)",
+            field=field,
+        )
 
 
 def _found(batch: Batch) -> list[str]:
