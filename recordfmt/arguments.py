@@ -59,13 +59,18 @@ def partition(num_shards: object, shard_id: object) -> tuple[int, int]:
     return count, number
 
 
-def suggestion(name: object, known: Collection[str]) -> str:
-    """Return the end of a message about an unknown name: the closest known name, or else a list of them."""
+def closest(name: object, known: Collection[str]) -> str | None:
+    """Return the known name that an unknown one is most like, or None if none is near."""
     import difflib
 
     folded = {option.casefold(): option for option in known}
     close = difflib.get_close_matches(str(name).casefold(), folded, n=1)
-    if close:
-        return f"did you mean {folded[close[0]]!r}?"
+    return folded[close[0]] if close else None
+
+
+def suggestion(name: object, known: Collection[str]) -> str:
+    """Return the end of a message about an unknown name: the closest known name, or else a list of them."""
+    if (close := closest(name, known)) is not None:
+        return f"did you mean {close!r}?"
     shown = ", ".join(map(repr, list(known)[:24]))
     return f"choose from {shown}{', ...' if len(known) > 24 else ''}"

@@ -19,6 +19,7 @@ from recordfmt.display import counted, printable, size_text
 from recordfmt.edit.staging import find_staging
 from recordfmt.export.destination import refuse_dataset_file
 from recordfmt.format.entries import ShardEntry
+from recordfmt.format.index import index_names, paths_in
 from recordfmt.format.manifest import Manifest
 from recordfmt.format.record import Record
 from recordfmt.format.versions import VERSION
@@ -64,7 +65,8 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
         totals |= {"bytes": data_bytes, "index_bytes": index_bytes, "unfinished_job": unfinished}
         totals |= {"latest_generation": latest.manifest.generation, "tags": tags, "deleted_rows": _deleted_rows(shards)}
         totals |= {"unfinished_add_fields": stagings}
-        settings = {"index": manifest.index, "compression": manifest.compression, "metadata": manifest.metadata}
+        index = index_names(manifest.schema, manifest.index)
+        settings = {"index": index, "compression": manifest.compression, "metadata": manifest.metadata}
         files = {"shards": list(map(_shard_json, shards)), "patches": [patch.stored() for patch in manifest.patches]}
         print_json({**totals, "schema": manifest.schema.spelling(), **settings, **files}, indent=2)
         return
@@ -155,7 +157,8 @@ def _print_shards(shards: Sequence[ShardEntry]) -> None:
 
 def _field_row(field: Field, manifest: Manifest) -> list[str]:
     """Return a field's row in the table of `info`."""
-    indexed = "yes" if field.name in manifest.index else ""
+    paths = [path for path in paths_in(manifest.index) if path.field == field.name]
+    indexed = "yes" if field.name in manifest.index else ", ".join(index_names(manifest.schema, paths))
     return [field.name, str(field), indexed, str(manifest.compression.get(field.name, ""))]
 
 

@@ -124,7 +124,7 @@ def repair(source: str, dest: str, version: int | str | None, as_json: bool) -> 
     "names",
     multiple=True,
     metavar="NAMES",
-    help="Index these fields, in place of the present ones: repeat it, or put commas between them. '' is none.",
+    help="Index these fields or paths in place of the present ones: repeat it, or put commas between them. '' is none.",
 )
 def reindex(path: str, names: tuple[str, ...]) -> None:
     """Rebuild indexes that are missing or wrong, or change their fields.

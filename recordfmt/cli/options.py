@@ -1,6 +1,7 @@
 """The options and arguments that several commands share."""
 
 import contextlib
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
@@ -9,6 +10,8 @@ import click
 from recordfmt.storage import Location, folder_at, is_url
 
 _STORAGE_OPTIONS = "recordfmt.storage_options"
+# What lies between commas. A part of a path that is in quotes, and so next to a dot, may have commas of its own.
+_LISTED_NAME = r',((?:\."(?:[^"]|"")*"|"(?:[^"]|"")*"(?=\.)|[^,])*)'
 _Value = TypeVar("_Value")
 
 
@@ -89,8 +92,12 @@ columns_option = click.option(
 
 def split_names(given: Sequence[str], known: Sequence[str]) -> list[str]:
     """Return the field names in an option's values, split at commas. A `known` name is kept whole, commas and all."""
-    names = (name for text in given for name in ([text] if text in known else text.split(",")))
+    names = (name for text in given for name in ([text] if text in known else _split_at_commas(text)))
     return [name if name in known else name.strip() for name in names]
+
+
+def _split_at_commas(text: str) -> list[str]:
+    return re.findall(_LISTED_NAME, f",{text}")
 
 
 def split_pairs(given: Sequence[str], form: str, known: Collection[str] = ()) -> dict[str, str]:

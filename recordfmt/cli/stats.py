@@ -10,9 +10,10 @@ from recordfmt.cli.options import json_option, location_of, version_option
 from recordfmt.cli.text import print_json, print_table, terminal_width
 from recordfmt.dataset.dataset import catalog_of
 from recordfmt.display import counted, printable, size_text
+from recordfmt.index.columns import label_order
 from recordfmt.index.distributions import measure_of
 from recordfmt.index.histograms import MOST_DISTINCT, Histogram, Range
-from recordfmt.maintenance.summary import FieldSummary, summarize
+from recordfmt.maintenance.summary import FieldSummary, summarize, summarize_paths
 
 _LABEL_WIDTH = 40
 
@@ -28,11 +29,15 @@ def stats(path: str, version: int | str | None, as_json: bool) -> None:
     """
     dataset = rf.open(location_of(path), version=version, mmap=False)
     summaries, damaged = summarize(catalog_of(dataset))
+    paths = summarize_paths(catalog_of(dataset))
     if damaged:
         click.echo(f"Warning: left out {counted(damaged, 'damaged row')}; run `recordfmt verify`", err=True)
     if as_json:
         fields = {summary.field.name: _field_json(summary) for summary in summaries}
-        print_json({"rows": len(dataset), "damaged_rows": damaged, "fields": fields}, indent=2)
+        whole: dict[str, object] = {"rows": len(dataset), "damaged_rows": damaged, "fields": fields}
+        if paths:
+            whole["paths"] = {name: values and _histogram_json(values, {}) for name, values in paths.items()}
+        print_json(whole, indent=2)
         return
     click.echo(f"{printable(path)}: {counted(len(dataset), 'row')}\n")
     headers = ["field", "type", "nulls", "NaNs", "content", "stored", "ratio"]
@@ -43,6 +48,9 @@ def stats(path: str, version: int | str | None, as_json: bool) -> None:
             _print_histogram(name if summary.field.shape is None else f"{name}, items", summary.values, summary.classes)
         for column, histogram in summary.lengths.items():
             _print_histogram(f"{measure_of(column)}({name})", histogram, {})
+    for name, values in paths.items():
+        if values is not None:
+            _print_histogram(name, values, {})
 
 
 def _nans(summary: FieldSummary) -> int | None:
@@ -112,7 +120,7 @@ def _histogram_json(histogram: Histogram, classes: Mapping[int, str]) -> dict[st
     if histogram.distinct is not None:
         counts = [
             {"value": value, "rows": rows} | ({"name": classes[value]} if value in classes else {})
-            for value, rows in sorted(histogram.distinct.items())
+            for value, rows in sorted(histogram.distinct.items(), key=lambda pair: label_order(pair[0]))
         ]
     bins = zip(histogram.bins, histogram.counts.tolist(), strict=True)
     return {

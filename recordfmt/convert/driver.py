@@ -18,7 +18,8 @@ from recordfmt.convert.outcome import Conversion, Skipped
 from recordfmt.convert.shaping import ShapedSource, Shaping
 from recordfmt.convert.source import SourceOptions, TextOptions
 from recordfmt.errors import SchemaError
-from recordfmt.format.index import can_index, choose_index
+from recordfmt.format.index import can_index, choose_index, index_names
+from recordfmt.format.key_paths import path_named
 from recordfmt.format.manifest import Manifest
 from recordfmt.index.held_table import MOST_ROWS
 from recordfmt.schema import Schema
@@ -72,7 +73,7 @@ def convert(
         kind: The sources' format, such as "csv", "parquet" or "images"; docs/converting.md lists them all. By default
             it is recognised from the files.
         schema: Types for some or all fields, as in `{"stars": "int8"}`, in place of those found in the sources.
-        index: The fields to index. By default these are the scalars, the file names and the labels.
+        index: The fields and paths to index. By default these are the scalars, the file names and the labels.
         compression: "zstd" to compress the values that are not scalars, or a mapping from fields to "zstd" or None.
         shard_size: The size at which a shard is sealed, in bytes or as text such as "256MB". Each sealed shard is a
             checkpoint to resume from.
@@ -221,6 +222,10 @@ def _output_schema(source: ShapedSource, given_types: Mapping[str, str], appends
 
 def _default_index(schema: Schema, source: ShapedSource) -> list[str]:
     """Return the fields to index when the user names none: those that the source suggests, then the scalars."""
-    suggested = [name for name in source.index if can_index(schema[name])]
-    scalars = choose_index(schema, None) if source.reader.indexes_scalars else ()
+    suggested = [
+        name
+        for name in source.index
+        if path_named(schema, name) or (name in schema.positions and can_index(schema[name]))
+    ]
+    scalars = index_names(schema, choose_index(schema, None)) if source.reader.indexes_scalars else []
     return list(dict.fromkeys([*suggested, *scalars]))[: limits.INDEXED_FIELDS]

@@ -14,6 +14,7 @@ from recordfmt.convert.layout.decision import Layout
 from recordfmt.convert.source import BadInput, Batch, Columns, Item, Part, Record, Source, SourceOptions
 from recordfmt.dataset.columns import column_values
 from recordfmt.errors import SchemaError
+from recordfmt.format.key_paths import path_named
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.classes import LABEL_FIELDS, classes_metadata
 
@@ -140,7 +141,8 @@ class ShapedSource:
             self._notes += class_file_notes(layout.left_out.first_paths)
         self.metadata = classes_metadata(list(Schema.parse(self.schema)), self.classes, reader.metadata)
         suggested = [*(name for name in added if name not in reader.index), *reader.index]
-        self.index = [name for name in suggested if name in self.schema]
+        fields = Schema.parse(self.schema)
+        self.index = [name for name in suggested if name in self.schema or path_named(fields, name)]
         self._drops_fields = not reader.schema.keys() <= self.schema.keys()
 
     @property

@@ -16,6 +16,8 @@ from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.selectors import RowList
 from recordfmt.errors import SchemaError
+from recordfmt.format.index import index_names
+from recordfmt.format.key_paths import field_or_path, path_named
 from recordfmt.index import columns
 from recordfmt.index.columns import Labels
 from recordfmt.kernel.contract import Integers
@@ -41,9 +43,17 @@ def matching_rows(node: Node, sql: str | None, parameters: object, equals: Mappi
     fields = tuple(sorted({name for one in selections.values() for name in one.fields}))
     if node.properties.is_mapped:
         indexed = node.properties.snapshots[0].manifest.index  # of any other field, a condition can read only lengths
-        for name in fields:
+        paths = {path for one in selections.values() for path in one.paths}
+        for name in sorted(index_names(node.properties.catalogs[0].catalog.schema, paths)):
+            _warn_if_replaced(node, name, "value", rows[:_PROBED_MATCHES])
+        for name in sorted(set(fields) - {path.field for path in paths}):
             _warn_if_replaced(node, name, "value" if name in indexed else "length", rows[:_PROBED_MATCHES])
     return RowList(rows, fields)
+
+
+def is_path(node: Node, name: str) -> bool:
+    """Return whether a name stands for a path into a `msgpack` field, in any of the node's datasets."""
+    return any(path_named(one.catalog.schema, name) for one in node.properties.catalogs)
 
 
 def stored_field(node: Node, name: str) -> Field:
@@ -59,7 +69,7 @@ def stored_field(node: Node, name: str) -> Field:
 
 
 def labels(node: Node, name: str) -> Labels:
-    """Return each row's value of an indexed field or, for a list, each of its distinct items."""
+    """Return each row's value of an indexed field or path or, for a list, each of its distinct items."""
     parts = [(places, columns.labels(one.indexes, name, rows)) for one, places, rows in _by_catalog(node, name)]
     found = parts[0][1] if len(parts) == 1 else _merged_labels(parts)
     if node.properties.is_mapped:  # one row of each value shows a map that merges just two classes
@@ -69,10 +79,13 @@ def labels(node: Node, name: str) -> Labels:
 
 
 def groups(node: Node, name: str) -> Labels:
-    """As `labels`, for a field that must have exactly one value for each row."""
-    if stored_field(node, name).shape is not None:
+    """As `labels`, for a field or path that must have exactly one value for each row."""
+    if not is_path(node, name) and stored_field(node, name).shape is not None:
         raise SchemaError(f"field {name!r} is a list, where each row needs one value", field=name)
-    return labels(node, name)
+    found = labels(node, name)
+    if is_path(node, name) and not np.array_equal(found.owners, np.arange(node.properties.length)):
+        raise SchemaError(f"the path {name!r} has lists, where each row needs one value", field=name)
+    return found
 
 
 def counts(node: Node, name: str) -> dict[Any, int]:
@@ -107,7 +120,8 @@ def _by_catalog(node: Node, name: str) -> Iterator[tuple[OpenCatalog, Integers, 
     if len(catalogs) == 1:
         yield catalogs[0], rows, stored
         return
-    stored_field(node, name)
+    if not is_path(node, name):
+        stored_field(node, name)
     starts = np.cumsum([0, *(one.catalog.rows for one in catalogs)])
     scans = np.searchsorted(starts, stored, side="right") - 1
     scans_of = collections.defaultdict(list)  # several members of a list may be views of one catalog
@@ -132,10 +146,10 @@ def _merged_labels(parts: list[tuple[Integers, Labels]]) -> Labels:
 
 
 def _warn_if_replaced(node: Node, name: str, aspect: "Aspect", telling_rows: Integers) -> None:
-    """Warn if a mapped node changes a stored field. `telling_rows` are those that would best show it."""
+    """Warn if a mapped node changes a stored field or path. `telling_rows` are those that would best show it."""
     from recordfmt.dataset.probe import is_changed
 
-    if is_changed(node, node.properties.catalogs[0].catalog.schema[name], aspect, telling_rows):
+    if is_changed(node, field_or_path(node.properties.catalogs[0].catalog.schema, name), aspect, telling_rows):
         warn_caller(
             f"a map changes the {aspect} of field {name!r}, but queries and samplers see only the stored {aspect}; to "
             "use the new one, write the mapped view and open that; if the stored one is meant, ask before the map"

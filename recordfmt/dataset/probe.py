@@ -5,6 +5,7 @@ use. Nothing but running the map can tell, and a change to only a few rows can e
 """
 
 import contextlib
+import functools
 import random
 import sys
 import time
@@ -18,6 +19,7 @@ from recordfmt.dataset.plan.concat import Concat
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.plan.scan import Scan
+from recordfmt.format.key_paths import KeyPath
 from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field, Schema, images
@@ -31,19 +33,19 @@ _MAX_BYTES = 16 << 20  # of stored rows, for each of the two samples
 _MAX_SECONDS = 1
 
 # What the sample of all rows has shown, for each view and field.
-_verdicts: weakref.WeakKeyDictionary[Node, dict[tuple[str, Aspect], bool]] = weakref.WeakKeyDictionary()
+_verdicts: weakref.WeakKeyDictionary[Node, dict[tuple[Field | KeyPath, Aspect], bool]] = weakref.WeakKeyDictionary()
 
 
-def is_changed(node: Node, field: Field, aspect: Aspect, telling_rows: Integers) -> bool:
-    """Return whether the node gives a stored field with another value or length than the stored one.
+def is_changed(node: Node, subject: Field | KeyPath, aspect: Aspect, telling_rows: Integers) -> bool:
+    """Return whether the node gives a stored field or path with another value or length than the stored one.
 
     It tries a sample of all rows, once for each node, and `telling_rows`: those that would best show a change.
     """
     verdicts, length = _verdicts.setdefault(node, {}), node.properties.length
-    if (field.name, aspect) not in verdicts:
+    if (subject, aspect) not in verdicts:
         sample = permutation(length, 0, 0, "probe").many(np.arange(min(length, _SAMPLE_ROWS)))
-        verdicts[field.name, aspect] = _differs_at(node, field, aspect, sample)
-    return verdicts[field.name, aspect] or _differs_at(node, field, aspect, telling_rows)
+        verdicts[subject, aspect] = _differs_at(node, subject, aspect, sample)
+    return verdicts[subject, aspect] or _differs_at(node, subject, aspect, telling_rows)
 
 
 def stored_values(node: Node, name: str) -> Node:
@@ -51,13 +53,19 @@ def stored_values(node: Node, name: str) -> Node:
     return Concat([Scan(one, Schema([one.catalog.schema[name]]), "bytes") for one in node.properties.catalogs])
 
 
-def _differs_at(node: Node, field: Field, aspect: Aspect, rows: Integers) -> bool:
+def _differs_at(node: Node, subject: Field | KeyPath, aspect: Aspect, rows: Integers) -> bool:
     if not len(rows):
         return False
     deadline = time.monotonic() + _MAX_SECONDS
     rows = rows[: max(_MAX_BYTES // node.properties.stored_row_bytes, 1)]
+    catalogs = node.properties.catalogs
+    field = catalogs[0].catalog.schema[subject.field] if isinstance(subject, KeyPath) else subject
+    if any(field.name not in one.catalog.schema.positions for one in catalogs):  # another has the name as a whole
+        return False
     stored_data = stored_values(node, field.name)
     is_same: Callable[[Field, Any, Any], bool] = _is_same_value if aspect == "value" else _is_same_length
+    if isinstance(subject, KeyPath):
+        is_same = functools.partial(_is_same_at_path, subject)
     with _random_state_kept():
         for request in ReadRequest(rows).in_runs(_RUN_ROWS):
             # A row that is damaged, or that a map refuses, raises its error when it is really read.
@@ -94,6 +102,10 @@ def _is_same_value(field: Field, before: Any, after: Any) -> bool:
         pairs = zip(before, after, strict=False)
         return len(before) == len(after) and (before == after or all(_is_same_value(field, *pair) for pair in pairs))
     return bool(before == after or (before != before and after != after))
+
+
+def _is_same_at_path(path: KeyPath, field: Field, before: Any, after: Any) -> bool:
+    return _is_same_value(field, path.follow(before), path.follow(after))
 
 
 def _as_python(value: Any) -> Any:

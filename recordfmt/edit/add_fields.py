@@ -30,7 +30,9 @@ from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.index import can_index, choose_index
 from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.schema import Field, Schema
+from recordfmt.table.snapshot import Snapshot
 from recordfmt.writer.columns import Table
+from recordfmt.writer.empty_paths import warn_of_empty_paths
 from recordfmt.writer.options import Compression, WriterOptions
 
 BATCH_SIZE = 256  # the default for a function
@@ -78,8 +80,8 @@ def add_fields(
             values that have a column `_row_id` are for the view's rows that have those ids, in any order.
         schema: The types of some or all of the new fields, as for `rf.Writer`. The others are inferred. For a
             function it has all of them, or is None to infer them from the first batch.
-        index: The name or names of the new fields that `Dataset.where` can search. By default they are the real and
-            bool scalars, and short strings and lists of them.
+        index: The name or names of the new fields that `Dataset.where` can search, and of paths into them. By
+            default they are the real and bool scalars, and short strings and lists of them.
         compression: "zstd" for all new fields, or a mapping from their names to "zstd" or None.
         batch_size: The most rows that a function gets at once.
         processes: The number of worker processes that run a function. With 0, it runs in this process.
@@ -210,7 +212,9 @@ def _add_values(
         if announce is not None:
             ids = dict(zip(fields.positions, itertools.count(first_id)))
             announce(Publication(job.history.origin, job.base.manifest.generation + 1, ids))
-        return target.reopened(job.publish(draft, removes=False))
+        published = job.publish(draft, removes=False)
+    warn_of_empty_paths(Snapshot(target.snapshot.folder, published), options.index)
+    return target.reopened(published)
 
 
 def _default_index(fields: Schema, values: Values, rows: int) -> list[str]:

@@ -11,6 +11,7 @@ from recordfmt.edit.conflicts import Rebase
 from recordfmt.edit.job import edit_job
 from recordfmt.edit.target import Target
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
+from recordfmt.format.index import renamed_index
 from recordfmt.format.manifest import Manifest
 from recordfmt.schema import Schema
 from recordfmt.schema.field_metadata import follow_fields
@@ -81,7 +82,7 @@ def _with_fields(draft: Manifest, names: Mapping[str, str]) -> Manifest:
         draft,
         schema=Schema(dataclasses.replace(field, name=names[field.name]) for field, _ in pairs),
         stored_field_ids=tuple(field_id for _, field_id in pairs),
-        index=tuple(names[name] for name in draft.index if name in names),
+        index=renamed_index(draft.index, names),
         compression={names[name]: codec for name, codec in draft.compression.items() if name in names},
         metadata=follow_fields(draft.metadata, {name: names.get(name) for name in draft.schema.positions}),
     )

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from recordfmt.edit.job import EditJob
 from recordfmt.edit.values import Blanks, Share, Values, write_shares
 from recordfmt.format.entries import PATCH, SIDE, FileLayout, ShardEntry
+from recordfmt.format.index import carried_index
 from recordfmt.format.manifest import Manifest
 from recordfmt.kernel.contract import Integers
 from recordfmt.kernel.row_map import NOWHERE
@@ -115,7 +116,7 @@ class _Placer:
 
     def _write_file(self, schema: Schema, shares: list[Share], suffix: str) -> ShardEntry:
         transaction, sealed = self._job.begin(), list[SealedFile]()
-        indexed = tuple(name for name in schema.positions if name in self._draft.index)
+        indexed = carried_index(schema, self._draft.index)
         settings = Manifest(schema, indexed, self._draft.compression)
         count = sum(len(share.records) for share in shares)
         with contextlib.closing(RollingWriter(transaction, settings, sealed.append, edit_rows=count)) as output:

@@ -4,12 +4,12 @@ import json
 from typing import Any, NamedTuple
 
 from recordfmt.dataset.dataset import Dataset, plan_of
-from recordfmt.format.index import can_index
+from recordfmt.format.index import carried_index, choose_index, index_names, parse_index, stored_index
 from recordfmt.schema import Schema
 
 
 class Description(NamedTuple):
-    """A dataset's schema, its metadata and the names of its indexed fields."""
+    """A dataset's schema, its metadata and the names of its indexed fields and paths."""
 
     schema: dict[str, str]
     metadata: dict[str, Any]
@@ -19,8 +19,7 @@ class Description(NamedTuple):
     def of(cls, dataset: Dataset, schema: Schema) -> "Description":
         """Return the description of a dataset or view whose fields are `schema`."""
         names = {name for one in plan_of(dataset).properties.snapshots for name in one.manifest.index}
-        indexed = [field.name for field in schema if field.name in names and can_index(field)]
-        return cls(schema.spelling(), dataset.metadata, indexed)
+        return cls(schema.spelling(), dataset.metadata, index_names(schema, carried_index(schema, names)))
 
     @classmethod
     def parse(cls, text: bytes) -> "Description":
@@ -28,12 +27,15 @@ class Description(NamedTuple):
         try:
             noted = json.loads(text)
             schema = Schema.parse(noted["schema"])
-            return cls(schema.spelling(), dict(noted["metadata"]), [one.name for one in schema.pick(noted["index"])])
+            fields = [one.name for one in schema.pick(noted["index"])]
+            paths = index_names(schema, parse_index(schema, noted | {"index": []}))
+            return cls(schema.spelling(), dict(noted["metadata"]), [*fields, *paths])
         except KeyError as error:
             raise ValueError(f"it has no {error}") from None
         except (TypeError, RecursionError) as error:
             raise ValueError(error) from None
 
     def text(self, indent: int | None = None) -> str:
-        """Return the description as JSON."""
-        return json.dumps({"schema": self.schema, "metadata": self.metadata, "index": self.indexed}, indent=indent)
+        """Return the description as JSON. Paths have a key of their own, which release 1 passes over."""
+        index = stored_index(choose_index(Schema.parse(self.schema), self.indexed))
+        return json.dumps({"schema": self.schema, "metadata": self.metadata, **index}, indent=indent)

@@ -16,7 +16,7 @@ from recordfmt.format.entries import (
     are_paths,
     parse_entries,
 )
-from recordfmt.format.index import check_index
+from recordfmt.format.index import Index, index_names, parse_index, renamed_index, stored_index
 from recordfmt.format.manifest import Manifest, Stamp
 from recordfmt.schema import Schema
 
@@ -24,7 +24,7 @@ Entries = tuple[ShardEntry, ...]
 
 
 def stored_with_edits(manifest: Manifest) -> dict[str, Any]:
-    """Return the members that follow `metadata` in the JSON object of a manifest that has a stamp."""
+    """Return the members that follow `writer_requires` in the JSON object of a manifest that has a stamp."""
     assert manifest.stamp is not None
     layouts = list(dict.fromkeys(entry.layout for entry in manifest.entries() if entry.layout))
     numbers = {layout: number for number, layout in enumerate(layouts)}
@@ -41,7 +41,6 @@ def stored_with_edits(manifest: Manifest) -> dict[str, Any]:
         return entry.stored() | _present(optional)
 
     members = {
-        "writer_requires": list(manifest.writer_requires),
         "history": manifest.stamp._asdict(),
         "field_ids": list(manifest.field_ids),
         "layouts": list(map(_stored_layout, layouts)) or None,
@@ -52,7 +51,7 @@ def stored_with_edits(manifest: Manifest) -> dict[str, Any]:
 
 
 def _stored_layout(layout: FileLayout) -> dict[str, Any]:
-    return {"schema": layout.schema.stored(), "field_ids": layout.field_ids, "index": layout.indexed}
+    return {"schema": layout.schema.stored(), "field_ids": layout.field_ids, **stored_index(layout.indexed)}
 
 
 def _present(members: dict[str, Any]) -> dict[str, Any]:
@@ -60,14 +59,14 @@ def _present(members: dict[str, Any]) -> dict[str, Any]:
 
 
 def parse_edits(
-    stored: Any, schema: Schema, index: tuple[str, ...], plain_shards: Entries
+    stored: Any, schema: Schema, index: Index, plain_shards: Entries
 ) -> tuple[Entries, Entries, tuple[int, ...], Stamp]:
     """Return a manifest's shards, patches, field ids and stamp, or raise KeyError, TypeError or ValueError.
 
     Args:
         stored: The parsed JSON object.
         schema: Its fields.
-        index: Its indexed fields.
+        index: Its indexed fields and paths.
         plain_shards: Its shards, with only the keys that every manifest has.
     """
     stamp = _parse_stamp(member(stored, "history", dict))
@@ -115,15 +114,18 @@ def _parse_field_ids(stored: Any, schema: Schema, stamp: Stamp) -> tuple[int, ..
 
 def _parse_layout(stored: Any, own: FileLayout, stamp: Stamp) -> FileLayout:
     schema = Schema.from_stored(stored["schema"])
-    layout = FileLayout(schema, _parse_field_ids(stored, schema, stamp), check_index(schema, stored["index"]))
+    layout = FileLayout(schema, _parse_field_ids(stored, schema, stamp), parse_index(schema, stored))
     current = dict(zip(own.field_ids, own.schema, strict=True))
+    present_names = {}
     for field_id, field in zip(layout.field_ids, schema, strict=True):
         if (now := current.get(field_id)) is None:
             continue
         if (field.type, field.shape, field.nullable) != (now.type, now.shape, now.nullable):
             raise ValueError(f"field {now.name!r} is {now}, but {field} in a layout")
-        if now.name in own.indexed and field.name not in layout.indexed:
-            raise ValueError(f"field {now.name!r} is indexed, but not in every layout")
+        present_names[field.name] = now.name
+    wanted = renamed_index(own.indexed, {name: name for name in present_names.values()})
+    if missing := set(wanted).difference(renamed_index(layout.indexed, present_names)):
+        raise ValueError(f"field {min(index_names(own.schema, missing))!r} is indexed, but not in every layout")
     return layout
 
 

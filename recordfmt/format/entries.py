@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 from recordfmt import limits
+from recordfmt.format.index import Index
 from recordfmt.schema import Schema
 
 SHARD, SIDE, PATCH, ROW_SETS, INDEX = ".rec", ".side", ".patch", ".rows", ".db"  # how the files' names end
@@ -18,7 +19,7 @@ class FileLayout(NamedTuple):
 
     schema: Schema
     field_ids: tuple[int, ...]  # by which the fields are known after a rename
-    indexed: tuple[str, ...]
+    indexed: Index
 
 
 class StoredRowSet(NamedTuple):

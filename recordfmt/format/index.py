@@ -2,13 +2,19 @@
 
 import collections
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+import reprlib
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 from recordfmt import limits
-from recordfmt.errors import SchemaError
+from recordfmt.errors import ArgumentTypeError, SchemaError
+from recordfmt.format.key_paths import KeyPath, field_or_path
+from recordfmt.format.key_paths import quote as quote
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.content import extent_names
+
+IndexEntry: TypeAlias = str | KeyPath  # a field's name, or a path into a `msgpack` field
+Index: TypeAlias = tuple[IndexEntry, ...]  # what is indexed: the fields in schema order, and then the paths
 
 _MAX_COLUMNS = 2000  # of a table, in SQLite as it is usually built
 # Names that a field's column cannot have, as the index uses them itself or SQLite refuses them.
@@ -21,33 +27,93 @@ def can_index(field: Field) -> bool:
     return has_sql_type and (field.shape is None or len(field.shape) == 1)
 
 
-def choose_index(schema: Schema, names: str | Iterable[str] | None) -> tuple[str, ...]:
-    """Return the fields to index, in schema order, for a user's `index` argument. None picks the real scalars."""
+def choose_index(schema: Schema, names: str | Iterable[IndexEntry] | None) -> Index:
+    """Return what to index for a user's `index` argument, in its stored order. None picks the real scalars."""
     if names is None:
         return tuple(field.name for field in schema if field.is_scalar and can_index(field))[: limits.INDEXED_FIELDS]
-    fields = schema.pick(names)
-    for field in fields:
-        if not can_index(field):
-            raise SchemaError(
-                f"field {field.name!r} of type {field} cannot be indexed; real numbers, bool, string and bytes can, "
-                "and one-dimensional lists of them",
-                field=field.name,
-            )
-    if len(fields) > limits.INDEXED_FIELDS:
-        raise SchemaError(f"at most {limits.INDEXED_FIELDS:,} fields can be indexed, not {len(fields):,}")
-    return tuple(sorted((field.name for field in fields), key=schema.positions.__getitem__))
+    if not isinstance(names, Iterable):
+        raise ArgumentTypeError(f"expected a list of field names, not {reprlib.repr(names)}")
+    entries = {_checked_entry(schema, name) for name in ([names] if isinstance(names, str) else names)}
+    if len(entries) > limits.INDEXED_FIELDS:
+        raise SchemaError(f"at most {limits.INDEXED_FIELDS:,} fields can be indexed, not {len(entries):,}")
+    return _in_order(schema, entries)
 
 
-def check_index(schema: Schema, stored: object) -> tuple[str, ...]:
-    """Return the indexed fields that a manifest or header lists, or raise TypeError or ValueError."""
-    if type(stored) is not list:
+def _checked_entry(schema: Schema, name: IndexEntry) -> IndexEntry:
+    found = name if isinstance(name, KeyPath) else field_or_path(schema, name)
+    if isinstance(found, KeyPath):
+        if (field := schema[found.field]).type != "msgpack":
+            raise SchemaError(f"field {field.name!r} is {field}, and only a msgpack field has paths", field=field.name)
+        return found
+    if not can_index(found):
+        raise SchemaError(
+            f"field {found.name!r} of type {found} cannot be indexed; real numbers, bool, string and bytes can, "
+            f"and one-dimensional lists of them{path_advice(schema, found)}",
+            field=found.name,
+        )
+    return found.name
+
+
+def path_advice(schema: Schema, field: Field) -> str:
+    """Return the end of a message about a field that cannot be indexed, which for `msgpack` points to its paths."""
+    example = KeyPath(field.name, ("key",)).spelling(schema)
+    return f"; name a path into it, as in {example!r}" if field.type == "msgpack" else ""
+
+
+def _in_order(schema: Schema, entries: Collection[IndexEntry]) -> Index:
+    fields = sorted((entry for entry in entries if isinstance(entry, str)), key=schema.positions.__getitem__)
+    return (*fields, *sorted(paths_in(entries), key=lambda path: (schema.positions[path.field], path.keys)))
+
+
+def paths_in(index: Iterable[IndexEntry]) -> list[KeyPath]:
+    """Return the paths among an index's entries."""
+    return [entry for entry in index if isinstance(entry, KeyPath)]
+
+
+def renamed_index(index: Index, names: Mapping[str, str]) -> Index:
+    """Return the entries for the fields in `names`, each field under the name that it has there."""
+    fields = [names[entry] for entry in index if isinstance(entry, str) and entry in names]
+    return (*fields, *(KeyPath(names[path.field], path.keys) for path in paths_in(index) if path.field in names))
+
+
+def carried_index(schema: Schema, entries: Iterable[IndexEntry]) -> Index:
+    """Return those of another dataset's entries that a schema can index too, as `choose_index` gives them."""
+
+    def fits(entry: IndexEntry) -> bool:
+        if isinstance(entry, KeyPath):
+            return entry.field in schema.positions and schema[entry.field].type == "msgpack"
+        return entry in schema.positions and can_index(schema[entry])
+
+    return _in_order(schema, set(filter(fits, entries)))[: limits.INDEXED_FIELDS]
+
+
+def index_names(schema: Schema, index: Iterable[IndexEntry]) -> list[str]:
+    """Return an index's entries as a user writes them."""
+    return [entry.spelling(schema) if isinstance(entry, KeyPath) else entry for entry in index]
+
+
+def stored_index(index: Index) -> dict[str, list[Any]]:
+    """Return the keys `index` and `index_paths` of a manifest, a layout or a header. With no path it has only one."""
+    fields = [entry for entry in index if isinstance(entry, str)]
+    paths = [[path.field, *path.keys] for path in paths_in(index)]
+    return {"index": fields, "index_paths": paths} if paths else {"index": fields}
+
+
+def parse_index(schema: Schema, stored: Mapping[str, Any]) -> Index:
+    """Return the entries in the keys that `stored_index` gives, or raise KeyError, TypeError or ValueError."""
+    fields, paths = stored["index"], stored.get("index_paths", [])
+    if type(fields) is not list:
         raise TypeError("index must be an array")
-    return choose_index(schema, stored)
+    if type(paths) is not list or not all(map(_is_stored_path, paths)):
+        raise TypeError("index_paths must be an array of arrays, each of a field's name and at least one key")
+    names = [field.name for field in schema.pick(fields)]  # so that no name is taken for a path
+    return choose_index(schema, [*names, *(KeyPath(field, tuple(keys)) for field, *keys in paths)])
 
 
-def quote(name: str) -> str:
-    """Return a name as an SQL identifier."""
-    return '"' + name.replace('"', '""') + '"'
+def _is_stored_path(stored: object) -> bool:
+    if type(stored) is not list or len(stored) < 2 or any(type(part) is not str for part in stored):
+        return False
+    return not re.search("[\ud800-\udfff]", "".join(stored))
 
 
 def large_integer(number: int) -> int | str:
@@ -63,8 +129,26 @@ class LengthColumn(NamedTuple):
     extent: int  # the size's place among the extents that a record's head has for the field
 
 
+class PathColumn(NamedTuple):
+    """The cells of an indexed path: one for each row or, with `of_items`, one for each item of the lists at it."""
+
+    field: Field
+    keys: tuple[str, ...]
+    of_items: bool = False
+
+    @property
+    def name(self) -> str:
+        """A name to sort by, as fields and lengths have one."""
+        return ".".join((self.field.name, *self.keys))
+
+
+def is_name_for_path(name: str) -> bool:
+    """Return whether a column, table or B-tree has a name like those for an indexed path."""
+    return bool(re.fullmatch("(items_|by)?_[0-9]+_path(_[0-9a-f]*)+(_items)?", name))
+
+
 class IndexLayout:
-    """The tables, columns and B-trees that the index of a schema has, if `index` names the indexed fields.
+    """The tables, columns and B-trees that the index of a schema has, if `index` lists what is indexed.
 
     Only a shard's index `has_offsets`. For a side file or a patch, the index is half of all that is written, so it
     does without them, and has `_row` last, where SQLite's records need no byte for it.
@@ -74,19 +158,22 @@ class IndexLayout:
         indexed: The indexed fields.
         singles: Those with one value for each row, which have a column in the table `records`.
         lists: Those with a list for each row, which have a table of items each.
+        paths: The indexed paths, which have a column in `records` and a table of items each.
         lengths: The length columns of `records`.
     """
 
-    def __init__(self, schema: Schema, index: Iterable[str], has_offsets: bool = True) -> None:
+    def __init__(self, schema: Schema, index: Index, has_offsets: bool = True) -> None:
         self.schema, self.has_offsets = schema, has_offsets
         self.columns = _column_names(schema)
-        self.indexed = [schema[name] for name in index]
+        self.indexed = [schema[entry] for entry in index if isinstance(entry, str)]
+        self.paths = [PathColumn(schema[path.field], path.keys) for path in paths_in(index)]
         self.singles = [field for field in self.indexed if field.shape is None]
         self.lists = [field for field in self.indexed if field.shape is not None]
         self.lengths: list[LengthColumn] = []
+        room = _MAX_COLUMNS - 2 - len(self.singles) - len(self.paths)  # beside `_row` and `_offset`
         for field in schema:
             own = self._length_columns(field)
-            if 2 + len(self.singles) + len(self.lengths) + len(own) > _MAX_COLUMNS:  # with `_row` and `_offset`
+            if len(self.lengths) + len(own) > room:
                 break
             self.lengths += own
 
@@ -101,27 +188,39 @@ class IndexLayout:
             prefixes = {len(names) - 1: "len"}  # the last extent counts code points or items, where there are any
         return [LengthColumn(f"_{prefix}_{self.columns[field.name]}", field, at) for at, prefix in prefixes.items()]
 
-    def items_table(self, field: Field) -> str:
-        """Return the name of the table that holds the items of an indexed list."""
-        return f"items_{self.columns[field.name]}"
+    def path_column(self, path: PathColumn) -> str:
+        """Return the name of a path's column. Its keys are in hexadecimal, as SQLite would ignore their case."""
+        return f"_{self.schema.positions[path.field.name]}_path" + "".join(
+            f"_{key.encode().hex()}" for key in path.keys
+        )
+
+    def items_table(self, listed: Field | PathColumn) -> str:
+        """Return the name of the table that holds the items of an indexed list, or of the lists at a path."""
+        return f"items_{self.columns[listed.name] if isinstance(listed, Field) else self.path_column(listed)}"
 
     def tables(self) -> dict[str, dict[str, type]]:
         """Return each table's columns by name, with the Python type that stands for the declared SQL type."""
         records: dict[str, type] = {"_row": int, "_offset": int} if self.has_offsets else {}
         records |= {self.columns[field.name]: declared_type(field) for field in self.singles}
+        records |= {self.path_column(path): bytes for path in self.paths}
         records |= {column.name: int for column in self.lengths}
         records.setdefault("_row", int)
         items = {self.items_table(field): {"_row": int, "value": declared_type(field)} for field in self.lists}
+        items |= {self.items_table(path): {"_row": int, "value": bytes} for path in self.paths}
         return {"shard": {"id": str, "rows": int}, "records": records, "nans": {"field": int, "_row": int}, **items}
 
     def trees(self) -> dict[str, tuple[str, str]]:
         """Return the table and column of each B-tree, by its name."""
-        return {
+        trees = {
             f"by_{self.schema.positions[field.name]}": ("records", self.columns[field.name])
             if field.shape is None
             else (self.items_table(field), "value")
             for field in self.indexed
         }
+        for path in self.paths:
+            column = self.path_column(path)
+            trees |= {f"by{column}": ("records", column), f"by{column}_items": (self.items_table(path), "value")}
+        return trees
 
 
 def _column_names(schema: Schema) -> dict[str, str]:

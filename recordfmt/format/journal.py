@@ -12,7 +12,7 @@ from recordfmt.format.checked_json import member, natural
 from recordfmt.format.entries import ShardEntry, are_paths
 from recordfmt.format.history import MARKER
 from recordfmt.format.manifest import Manifest
-from recordfmt.format.versions import HISTORY, check_requires, check_version
+from recordfmt.format.versions import WRITER_FEATURES, check_requires, check_version
 
 JOURNAL = ".pending"
 _CHECKSUM_SIZE = 9  # eight hexadecimal digits and a space
@@ -35,7 +35,7 @@ class Journal:
         published: The digest of the manifest that the job was about to publish, if it came that far.
         obsolete: The entries whose files are to be deleted, unless a live snapshot keeps them.
         files: The names of other files that are to be deleted unless one does: an edit's own, or an expired version's.
-        has_history: Whether the dataset has a history, or gets one. Release 1 then refuses the journal.
+        requires: The features that the dataset has or gets, and that a writer must know. Release 1 refuses any.
         is_contested: Whether a job that this one took over from may still replace the manifest.
         source: What a writer has noted about where its records come from, as JSON values, if anything.
     """
@@ -49,7 +49,7 @@ class Journal:
     published: str | None = None
     obsolete: list[ShardEntry] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
-    has_history: bool = False
+    requires: tuple[str, ...] = ()
     is_contested: bool = False
     source: dict[str, Any] | None = None
 
@@ -67,7 +67,7 @@ class Journal:
         """Return the lines that a job's journal starts with. It appends the others as it goes."""
         job: dict[str, object] = {"kind": self.kind, "base": self.base}
         job |= {"keeps_base": self.keeps_base, "earlier_rows": self.earlier_rows}
-        job["settings"] = self.settings.stored() | {"requires": [HISTORY] if self.has_history else []}
+        job["settings"] = self.settings.stored() | {"requires": list(self.requires)}
         if self.is_contested:
             job["contested"] = True
         if self.source is not None:
@@ -149,7 +149,7 @@ def parse_journal(data: bytes, path: str) -> Journal | None:
         if later and later[-1].get("done") is True:
             return None
         journal = _parse_job(job, path)
-        journal.has_history, journal.is_contested = HISTORY in requires, job.get("contested") is True
+        journal.requires, journal.is_contested = tuple(requires), job.get("contested") is True
         journal.source = job["source"] if type(job.get("source")) is dict else None
         for line in [first, *later]:
             _add_line(journal, line)
@@ -178,7 +178,7 @@ def _check_fence(settings: object, path: str) -> list[str]:
     if settings.get("format") == "recordfmt" and type(settings.get("version")) is int:
         check_version(settings["version"], path)
     requires: list[str] = settings["requires"] if type(settings.get("requires")) is list else []
-    check_requires(requires, path, [HISTORY])
+    check_requires(requires, path, WRITER_FEATURES)
     return requires
 
 

@@ -11,8 +11,8 @@ from recordfmt.errors import ArgumentError, CorruptError
 from recordfmt.format import checked_json
 from recordfmt.format.checked_json import member
 from recordfmt.format.entries import FileLayout, ShardEntry, parse_entries
-from recordfmt.format.index import check_index
-from recordfmt.format.versions import EDIT_FEATURES, HISTORY, VERSION, check_requires, check_version
+from recordfmt.format.index import Index, parse_index, paths_in, stored_index
+from recordfmt.format.versions import EDIT_FEATURES, HISTORY, INDEX_PATHS, VERSION, check_requires, check_version
 from recordfmt.schema import Schema
 from recordfmt.schema.nested import is_too_deep
 
@@ -36,7 +36,7 @@ class Manifest:
 
     Attributes:
         schema: The dataset's fields.
-        index: The names of the indexed fields, in schema order.
+        index: The names of the indexed fields, in schema order, and then the indexed paths.
         compression: The codec of each field that a writer who appends should compress.
         metadata: The user's own values.
         shards: The entries, in the order of their rows.
@@ -44,13 +44,13 @@ class Manifest:
         patches: The entries of the files with updated values of a few rows, the oldest first.
         stored_field_ids: The id of each field, or None if the dataset has no history.
         stamp: None if the dataset had no history when this version was published.
-        writer_requires: The features that a job must have to change the dataset.
+        writer_requires: The features that a job must have to change the dataset, less that for `has_paths`.
         digest: The SHA-256 of the file, or None for a manifest that is not stored.
         written_digest: If the file's line ends have been changed to CR LF, the SHA-256 that it had before.
     """
 
     schema: Schema
-    index: tuple[str, ...]
+    index: Index
     compression: dict[str, str] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
     shards: tuple[ShardEntry, ...] = ()
@@ -105,6 +105,12 @@ class Manifest:
         )
         return tuple(feature for feature, used in zip(EDIT_FEATURES, is_used, strict=True) if used)
 
+    @property
+    def has_paths(self) -> bool:
+        """Whether any index has a path, of which release 1 knows nothing. It may be one into a dropped field."""
+        layouts = {entry.layout for entry in self.entries() if entry.layout} if self.stamp else ()
+        return any(map(paths_in, [self.index, *(layout.indexed for layout in layouts)]))
+
     def entries(self) -> Iterator[ShardEntry]:
         """Yield the entry of every record file: the shards, then each shard's side files, and then the patches."""
         yield from self.shards
@@ -128,10 +134,12 @@ class Manifest:
             "requires": list(self.requires),
             "generation": self.generation,
             "schema": self.schema.stored(),
-            "index": list(self.index),
+            **stored_index(self.index),
             "compression": self.compression,
             "metadata": self.metadata,
         }
+        if needs := [*self.writer_requires, *([INDEX_PATHS] if self.has_paths else [])]:
+            stored["writer_requires"] = needs
         if self.stamp is None:
             return stored | {"shards": [shard.stored() for shard in self.shards]}
         from recordfmt.format.edits import stored_with_edits
@@ -146,10 +154,11 @@ class Manifest:
         if is_too_deep(metadata):
             raise ValueError(f"metadata is nested more than {limits.NESTING} deep")
         schema, shards = Schema.from_stored(stored["schema"]), parse_entries(listed)
-        index = check_index(schema, stored["index"])
+        index = parse_index(schema, stored)
         needs = tuple(member(stored, "writer_requires", list)) if "writer_requires" in stored else ()
         if needs and any(type(name) is not str for name in needs):
             raise TypeError("writer_requires must be an array of strings")
+        needs = tuple(name for name in needs if name != INDEX_PATHS)
         if HISTORY not in needs:
             if stored["requires"] and digest is not None:
                 raise ValueError("it requires edits, but has no history")

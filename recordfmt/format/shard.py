@@ -17,7 +17,7 @@ import numpy as np
 
 from recordfmt import kernel, limits
 from recordfmt.errors import CorruptError, SchemaError, UnsupportedError
-from recordfmt.format.index import check_index
+from recordfmt.format.index import Index, parse_index, stored_index
 from recordfmt.format.record import Decompressor, RecordReader
 from recordfmt.format.versions import HISTORY, VERSION, check_requires, check_version
 from recordfmt.kernel.contract import Integers
@@ -56,17 +56,17 @@ class Header:
 
     Attributes:
         schema: The records' fields.
-        index: The names of the fields that were indexed when the shard was written.
+        index: The fields and paths that were indexed when the shard was written.
         dictionaries: The zstd dictionary of each field that has one, by the field's name.
     """
 
     schema: Schema
-    index: tuple[str, ...]
+    index: Index
     dictionaries: Mapping[str, bytes]
 
     def pack(self, requires: Sequence[str] = ()) -> bytes:
         """Return the header's bytes, or raise SchemaError if they would be above the format's limit."""
-        described = {"schema": self.schema.stored(), "index": self.index, "dictionaries": self.dictionaries}
+        described = {"schema": self.schema.stored(), **stored_index(self.index), "dictionaries": self.dictionaries}
         body: bytes = msgpack.packb({"requires": requires, **described})
         if len(body) > limits.HEADER_BYTES:
             raise SchemaError(f"the schema takes {len(body):,} bytes, above the limit of 64 MiB for a shard's header")
@@ -209,7 +209,7 @@ def _parse_header_body(data: bytes) -> tuple[Header | None, object]:
     schema, dictionaries = Schema.from_stored(body["schema"]), body["dictionaries"]
     if type(dictionaries) is not dict or not all(type(value) is bytes for value in dictionaries.values()):
         raise TypeError("dictionaries must map names to bytes")
-    return Header(schema, check_index(schema, body["index"]), dictionaries), []
+    return Header(schema, parse_index(schema, body), dictionaries), []
 
 
 def _checksum(data: bytes) -> bytes:

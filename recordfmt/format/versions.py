@@ -7,6 +7,8 @@ from recordfmt.errors import UnsupportedError
 
 VERSION = 1
 HISTORY = "history"  # what a writer must know to change a dataset that keeps its earlier versions
+INDEX_PATHS = "index_paths"  # and to change one that indexes paths into `msgpack` fields
+WRITER_FEATURES = (HISTORY, INDEX_PATHS)
 EDIT_FEATURES = ("deleted_rows", "layouts", "side_files", "patches")  # what a manifest may require of a reader
 
 

@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from recordfmt import kernel
 from recordfmt.errors import StorageError
-from recordfmt.format.index import IndexLayout, large_integer, quote
+from recordfmt.format.index import IndexLayout, PathColumn, large_integer, quote
+from recordfmt.format.key_paths import KeyPath
+from recordfmt.format.path_cells import cell_of
 from recordfmt.format.record import Unreadable, spans_of
 from recordfmt.format.shard import Header
 from recordfmt.index import sqlite_pages
@@ -66,20 +68,21 @@ class IndexBuilder:
 
     def __init__(self, header: Header, layout: IndexLayout, expected_rows: int = 0, in_bulk: bool = False) -> None:
         self._layout, self._in_bulk = layout, in_bulk
-        self._values = header.reader(layout.indexed)
+        self._values = header.reader([*layout.indexed, *dict.fromkeys(path.field for path in layout.paths)])
         self._extents = header.reader(list(dict.fromkeys(column.field for column in layout.lengths)))
         self.rows = 0
         self._connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         weakref.finalize(self, self._connection.close).atexit = False
         can_serialize = hasattr(self._connection, "serialize")
-        width = len(layout.singles) + len(layout.lengths)
+        width = len(layout.singles) + len(layout.paths) + len(layout.lengths)
         page_size = (
             sqlite_pages.PAGE_SIZE if layout.has_offsets else sqlite_pages.smallest_page_size(expected_rows, width)
         )
         is_text = [False] if layout.has_offsets else []
         is_text += [not field.is_numeric for field in layout.singles] + [False] * len(layout.lengths)
         self._held: HeldTable | None = None
-        if can_serialize and not layout.lists and sqlite_pages.fits_in_pages(width, sum(is_text), page_size):
+        has_items = layout.lists or layout.paths
+        if can_serialize and not has_items and sqlite_pages.fits_in_pages(width, sum(is_text), page_size):
             self._held = HeldTable(is_text)
             weakref.finalize(self, self._held.close).atexit = False
         for setting in ("journal_mode = OFF", "auto_vacuum = NONE", f"page_size = {page_size}"):
@@ -99,6 +102,7 @@ class IndexBuilder:
         with _storage_errors():
             columns: list[Cells] = [offsets] if layout.has_offsets else []
             columns += [self._cells(field, batch[field.name], rows) for field in layout.singles]
+            columns += [self._path_cells(path, batch[path.field.name]) for path in layout.paths]
             for _, field, extent in layout.lengths:
                 table = described[field.name]
                 columns.append(_with_nulls(table[:, 2 + extent].copy(), table[:, 0] < 0))
@@ -217,6 +221,14 @@ class IndexBuilder:
         else:
             values = values.astype(np.int64, copy=False)
         return _with_nulls(values, column.mask) if hasattr(column, "mask") else values
+
+    def _path_cells(self, path: PathColumn, values: list[object]) -> Cells:
+        """Return a path's cell for each value in a batch's column, and insert the items of any lists at it."""
+        found = list(map(KeyPath(path.field.name, path.keys).follow, values))
+        lists = {row: value for row, value in enumerate(found, self.rows) if isinstance(value, list)}
+        owners = [row for row, items in lists.items() for _ in items]
+        self._insert(self._layout.items_table(path), [owners, [cell_of(one) for own in lists.values() for one in own]])
+        return list(map(cell_of, found))
 
     def _insert(self, table: str, columns: list[Cells], row: str = "({})") -> None:
         """Insert rows, many to a statement. `row` is the SQL of one, with {} in the place of the columns."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from recordfmt.format.record import masked
 from recordfmt.index.column_store import IndexColumn
+from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field
@@ -18,7 +19,7 @@ from recordfmt.schema import Field
 class Labels(NamedTuple):
     """A field's values for some rows, as codes. Row `owners[i]` has the value `values[codes[i]]`.
 
-    Rows count from 0 in the order in which they were asked for. Unless the field is a list, each owns one code.
+    Rows count from 0 in the order in which they were asked for. Each owns one code, unless its value is a list.
     """
 
     values: list[Any]  # distinct and sorted, with NaN and then None last
@@ -27,7 +28,9 @@ class Labels(NamedTuple):
 
 
 def labels(indexes: Indexes, name: str, rows: Integers) -> Labels:
-    """Return the values of an indexed field for some stored rows. Of a list, it gives each row's distinct items."""
+    """Return the values of an indexed field or path for some stored rows. Of a list, it gives its distinct items."""
+    if path := indexes.path_named(name):
+        return _path_labels(path, rows)
     column = IndexColumn.of_field(indexes, indexes.indexed(name))
     if column.dtype.kind != "O" and not column.is_list:
         numbers, nulls, _ = column.take(rows)
@@ -53,6 +56,21 @@ def labels(indexes: Indexes, name: str, rows: Integers) -> Labels:
     return Labels(values, codes[order], owners[order])
 
 
+def _path_labels(path: IndexedPath, rows: Integers) -> Labels:
+    path.warn_if_empty()
+    provisional: dict[object, int] = collections.defaultdict(itertools.count().__next__)
+    keys, positions = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+    for chunk_positions, found in path.pick(rows):
+        positions.append(chunk_positions)
+        keys.append(np.fromiter(map(provisional.__getitem__, found), np.int64, len(found)))
+    values, owners = sorted(provisional, key=label_order), np.concatenate(positions)
+    codes = np.argsort([provisional[value] for value in values])[np.concatenate(keys)]
+    order = np.argsort(owners, kind="stable")
+    if path.has_lists:  # in which 1 and True are two cells, but one value
+        order = order[np.sort(np.unique(owners[order] * len(values) + codes[order], return_index=True)[1])]
+    return Labels(values, codes[order], owners[order])
+
+
 def _encode_numbers(numbers: NDArray[Any], nulls: NDArray[np.bool_]) -> tuple[list[Any], Integers]:
     """Return the sorted distinct values, and each number's place among them."""
     present = ~nulls
@@ -68,18 +86,25 @@ def _encode_numbers(numbers: NDArray[Any], nulls: NDArray[np.bool_]) -> tuple[li
 
 
 def label_order(value: object) -> tuple[int, Any]:
-    """Return a key that sorts values as usual, and then NaN, and then None."""
+    """Return a key that sorts values as usual, and then NaN, and then None.
+
+    At a path, where they may be mixed, numbers come before text and text before bytes.
+    """
     if value is None:
-        return 2, 0
-    return (1, 0) if value != value else (0, value)
+        return 4, 0
+    if isinstance(value, str | bytes):
+        return (1 if isinstance(value, str) else 2), value
+    return (3, 0) if value != value else (0, value)
 
 
 def counts_of_all_rows(indexes: Indexes, name: str) -> dict[Any, int]:
-    """Return how many stored rows have each value of an indexed field or, for a list, contain it.
+    """Return how many stored rows have each value of an indexed field or path or, for a list, contain it.
 
     SQLite counts each file's along the field's B-tree, so nothing as long as the dataset is held. The records that
     were deleted or replaced are then taken off.
     """
+    if path := indexes.path_named(name):
+        return _path_counts(indexes, path)
     field = indexes.indexed(name)
     column = IndexColumn.of_field(indexes, field)
     counts: collections.Counter[Any] = collections.Counter()
@@ -96,6 +121,20 @@ def counts_of_all_rows(indexes: Indexes, name: str) -> dict[Any, int]:
     if not column.is_list:
         counts[None] += indexes.catalog.rows - held_rows
     return {value: counts[value] for value in sorted(+counts, key=label_order)}
+
+
+def _path_counts(indexes: Indexes, path: IndexedPath) -> dict[Any, int]:
+    if path.has_lists or indexes.catalog.is_edited:
+        values, codes, _ = _path_labels(path, np.arange(indexes.catalog.rows))
+        return dict(zip(values, np.bincount(codes).tolist(), strict=True))
+    path.warn_if_empty()
+    column = IndexColumn(indexes.holders, path.column)
+    counts: collections.Counter[Any] = collections.Counter()
+    for shard in range(len(indexes)):
+        found = column.in_file(shard).cell_counts()
+        for value, (_, count) in zip(path.values_of(cell for cell, _ in found), found, strict=True):
+            counts[value] += count
+    return {value: counts[value] for value in sorted(counts, key=label_order)}
 
 
 def _python_value(field: Field, cell: Any) -> object:

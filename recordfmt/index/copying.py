@@ -33,13 +33,13 @@ class Copier:
 
     def copy_records(self, columns: Mapping[str, Subject], rows: Integers, keys: Integers) -> None:
         """Insert rows into the table `records`, with values in some of its columns. `ROW_ID` may be among those."""
-        cells = [self._cells(subject, rows) for subject in columns.values()]
+        cells = [self.cells(subject, rows) for subject in columns.values()]
         insert = f"INSERT INTO records ({', '.join(['_row', *columns])}) VALUES (?{', ?' * len(columns)})"
         self._connection.executemany(insert, zip(keys.tolist(), *cells, strict=True))
 
-    def copy_items(self, field: Field, table: str, rows: Integers, keys: Integers) -> None:
+    def copy_items(self, subject: Subject, table: str, rows: Integers, keys: Integers) -> None:
         """Insert the items of a list into a table. Each row's keep their order, but the rows may not."""
-        for column, (_, records, positions) in self._column(field).locate(rows):
+        for column, (_, records, positions) in self._column(subject).locate(rows):
             if column is not None:
                 key_of = dict(zip(records.tolist(), keys[positions].tolist(), strict=True))
                 for page in column.item_cells(records):
@@ -55,7 +55,8 @@ class Copier:
                 pairs = [(key, label) for key in keys[positions[places]].tolist()]
                 self._connection.executemany("INSERT INTO nans (_row, field) VALUES (?, ?)", pairs)
 
-    def _cells(self, subject: Subject, rows: Integers) -> list[object]:
+    def cells(self, subject: Subject, rows: Integers) -> list[object]:
+        """Return each row's cell of a subject that is no list."""
         if subject is ROW_ID:
             return list(self._holders.catalog.row_ids(rows).tolist())
         cells = np.full(len(rows), None, object)

@@ -10,10 +10,12 @@ from recordfmt.index.predicate.compiler import Sql, compile_tree
 from recordfmt.index.predicate.scope import Scope
 from recordfmt.index.predicate.tree import (
     Comparison,
+    HasItem,
     HasValue,
     IsNan,
     Node,
     Operation,
+    PathCell,
     Value,
     subject_read_by,
     walk,
@@ -102,9 +104,11 @@ def _alternatives(tree: Node) -> list[Node]:
 
 
 def _is_direct(node: Node) -> bool:
+    if isinstance(node, Operation) and node.operator in ("AND", "OR"):
+        return all(map(_is_direct, node.operands))
     if isinstance(node, Operation):
-        return node.operator in ("AND", "OR") and all(map(_is_direct, node.operands))
-    return isinstance(node, Comparison | HasValue | IsNan)
+        return isinstance(node.operands[0], PathCell)
+    return isinstance(node, Comparison | HasValue | IsNan | HasItem)
 
 
 def _rows_of_records(records: BitMap64, snapshot: SnapshotRows) -> Iterator[Integers]:

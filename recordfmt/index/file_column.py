@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from recordfmt.format.index import PathColumn
 from recordfmt.index.files import IndexFiles
-from recordfmt.index.names import Subject, field_of, is_list
+from recordfmt.index.names import Subject, is_list
 from recordfmt.index.page_reader import RecordPages, Unusual
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field
@@ -31,7 +32,9 @@ class Chunk(NamedTuple):
 
 
 def array_dtype(subject: Subject) -> np.dtype[Any]:
-    """Return the type of the arrays for a field's values, or for lengths."""
+    """Return the type of the arrays for a field's values, for lengths, or for a path's cells."""
+    if isinstance(subject, PathColumn):
+        return np.dtype(object)
     if not isinstance(subject, Field):
         return np.dtype(np.int64)
     if subject.is_float:
@@ -55,7 +58,7 @@ class FileColumn:
         self._files, self._number, self._subject, self._chunk_size = files, number, subject, chunk_size
         self._names, self._dtype, self._count = files.names(number), array_dtype(subject), files.records(number)
         self._is_list = is_list(subject)
-        self._name = self._names.items_table(field_of(subject)) if self._is_list else self._names.column(subject)
+        self._name = self._names.items_table(subject) if self._is_list else self._names.column(subject)
 
     def chunks(self) -> Iterator[Chunk]:
         """Yield the values of all records, in order. Of a list, it yields each record's distinct items."""

@@ -17,7 +17,7 @@ import numpy as np
 
 from recordfmt.errors import CorruptError, NotFoundError
 from recordfmt.format.entries import ShardEntry
-from recordfmt.format.index import IndexLayout, quote
+from recordfmt.format.index import IndexLayout, is_name_for_path, quote
 from recordfmt.index import connections
 from recordfmt.index.builder import build_index
 from recordfmt.index.connections import CheckedFile, Functions, signature
@@ -206,17 +206,20 @@ def _structure_problem(path: Path, layout: IndexLayout, entry: ShardEntry) -> st
     """Return what is wrong with an index's tables and columns, or None.
 
     The right checksum is not enough: a stranger's manifest can vouch for any file, and a view in it would be run.
+    Other paths than the layout's do no harm, as nothing reads them. Release 1 leaves them in what it merges.
     """
     tables = layout.tables()
     expected = {("table", name, 0) for name in tables} | {("index", name, 0) for name in layout.trees()}
     try:
         with contextlib.closing(connections.connect(path)) as connection:
-            if set(connection.execute("SELECT type, name, sql LIKE 'CREATE VIRTUAL%' FROM sqlite_master")) != expected:
+            found = set(connection.execute("SELECT type, name, sql LIKE 'CREATE VIRTUAL%' FROM sqlite_master"))
+            if {one for one in found if one in expected or not is_name_for_path(str(one[1]))} != expected:
                 return "it has other tables than an index should"
             for table, columns in tables.items():
                 described = connection.execute(f"PRAGMA table_xinfo({quote(table)})")
                 # The seventh value is not 0 for a generated column, whose expression would be run too.
-                if {(column[1], column[6]) for column in described} != {(name, 0) for name in columns}:
+                found = {(one[1], one[6]) for one in described if one[1] in columns or not is_name_for_path(one[1])}
+                if found != {(name, 0) for name in columns}:
                     return "it has other columns than an index should"
             if connection.execute("SELECT id, rows FROM shard LIMIT 2").fetchall() != [(entry.id, entry.rows)]:
                 return "it is another shard's"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from recordfmt.errors import StorageError
-from recordfmt.format.index import declared_type
+from recordfmt.format.index import LengthColumn, declared_type
 from recordfmt.index import connections
 from recordfmt.index.builder import DECLARED_TYPES
 from recordfmt.index.connections import CheckedFile, Functions, signature
@@ -27,7 +27,7 @@ class GatheredIndex:
     Args:
         holders: Where the values are.
         names: The names that its tables and columns are to have.
-        subjects: The fields and lengths that it has. Each field gets a B-tree.
+        subjects: The fields, paths and lengths that it has. Each field and path gets a B-tree.
         blocks: A function that yields the stored rows in blocks, each with the values that their `_row` is to have.
     """
 
@@ -41,7 +41,8 @@ class GatheredIndex:
         self._holders, self._names, self._blocks = holders, names, blocks
         self._columns = {names.column(subject): subject for subject in subjects if not is_list(subject)}
         self._fields = [subject for subject in subjects if isinstance(subject, Field)]
-        self._lists = {names.items_table(field): field for field in self._fields if is_list(field)}
+        self._searched = [subject for subject in subjects if not isinstance(subject, LengthColumn)]
+        self._lists = {names.items_table(subject): subject for subject in subjects if is_list(subject)}
         self._file: CheckedFile | None = None
         self._owner = object()
 
@@ -73,28 +74,30 @@ class GatheredIndex:
         columns = "".join(f", {name} {_sql_type(subject)}" for name, subject in self._columns.items())
         connection.execute(f"CREATE TABLE records (_row INTEGER PRIMARY KEY{columns})")
         connection.execute("CREATE TABLE nans (field INTEGER, _row INTEGER)")
-        for table, field in self._lists.items():
-            connection.execute(f"CREATE TABLE {table} (_row INTEGER, value {_sql_type(field)})")
+        for table, subject in self._lists.items():
+            connection.execute(f"CREATE TABLE {table} (_row INTEGER, value {_sql_type(subject)})")
 
     def _fill(self, connection: sqlite3.Connection) -> None:
         copier = Copier(self._holders, connection)
         for rows, keys in self._blocks():
             copier.copy_records(self._columns, rows, keys)
-            for table, field in self._lists.items():
-                copier.copy_items(field, table, rows, keys)
+            for table, subject in self._lists.items():
+                copier.copy_items(subject, table, rows, keys)
             for field in self._fields:
                 if field.is_float:
                     copier.copy_nans(field, self._names.nan_key(field), rows, keys)
 
     def _create_trees(self, connection: sqlite3.Connection) -> None:
         names = self._names
-        for number, field in enumerate(self._fields):
-            target = f"{names.items_table(field)} (value)" if is_list(field) else f"records ({names.column(field)})"
+        for number, one in enumerate(self._searched):
+            target = f"{names.items_table(one)} (value)" if is_list(one) else f"records ({names.column(one)})"
             connection.execute(f"CREATE INDEX by_{number} ON {target}")
 
 
 def _sql_type(subject: Subject) -> str:
-    return DECLARED_TYPES[declared_type(subject) if isinstance(subject, Field) else int]
+    if isinstance(subject, Field):
+        return DECLARED_TYPES[declared_type(subject)]
+    return DECLARED_TYPES[int if isinstance(subject, LengthColumn) else bytes]
 
 
 def _discard(owner: object, path: Path, creator: int) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.index.column_store import Chunk as Chunk
+from recordfmt.index.columns import label_order
 from recordfmt.kernel.contract import Integers
 
 MOST_DISTINCT = 10_000  # values that are counted one by one
@@ -30,11 +31,12 @@ class Histogram:
     counts need a second pass, in which every chunk goes to `tally`.
 
     Args:
-        dtype: The type of the values, which is `object` for strings and bytes.
+        dtype: The type of the values, which is `object` for strings and bytes, and for the mixed values of a path.
         by_value: Whether to give single values their bins, and never use ranges.
         most: The most values that can have a bin each.
 
     Attributes:
+        dtype: The type of the values.
         bins: Each is a value, a `Range`, None, or `...` for all other values.
         counts: The number of values in each bin.
         distinct: The count of each finite value, or None once there are too many.
@@ -44,7 +46,7 @@ class Histogram:
 
     def __init__(self, dtype: np.dtype[Any], by_value: bool = False, most: int = MOST_BARS) -> None:
         self._most = most
-        self._dtype = dtype
+        self.dtype = dtype
         self._is_float = dtype.kind not in "biucO"  # to NumPy, a bfloat16 is not of the kind "f"
         self._by_value = by_value or dtype.kind == "O"
         self.distinct: collections.Counter[Any] | None = collections.Counter()
@@ -78,7 +80,7 @@ class Histogram:
         if not len(values):
             return
         self.finite += len(values)
-        if self._dtype.kind != "O":
+        if self.dtype.kind != "O":
             ends = [values.min().item(), values.max().item()]
             if self.least is not None:
                 ends += [self.least, self.greatest]
@@ -100,7 +102,7 @@ class Histogram:
         elif len(self.distinct) > self._most:
             self.bins = [*(value for value, _ in self.distinct.most_common(self._most - 1)), ...]
         else:
-            self.bins = sorted(self.distinct)
+            self.bins = sorted(self.distinct, key=label_order)
         self.bins += sorted(self._infinities)
         if self.nans:
             self.bins.append(math.nan)
@@ -109,7 +111,7 @@ class Histogram:
         self.counts = np.zeros(len(self.bins), np.int64)
         if self.distinct is not None:
             seen = {**self.distinct, **self._infinities, **({math.nan: self.nans} if self.nans else {})}
-            chunk = Chunk(np.array(list(seen), self._dtype), np.zeros(len(seen), bool))
+            chunk = Chunk(np.array(list(seen), self.dtype), np.zeros(len(seen), bool))
             np.add.at(self.counts, self.codes(chunk), np.array(list(seen.values()), np.int64))
             if self.nulls:
                 self.counts[-1] += self.nulls
@@ -138,7 +140,7 @@ class Histogram:
         if isinstance(key, Range):
             return f"{key.low!r} to {key.high if self._is_float else key.high - 1!r}"
         if isinstance(key, float):
-            return "NaN" if key != key else str(self._dtype.type(key))
+            return "NaN" if key != key else str(self.dtype.type(key))
         return "others" if key is ... else repr(key)
 
     def _widened(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -149,7 +151,7 @@ class Histogram:
     def _as_stored(self, edges: list[Any]) -> NDArray[Any]:
         """Return edges rounded as a query rounds them, so that a bin's condition finds just its rows."""
         with np.errstate(over="ignore"):
-            return self._widened(np.array(edges, np.float64 if self._is_float else self._dtype).astype(self._dtype))
+            return self._widened(np.array(edges, np.float64 if self._is_float else self.dtype).astype(self.dtype))
 
     def _round_edges(self) -> list[Any]:
         """Return the edges of ranges that cover all values, at multiples of 1, 2 or 5 times a power of ten."""

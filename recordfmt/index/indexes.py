@@ -5,10 +5,13 @@ import shlex
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
+from recordfmt.arguments import closest
 from recordfmt.errors import SchemaError
-from recordfmt.format.index import IndexLayout, LengthColumn, can_index
+from recordfmt.format.index import IndexEntry, IndexLayout, LengthColumn, can_index, index_names, path_advice, paths_in
+from recordfmt.format.key_paths import KeyPath, field_or_path
 from recordfmt.index.files import IndexFiles
 from recordfmt.index.holders import Holders
+from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.names import IndexNames, no_room_for_lengths
 from recordfmt.schema import Field
 from recordfmt.table.catalog import ROW_ID, Catalog
@@ -44,6 +47,7 @@ class Indexes:
         self.files = IndexFiles(catalog)
         self.holders = Holders(catalog, self.files)
         self.lookups: dict[Hashable, Query] = {}
+        self._paths: dict[KeyPath, IndexedPath] = {}
 
     def __len__(self) -> int:
         return len(self.catalog)
@@ -71,9 +75,30 @@ class Indexes:
                 raise _not_indexed(field, snapshot)
         return field
 
+    def path(self, key_path: KeyPath) -> IndexedPath:
+        """Return a path that every snapshot indexes, or raise a `SchemaError` that says how to index it."""
+        if key_path not in self._paths:
+            for snapshot in self.catalog.snapshots:
+                if key_path not in snapshot.manifest.index:
+                    raise _path_not_indexed(key_path, snapshot)
+            self._paths[key_path] = IndexedPath(self.holders, key_path)
+        return self._paths[key_path]
+
+    def path_named(self, name: str) -> IndexedPath | None:
+        """Return what `path` gives for a user's name, or None if that is a field's. An unknown name raises."""
+        found = None if self.is_row_id(name) else field_or_path(self.schema, name)
+        return self.path(found) if isinstance(found, KeyPath) else None
+
+    def paths(self) -> list[IndexedPath]:
+        """Return the paths that every snapshot indexes."""
+        first, *others = (snapshot.manifest.index for snapshot in self.catalog.snapshots)
+        return [self.path(one) for one in paths_in(first) if all(one in index for index in others)]
+
     def length_columns(self, name: str) -> list[LengthColumn]:
         """Return the columns that hold a field's sizes, or raise a `SchemaError` that says why it has none."""
-        field = ROW_ID if self.is_row_id(name) else self.schema[name]
+        field = ROW_ID if self.is_row_id(name) else field_or_path(self.schema, name)
+        if isinstance(field, KeyPath):
+            raise SchemaError(f"the path {name!r} has no lengths, as those are kept only for whole fields", field=name)
         found = [[one for one in layout.lengths if one.field == field] for layout in self._layouts.values()]
         if all(found):
             return found[0]
@@ -86,9 +111,25 @@ def _not_indexed(field: Field, snapshot: Snapshot) -> SchemaError:
     """Return the error for a field that a snapshot does not index, with the command that would index it."""
     name = field.name
     if not can_index(field):
-        return SchemaError(f"field {name!r} is not indexed, and its type {field} cannot be", field=name)
-    names = [*snapshot.manifest.index, name]
+        advice = path_advice(snapshot.manifest.schema, field)
+        return SchemaError(f"field {name!r} is not indexed, and its type {field} cannot be{advice}", field=name)
+    return SchemaError(f"field {name!r} is not indexed; {_reindex_advice(name, snapshot)}", field=name)
+
+
+def _path_not_indexed(path: KeyPath, snapshot: Snapshot) -> SchemaError:
+    schema = snapshot.manifest.schema
+    name = path.spelling(schema)
+    siblings = [one for one in paths_in(snapshot.manifest.index) if one.field == path.field]
+    by_keys = {".".join(one.keys): one.spelling(schema) for one in siblings}
+    near = closest(".".join(path.keys), by_keys)
+    guess = "" if near is None else f" (did you mean {by_keys[near]!r}?)"
+    return SchemaError(f"the path {name!r} is not indexed{guess}; {_reindex_advice(path, snapshot)}", field=name)
+
+
+def _reindex_advice(entry: IndexEntry, snapshot: Snapshot) -> str:
+    """Return the end of a message, with the command that would have a snapshot index one more field or path."""
+    names = index_names(snapshot.manifest.schema, [*snapshot.manifest.index, entry])
     options = names if any("," in one for one in names) else [",".join(names)]
     command = " ".join([shlex.quote(str(snapshot)), *(f"--index {shlex.quote(option)}" for option in options)])
     first = "make a dataset of this lone shard with `recordfmt merge`, and on that " if snapshot.is_lone else ""
-    return SchemaError(f"field {name!r} is not indexed; {first}run: recordfmt reindex {command}", field=name)
+    return f"{first}run: recordfmt reindex {command}"

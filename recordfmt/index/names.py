@@ -4,19 +4,22 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from recordfmt.errors import SchemaError
-from recordfmt.format.index import IndexLayout, LengthColumn, quote
+from recordfmt.format.index import IndexLayout, LengthColumn, PathColumn, quote
 from recordfmt.schema import Field, Schema
 
-Subject: TypeAlias = Field | LengthColumn  # what an index is asked about: a field's values, or one of their sizes
+# What an index is asked about: a field's values, one of their sizes, or what a path into them leads to.
+Subject: TypeAlias = Field | LengthColumn | PathColumn
 
 
 def field_of(subject: Subject) -> Field:
-    """Return the field whose values or sizes these are."""
+    """Return the field whose values, sizes or parts these are."""
     return subject if isinstance(subject, Field) else subject.field
 
 
 def is_list(subject: Subject) -> bool:
     """Return whether a subject's values are in a table of items, and not in a column of `records`."""
+    if isinstance(subject, PathColumn):
+        return subject.of_items
     return isinstance(subject, Field) and subject.shape is not None
 
 
@@ -40,13 +43,16 @@ class IndexNames:
         own = self._own_fields[field_of(subject).name]
         if isinstance(subject, Field):
             return quote(self.layout.columns[own.name])
+        if isinstance(subject, PathColumn):
+            return quote(self.layout.path_column(subject._replace(field=own)))
         if (column := self._lengths.get((own.name, subject.extent))) is None:
             raise no_room_for_lengths(subject.field)
         return quote(column)
 
-    def items_table(self, field: Field) -> str:
-        """Return the table with the items of a list."""
-        return quote(self.layout.items_table(self._own_fields[field.name]))
+    def items_table(self, subject: Subject) -> str:
+        """Return the table with the items of a subject that is a list."""
+        own = self._own_fields[field_of(subject).name]
+        return quote(self.layout.items_table(subject._replace(field=own) if isinstance(subject, PathColumn) else own))
 
     def nan_key(self, field: Field) -> int:
         """Return the number that stands for a field in the table `nans`."""

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from recordfmt.errors import ArgumentError
+from recordfmt.format.index import PathColumn
+from recordfmt.format.key_paths import KeyPath
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.names import field_of
 from recordfmt.index.predicate.checks import Probe, check_tree
@@ -31,6 +33,7 @@ class Selection(NamedTuple):
 
     rows: RowSet  # the stored rows that meet it
     fields: frozenset[str]  # the fields whose value or length it reads
+    paths: frozenset[KeyPath]  # the paths into those that it reads
 
 
 class Query(NamedTuple):
@@ -39,6 +42,7 @@ class Query(NamedTuple):
     condition: str  # the SQL for the index of any shard in an unedited catalog, which all have the same names
     search: "EditedSearch | None"  # what runs in its place, if that SQL will not do
     fields: frozenset[str]  # the stored fields whose value or length it reads
+    paths: frozenset[KeyPath]
 
 
 def select_rows(indexes: Indexes, sql: str | None, parameters: object, equals: Mapping[str, object]) -> Selection:
@@ -65,7 +69,7 @@ def select_rows(indexes: Indexes, sql: str | None, parameters: object, equals: M
         raise ArgumentError("the query is nested too deeply") from None
     read = _fields_read(tree)
     fields = frozenset([field.name for field in read if field is not ROW_ID])
-    query = Query(text, _edited_search(indexes, tree, read), fields)
+    query = Query(text, _edited_search(indexes, tree, read), fields, _paths_read(tree))
     if arguments is not None and is_lookup(parsed, read):
         if len(indexes.lookups) >= _MOST_LOOKUPS:
             indexes.lookups.clear()
@@ -100,6 +104,11 @@ def _fields_read(tree: Node) -> list[Field]:
     return [field_of(subject) for subject in map(subject_read_by, walk(tree)) if subject is not None]
 
 
+def _paths_read(tree: Node) -> frozenset[KeyPath]:
+    subjects = map(subject_read_by, walk(tree))
+    return frozenset([KeyPath(one.field.name, one.keys) for one in subjects if isinstance(one, PathColumn)])
+
+
 def _edited_search(indexes: Indexes, tree: Node, read: list[Field]) -> "EditedSearch | None":
     """Return the search for a condition, or None if each shard's index can answer it just as it is."""
     if not (indexes.catalog.is_edited or any(field is ROW_ID for field in read)):
@@ -111,7 +120,7 @@ def _edited_search(indexes: Indexes, tree: Node, read: list[Field]) -> "EditedSe
 
 def _answer(indexes: Indexes, query: Query, values: list[Value]) -> Selection:
     rows = query.search.matching_rows(values) if query.search else _matching_rows(indexes, query.condition, values)
-    return Selection(RowSet.of(rows), query.fields)
+    return Selection(RowSet.of(rows), query.fields, query.paths)
 
 
 def _matching_rows(indexes: Indexes, condition: str, values: list[Value]) -> Iterator[Integers]:

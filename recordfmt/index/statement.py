@@ -6,12 +6,13 @@ to replace, and all the rest reaches SQLite as it was written.
 
 import collections
 import re
+from collections.abc import Mapping
 
 from recordfmt.errors import ArgumentError
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.predicate.functions import MEASURES, measured_column
 from recordfmt.index.predicate.parser import parse_statement
-from recordfmt.index.predicate.tokens import Kind, UnreadableSql, tokenize
+from recordfmt.index.predicate.tokens import Kind, Token, UnreadableSql, tokenize
 from recordfmt.index.predicate.tree import (
     COMPARISONS,
     MIRRORED,
@@ -28,6 +29,7 @@ from recordfmt.index.predicate.tree import (
     without_plus,
 )
 from recordfmt.index.predicate.values import index_value, is_inexact
+from recordfmt.index.statement_paths import dotted_names, stand_in
 from recordfmt.schema import Field
 from recordfmt.table.catalog import ROW_ID
 
@@ -44,6 +46,25 @@ def fold_case(name: str) -> bytes:
     return name.encode().lower()
 
 
+def _parse(sql: str) -> tuple[list[Token], list[Node]]:
+    """Return a statement's tokens, and all nodes of its expressions."""
+    try:
+        tokens = tokenize(sql)
+        return tokens, list(walk(parse_statement(sql, tokens)))
+    except UnreadableSql as error:
+        raise ArgumentError(f"SQLite cannot run this query: {error}") from None
+    except RecursionError:
+        raise ArgumentError("the query is nested too deeply") from None
+
+
+def _edited(sql: str, edits: Mapping[Span, str]) -> str:
+    pieces, done = [], 0
+    for (start, end), text in sorted(edits.items()):
+        pieces += [sql[done:start], text]
+        done = end
+    return "".join(pieces) + sql[done:]
+
+
 class Statement:
     """A user's statement, ready to run on the tables that `table.run_query` makes.
 
@@ -51,21 +72,20 @@ class Statement:
         sql: The edited text.
         values: The values of the parameters that the edits put in.
         names: Every name that it mentions, with its case folded. It reads no table or column beyond these.
-        asked_for_nan: The fields to which it applies `isnan`.
+        asked_for_nan: The fields to which it applies `isnan`, with a `stand_in` for each path.
         comparisons: Its direct comparisons of a field with a value.
     """
 
     def __init__(self, sql: str, indexes: Indexes) -> None:
         if re.search("[\0\ud800-\udfff]", sql):
             raise ArgumentError("the query is not valid text")
-        try:
-            tokens = tokenize(sql)
-            self._nodes = list(walk(parse_statement(sql, tokens)))
-        except UnreadableSql as error:
-            raise ArgumentError(f"SQLite cannot run this query: {error}") from None
-        except RecursionError:
-            raise ArgumentError("the query is nested too deeply") from None
+        tokens, self._nodes = _parse(sql)
+        dotted = {span: backquote(name) for span, name in dotted_names(indexes, self._nodes)}
+        self._as_dotted = {text: sql[start:end] for (start, end), text in dotted.items()}
+        if dotted:
+            tokens, self._nodes = _parse(sql := _edited(sql, dotted))
         self._written, self._indexes, self._layout = sql, indexes, indexes.layout
+        self._paths = {self._layout.path_column(path.column): path for path in indexes.paths()}
         self._words = {token.key for token in tokens}
         self._edits: dict[Span, str] = {}
         self._compared: set[Span] = set()  # the literals that stand for just what they are compared with
@@ -79,7 +99,7 @@ class Statement:
         self._edit_values()
         for node in dict.fromkeys(node for node in self._nodes if isinstance(node, Call) and len(node.operands) == 1):
             self._edit_call(node)
-        self.sql = self._edited_text()
+        self.sql = _edited(sql, self._edits)
 
     @property
     def reads_row_ids(self) -> bool:
@@ -92,8 +112,12 @@ class Statement:
         for field, column in self._layout.columns.items():
             if name == column:
                 return name if field == "_row" else field
+        if name in self._paths:
+            return self._paths[name].name
         for (start, end), text in self._edits.items():
             name = name.replace(text, self._written[start:end])
+        for text, written in self._as_dotted.items():
+            name = name.replace(text, written)
         return name
 
     def inexact_value(self, field: Field) -> Value:
@@ -124,6 +148,11 @@ class Statement:
         if self.reads_row_ids:
             by_column[fold_case(ROW_ID.name)] = ROW_ID
         lists = [field for field in layout.lists if fold_case(layout.items_table(field)) in self.names]
+        for column, path in self._paths.items():
+            if fold_case(column) in self.names:
+                by_column[fold_case(column)] = stand_in(path)
+            if fold_case(layout.items_table(path.items)) in self.names:
+                lists.append(stand_in(path))
         if lists:
             by_column.pop(b"value", None)
         if len(lists) == 1 and "value" not in schema.positions:
@@ -142,6 +171,9 @@ class Statement:
                     raise ArgumentError("in SQL nothing equals NULL; write IS NULL or IS NOT NULL")
                 field = self._fields.get(subject) if isinstance(subject, Name) else None
                 written[other.span] = other.value
+                if field is not None and field.type == "msgpack" and not self._is_stored(field):
+                    self._compared.add(other.span)  # with a path, whose values need no converting
+                    field = None
                 wanted[other.span].add(other.value if field is None else index_value(field, operator, other.value))
                 if field is not None:
                     self.comparisons.append(Comparison(field, operator, other.value))
@@ -159,15 +191,16 @@ class Statement:
         if not isinstance(name, Name) or name not in self._fields:
             return
         field, table = self._fields[name], name.qualifier
-        is_item = fold_case(name.text) == b"value" and field.shape is not None
+        is_path = not self._is_stored(field)
+        is_item = fold_case(name.text) == b"value" and (field.shape is not None or is_path)
         if call.function == "ISNAN" and is_item:
             self.asked_for_nan.add(field)
             text = f"({table}value IS NULL)"
         elif call.function == "ISNAN" and field.shape is None:
-            self.asked_for_nan.add(self._indexes.queried(field.name))
+            self.asked_for_nan.add(field if is_path else self._indexes.queried(field.name))
             self.names.add(b"nans")
             text = f"({table}_row IN (SELECT _row FROM nans WHERE field = {self._bind(field.name)}))"
-        elif call.function in MEASURES and not is_item:
+        elif call.function in MEASURES and not is_item and not (is_path and call.function == "LENGTH"):
             column = measured_column(self._indexes, call.function, field).name
             self.names.add(fold_case(column))
             text = f"(+{table}{backquote(column)})"  # as an expression, so that its heading is what was written
@@ -176,17 +209,14 @@ class Statement:
         self._edits.pop(name.span, None)
         self._edits[call.span] = text
 
+    def _is_stored(self, field: Field) -> bool:
+        """Return whether a field is the dataset's or the rows' ids, and not the `stand_in` for a path."""
+        return field is ROW_ID or field.name in self._indexes.schema.positions
+
     def _bind(self, value: Value) -> str:
         name = f"value_{len(self.values)}_"
         self.values[name] = value
         return f"(:{name})"
-
-    def _edited_text(self) -> str:
-        pieces, done = [], 0
-        for (start, end), text in sorted(self._edits.items()):
-            pieces += [self._written[done:start], text]
-            done = end
-        return "".join(pieces) + self._written[done:]
 
 
 def _comparisons(node: Node) -> list[tuple[Node, str, Node]]:

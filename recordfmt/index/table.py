@@ -12,11 +12,14 @@ from typing import NamedTuple
 from recordfmt.arguments import suggestion
 from recordfmt.errors import ArgumentError, Error, SchemaError, StorageError
 from recordfmt.format.index import quote
+from recordfmt.format.key_paths import path_named
 from recordfmt.index.builder import DECLARED_TYPES
+from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.predicate.tree import Value
 from recordfmt.index.predicate.values import misplaced_value, rounding_caveat
 from recordfmt.index.statement import Statement, fold_case
+from recordfmt.index.statement_paths import path_caveats, stand_in
 from recordfmt.index.table_filler import TableFiller
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Field
@@ -51,7 +54,7 @@ class _Database:
 
     def __init__(self, connection: sqlite3.Connection, indexes: Indexes, statement: Statement) -> None:
         self._connection, self._layout, self._statement = connection, indexes.layout, statement
-        self._filler = TableFiller(indexes, connection)
+        self._filler, self._paths = TableFiller(indexes, connection), indexes.paths()
         self._read: set[tuple[str | None, str | None]] = set()
         self._tables = _tables(indexes, statement.reads_row_ids)
         connection.execute("PRAGMA journal_mode = OFF")
@@ -66,9 +69,13 @@ class _Database:
     def run(self) -> Result:
         """Copy in what the statement reads, warn of values that SQL sees otherwise than they are, and run it."""
         connection, statement = self._connection, self._statement
-        read = self._copy_inputs(statement)
+        read, paths = self._copy_inputs(statement)
         for field, table, column in read:
             for caveat in self._caveats(statement, field, quote(table), quote(column)):
+                warn_caller(caveat)
+        for path in paths.values():
+            path.warn_if_empty()
+            for caveat in path_caveats(path, stand_in(path) in statement.asked_for_nan):
                 warn_caller(caveat)
         connection.execute("PRAGMA query_only = ON")
         connection.set_authorizer(self._authorize)
@@ -77,12 +84,18 @@ class _Database:
             raise ArgumentError("a query can only read; it must be one SELECT")
         names = [column[0] for column in cursor.description]
         uint64_columns = {column for field, _, column in read if field.type == "uint64"}
+        for name, path in paths.items():
+            if stand_in(path).type == "uint64":
+                uint64_columns.add("value" if name in self._tables else name)
         positions = {at for at, name in enumerate(names) if name in uint64_columns}
         rows = (_with_integers(row, positions) for row in cursor) if positions else cursor
         return Result(list(map(statement.heading, names)), rows)
 
-    def _copy_inputs(self, statement: Statement) -> list[tuple[Field, str, str]]:
-        """Fill the tables and columns that a statement reads. Return its fields, each with its table and column."""
+    def _copy_inputs(self, statement: Statement) -> tuple[list[tuple[Field, str, str]], dict[str, IndexedPath]]:
+        """Fill the tables and columns that a statement reads.
+
+        Return its fields, each with its table and column, and its paths, by the name of their column or table.
+        """
         connection, layout, names = self._connection, self._layout, statement.names
         connection.set_authorizer(self._authorize)
         connection.execute(f"EXPLAIN {statement.sql}", statement.values).close()
@@ -105,8 +118,16 @@ class _Database:
                 read.append((field, table, "value"))
         if "nans" in tables or any(field.is_float for field, _, _ in read):
             self._filler.fill_nans(None if "nans" in tables else [field for field, _, _ in read])
+        paths = {}
+        for path in self._paths:
+            if (column := layout.path_column(path.column)) in columns and "records" in tables:
+                self._filler.decode_path(path)
+                paths[column] = path
+            if (table := layout.items_table(path.items)) in tables:
+                self._filler.fill_path_items(path)
+                paths[table] = path
         connection.commit()
-        return read
+        return read, paths
 
     def _authorize(self, action: int, first: str | None, second: str | None, *origin: str | None) -> int:
         """Allow SQLite only to read, and note each table and column that it does."""
@@ -160,6 +181,12 @@ def _tables(indexes: Indexes, with_row_ids: bool = False) -> dict[str, dict[str,
         except SchemaError:
             tables.pop(layout.items_table(field), None)
             tables["records"].pop(layout.columns[field.name], None)
+    paths = {path.column: path for path in indexes.paths()}
+    for column in layout.paths:
+        if column not in paths:
+            del tables[layout.items_table(column)]
+        if column not in paths or paths[column].has_lists:
+            del tables["records"][layout.path_column(column)]
     if with_row_ids:  # only if it is mentioned, since `SELECT *` would show it
         tables["records"][ROW_ID.name] = int
     return tables | {"nans": {"_row": int, "field": str}}
@@ -192,7 +219,17 @@ def _explained(error: sqlite3.Error, indexes: Indexes) -> Error:
             if field.shape:
                 where = f"the table {quote(layout.items_table(field))}, with the columns _row and value"
                 return SchemaError(f"field {field.name!r} is a list; its items are in {where}", field=field.name)
+    for spelled in (name, name.partition(".")[2]) if kind == "column" else (name.removeprefix("items_"),):
+        if key_path := path_named(indexes.schema, spelled):
+            try:
+                indexes.path(key_path)
+            except SchemaError as refusal:
+                return refusal
+    known = {layout.path_column(path.column): path.name for path in indexes.paths()}
+    known |= {f"items_{column}": f"items_{path}" for column, path in known.items()}
     if kind == "table":
-        return ArgumentError(f"there is no table {name!r}; the tables are {', '.join(tables)}")
-    advice = suggestion(name, [*dict.fromkeys([*indexes.schema.positions, *tables["records"]])])
+        listed = ", ".join(known.get(table, table) for table in tables)
+        return ArgumentError(f"there is no table {name!r}; the tables are {listed}")
+    columns = [known.get(column, column) for column in tables["records"]]
+    advice = suggestion(name, [*dict.fromkeys([*indexes.schema.positions, *columns])])
     return SchemaError(f"there is no column {name!r}; {advice} (in SQL, text goes in 'single quotes')", field=name)

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 from recordfmt.errors import SchemaError
 from recordfmt.format.index import quote
+from recordfmt.format.path_cells import LIST, NAN, value_sql
 from recordfmt.index.copying import BLOCK_ROWS, Copier, blocks
+from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.names import Subject
 from recordfmt.index.predicate.tree import Value
@@ -26,6 +28,7 @@ class TableFiller:
         layout = self._layout
         subjects: dict[str, Subject] = {ROW_ID.name: ROW_ID}
         subjects |= {layout.columns[field.name]: field for field in layout.singles}
+        subjects |= {layout.path_column(path): path for path in layout.paths}
         subjects |= {column.name: column for column in layout.lengths}
         wanted = {quote(name): subjects[name] for name in columns}
         if self._is_edited or any(subject is ROW_ID for subject in wanted.values()):
@@ -49,6 +52,26 @@ class TableFiller:
             for page in self._pages(table, "value"):
                 connection.executemany(f"INSERT INTO {table} VALUES (?, ?)", page)
         connection.execute(f"CREATE INDEX {quote('rows_of_' + name)} ON {table} (_row)")
+
+    def decode_path(self, path: IndexedPath) -> None:
+        """Replace the cells that `fill_records` has put in a path's column with their values, and note each NaN."""
+        column, connection = quote(self._layout.path_column(path.column)), self._connection
+        connection.execute(f"INSERT INTO nans SELECT _row, ? FROM records WHERE {column} = ?", [path.name, NAN])
+        connection.execute(f"UPDATE records SET {column} = {value_sql(column)} WHERE typeof({column}) = 'blob'")
+
+    def fill_path_items(self, path: IndexedPath) -> None:
+        """Fill the table with the items of a path's lists. A value that is in no list counts as the only item."""
+        name, connection = self._layout.items_table(path.items), self._connection
+        values = f"SELECT _row, {value_sql('value')} FROM unsorted WHERE value != ? ORDER BY _row, rowid"
+        connection.execute("CREATE TEMP TABLE unsorted (_row, value)")
+        for rows in blocks(0, self._indexes.catalog.rows):
+            cells = zip(rows.tolist(), self._copier.cells(path.column, rows), strict=True)
+            connection.executemany("INSERT INTO unsorted VALUES (?, ?)", cells)
+            self._copier.copy_items(path.items, "unsorted", rows, rows)
+            connection.execute(f"INSERT INTO {quote(name)} {values}", [LIST])
+            connection.execute("DELETE FROM unsorted")
+        connection.execute("DROP TABLE unsorted")
+        connection.execute(f"CREATE INDEX {quote('rows_of_' + name)} ON {quote(name)} (_row)")
 
     def fill_nans(self, fields: list[Field] | None) -> None:
         """Fill the table `nans`, with each field's name in place of its position, for at least some fields or all."""

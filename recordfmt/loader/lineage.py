@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 from recordfmt.format.entries import ShardEntry
+from recordfmt.format.index import renamed_index
 from recordfmt.format.manifest import Manifest
 from recordfmt.schema import Schema
 from recordfmt.table.catalog import Catalog
@@ -154,7 +155,7 @@ def renamed(snapshot: Snapshot, names: dict[str, str]) -> Snapshot:
     changed = dataclasses.replace(
         manifest,
         schema=Schema(dataclasses.replace(field, name=names.get(field.name, field.name)) for field in manifest.schema),
-        index=tuple(names.get(name, name) for name in manifest.index),
+        index=renamed_index(manifest.index, {name: names.get(name, name) for name in manifest.schema.positions}),
         shards=with_layouts(manifest.shards),
         patches=with_layouts(manifest.patches),
     )

@@ -3,11 +3,11 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from recordfmt.errors import ArgumentError, CorruptError, NotFoundError, UnsupportedError
 from recordfmt.format.entries import FileLayout, ShardEntry
-from recordfmt.format.index import choose_index
+from recordfmt.format.index import carried_index, choose_index, paths_in, renamed_index
 from recordfmt.format.manifest import Manifest
 from recordfmt.maintenance.inventory import Inventory
 from recordfmt.maintenance.progress import Progress, ProgressCounter
@@ -16,6 +16,7 @@ from recordfmt.table.opening import open_snapshot
 from recordfmt.table.record_file import RecordFile
 from recordfmt.table.snapshot import Snapshot
 from recordfmt.table.transaction import Transaction, open_transaction
+from recordfmt.writer.empty_paths import warn_of_empty_paths
 from recordfmt.writer.fragment_writer import write_index
 
 
@@ -27,13 +28,13 @@ def reindex(path: Location, index: Iterable[str] | None = None, progress: Progre
 
     Args:
         path: The dataset's folder or URL.
-        index: The names of the fields to index from now on. None keeps the present ones.
+        index: The names of the fields and paths to index from now on. None keeps the present ones.
         progress: A function to call from time to time with the bytes done and the bytes in all.
 
     Returns:
         The reason for each rebuild, by the name that the index file had. It is empty if nothing needed rebuilding.
     """
-    opened = open_snapshot(path)
+    opened, index = open_snapshot(path), list(index) if isinstance(index, Iterator) else index
     if opened.is_lone:
         raise ArgumentError(f"{opened} is a lone shard; `recordfmt merge` makes a dataset of it, with an index")
     with open_transaction(opened.folder) as transaction:
@@ -42,7 +43,10 @@ def reindex(path: Location, index: Iterable[str] | None = None, progress: Progre
             raise NotFoundError(f"{opened} was deleted meanwhile")
         fields = base.manifest.index if index is None else choose_index(base.manifest.schema, index)
         target = dataclasses.replace(base.manifest, index=fields)
-        return _Reindexer(transaction, base, target).run(progress)
+        reasons = _Reindexer(transaction, base, target).run(progress)
+    if paths_in(fields):
+        warn_of_empty_paths(open_snapshot(path), index)
+    return reasons
 
 
 class _Reindexer:
@@ -107,9 +111,9 @@ class _Reindexer:
         """Return a file's layout in the next version, which indexes the target's fields under the file's own names."""
         layout, fields = file.layout, self._target.schema.fields
         pairs = zip(layout.schema, file.positions(), strict=True)
-        present_names = {own.name: fields[position].name for own, position in pairs if position >= 0}
-        wanted = tuple(own for own, name in present_names.items() if name in self._target.index)
-        is_unchanged = wanted == tuple(own for own in layout.indexed if own in present_names)
+        own_names = {fields[position].name: own.name for own, position in pairs if position >= 0}
+        wanted = carried_index(layout.schema, renamed_index(self._target.index, own_names))
+        is_unchanged = wanted == renamed_index(layout.indexed, {name: name for name in own_names.values()})
         return layout if is_unchanged else layout._replace(indexed=wanted)
 
     def _mend(self, file: RecordFile, problem: str) -> bool:

@@ -13,7 +13,7 @@ from recordfmt.errors import CorruptError
 from recordfmt.format.index import IndexLayout, LengthColumn
 from recordfmt.format.record import Batch, RecordReader, Unreadable, spans_of
 from recordfmt.format.shard import read_offsets
-from recordfmt.index.distributions import indexed_values, value_histogram
+from recordfmt.index.distributions import indexed_values, path_histogram, value_histogram
 from recordfmt.index.histograms import Chunk, Histogram
 from recordfmt.io.row_reader import RowReader, open_rows
 from recordfmt.kernel.contract import Integers
@@ -96,6 +96,22 @@ def summarize(opened: OpenCatalog) -> tuple[list[FieldSummary], int]:
                     if histogram in unfinished:
                         histogram.tally(chunk)
     return summaries, opened.catalog.rows - intact
+
+
+def summarize_paths(opened: OpenCatalog) -> dict[str, Histogram | None]:
+    """Return the histogram of each indexed path, by its name. One that leads to maps has none."""
+    histograms: dict[str, Histogram | None] = {}
+    for path in opened.indexes.paths():
+        histogram = histograms[path.name] = path_histogram(path)
+        if histogram is None:
+            continue
+        for chunk in path.chunks(histogram.dtype):
+            histogram.survey(chunk)
+        histogram.settle()
+        if not histogram.is_exact and not histogram.is_hopeless:
+            for chunk in path.chunks(histogram.dtype):
+                histogram.tally(chunk)
+    return histograms
 
 
 def _empty_summaries(catalog: Catalog) -> list[FieldSummary]:

@@ -101,7 +101,7 @@ class MindPage:
     def candidate_fields(self) -> list[str]:
         """The indexed fields, any of which can be the `category_field`."""
         first, *others = (one.manifest.index for one in catalog_of(self._dataset).catalog.snapshots)
-        return [name for name in first if all(name in index for index in others)]
+        return [name for name in first if isinstance(name, str) and all(name in index for index in others)]
 
     @property
     def category_field(self) -> str | None:

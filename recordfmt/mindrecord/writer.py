@@ -6,7 +6,7 @@ from typing import Self
 
 from recordfmt.arguments import flag, integer
 from recordfmt.errors import ArgumentError, ArgumentTypeError, ExistsError
-from recordfmt.format.index import can_index, choose_index
+from recordfmt.format.index import Index, can_index, choose_index
 from recordfmt.mindrecord.names import METADATA_KEY, dataset_of
 from recordfmt.mindrecord.originals import refuse_original
 from recordfmt.mindrecord.status import SUCCESS, MSRStatus
@@ -36,7 +36,7 @@ class FileWriter:
             first_number = "0" * len(str(shard_num - 1))  # MindRecord pads all numbers to the width of the last
             refuse_original(self._path.parent / f"{self._path.name}{first_number}")
         self._schema: Schema | None = None
-        self._index: tuple[str, ...] | None = None
+        self._index: Index | None = None
         self._writer: Writer | None = None
         self._left_out: set[str] = set()
 

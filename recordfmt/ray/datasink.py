@@ -19,7 +19,9 @@ from recordfmt.ray.options import check_names
 from recordfmt.ray.staging import new_part, staging_in
 from recordfmt.schema import Schema
 from recordfmt.storage import AnyFolder, Location, StorageOptions, folder_at
+from recordfmt.table.opening import open_snapshot
 from recordfmt.table.transaction import MODES, open_transaction
+from recordfmt.writer.empty_paths import warn_of_empty_paths
 from recordfmt.writer.options import WriterOptions, check_metadata
 from recordfmt.writer.write import ExactWriter
 from recordfmt.writer.writer import Writer
@@ -52,7 +54,7 @@ def write(
         schema: Each field's name and type. By default an append takes the dataset's, and otherwise one is derived from
             the types of Ray's columns.
         mode: "create" refuses an existing dataset, "append" adds to it, and "overwrite" replaces it.
-        index: The fields to index for `where`. The default is that of `rf.Writer`.
+        index: The fields and paths to index for `where`. The default is that of `rf.Writer`.
         compression: "zstd" or None for all fields, or a dict with either for each field.
         shard_size: The size at which a task starts a new shard, in bytes or as text such as "256MB".
         shard_rows: The most rows in a shard.
@@ -90,7 +92,10 @@ def write(
             parts = sink.parts or [sink.write_part([])]  # with no rows, an empty part carries the schema
         # The values come from the manifest, which on an append also lists the classes that only the old rows have.
         given = {key: manifest.metadata[key] for key in settings.metadata}
-        return merge(parts, destination, mode=mode, metadata=given)
+        rows = merge(parts, destination, mode=mode, metadata=given)
+    if manifest.has_paths:
+        warn_of_empty_paths(open_snapshot(destination), index)
+    return rows
 
 
 class RecordfmtDatasink(ray.data.Datasink):  # type: ignore[misc]

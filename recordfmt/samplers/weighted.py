@@ -14,7 +14,7 @@ from recordfmt.samplers.base import BuiltIn, optional_count
 from recordfmt.samplers.orders import Rows, listed
 from recordfmt.samplers.simple import draw_count
 from recordfmt.schema.numbers import to_numbers
-from recordfmt.schema.refusal import Refusal
+from recordfmt.schema.refusal import Refusal, describe
 
 Floats = NDArray[np.float64]
 
@@ -23,7 +23,7 @@ class Weighted(BuiltIn):
     """Rows drawn at random, each in proportion to its weight.
 
     Args:
-        weights: One number for each row, or the name of an indexed field that holds them.
+        weights: One number for each row, or the name of an indexed field or path that holds them.
         num_samples: The rows in an epoch. By default it has the dataset's length.
         replacement: Whether a row may be drawn again. If not, an epoch has each row with a weight at most once.
     """
@@ -87,11 +87,16 @@ def checked_weights(given: ArrayLike, what: str) -> Floats:
 
 
 def _weights_in_field(dataset: Dataset, name: str) -> Floats:
-    from recordfmt.dataset.index_queries import groups, stored_field
+    from recordfmt.dataset.index_queries import groups, is_path, stored_field
 
-    if not stored_field(plan_of(dataset), name).is_numeric:
+    node = plan_of(dataset)
+    if not is_path(node, name) and not stored_field(node, name).is_numeric:
         raise SchemaError(f"field {name!r} holds no numbers to weigh rows by", field=name)
-    values, codes, _ = groups(plan_of(dataset), name)
+    values, codes, _ = groups(node, name)
+    if text := [value for value in values if isinstance(value, str | bytes)]:
+        raise SchemaError(
+            f"the path {name!r} has {describe(text[0])}, which is no number to weigh a row by", field=name
+        )
     return checked_weights(np.array(values, np.float64)[codes], "row")
 
 

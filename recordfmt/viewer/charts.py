@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.format.index import quote
-from recordfmt.index.distributions import indexed_lengths, indexed_values, measure_of, value_histogram
+from recordfmt.index.distributions import indexed_lengths, indexed_values, measure_of, path_histogram, value_histogram
 from recordfmt.index.histograms import Chunk, Histogram, Range
+from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.predicate.tree import RESERVED_WORDS
 from recordfmt.kernel.contract import Integers
@@ -56,12 +57,13 @@ def sql_name(name: str) -> str:
 
 
 def make_charts(indexes: Indexes, classes: Mapping[str, Mapping[int, str]]) -> list[Chart]:
-    """Return the first few charts that have something to show: of classes, then other indexed fields, then lengths."""
+    """Return the first few charts that have something to show: of classes, then other fields, paths and lengths."""
     makers: list[Callable[[], Chart | None]] = []
     for field in sorted(indexes.layout.indexed, key=lambda field: field.name not in classes):
         histogram, chunks = value_histogram(field, field.name in classes), indexed_values(indexes, field)
         names = classes.get(field.name, {})
         makers.append(functools.partial(_chart, field.name, sql_name(field.name), histogram, chunks, names))
+    makers += [functools.partial(_path_chart, path) for path in indexes.paths()]
     for column in indexes.layout.lengths:
         measure, name = measure_of(column), column.field.name
         term = f"{measure}({sql_name(name)})" if measure.isalpha() else quote(column.name)
@@ -70,6 +72,11 @@ def make_charts(indexes: Indexes, classes: Mapping[str, Mapping[int, str]]) -> l
     # Each attempt reads a whole column of the index, so they are made one by one, and only so many.
     attempts = (make() for make in makers[: 2 * _MOST_CHARTS])
     return list(itertools.islice(filter(None, attempts), _MOST_CHARTS))
+
+
+def _path_chart(path: IndexedPath) -> Chart | None:
+    histogram = path_histogram(path)
+    return None if histogram is None else _chart(path.name, path.name, histogram, path.chunks(histogram.dtype), {})
 
 
 def _chart(

@@ -1,6 +1,6 @@
 """Writing one file of records, such as a shard, together with its index."""
 
-from recordfmt.format.index import IndexLayout
+from recordfmt.format.index import Index, IndexLayout
 from recordfmt.format.record import spans_of
 from recordfmt.format.record.encoder import make_encoder
 from recordfmt.format.shard import Header
@@ -62,9 +62,7 @@ class FragmentWriter:
         self._shard.close()
 
 
-def write_index(
-    transaction: Transaction, file: RecordFile, fields: tuple[str, ...], in_bulk: bool = False
-) -> IndexFile:
-    """Index some fields, by their names in a file that exists already, in a temporary file of the transaction."""
+def write_index(transaction: Transaction, file: RecordFile, fields: Index, in_bulk: bool = False) -> IndexFile:
+    """Index some fields and paths, by their names in an existing file, in a temporary file of the transaction."""
     layout = IndexLayout(file.layout.schema, fields, file.index_layout.has_offsets)
     return build_index(file, layout, in_bulk).save(file.entry.id, transaction.folder)

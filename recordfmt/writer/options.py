@@ -7,7 +7,7 @@ from typing import Any
 
 from recordfmt.arguments import choice
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
-from recordfmt.format.index import choose_index
+from recordfmt.format.index import IndexEntry, choose_index, index_names
 from recordfmt.format.manifest import Manifest
 from recordfmt.format.shard import Header
 from recordfmt.schema import Schema, nested
@@ -32,7 +32,7 @@ class WriterOptions:
     """The arguments of a writer that end up in the manifest. None means that the user did not choose."""
 
     schema: Schema | None
-    index: str | Iterable[str] | None
+    index: str | Iterable[IndexEntry] | None
     compression: Compression
     metadata: dict[str, Any]
 
@@ -60,9 +60,9 @@ class WriterOptions:
         schema = existing.schema
         if self.schema is not None and self.schema.spelling() != schema.spelling():
             raise SchemaError(f"the schemas differ: {schema.difference(self.schema, whose, 'the one given')}")
-        if self.index is not None and choose_index(schema, self.index) != existing.index:
+        if self.index is not None and (index := choose_index(schema, self.index)) != existing.index:
             raise ArgumentError(
-                f"{whose} indexes {list(existing.index)}, not {list(choose_index(schema, self.index))}; leave index "
+                f"{whose} indexes {index_names(schema, existing.index)}, not {index_names(schema, index)}; leave index "
                 "out, and change it afterwards with `recordfmt reindex --index`"
             )
         compression = existing.compression if self.compression is None else _compressed_fields(schema, self.compression)

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from recordfmt import limits
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.dataset.opening import dataset_of
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.probe import stored_values
 from recordfmt.errors import Error
-from recordfmt.format.index import can_index, choose_index
+from recordfmt.format.index import carried_index, choose_index
 from recordfmt.format.manifest import Manifest
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Schema
@@ -33,9 +32,8 @@ def inherited_options(view: Dataset, schema: Schema, existing: Manifest | None) 
     manifests = [snapshot.manifest for snapshot in plan_of(view).properties.snapshots]
     indexed = {name for manifest in manifests for name in manifest.index}
     indexed.update(name for name in choose_index(schema, None) if name not in manifests[0].schema.positions)
-    index = [field.name for field in schema if field.name in indexed and can_index(field)]
     compression = {name: "zstd" for one in manifests for name in one.compression if name in schema.positions}
-    return {"metadata": metadata, "index": index[: limits.INDEXED_FIELDS], "compression": compression}
+    return {"metadata": metadata, "index": carried_index(schema, indexed), "compression": compression}
 
 
 def _for_fields(metadata: dict[str, Any], plan: Node, schema: Schema) -> dict[str, Any]:

@@ -13,13 +13,16 @@ from typing import NoReturn, Self
 from recordfmt import limits
 from recordfmt.arguments import choice, integer, parse_size
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError, StorageError
+from recordfmt.format.index import IndexEntry
 from recordfmt.runtime.forks import on_fork
 from recordfmt.schema import Schema
 from recordfmt.schema.conform import in_schema_order
 from recordfmt.storage import Location, StorageOptions, folder_at
+from recordfmt.table.snapshot import Snapshot
 from recordfmt.table.staging import remove_spools
 from recordfmt.table.transaction import MODES, Transaction, open_transaction
 from recordfmt.writer.columns import InputBatch, Table
+from recordfmt.writer.empty_paths import warn_of_empty_paths
 from recordfmt.writer.fragment_writer import write_index
 from recordfmt.writer.options import Compression, WriterOptions, check_metadata
 from recordfmt.writer.rolling_writer import RollingWriter
@@ -49,8 +52,8 @@ class Writer:
         path: The dataset's folder or URL.
         schema: The type of each field, as in `{"label": "int64", "boxes": "float32[-1,4]"}`. None takes the schema of
             the dataset that is appended to, or of the job that is resumed.
-        index: The name or names of the fields that `Dataset.where` can search. By default they are the real and bool
-            scalars, or for an append the dataset's own.
+        index: The name or names of the fields that `Dataset.where` can search, and of paths into `msgpack` fields,
+            such as "meta.source". By default they are the real and bool scalars, or for an append the dataset's own.
         compression: "zstd" for all fields, or a mapping from fields' names to "zstd" or None. By default nothing is
             compressed, or for an append what the dataset compresses.
         shard_size: A shard's greatest size, unless one record is larger: a number of bytes, or text such as "1GiB".
@@ -76,7 +79,7 @@ class Writer:
         self,
         path: Location,
         schema: Mapping[str, str | Mapping[str, object]] | None = None,
-        index: str | Iterable[str] | None = None,
+        index: str | Iterable[IndexEntry] | None = None,
         compression: Compression = None,
         shard_size: int | str = "256MB",
         shard_rows: int | None = None,
@@ -95,7 +98,7 @@ class Writer:
         options = WriterOptions(parsed, index, compression, check_metadata(metadata))
         if schema is not None or not (mode == "append" or resume):
             options.for_new_dataset()  # a mistake in the arguments should leave nothing on disk
-        self._folder = folder_at(path, storage_options)
+        self._folder, self._given_index = folder_at(path, storage_options), index
         self._transaction = transaction = open_transaction(self._folder)
         try:
             self._begin(options, mode, resume)
@@ -276,8 +279,9 @@ class Writer:
     def _commit(self) -> None:
         with self._ending_on_failure():
             self._checkpoint()
-            self._transaction.commit()
+            published = self._transaction.commit()
             self._end(_CLOSED)
+        warn_of_empty_paths(Snapshot(self._folder, published), self._given_index)
 
     @contextlib.contextmanager
     def _ending_on_failure(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .conventions import member, require, strings
 from .manifest import check_entry, check_hex, check_path, count
 from .row_sets import read_set
-from .schema import Field, parse_indexed, parse_schema
+from .schema import Field, Indexed, parse_indexed, parse_schema
 from .shard import Shard
 
 # For each kind of record file, by the end of its name, the keys that edits add to its entry.
@@ -20,10 +20,10 @@ EDIT_KEYS = {
 
 
 class Layout(NamedTuple):
-    """The fields of a record file by their ids, and the names of those in its index."""
+    """The fields of a record file by their ids, and what its index has."""
 
     fields: dict[int, Field]
-    indexed: list[str]
+    indexed: Indexed
 
 
 def has_history(manifest: dict[str, Any]) -> bool:
@@ -46,6 +46,8 @@ def check_agreement(layout: Layout, own: Layout) -> None:
         stored, current = layout.fields[field_id], own.fields[field_id]
         require(stored._replace(name=current.name) == current, "a layout gives a field another type")
         require(current.name not in own.indexed or stored.name in layout.indexed, "a layout does not index a field")
+        paths = [path for path in own.indexed if isinstance(path, tuple) and path[0] == current.name]
+        require(all((stored.name, *path[1:]) in layout.indexed for path in paths), "a layout does not index a path")
 
 
 def check_set(entry: dict[str, Any], key: str) -> int:

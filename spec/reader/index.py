@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .conventions import parsing, require
-from .schema import ITEM_FORMATS, Field, Numbers
+from .schema import ITEM_FORMATS, Field, Indexed, Numbers
 from .shard import Shard
 
 
@@ -39,7 +39,31 @@ def index_items(field: Field, value: Any) -> list[Any]:
     return [f"{item:020d}" if field.type == "uint64" and item >= 2**63 else item for item in items]
 
 
-def index_tables(shard: Shard, indexed: list[str], offsets: bool) -> tuple[dict[str, Table], set[tuple[str, str, str]]]:
+def follow(value: Any, keys: list[str]) -> Any:
+    if type(value) is list:
+        items = []
+        results = [result for item in value if (result := follow(item, keys)) is not None]
+        for result in results:
+            items += result if type(result) is list else [result]
+        return items if results or not keys else None
+    if not keys:
+        return value
+    return follow(value.get(keys[0]), keys[1:]) if type(value) is dict else None
+
+
+def path_cell(value: Any) -> Any:
+    if type(value) is bool:
+        return bytes([value])
+    if type(value) is float and value != value:
+        return b"\2"
+    if type(value) is int and value >= 2**63:
+        return b"\3" + str(value).zfill(20).encode()
+    if type(value) is bytes:
+        return b"\4" + value
+    return {dict: b"\5", list: b"\6"}.get(type(value), value)
+
+
+def index_tables(shard: Shard, indexed: Indexed, offsets: bool) -> tuple[dict[str, Table], set[tuple[str, str, str]]]:
     """Give the tables of a shard's index, and its B-trees as (name, table, column)."""
     rows, names = range(shard.rows), column_names(shard.schema)
     values, slots = [shard.row(row) for row in rows], [shard.slots(row) for row in rows]
@@ -58,6 +82,14 @@ def index_tables(shard: Shard, indexed: list[str], offsets: bool) -> tuple[dict[
         else:
             tables[f"items_{name}"] = Table(["_row", "value"], items)
             trees.add((f"by_{position}", f"items_{name}", "value"))
+    for field_name, *keys in (path for path in indexed if isinstance(path, tuple)):
+        position = [field.name for field in shard.schema].index(field_name)
+        name = "_".join([f"_{position}_path", *(key.encode().hex() for key in keys)])
+        results = [follow(values[row][field_name], keys) for row in rows]
+        records[name] = list(map(path_cell, results))
+        items = [(row, path_cell(item)) for row in rows if type(results[row]) is list for item in results[row]]
+        tables[f"items_{name}"] = Table(["_row", "value"], items)
+        trees |= {(f"by{name}", "records", name), (f"by{name}_items", f"items_{name}", "value")}
     for position, (field, name) in enumerate(zip(shard.schema, names, strict=True)):
         lengths = {
             f"_{prefix}_{name}": [slot.extents[k] if (slot := head[position]) else None for head in slots]
@@ -73,7 +105,7 @@ def index_tables(shard: Shard, indexed: list[str], offsets: bool) -> tuple[dict[
     return tables, trees
 
 
-def check_index(path: Path, shard: Shard, indexed: list[str], offsets: bool = True) -> None:
+def check_index(path: Path, shard: Shard, indexed: Indexed, offsets: bool = True) -> None:
     """Refuse an index that differs from its file's records. That of a side file or a patch has no `offsets`."""
     tables, trees = index_tables(shard, indexed, offsets)
     with parsing("index"), closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as database:

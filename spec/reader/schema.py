@@ -14,6 +14,7 @@ ITEM_FORMATS = {
 # For the other types, the prefix of each extent's length column.
 EXTENT_COLUMNS = {"bytes": ["len"], "msgpack": ["len"], "string": ["", "len"], "image": ["len", "height", "width"]}
 MAX_VALUE = 2**40
+Indexed = list[str | tuple[str, ...]]  # The names of fields, and then paths, each as a field's name and keys.
 
 
 class Numbers(NamedTuple):
@@ -90,7 +91,14 @@ def parse_schema(mapping: Any) -> list[Field]:
     return fields
 
 
-def parse_indexed(mapping: Any, schema: list[Field]) -> list[str]:
+def parse_indexed(mapping: Any, schema: list[Field]) -> Indexed:
+    paths = member(mapping, "index_paths", list) if "index_paths" in mapping else []
+    nested = [field.name for field in schema if field.type == "msgpack"]
+    for path in paths:
+        require(type(path) is list and len(path) > 1 and all(type(part) is str for part in path), "malformed path")
+        require(not any(0xD800 <= ord(letter) < 0xE000 for letter in "".join(path)), "a key is not Unicode")
+        require(path[0] in nested, "'index_paths' names no msgpack field")
+    distinct = sorted(set(map(tuple, paths)), key=lambda path: (nested.index(path[0]), path))
     names = member(mapping, "index", list)
     allowed = [
         field.name
@@ -99,5 +107,5 @@ def parse_indexed(mapping: Any, schema: list[Field]) -> list[str]:
         and (field.shape is None or len(field.shape) == 1)
     ]
     require(all(name in allowed for name in names), "'index' names what cannot be indexed")
-    require(len(set(names)) <= 1000, "too many fields are indexed")
-    return [name for name in allowed if name in names]
+    require(len(set(names)) + len(distinct) <= 1000, "too many fields are indexed")
+    return [*(name for name in allowed if name in names), *distinct]

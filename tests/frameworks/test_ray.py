@@ -576,3 +576,13 @@ def test_a_batch_that_kills_every_actor_or_an_actor_that_cannot_start_ends_the_j
 def test_add_fields_checks_its_arguments(numbers, function, options, message):
     with pytest.raises(rf.Error, match=message):
         rf.ray.add_fields(rf.open(numbers), function, **options)
+
+
+def test_paths_are_indexed_and_only_one_that_no_task_has_gets_a_warning(path):
+    items = [{"meta": {"source": "code" if n < 2 else None, "typo": None}, "n": n} for n in range(6)]
+    rows, schema = ray.data.from_items(items, override_num_blocks=3), {"meta": "msgpack", "n": "int64"}
+    with pytest.warns(RuntimeWarning, match="no row of") as caught:
+        rf.ray.write(rows, path, schema, index=["meta.source", "meta.typo"])
+    (message,) = (str(warning.message) for warning in caught if "no row of" in str(warning.message))
+    assert "'meta.typo'" in message
+    assert [row["n"] for row in rf.open(path).where("meta.source = 'code'")] == [0, 1]

@@ -166,7 +166,7 @@ def test_a_syntax_error_names_its_place(dataset, sql, near):
 
 def test_a_selection_names_the_fields_that_it_reads(stored):
     indexes = Indexes(Catalog([open_snapshot(stored)]))
-    rows, fields = select_rows(indexes, "len(NOTE) > ? AND NOT isnan(score) OR _len_day = 0", [3], {"id": [1, 2]})
+    rows, fields, _ = select_rows(indexes, "len(NOTE) > ? AND NOT isnan(score) OR _len_day = 0", [3], {"id": [1, 2]})
     assert (rows.to_array().tolist(), fields) == ([1], {"note", "score", "day", "id"})
 
 

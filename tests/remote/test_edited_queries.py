@@ -35,3 +35,15 @@ def test_a_missing_index_is_built_again_and_an_expired_one_is_no_damage(bucket):
     rf.expire(url, keep=1)
     with pytest.raises(rf.ReplacedError, match="expired"):
         earlier.counts("score")
+
+
+def test_indexed_paths_are_queried_with_no_record_fetched_and_keep_their_fence(bucket, proxy):
+    url = bucket / "data"
+    rf.write(url, [{"meta": {"source": n % 3}} for n in range(12)], index=["meta.source"], shard_rows=5)
+    rf.write(url, [{"meta": {"source": [0, 1]}}], mode="append")
+    assert "data/.pending" in bucket.named(".pending")
+    proxy.requests.clear()
+    assert rf.open(url).where("meta.source = 0").row_ids().tolist() == [0, 3, 6, 9, 12]
+    assert {request.path.rpartition(".")[2] for request in proxy.requests} == {"db", "json"}
+    edited = rf.update(rf.open(url)[:1], {"meta": [{"source": "code"}]})
+    assert edited.counts("meta.source") == {0: 4, 1: 5, 2: 4, "code": 1}

@@ -1,4 +1,4 @@
-"""What release 1 makes of datasets that have a history. All of this runs in release 1's process."""
+"""What release 1 makes of datasets that have a history or indexed paths. All of this runs in release 1's process."""
 
 import tempfile
 import warnings
@@ -67,3 +67,14 @@ def change_each(paths: list[str]) -> list[dict[str, Any]]:
 def append(path: str) -> None:
     """Add one row."""
     rf.write(path, [_RECORD], mode="append")
+
+
+def append_first_row(path: str) -> None:
+    """Add the first row once more, whatever the schema is."""
+    rf.write(path, _rows(path)[:1], mode="append")
+
+
+def matching(path: str, condition: str) -> list[Any]:
+    """Return the rows that meet a condition, even if an index has to be built again for that."""
+    warnings.simplefilter("ignore")
+    return list(rf.open(path).where(condition))

@@ -279,6 +279,13 @@ def folder_faults() -> Iterator[Case]:
         ("no-shards", "`shards` is missing.", alone(shards=MISSING)),
         ("same-name", "Two fields have one name.", alone(schema=FIELDS[:1] * 2)),
         ("index-unknown", "`index` names no field.", alone(index=["absent"])),
+        (
+            "path-type",
+            "`index_paths` has a path into a field that is not msgpack.",
+            alone(index_paths=[["label", "a"]]),
+        ),
+        ("path-no-key", "A path has no key.", alone(schema=fields({"m": "msgpack"}), index_paths=[["m"]])),
+        ("path-number", "A path's key is a number.", alone(schema=fields({"m": "msgpack"}), index_paths=[["m", 0]])),
         ("129-levels", "`metadata` is nested to 129 levels.", alone(metadata={"x": build.nested(128)})),
         (
             "2000-levels",

@@ -60,7 +60,8 @@ def write(
     rows = zip(*(values for _, values in columns.values()), strict=True)
     records = [dict(zip(schema, row, strict=True)) for row in rows]
     rf.write(folder, records, schema, **{"index": [], **options})
-    (folder / ".lock").unlink(missing_ok=True)
+    for name in (".lock", ".pending"):
+        (folder / name).unlink(missing_ok=True)
     if lone:
         (shard,) = folder.glob("*.rec")
         for path in set(folder.iterdir()) - {shard}:
@@ -231,7 +232,17 @@ def indexed(folder: Path) -> None:
     write(folder, "Indexed scalars, strings and lists, and each kind of length column.", columns, index=index)
 
 
+def indexed_paths(folder: Path) -> None:
+    singles = [False, True, 1, -(2**63), 2**63, 2**64 - 1, 1.0, NAN, -INF, "1", "é\0", b"", b"\6", {}, None]
+    objects: list[Any] = [{"x": value} for value in singles]
+    objects += [{"x": []}, {"x": [1, None, [True, "a"], {}]}, [{"x": 1}, {"y": 2}, {"x": [1, 3]}], [{"y": 1}], "x"]
+    objects += [{"X": 1, "a.b": {"": 2}, b"x": 3}, None]
+    columns: dict[str, tuple[str, list[Any]]] = {"n": ("uint8", list(range(len(objects)))), "m": ("msgpack?", objects)}
+    about = "Indexed paths into a msgpack field, with each kind of cell."
+    write(folder, about, columns, index=["n", "m.x", "m.X", 'm."a.b".""'])
+
+
 CASES = [
     *(scalars, arrays, other_types, nullable, deep_nesting, widths, zstd, zstd_dictionary),
-    *(several_shards, no_rows, field_names, indexed),
+    *(several_shards, no_rows, field_names, indexed, indexed_paths),
 ]

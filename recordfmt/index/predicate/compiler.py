@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from recordfmt.errors import ArgumentError
+from recordfmt.format.path_cells import value_sql
+from recordfmt.index.names import Subject
 from recordfmt.index.predicate.functions import passes_null_on
 from recordfmt.index.predicate.scope import Scope
 from recordfmt.index.predicate.tree import (
@@ -20,6 +22,7 @@ from recordfmt.index.predicate.tree import (
     Cast,
     Comparison,
     FieldValue,
+    HasItem,
     HasValue,
     IsNan,
     Keyword,
@@ -27,6 +30,8 @@ from recordfmt.index.predicate.tree import (
     Literal,
     Node,
     Operation,
+    PathCell,
+    PathValue,
     Value,
 )
 from recordfmt.index.predicate.values import check_unicode, fits_sqlite, index_value, is_nan
@@ -93,8 +98,12 @@ class _Compiler:
                 return self._scope.is_nan(field)
             case FieldValue(field):
                 return self._scope.column(field)
-            case Length(column):
+            case Length(column) | PathCell(column):
                 return self._scope.column(column)
+            case PathValue(path):
+                return value_sql(self._scope.column(path.column))
+            case HasItem(items, cells):
+                return self._contains(items, self._list(cells))
             case Literal(value):
                 return self._literal(value)
             case Keyword(word):
@@ -124,9 +133,12 @@ class _Compiler:
         field = node.field
         values = self._list([index_value(field, "=", value) for value in node.values])
         if field.shape is not None:
-            return f"({self._scope.row} IN (SELECT _row FROM {self._scope.items(field)} WHERE value IN {values}))"
+            return self._contains(field, values)
         test = f"{self._scope.column(field)} IN {values}"
         return self._deciding_nan(test, "=", self._scope.is_nan(field)) if field.is_float else f"({test})"
+
+    def _contains(self, subject: Subject, values: str) -> str:
+        return f"({self._scope.row} IN (SELECT _row FROM {self._scope.items(subject)} WHERE value IN {values}))"
 
     def _operation(self, node: Operation) -> str:
         operator, level = node.operator, node.precedence
@@ -210,12 +222,12 @@ def _chain(operator: str, operands: list[str]) -> str:
     return separator.join(operands)
 
 
-def _null_inputs(root: Node) -> Iterator[FieldValue | Length]:
+def _null_inputs(root: Node) -> Iterator[FieldValue | Length | PathValue]:
     """Yield the columns whose NULL, and so whose NaN, passes through all the arithmetic and functions around them."""
     waiting = [root]
     while waiting:
         node = waiting.pop()
-        if isinstance(node, FieldValue | Length):
+        if isinstance(node, FieldValue | Length | PathValue):
             yield node
         elif (
             isinstance(node, Cast)

@@ -33,8 +33,9 @@ def lookup_arguments(sql: str | None, parameters: object, equals: Mapping[str, o
 
 def is_lookup(parsed: Node | None, fields: Iterable[Field]) -> bool:
     """Return whether a parsed condition, or None for keywords alone, binds its parameters once each and in order."""
-    # An integer is converted before it is compared with a float, and a row id becomes a record's number.
-    if any(field.is_float or field is ROW_ID for field in fields):
+    # An integer is converted before it is compared with a float, and a row id becomes a record's number. A value
+    # that is compared with a path becomes one or more cells.
+    if any(field.is_float or field is ROW_ID or field.type == "msgpack" for field in fields):
         return False
     if parsed is None:
         return True

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from recordfmt.errors import ArgumentError
+from recordfmt.format.key_paths import NamePart
 from recordfmt.index.predicate.grammar import Expression
 from recordfmt.index.predicate.normalize import normalize
 from recordfmt.index.predicate.tokens import Kind, Token, UnreadableSql, tokenize
@@ -32,6 +33,7 @@ _INFIX = {word: word for word in (*PRECEDENCE, "WHEN", "THEN", "ELSE", "END") if
 _INFIX |= {"==": "=", "<>": "!=", "IS DISTINCT FROM": "IS NOT", "IS NOT DISTINCT FROM": "IS", **_NULL_TESTS}
 _CONDITION_SYMBOLS = {*_INFIX, "(", ")", ",", "~"}
 _MOST_OPERATOR_WORDS = 4
+_NAMES = {Kind.WORD, Kind.QUOTED_NAME}
 _PREFIX = ("NOT", "CASE", "WHEN", "+", "-")
 # Where an operand is due, the other reserved words can only be the name of a field or a function.
 _NEVER_NAMES = RESERVED_WORDS - {"END", "FROM", "DISTINCT", "SELECT", "LIKE", "GLOB", "CAST"}
@@ -45,12 +47,17 @@ def parse_condition(sql: str) -> Node:
         tokens = tokenize(sql)
         if not tokens:
             raise ArgumentError("the query is empty")
-        for token in tokens:
-            if token.kind is Kind.SYMBOL and token.key not in _CONDITION_SYMBOLS:
+        for at, token in enumerate(tokens):
+            if token.kind is Kind.SYMBOL and token.key not in _CONDITION_SYMBOLS and not _joins_names(tokens, at):
                 raise UnreadableSql(sql[token.span[0] :])
         return normalize(_Parser(sql, tokens, ()).parse())
     except UnreadableSql as error:
         raise ArgumentError(f"{error}; it must be one SQL condition") from None
+
+
+def _joins_names(tokens: list[Token], at: int) -> bool:
+    """Return whether a token is the dot in a name such as `meta.source`."""
+    return tokens[at].key == "." and 0 < at < len(tokens) - 1 and {tokens[at - 1].kind, tokens[at + 1].kind} <= _NAMES
 
 
 def parse_statement(sql: str, tokens: list[Token]) -> Node:
@@ -159,6 +166,8 @@ class _Parser:
         key, following = token.key, self._peek()
         if key == "(":
             self._levels.append(_Level())
+        elif following.key == "." and _joins_names(self._tokens, self._at):  # even if the first is a reserved word
+            expression.add_operand(self._name(token, is_alias))
         elif key in ("+", "-") and isinstance(following.value, int | float):
             number = -following.value if key == "-" else following.value
             expression.add_operand(Literal(number, (token.span[0], self._take().span[1])))
@@ -186,11 +195,13 @@ class _Parser:
 
     def _name(self, first: Token, is_alias: bool) -> Name:
         """Return the name that starts with this token, and go past the rest of it if it has dots."""
-        last = first
-        while self._peek().key == "." and self._peek(1).kind in (Kind.WORD, Kind.QUOTED_NAME):
+        tokens = [first]
+        while self._peek().key == "." and self._peek(1).kind in _NAMES:
             self._take()
-            last = self._take()
-        return Name(last.text, last.span, self._sql[first.span[0] : last.span[0]], is_alias)
+            tokens.append(self._take())
+        last, starts = tokens[-1], tuple([token.span[0] for token in tokens])
+        parts = tuple([NamePart(token.text, token.kind is Kind.QUOTED_NAME) for token in tokens])
+        return Name(last.text, last.span, self._sql[first.span[0] : last.span[0]], is_alias, parts, starts)
 
     def _skip_type(self, level: _Level) -> None:
         """Go from the AS of a CAST to its closing parenthesis. A type is words, and perhaps sizes: DECIMAL(9, 2)."""

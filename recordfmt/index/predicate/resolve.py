@@ -4,14 +4,18 @@ A comparison of a field with a value becomes a node of its own, however it was s
 """
 
 import dataclasses
+import math
 import reprlib
 from collections.abc import Iterable, Mapping
 from typing import cast
 
 from recordfmt.arguments import suggestion
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
+from recordfmt.format.key_paths import KeyPath, NamePart, find_parts, path_named, refuse_keys_of_plain_field
+from recordfmt.format.path_cells import Kind
+from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
-from recordfmt.index.predicate import functions
+from recordfmt.index.predicate import functions, paths
 from recordfmt.index.predicate.compiler import evaluate
 from recordfmt.index.predicate.tree import (
     ARITHMETIC,
@@ -33,6 +37,8 @@ from recordfmt.index.predicate.tree import (
     Node,
     Operation,
     Parameter,
+    PathCell,
+    PathValue,
     Value,
     join,
     subject_read_by,
@@ -47,6 +53,8 @@ from recordfmt.table.catalog import ROW_ID
 
 def resolve_keyword(indexes: Indexes, name: str, wanted: object) -> Node:
     """Return the tree for `where(name=wanted)`. Unlike in SQL, None and NaN are values that a field can equal."""
+    if path := indexes.path_named(name):
+        return _path_keyword(path, plain_value(wanted))
     field, given = indexes.queried(name), plain_value(wanted)
     values = given if isinstance(given, list) else [given]
     ordinary = tuple([value for value in values if value is not None and not is_nan(value)])
@@ -60,6 +68,13 @@ def resolve_keyword(indexes: Indexes, name: str, wanted: object) -> Node:
     return join("OR", tests)
 
 
+def _path_keyword(path: IndexedPath, given: Value | list[Value]) -> Node:
+    path.warn_if_empty()
+    values = given if isinstance(given, list) else [given]
+    test = paths.has_value(path, [value for value in values if value is not None])
+    return join("OR", [test, paths.null_test(path, "IS")]) if None in values else test
+
+
 def resolve_condition(indexes: Indexes, tree: Node, parameters: object) -> Node:
     """Return a parsed condition with the dataset's fields and these parameters in it."""
     if isinstance(parameters, (str, bytes)) or not isinstance(parameters, (list, tuple, Iterable)):
@@ -68,6 +83,7 @@ def resolve_condition(indexes: Indexes, tree: Node, parameters: object) -> Node:
     given = cast("Mapping[int | str, object]", parameters if is_named else dict(enumerate(parameters, 1)))
     resolver = _Resolver(indexes, given)
     resolved = resolver.condition(tree)
+    resolver.check_paths(resolved)
     if not is_named and len(resolver.used) < len(given):
         unused = len(given) - len(resolver.used)
         raise ArgumentError(f"the query got {len(given)} parameters, and has no ? for {unused}")
@@ -80,21 +96,38 @@ class _Resolver:
     def __init__(self, indexes: Indexes, parameters: Mapping[int | str, object]) -> None:
         self._indexes, self._parameters = indexes, parameters
         self.used: set[int | str] = set()
+        self._paths: dict[IndexedPath, None] = {}  # those that the condition names, in order
+        self._asked_for_nan: set[IndexedPath] = set()
+
+    def check_paths(self, resolved: Node) -> None:
+        """Warn of each path that no row has, and refuse to compute with one whose NaN would pass for NULL."""
+        computed = {node.path for node in walk(resolved) if isinstance(node, PathValue)} if self._paths else ()
+        for path in self._paths:
+            path.warn_if_empty()
+            if path in computed and Kind.NANS in path.kinds and path not in self._asked_for_nan:
+                raise ArgumentError(
+                    f"the path {path.name!r} has NaN, which this query would take for NULL; say what is to become of "
+                    f"those rows with `isnan({path.name})`, or compare the path directly"
+                )
 
     def condition(self, node: Node) -> Node:
         """Resolve a node that is taken as true or false."""
-        return _truth(self._scalar(node))
+        return _truth(self._resolve(node))
 
     def _scalar(self, node: Node) -> Node:
         """Resolve a node that SQLite computes with, which a list field cannot be."""
-        return _not_a_list(self._resolve(node))
+        return _computable(self._resolve(node))
+
+    def _convertible(self, node: Node) -> Node:
+        """As `_scalar`, for the operand of CAST or `typeof`, in which a path may have values of several families."""
+        return _computable(self._resolve(node), may_be_mixed=True)
 
     def _resolve(self, node: Node) -> Node:
         if isinstance(node, Operation):
             return self._operation(node)
         if isinstance(node, Name):
             named = self._look_up(node)
-            return named if isinstance(named, Length) else FieldValue(self._indexes.queried(named.name))
+            return FieldValue(self._indexes.queried(named.name)) if isinstance(named, Field) else named
         if isinstance(node, Parameter):
             value = self._parameter(node)
             if isinstance(value, list):
@@ -107,14 +140,16 @@ class _Resolver:
             resolved = [self._scalar(one) if at % 2 else self.condition(one) for at, one in enumerate(branches)]
             return Case((*resolved, self._scalar(default)))
         if isinstance(node, Cast):
-            return Cast(node.type_name, (self._scalar(node.operands[0]),))
+            return Cast(node.type_name, (self._convertible(node.operands[0]),))
         if isinstance(node, Clauses | Group):
             raise self._syntax_error(node)
         return node
 
-    def _look_up(self, name: Name) -> Field | Length:
+    def _look_up(self, name: Name) -> Field | Length | PathValue:
         """Return what a name stands for. SQLite would ignore case, and take an unknown quoted name for a string."""
         schema, text = self._indexes.schema, name.text
+        if len(name.parts) > 1:
+            return self._look_up_parts(name.parts)
         if text in schema.positions:
             return schema[text]
         alike = [one for one in schema.positions if one.lower() == text.lower()]
@@ -125,6 +160,8 @@ class _Resolver:
         for column in self._indexes.layout.lengths:
             if column.name == text:
                 return Length(column)
+        if key_path := path_named(schema, text):  # all of it is in one pair of quotes
+            return self._path_value(key_path)
         if text.upper() == "SELECT":
             raise _subquery_error()
         if text.upper() in functions.CLOCK_NAMES:
@@ -132,6 +169,25 @@ class _Resolver:
         advice = f"it could be any of {alike}" if alike else suggestion(text, schema.positions)
         syntax = "text goes in 'single quotes', a list in (parentheses), and None is NULL"
         raise SchemaError(f"there is no field {text!r}; {advice} (in SQL, {syntax})", field=text)
+
+    def _look_up_parts(self, parts: tuple[NamePart, ...]) -> Field | PathValue:
+        """Return what a name with dots stands for. Case makes no difference to a field's name, but does to a key."""
+        schema, first = self._indexes.schema, parts[0]
+        found = find_parts(schema, parts)
+        alike = [one for one in schema.positions if one.lower() == first.text.lower()]
+        if found is None and len(alike) == 1:
+            found = find_parts(schema, [first._replace(text=alike[0]), *parts[1:]])
+        if found is None:
+            refuse_keys_of_plain_field(schema, parts)
+            name = ".".join(part.text for part in parts)
+            advice = suggestion(name, [*schema.positions, *(path.name for path in self._indexes.paths())])
+            raise SchemaError(f"there is no field or path {name!r}; {advice}", field=name)
+        return found if isinstance(found, Field) else self._path_value(found)
+
+    def _path_value(self, key_path: KeyPath) -> PathValue:
+        path = self._indexes.path(key_path)
+        self._paths[path] = None
+        return PathValue(path)
 
     def _parameter(self, parameter: Parameter) -> Value | list[Value]:
         if parameter.key not in self._parameters:
@@ -159,13 +215,16 @@ class _Resolver:
         if operator in ("AND", "OR", "NOT"):
             return Operation(operator, tuple([self.condition(operand) for operand in operands]))
         if operator == "IN":
-            return self._membership(self._scalar(operands[0]), operands[1])
+            return self._membership(_not_a_list(self._resolve(operands[0])), operands[1])
         if len(operands) == 1:
             return self._signed(operator, operands[0])
         return Operation(operator, tuple([self._scalar(operand) for operand in operands]))
 
     def _signed(self, sign: str, operand: Node) -> Node:
-        resolved = self._scalar(operand)
+        resolved = self._resolve(operand)
+        if sign == "+" and isinstance(resolved, PathValue):  # which has no affinity for the sign to take away
+            return resolved
+        resolved = _computable(resolved)
         if isinstance(resolved, Literal) and isinstance(resolved.value, int | float):
             return Literal(-resolved.value) if sign == "-" else resolved
         if sign == "-" and isinstance(operand, Parameter) and isinstance(resolved, Literal):
@@ -178,12 +237,14 @@ class _Resolver:
         direct = self._direct(left, operator, right) or self._direct(right, MIRRORED[operator], left)
         if direct:
             return direct
-        _check_operands(operator, _not_a_list(left), _not_a_list(right))
+        _check_operands(operator, _computable(left), _computable(right))
         return Operation(operator, (left, right))
 
     def _direct(self, subject: Node, operator: str, other: Node) -> Node | None:
         """Return the node that compares a field with a value, or None if these operands are not such."""
         subject = without_plus(subject)
+        if isinstance(subject, PathValue):
+            return self._direct_of_path(subject.path, operator, other)
         if not isinstance(subject, FieldValue):
             return None
         field = subject.field
@@ -197,6 +258,15 @@ class _Resolver:
             raise _list_error(field)
         _check_comparable(field, [other.value])
         return Comparison(field, operator, other.value)
+
+    def _direct_of_path(self, path: IndexedPath, operator: str, other: Node) -> Node | None:
+        has_collation = any(isinstance(node, Operation) and node.operator == "COLLATE" for node in walk(other))
+        if has_collation or not isinstance(other := self._fold(other), Literal):
+            return None
+        if other.value is None and operator in ("IS", "IS NOT"):
+            return paths.null_test(path, operator)
+        _check_comparable(path, [other.value])
+        return paths.comparison(path, operator, other.value)
 
     def _membership(self, subject: Node, collection: Node) -> Node:
         """Resolve `subject IN collection`, where the collection is a list of values or a list field."""
@@ -214,7 +284,11 @@ class _Resolver:
             resolved = [self._scalar(item) for item in items]
             values = [item.value for item in resolved if isinstance(item, Literal)]
             if len(values) < len(resolved):
-                return Operation("IN", (subject, *resolved))
+                return Operation("IN", (_computable(subject), *resolved))
+        if isinstance(subject, PathValue):
+            _check_comparable(subject.path, values)
+            is_false = Operation("IN", (PathCell(subject.path.column),))  # as SQL has it, even for NULL
+            return paths.has_value(subject.path, values) if values else is_false
         if isinstance(bare := without_plus(subject), FieldValue):
             _check_comparable(bare.field, values)
             return HasValue(bare.field, tuple(values))
@@ -224,6 +298,8 @@ class _Resolver:
         return Operation("IN", (subject, *literals))
 
     def _containment(self, item: Node, collection: Node) -> Node:
+        if isinstance(collection, PathValue):
+            return self._containment_in_path(item, collection.path)
         if not isinstance(collection, FieldValue):
             raise ArgumentError("a length is no list, so nothing can be IN it")
         field = collection.field
@@ -235,6 +311,13 @@ class _Resolver:
         _check_comparable(field, [item.value])
         return HasValue(field, (item.value,))
 
+    def _containment_in_path(self, item: Node, path: IndexedPath) -> Node:
+        """Resolve `item IN path`. As with a list field, a row that has None there contains nothing."""
+        if not isinstance(item := self._fold(item), Literal):
+            raise SchemaError(f"only a value can be looked for IN the path {path.name!r}", field=path.name)
+        _check_comparable(path, [item.value])
+        return paths.comparison(path, "IS", item.value)
+
     def _call(self, call: Call) -> Node:
         function, arguments = call.function, call.operands
         if function == "SELECT":
@@ -245,7 +328,13 @@ class _Resolver:
                 return IsNan(self._indexes.queried(field.name))
             if isinstance(field, Field):
                 return Length(functions.measured_column(self._indexes, function, field))
-        resolved = [self._scalar(argument) for argument in arguments]
+            if isinstance(field, PathValue) and function == "ISNAN":
+                self._asked_for_nan.add(field.path)
+                return paths.comparison(field.path, "IS", math.nan)
+            if isinstance(field, PathValue) and function != "LENGTH":
+                why = f"{function.lower()}() is stored only for whole fields, and {field.path.name!r} is a path"
+                raise SchemaError(f"{why}; length() works out that of text", field=field.path.name)
+        resolved = list(map(self._convertible if function == "TYPEOF" else self._scalar, arguments))
         if function == "NULLIF" and len(resolved) == 2 and _is_float_field(resolved[0]):
             return Case((self._comparison("=", *resolved), Literal(None), resolved[0]))
         if function in ("IIF", "IF") and len(resolved) == 3:
@@ -273,7 +362,9 @@ class _Resolver:
 
 def _truth(node: Node) -> Node:
     """Return a resolved node as a condition. A numeric field is true unless it is 0, so NaN is true."""
-    if isinstance(bare := without_plus(node), FieldValue) and bare.field.is_numeric:
+    if isinstance(node, PathValue):
+        return paths.truth(node.path)
+    if isinstance(bare := without_plus(_not_a_list(node)), FieldValue) and bare.field.is_numeric:
         return Comparison(bare.field, "!=", 0)
     return node
 
@@ -295,7 +386,14 @@ def _not_a_list(node: Node) -> Node:
     return node
 
 
-def _check_comparable(field: Field, values: list[Value]) -> None:
+def _computable(node: Node, may_be_mixed: bool = False) -> Node:
+    """Return a resolved node if SQLite can compute with it."""
+    if isinstance(node, PathValue):
+        paths.check_computable(node.path, may_be_mixed)
+    return _not_a_list(node)
+
+
+def _check_comparable(field: Field | IndexedPath, values: list[Value]) -> None:
     """Refuse the values that a field never equals in SQL, even in the rows that have them."""
     if None in values:
         raise ArgumentError(f"in SQL nothing equals NULL; write `{field.name} IS NULL`, or IS NOT NULL")
@@ -311,6 +409,8 @@ def _check_operands(operator: str, left: Node, right: Node) -> None:
         if one.type != other.type and not (one.is_numeric and other.is_numeric):
             raise SchemaError(f"field {one.name!r} is {one}, and field {other.name!r} is {other}", field=one.name)
     for subject, literal in (left, right), (right, left):
+        if isinstance(subject, PathValue):
+            paths.check_same_family(subject.path, literal)
         if not isinstance(literal, Literal):
             continue
         if literal.value is None and operator not in ("IS", "IS NOT"):

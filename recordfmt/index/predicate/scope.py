@@ -36,17 +36,17 @@ class Scope:
         return len(self._files) == 1 and self._places is None
 
     def column(self, subject: Subject) -> str:
-        """Return the SQL for a length, or for a field that is no list."""
+        """Return the SQL for a length, a path's cell, or a field that is no list."""
         if (place := self._place(field_of(subject))) is None:
             return "NULL"
         name = self._files[place].column(subject)
         return f"r{place}.{name}" if len(self._files) > 1 else name
 
-    def items(self, field: Field) -> str:
+    def items(self, subject: Subject) -> str:
         """Return the SQL for the table with the items of a list."""
-        if (place := self._place(field)) is None:
+        if (place := self._place(field_of(subject))) is None:
             return "(SELECT 0 AS _row, NULL AS value)"  # in which no comparison finds a row
-        return self._table(place, self._files[place].items_table(field))
+        return self._table(place, self._files[place].items_table(subject))
 
     def is_nan(self, field: Field) -> str:
         """Return the SQL for whether a field is or contains NaN."""

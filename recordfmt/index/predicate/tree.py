@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from recordfmt.format.index import LengthColumn
+from recordfmt.format.index import LengthColumn, PathColumn
+from recordfmt.format.key_paths import NamePart
+from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.names import Subject
 from recordfmt.schema import Field
 
@@ -114,12 +116,18 @@ class Case(Node):
 
 @dataclass(frozen=True, slots=True)
 class Name(_Leaf):
-    """A name without its quotes. The span leaves out the `qualifier`, which is the "r." of `r.score`."""
+    """A name without its quotes. The span leaves out the `qualifier`, which is the "r." of `r.score`.
+
+    The `parts` are those of the qualifier and the name together, since `meta.source` may be a path. `starts` says
+    where each is in the text.
+    """
 
     text: str
     span: Span
     qualifier: str = ""
     is_alias: bool = False  # whether a statement gives this name to a column or table here
+    parts: tuple[NamePart, ...] = ()
+    starts: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,6 +193,28 @@ class Length(_Leaf):
     column: LengthColumn
 
 
+@dataclass(frozen=True, slots=True)
+class PathValue(_Leaf):
+    """A path anywhere but in a direct comparison. SQLite sees the value that its cell stands for."""
+
+    path: IndexedPath
+
+
+@dataclass(frozen=True, slots=True)
+class PathCell(_Leaf):
+    """A path's cell as the index holds it, which is all that a direct comparison tests."""
+
+    column: PathColumn
+
+
+@dataclass(frozen=True, slots=True)
+class HasItem(_Leaf):
+    """A test that a path leads to a list in which an item has one of some cells."""
+
+    column: PathColumn
+    cells: tuple[Value, ...]
+
+
 def join(operator: str, conditions: Iterable[Node]) -> Node:
     """Return one or more conditions joined by AND or by OR, as one flat node."""
     operands: list[Node] = []
@@ -213,7 +243,9 @@ def walk(root: Node) -> Iterator[Node]:
 
 
 def subject_read_by(node: Node) -> Subject | None:
-    """Return the field or length that this very node of a resolved tree reads, if there is one."""
+    """Return the field, length or path that this very node of a resolved tree reads, if there is one."""
     if isinstance(node, (Comparison, HasValue, IsNan, FieldValue)):
         return node.field
-    return node.column if isinstance(node, Length) else None
+    if isinstance(node, PathValue):
+        return node.path.column
+    return node.column if isinstance(node, (Length, PathCell, HasItem)) else None

@@ -89,7 +89,7 @@ def index_value(field: Field, operator: str, value: Value) -> Value:
             return value
     elif field.is_float:
         if isinstance(value, int):
-            return _float_bound(operator, value)
+            return float_bound(operator, value)
         return rounded(field, value) if is_narrow_float(field) else value
     elif field.is_numeric:
         if fits_sqlite(value):
@@ -100,7 +100,7 @@ def index_value(field: Field, operator: str, value: Value) -> Value:
     raise SchemaError(f"field {field.name!r} is {field}, and cannot equal {describe(value)}", field=field.name)
 
 
-def _float_bound(operator: str, number: int) -> Value:
+def float_bound(operator: str, number: int) -> Value:
     """Return a value with which every float compares as it does with this integer."""
     nearest = float(max(-sys.float_info.max, min(number, sys.float_info.max)))
     if nearest == number:

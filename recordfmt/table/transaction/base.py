@@ -14,7 +14,7 @@ from recordfmt.format.history import HISTORY_FILE, MARKER, History, version_file
 from recordfmt.format.journal import Journal, files_line, publish_line
 from recordfmt.format.manifest import MANIFEST, Manifest, parse_manifest
 from recordfmt.format.shard import history_marker
-from recordfmt.format.versions import HISTORY, check_requires
+from recordfmt.format.versions import HISTORY, INDEX_PATHS, WRITER_FEATURES, check_requires
 from recordfmt.storage import Folder
 from recordfmt.storage.remote.staged import StagedFolder
 from recordfmt.table.files import MODES, IndexFile, SealedFile, read_journal, read_manifest_bytes
@@ -61,12 +61,12 @@ class Transaction(ABC):
             self._base_digest = self.base.manifest.digest if self.base else None
             self._kept_files = self.base.files() if self.base else {}
             if self.base is not None:
-                check_requires(list(self.base.manifest.writer_requires), f"changing {folder}", [HISTORY])
+                check_requires(list(self.base.manifest.writer_requires), f"changing {folder}", WRITER_FEATURES)
             self.unfinished = read_journal(folder)
             if self.base is not None:
                 self._stored_history = read_stored_history(folder)
                 self._use_history(history_up_to(folder, self.base.manifest, self._stored_history))
-            self._must_stay_fenced = self.history is not None
+            self._must_stay_fenced = self.history is not None or self._base_has_paths
         except BaseException:
             self.close()
             raise
@@ -217,6 +217,7 @@ class Transaction(ABC):
         committed = Snapshot(self.folder, dataclasses.replace(manifest, digest=hashlib.sha256(data).hexdigest()))
         obsolete = obsolete_entries(base.shards, [committed], None) if base and self.history is None else []
         self._replace_manifest(data, committed, obsolete)
+        self._must_stay_fenced = self.history is not None or manifest.has_paths
         with _adding_to_failure(
             "the new rows are published already, so do not write them again"
             if self._adds_rows
@@ -250,6 +251,10 @@ class Transaction(ABC):
     def _journal_is_idle(self) -> bool:
         """Whether ending the journal would lose nothing."""
         return self._journal.is_empty and not self._keeps_journal
+
+    @property
+    def _base_has_paths(self) -> bool:
+        return self.base is not None and self.base.manifest.has_paths
 
     @property
     def _adds_rows(self) -> bool:
@@ -304,7 +309,9 @@ class Transaction(ABC):
             journal.obsolete = obsolete_entries(unfinished.shards + unfinished.obsolete, live, self.history)
             journal.files = deletable_files(unfinished.files, live, self.history)
         self._discarded_files = files_of(journal.obsolete) + journal.files
-        journal.has_history, journal.source = self.history is not None, self.source
+        is_used = {HISTORY: self.history is not None, INDEX_PATHS: self._base_has_paths or journal.settings.has_paths}
+        journal.requires = tuple(feature for feature, used in is_used.items() if used)
+        journal.source = self.source
         self._create_journal()
 
     def _check_own_files(self, have: Callable[[list[str]], Iterable[bool]]) -> None:
@@ -372,7 +379,7 @@ class Transaction(ABC):
     def _clean_up(self, latest: Snapshot, candidates: list[str]) -> None:
         """Once the job is committed, delete those of some files that nothing needs, and then end the journal.
 
-        The journal of a dataset with a history is marked as done and stays, as the fence that keeps release 1 out.
+        With a history or indexed paths the journal is marked as done and stays, as the fence that keeps release 1 out.
         """
 
 

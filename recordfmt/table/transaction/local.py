@@ -116,7 +116,7 @@ class LocalTransaction(Transaction):
         self.folder.sync()  # the new manifest must be durable before a file of the old one goes
         self._delete(deletable_files(candidates, [latest], self.history))
         self._is_done = True
-        if self.history is None:
+        if not self._must_stay_fenced:
             self.folder.remove(JOURNAL)
             self.folder.sync()
         elif self._adds_rows:  # or after a power failure, another job's `resume=True` would skip rows

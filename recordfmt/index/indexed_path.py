@@ -1,0 +1,138 @@
+"""A path into a `msgpack` field as a catalog's indexes have it: the kinds of value at it, and the values."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recordfmt.errors import CorruptError, SchemaError
+from recordfmt.format.index import PathColumn
+from recordfmt.format.key_paths import KeyPath
+from recordfmt.format.path_cells import LIST, MAP, Cell, Kind, value_of
+from recordfmt.index.column_store import OTHER_CHUNK_ROWS, Chunk, IndexColumn
+from recordfmt.index.holders import Holders
+from recordfmt.kernel.contract import Integers
+from recordfmt.runtime.caller import warn_caller
+
+_SINGLE_KINDS = [kind for kind in Kind if kind is not Kind.LISTS]
+
+
+class IndexedPath:
+    """A path that every snapshot of a catalog indexes.
+
+    A path has no declared type. What may be done with it depends on the kinds of value that the present rows have.
+
+    Attributes:
+        key_path: The field's name and the keys.
+        name: How users spell it.
+        column: Each row's cell.
+        items: The cells of the items, for the rows that have a list.
+    """
+
+    def __init__(self, holders: Holders, key_path: KeyPath) -> None:
+        schema = holders.catalog.schema
+        self._holders, self.key_path, self.name = holders, key_path, key_path.spelling(schema)
+        self.column = PathColumn(schema[key_path.field], key_path.keys)
+        self.items = self.column._replace(of_items=True)
+
+    @functools.cached_property
+    def kinds(self) -> frozenset[Kind]:
+        """The kinds of value that some row has."""
+        return frozenset(self._find_kinds(self.column, Kind))
+
+    @functools.cached_property
+    def item_kinds(self) -> frozenset[Kind]:
+        """The kinds of value that some row's list has."""
+        return frozenset(self._find_kinds(self.items, _SINGLE_KINDS) if self.has_lists else ())
+
+    @property
+    def has_lists(self) -> bool:
+        """Whether the path ends at a list, or passes through one, in any row."""
+        return Kind.LISTS in self.kinds
+
+    @property
+    def families(self) -> set[Kind]:
+        """The families of the values, in lists or not. Numbers of all kinds are one."""
+        return {kind.family for kind in self.kinds | self.item_kinds} - {Kind.LISTS}
+
+    def has_values(self) -> bool:
+        """Return whether any row has something at the path. It opens indexes only until it finds one."""
+        return any(self._find_kinds(self.column, Kind))
+
+    def warn_if_empty(self) -> None:
+        """Warn if there are rows and none has anything at the path, which is then most likely misspelled."""
+        catalog = self._holders.catalog
+        if catalog.rows and not self.kinds:
+            warn_caller(no_values_text(self.name, " or ".join(map(str, catalog.snapshots))))
+
+    def pick(self, rows: Integers) -> Iterator[tuple[Integers, list[Any]]]:
+        """Yield the values of some stored rows in chunks, each with the position in `rows` of every value's row.
+
+        A row with a list gives its distinct items, and any other gives one value, which may be None.
+        """
+        for positions, chunk in IndexColumn(self._holders, self.column).pick(rows):
+            is_single = _are_single(chunk.values)
+            yield positions[is_single], self.values_of(chunk.values[is_single].tolist())
+        if self.has_lists:
+            for positions, chunk in IndexColumn(self._holders, self.items).pick(rows):
+                yield positions, self.values_of(chunk.values.tolist())
+
+    def chunks(self, dtype: np.dtype[Any]) -> Iterator[Chunk]:
+        """Yield what `pick` gives for all stored rows, as arrays of a type that holds every value.
+
+        They come in the order of the rows, and have owners only if the path has lists.
+        """
+        end = self._holders.catalog.rows
+        for first in range(0, end, OTHER_CHUNK_ROWS):
+            parts = list(self.pick(np.arange(first, min(first + OTHER_CHUNK_ROWS, end))))
+            owners = np.concatenate([positions for positions, _ in parts]) + first
+            order = np.argsort(owners, kind="stable")
+            values = np.array([value for _, found in parts for value in found], object)[order]
+            nulls = np.equal(values, np.array(None))
+            values[nulls] = 0
+            yield Chunk(values.astype(dtype), nulls, owners[order] if self.has_lists else None)
+
+    def values_of(self, cells: Iterable[Cell]) -> list[Any]:
+        """Return the values in some cells, none of which stands for a list."""
+        cells = list(cells)
+        if MAP in cells:
+            raise SchemaError(
+                f"the path {self.name!r} leads to a map in some rows, which is no value to count or group by; index a "
+                "key within it",
+                field=self.name,
+            )
+        try:
+            return list(map(value_of, cells))
+        except ValueError as error:
+            raise CorruptError(f"an index of the path {self.name!r} is malformed: {error}") from None
+
+    def _find_kinds(self, column: PathColumn, candidates: Iterable[Kind]) -> Iterator[Kind]:
+        """Yield each of some kinds that a present row has. The B-trees are sorted by kind, so few cells are read."""
+        files, missing = self._holders.files, list(candidates)
+        for number, replaced in self._holders.replaced_records(column.field):
+            names = files.names(number)
+            table, cell = (names.items_table(column), "value") if column.of_items else ("records", names.column(column))
+            some_records = f"SELECT DISTINCT _row FROM {table} WHERE {cell} >= ? AND {cell} < ? LIMIT ?"
+            for kind in list(missing):
+                # With one record more than have been deleted or replaced, a present one is among them if there is any.
+                values = [kind.first, kind.end, len(replaced) + 1]
+                ((text,),) = files.ask(number, f"SELECT group_concat(_row) FROM ({some_records})", values)
+                if text and not np.isin(files.parse_records(number, text), replaced).all():
+                    missing.remove(kind)
+                    yield kind
+
+
+def _are_single(cells: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.array([cell != LIST for cell in cells.tolist()], bool)
+
+
+def no_values_text(name: str, dataset: str) -> str:
+    """Return the message about a path at which no row has anything."""
+    return f"no row of {dataset} has a value at the path {name!r}"
+
+
+def kinds_text(kinds: Iterable[Kind]) -> str:
+    """Return kinds of value in words, such as "numbers and text"."""
+    return " and ".join(kind.name.lower().replace("_", " ") for kind in Kind if kind in set(kinds))
