@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.dataset import collate, copying
-from recordfmt.dataset.dataset import Dataset, project
+from recordfmt.dataset.dataset import Dataset, plan_of, project
 from recordfmt.errors import SchemaError
 from recordfmt.export.arrow_numbers import number_type, numbers_from_arrow, numbers_to_arrow
 from recordfmt.export.description import Description
@@ -109,7 +109,7 @@ def _shape_columns(schema: Schema) -> dict[str, str]:
 
 def _batches(dataset: Dataset, schema: Schema) -> Iterator[_BatchWithNulls]:
     """Yield the dataset's rows in batches of about `BATCH_BYTES`."""
-    if all(map(_has_fixed_size, schema)):
+    if all(map(_has_fixed_size, schema)) and not plan_of(dataset).maps_batches():
         row_bytes = sum(field.dtype.itemsize * math.prod(max(n, 1) for n in field.shape or ()) for field in schema)
         step = max(1, BATCH_BYTES // (row_bytes + _VALUE_OVERHEAD))
         for start in range(0, len(dataset), step):

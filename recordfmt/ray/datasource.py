@@ -13,6 +13,7 @@ from ray.data.block import BlockMetadata
 from recordfmt.arguments import choice
 from recordfmt.dataset import opening
 from recordfmt.dataset.dataset import Dataset, plan_of, project
+from recordfmt.dataset.iteration import batch_rows
 from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.ray.decoded_images import note_decoded_images
 from recordfmt.ray.options import check_names
@@ -112,6 +113,8 @@ class RecordfmtDatasource(ray.data.Datasource):  # type: ignore[misc]
         dataset, schema = _excerpt(self._dataset, rows), self._arrow_schema
         most_rows = _STEP_ROWS if self._sizes_vary else max(step_bytes // max(self._row_bytes, 1), 1)
         first_rows = 1 if self._sizes_vary else most_rows
+        if plan_of(dataset).maps_batches():  # whose function may need far more memory than its results do
+            first_rows = most_rows = min(most_rows, batch_rows(plan_of(dataset)))
 
         def read_rows() -> Iterator[pa.Table]:  # it must not refer to `self`, which holds the whole view
             start, step = rows.start, first_rows

@@ -8,7 +8,7 @@ Threads start only when there is work for them, so each number is an upper bound
     recordfmt-ahead    REQUESTS + PREFETCHES + 1       one pass over a remote dataset
     recordfmt-worker   the user's `workers`            one pass of a loader, or one conversion
     recordfmt-serial   3 a shard, and 1 for uploads    the shard that is being written, or the writing job
-    recordfmt-process  the number of worker processes  one `add_fields` or conversion; each worker process has one too
+    recordfmt-process  the number of worker processes  one `add_fields`, `write` or conversion; each worker has one too
     recordfmt-download SOURCE_DOWNLOADS                the download of one source of a conversion
     recordfmt-relay    1                               a forked process that reads from a store
 

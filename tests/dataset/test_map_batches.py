@@ -67,6 +67,7 @@ def test_the_function_gets_the_rows_that_are_read_together(data):
         (lambda: list(view.shuffle().map(dict)), [256, 256, 88]),
         (lambda: list(rf.Loader(view.map(dict, SCHEMA), 400, workers=0)), [400, 200]),
         (lambda: pa.table(view), [256, 256, 88]),
+        (lambda: pa.table(view.select("id")), [256, 256, 88]),
         (lambda: view.take([]), []),
     ]:
         sizes.clear()

@@ -278,6 +278,7 @@ def test_views(numbers):
     for view in [
         ds.where("id % 3 > 0").shuffle(seed=1).random_map(jitter, NUMBERS).subset([5, 60, 5, 2, 40, 9]),
         ds.subset(range(99, 0, -2)).random_map(jitter, NUMBERS)[3::2],
+        ds.shuffle().map_batches(lambda batch: {"id": batch["id"], "x": [[n, 1] for n in batch["id"]]}, NUMBERS),
         ds.where("id % 10 > 0").windows(4, stride=2).shuffle(),
     ]:
         assert exact(rf.ray.read(view, override_num_blocks=3).take_all()) == exact(view)

@@ -135,7 +135,10 @@ def test_changed_code_is_pointed_out(source, path):
         rf.write(path, rf.open(source).map(scale(1, 60), {"x": "int64"}), resume=True)
     with pytest.warns(RuntimeWarning, match="first 60 rows stay as they were computed"):
         rf.write(path, rf.open(source).map(scale(2, None), {"x": "int64"}), resume=True)
+    assert rf.write(path, rf.open(source).map(scale(2, None), {"x": "int64"}), resume=True) == ROWS
     assert rf.open(path).take([59, 60])["x"].tolist() == [59, 120]
+    with pytest.raises(rf.ExistsError):
+        rf.write(path, rf.open(source).map(scale(3, None), {"x": "int64"}), resume=True)
 
 
 @pytest.mark.parametrize("schema", [SCHEMA, None])

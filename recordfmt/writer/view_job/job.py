@@ -113,12 +113,12 @@ class ViewJob:
         """Return whether the job to resume has ended, and the dataset that it was to create is there."""
         if not self._resume or self._mode != "create" or (published := read_manifest(self._folder)) is None:
             return False
-        if (receipt := Receipt.read(self._folder, published)) is None:
+        if (receipt := Receipt.read(self._folder)) is None:
             return False
-        fields = receipt.settings.schema if schema is None else Schema.parse(schema)
+        fields = Schema.parse(receipt.schema if schema is None else schema)
         options = inherited_options(self._view, fields, None) | self._options
-        metadata = check_metadata(options["metadata"])
-        return receipt.is_for(provenance, WriterOptions(fields, options["index"], options["compression"], metadata))
+        wanted = WriterOptions(fields, options["index"], options["compression"], check_metadata(options["metadata"]))
+        return receipt == Receipt.of(provenance, wanted.for_new_dataset(), published.shards)
 
     def _infer(self, earlier: Journal | None) -> tuple[InferredSchema, list[inferring.SampleRow]]:
         """Return the schema of a view that has none, and the rows that were computed to find it."""
@@ -201,7 +201,7 @@ class ViewJob:
             if self._plan.properties.is_mapped:
                 remove_spools(self._folder)
             if self._mode == "create":
-                Receipt(provenance, writer.transaction.settings).store(self._folder, writer.transaction.shards)
+                Receipt.of(provenance, writer.transaction.settings, writer.transaction.shards).store(self._folder)
 
     def _report(self, rows: int) -> None:
         self._reported = max(self._reported, rows)  # the sample's rows are computed before any is written

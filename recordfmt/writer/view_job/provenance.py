@@ -22,6 +22,7 @@ from recordfmt.format.journal import Journal
 from recordfmt.format.manifest import Manifest
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.runtime.fingerprint import fingerprint
+from recordfmt.schema import Schema
 from recordfmt.storage import AnyFolder
 from recordfmt.writer.options import WriterOptions
 
@@ -100,7 +101,7 @@ class Provenance:
                 f"the view's functions have changed since the job in {folder} began, and its first {rows:,} rows stay "
                 "as they were computed; if those would now differ, write the view again with resume=False"
             )
-        return dataclasses.replace(earlier, is_strict=is_strict, is_inferred=self.is_inferred)
+        return dataclasses.replace(self, token=earlier.token, is_strict=is_strict)
 
 
 def _nodes(plan: Node) -> Iterator[Node]:
@@ -125,36 +126,38 @@ def check_same_settings(earlier: Journal, options: WriterOptions, mode: str, fol
 
 
 class Receipt(NamedTuple):
-    """What a finished job wrote. It is stored just before the commit, and holds only for a dataset with its shards."""
+    """What a finished job wrote. It is stored just before the commit, and holds only for a dataset with its shards.
 
-    provenance: Provenance
-    settings: Manifest
+    Attributes:
+        schema: The types of the fields.
+        job: A hash of the job's provenance and settings.
+        shards: A hash of its shards' ids.
+    """
 
-    def store(self, folder: AnyFolder, shards: Iterable[ShardEntry]) -> None:
-        """Write the receipt for these shards."""
-        stored = {"source": dataclasses.asdict(self.provenance), "settings": self.settings.stored()}
-        folder.write(_RECEIPT, json.dumps(stored | {"shards": _digest(shards)}).encode())
+    schema: dict[str, str]
+    job: str
+    shards: str
 
     @classmethod
-    def read(cls, folder: AnyFolder, published: Manifest) -> Self | None:
-        """Return the receipt of the job that wrote a dataset's shards, or None if it has no intact one."""
+    def of(cls, provenance: Provenance, settings: Manifest, shards: Iterable[ShardEntry]) -> Self:
+        """Return the receipt of a job that has made these shards."""
+        job = [provenance.view, provenance.functions, provenance.code, provenance.is_inferred, settings.stored()]
+        return cls(settings.schema.spelling(), _digest(job), _digest([shard.id for shard in shards]))
+
+    @classmethod
+    def read(cls, folder: AnyFolder) -> Self | None:
+        """Return a folder's receipt, or None if it has no intact one."""
         try:
-            stored = json.loads(folder.read(_RECEIPT, limits.MANIFEST_BYTES) or b"")
-            receipt = cls(Provenance(**stored["source"]), Manifest.from_stored(stored["settings"]))
-            return receipt if stored["shards"] == _digest(published.shards) else None
-        except (NotFoundError, KeyError, TypeError, ValueError):
+            receipt = cls(**json.loads(folder.read(_RECEIPT, limits.MANIFEST_BYTES) or b""))
+            Schema.parse(receipt.schema)
+        except (NotFoundError, TypeError, ValueError):
             return None
+        return receipt
 
-    def is_for(self, wanted: Provenance, options: WriterOptions) -> bool:
-        """Return whether a new job would write the same as the finished one, as far as anything shows."""
-        done = self.provenance
-        if dataclasses.replace(wanted, token=done.token, is_strict=done.is_strict) != done:
-            return False
-        try:
-            return options.for_existing(self.settings, "the dataset") == self.settings
-        except (ArgumentError, SchemaError):
-            return False
+    def store(self, folder: AnyFolder) -> None:
+        """Write the receipt."""
+        folder.write(_RECEIPT, json.dumps(self._asdict()).encode())
 
 
-def _digest(shards: Iterable[ShardEntry]) -> str:
-    return hashlib.sha256("".join(shard.id for shard in shards).encode()).hexdigest()
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
