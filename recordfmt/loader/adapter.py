@@ -190,7 +190,7 @@ class BatchCounter:
         """Return the loader's state after `batches` of this iteration, however many were counted."""
         schedule = self._iteration.schedule
         saved = self._loader._state_at(schedule.cursor_after(batches))
-        return with_timeline(saved, self._iteration.before.after(schedule, batches))
+        return with_timeline(saved, self._iteration.before.after(schedule, batches).for_state_dict())
 
 
 class Resumable:

@@ -30,7 +30,8 @@ _OPTIONS = ("seed", "num_samples", "batch_size", "num_shards", "remainder", "dro
 
 def describe_run(reader: EpochReader, sampler: Sampler, progress: Progress, saved: LoaderState) -> Description:
     """Return the result of `Loader.describe`. It must not end a run, so what it cannot describe it only names."""
-    orders, sharing, timeline = reader.orders, present_schedule(reader, progress).sharing, progress.timeline
+    schedule = present_schedule(reader, progress)
+    orders, sharing, timeline = reader.orders, schedule.sharing, progress.timeline.entered(schedule)
     run: Description = {RUN_KEY: RUN_VERSION}
     try:
         run |= {"data": describe_view(plan_of(orders.dataset)), "sampler": describe_sampler(sampler)}
@@ -43,7 +44,7 @@ def describe_run(reader: EpochReader, sampler: Sampler, progress: Progress, save
         "num_shards": sharing.num_shards,
         "remainder": sharing.remainder,
         "drop_last": sharing.drop_last,
-        "accumulate": timeline.accumulate or None,
+        "accumulate": timeline.phases[-1].setup.accumulate or None,
         "first": timeline.first,
         "state": saved,
     }

@@ -260,8 +260,8 @@ class Run:
             if first.start.position and not first.start.step:
                 numbering = f"in epoch {first.start.epoch} from the resume on, with 0 for the first step after it"
             warn_caller(
-                "the run was resumed from a state with no record of its steps, as from release 1 or "
-                f"torch.distributed.checkpoint, so they are numbered {numbering}"
+                "the run was resumed from a state with no record of its earlier steps (one from release 1 or "
+                f"torch.distributed.checkpoint, for example), so they are numbered {numbering}"
             )
         sizes = {phase.setup.accumulate for phase in timeline.phases}
         if 0 in sizes and max(sizes) > 1:

@@ -195,7 +195,7 @@ class Loader:
             batches: For a caller that prefetches: how many batches of the latest loop it has really consumed.
         """
         cursor = self._progress.cursor(batches)
-        saved = state.with_timeline(self._state_at(cursor), self._progress.timeline_at(batches))
+        saved = state.with_timeline(self._state_at(cursor), self._progress.timeline_at(batches).for_state_dict())
         if cursor == Cursor(0) and self._may_load_release_1_state():
             del saved["versions"], saved["lineage"]
         return saved

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 MOST_PHASES = 32  # earlier ones are forgotten, so that a state stays small
 _DATA_DIGITS = 8
+_BEGAN_ON = "/"
 _LOST_DATA = "?"
 
 
@@ -76,7 +77,7 @@ class Phase(NamedTuple):
 
 def data_label(data: str, continued: "ContinuedEpoch | None" = None) -> str:
     """Return the start of a state's `data` hash and, in a continued epoch, of the hash of the data that it began on."""
-    return data[:_DATA_DIGITS] + ("" if continued is None else "/" + continued.beginning.data[:_DATA_DIGITS])
+    return data[:_DATA_DIGITS] + ("" if continued is None else _BEGAN_ON + continued.beginning.data[:_DATA_DIGITS])
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,8 @@ class Timeline:
         if not self.phases and self.counted is None:
             return ""
         counted = 0 if self.counted is None else self.counted + 1
-        head = _spelled([*self.end, self.first, self.spare_batches, counted, self.guessed_epochs])
+        guessed_epochs = self.guessed_epochs if self.phases else 0  # with no phase, all before `end` are
+        head = _spelled([*self.end, self.first, self.spare_batches, counted, guessed_epochs])
         return " ".join([head, *map(str, self.phases)])
 
     @classmethod
@@ -126,8 +128,17 @@ class Timeline:
             end=Moment(*end),
             spare_batches=spare_batches,
             counted=counted - 1 if counted else None,
-            guessed_epochs=guessed_epochs,
+            guessed_epochs=guessed_epochs if phases else cursor.epoch,
         )
+
+    def for_state_dict(self) -> "Timeline":
+        """Return what `state_dict` keeps. Once a continued epoch has ended, that tells nothing of the earlier data.
+
+        It is then the state of a new loader on the present data, at that epoch.
+        """
+        if self.end.position or not self.phases or _BEGAN_ON not in self.phases[-1].setup.data:
+            return self
+        return Timeline(self.data, self.accumulate, self.first).moved_to(self.end.epoch)
 
     def resumed(self, saved: "Timeline", cursor: Cursor, has_other_data: bool) -> "Timeline":
         """Return a state's timeline as this one's loader goes on with it, from `cursor`."""

@@ -169,6 +169,20 @@ def test_changed_data(path, size, options):
     assert len(firsts) == len(set(firsts))
 
 
+def test_only_a_description_keeps_the_steps_just_after_a_continued_epoch(path):
+    run = Run().train(maker(rf.open(changes.write(path)), 20, shuffle=True), 1, 1)
+    changes.delete(path, {5})
+    make = maker(rf.open(path), 20, shuffle=True)
+    run.train(make, 1, 2)
+    (loader := make()).load_state_dict(run.state)
+    with pytest.raises(rf.Error, match="no known numbers"):
+        loader.explain(3)
+    with pytest.warns(RuntimeWarning, match="as if it always had .* this data"):
+        loader.explain(0, epoch=0)
+    run.state = run.description["state"]
+    run.train(make, 1, 2).check(first=3)
+
+
 def test_packs_on_changed_data(path):
     def make():
         return maker(rf.open(path).pack("tokens", 12), 2, shuffle=True)
