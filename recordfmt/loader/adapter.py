@@ -14,6 +14,7 @@ Their adapters use a `LoaderHandle`, which separates the two:
     counter.finish()
 """
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -27,6 +28,7 @@ from recordfmt.loader.hooks import Hooks
 from recordfmt.loader.jobs import DistributedJob
 from recordfmt.loader.loader import Loader
 from recordfmt.loader.progress import Iteration
+from recordfmt.loader.reader import EpochReader
 from recordfmt.loader.schedule import Cursor, Schedule
 from recordfmt.loader.state import LoaderState, with_timeline
 from recordfmt.samplers import Sampler
@@ -80,7 +82,18 @@ class LoaderHandle:
         self.drops_last = request.drop_last
         self.masks_repeats = request.remainder == "mask"  # so that batches have the column `_valid`
         self.tells_source = self._reader.batch_reader.with_source  # so that they have the column `_source`
-        self.has_collate = self._reader.batch_reader.collate is not None
+        self.request, self.collate = request, self._reader.batch_reader.collate
+        self.has_collate = self.collate is not None
+        self.threads = self._reader.threads.workers
+
+    def copy(self, hooks: Hooks, collate: Callable[[list[Any]], object], num_shards: int, shard_id: int) -> Loader:
+        """Return a loader with the same order and position that has other hooks, batches and ranks, and moves alone."""
+        reader, loader = self._reader, copy.copy(self.loader)
+        batch_reader = replace(reader.batch_reader, collate=collate, convert=hooks.convert)
+        request = replace(reader.request, num_shards=num_shards, shard_id=shard_id)
+        loader._hooks = hooks
+        loader._reader = EpochReader(reader.orders, request, replace(reader.threads, batch_reader=batch_reader), hooks)
+        return loader
 
     @property
     def forms_batches(self) -> bool:

@@ -50,6 +50,11 @@ class EpochReader:
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_cached_order": None}
 
+    @property
+    def threads(self) -> ThreadRunner:
+        """The usual runner, with the loader's settings for reading ahead."""
+        return self._threads
+
     def order(self, epoch: int) -> Rows | Batches:
         """Return an epoch's order. The last one is kept, as some samplers work through the whole dataset for it."""
         cached = self._cached_order

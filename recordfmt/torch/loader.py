@@ -123,7 +123,7 @@ class DataLoader(AdaptedLoader):
         )
         super().__init__(hooks, ds, batch_size, shuffle=shuffle, sampler=sampler, **options)
         self.batch_size, self.num_workers, self.pin_memory = batch_size, num_workers, pin_memory
-        self._changed = changed
+        self.collate_fn, self._changed = collate, changed
 
     @property
     def sampler(self) -> "EpochSetter":
