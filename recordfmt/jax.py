@@ -19,6 +19,7 @@ from recordfmt.loader.jobs import DistributedJob, jax_job
 from recordfmt.loader.loader import Loader
 from recordfmt.loader.signature import ColumnSpec, Signature
 from recordfmt.loader.state import LoaderState
+from recordfmt.schema.float8 import is_float8
 from recordfmt.schema.numbers import to_numbers
 from recordfmt.schema.refusal import Refusal, describe
 
@@ -200,6 +201,10 @@ def _check_static(name: str, column: ColumnSpec) -> None:
             f"field {name!r} holds text or bytes, for which JAX has no arrays; leave it out with select, or turn it "
             "into numbers with map",
             field=name,
+        )
+    if is_float8(column.dtype) and not hasattr(jax.numpy, column.dtype.name):
+        raise SchemaError(
+            f"field {name!r} is {column.dtype}, which JAX lacks; map it to float32, which holds it exactly", field=name
         )
     if None in column.shape:
         shape = ", ".join("<size>" if size is None else str(size) for size in column.shape)

@@ -57,7 +57,7 @@ def encode_object(value):
 
 
 def library_numbers(field, value):
-    dtype = np.dtype(ml_dtypes.bfloat16 if field["type"] == "bfloat16" else field["type"])
+    dtype = np.dtype(getattr(ml_dtypes, field["type"], field["type"]))
     if isinstance(value, np.ndarray | np.generic):
         assert value.dtype == dtype
         return reader.Numbers(list(value.shape), value.tobytes())

@@ -24,6 +24,7 @@ from recordfmt.format.manifest import Manifest
 from recordfmt.format.record import Record
 from recordfmt.format.versions import VERSION
 from recordfmt.schema import Field, Schema
+from recordfmt.schema.fields import ML_TYPES
 from recordfmt.schema.summary import summary
 from recordfmt.table.files import has_unpublished_rows
 from recordfmt.table.history import read_history
@@ -218,7 +219,7 @@ def _save(schema: Schema, record: Record, file: BinaryIO) -> None:
         raise click.ClickException(f"field {field.name!r} is {'None' if value is None else field} here; use --json")
     if field.is_numeric:
         buffer = io.BytesIO()
-        dtype = np.float32 if field.type == "bfloat16" else field.dtype  # .npy has no bfloat16
+        dtype = np.float32 if field.type in ML_TYPES else field.dtype  # which .npy lacks
         np.save(buffer, np.asarray(value, dtype))
         value = buffer.getvalue()
     if file.name in ("-", "<stdout>") and sys.stdout.isatty():

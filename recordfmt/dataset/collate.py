@@ -11,6 +11,7 @@ from recordfmt.format.record import Batch, image_column, masked
 from recordfmt.kernel.contract import Integers
 from recordfmt.ragged import Ragged, join_rows
 from recordfmt.schema import Field, Schema
+from recordfmt.schema.float8 import is_float8
 from recordfmt.schema.numbers import as_array, is_array, is_pil_image, kind_of, to_numbers
 from recordfmt.schema.refusal import Refusal, describe
 
@@ -77,6 +78,8 @@ def stack(name: str, values: list[Any], rows: Integers) -> Any:
                 raise Refusal(describe(value))
             if arrays[-1].shape != arrays[0].shape:
                 raise Refusal(f"the shape {list(arrays.pop().shape)} where row {rows[0]} has {list(arrays[0].shape)}")
+        if len({array.dtype for array in arrays}) > 1:  # ml_dtypes may promote to a float8 that rounds the others
+            arrays = [array.astype(np.float32) if is_float8(array.dtype) else array for array in arrays]
         stacked = (np.ma.stack if any(hasattr(array, "mask") for array in arrays) else np.stack)(arrays)
         mixed = stacked.dtype.kind == "f" and any(array.dtype.kind in "iu" for array in arrays)
         return to_numbers(arrays, stacked.dtype) if mixed else stacked  # which refuses to round an integer

@@ -10,11 +10,12 @@ from recordfmt.extras import needs_extra
 from recordfmt.kernel.contract import Integers
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Field
+from recordfmt.schema.fields import ML_TYPES
 
 with needs_extra("tables"):
     import pyarrow as pa
 
-_HALF_FLOATS = ("float16", "bfloat16")  # few readers know these, and float32 holds both exactly
+_NARROW_FLOATS = ML_TYPES | {"float16"}  # few readers know these, and float32 holds them all exactly
 
 
 def number_type(field: Field) -> pa.DataType:
@@ -22,7 +23,7 @@ def number_type(field: Field) -> pa.DataType:
     if field.is_complex:
         component = pa.float32() if field.type == "complex64" else pa.float64()
         return pa.struct([("real", component), ("imag", component)])
-    return pa.float32() if field.type in _HALF_FLOATS else pa.from_numpy_dtype(field.dtype)
+    return pa.float32() if field.type in _NARROW_FLOATS else pa.from_numpy_dtype(field.dtype)
 
 
 def numbers_to_arrow(field: Field, column: NDArray[Any] | Ragged, nulls: NDArray[np.bool_] | None) -> pa.Array:
@@ -91,20 +92,20 @@ def _items_to_arrow(field: Field, values: NDArray[Any], nulls: NDArray[np.bool_]
     if field.is_complex:
         components = [pa.array(np.ascontiguousarray(component)) for component in (values.real, values.imag)]
         return pa.StructArray.from_arrays(components, ["real", "imag"], mask=None if nulls is None else pa.array(nulls))
-    return pa.array(_widen(values) if field.type in _HALF_FLOATS else values, mask=nulls)
+    return pa.array(_widen(values) if field.type in _NARROW_FLOATS else values, mask=nulls)
 
 
 def _items_from_arrow(field: Field, items: pa.Array) -> NDArray[Any] | None:
     """Return flat Arrow items as a NumPy array, or None if a complex number lacks a component.
 
-    Half floats get their own dtype back only if it holds every value exactly.
+    Narrow floats get their own dtype back only if it holds every value exactly.
     """
     if field.is_complex:
         if any(component.null_count > items.null_count for component in items.flatten()):
             return None
         return np.stack([_to_numpy(component) for component in items.flatten()], axis=1).view(field.dtype)[:, 0]
     values: NDArray[Any] = _to_numpy(items)
-    if field.type not in _HALF_FLOATS:
+    if field.type not in _NARROW_FLOATS:
         return values
     narrow = _narrow(values, field.dtype)
     return narrow if _widen(narrow).tobytes() == values.tobytes() else values
@@ -117,7 +118,13 @@ def _to_numpy(items: pa.Array) -> Any:
 
 
 def _widen(values: NDArray[Any]) -> NDArray[np.float32]:
-    """Return half floats as float32. NaNs are converted bit by bit, since a cast might change their payload."""
+    """Return narrow floats as float32. NaNs are converted bit by bit, since a cast might change their payload."""
+    if values.itemsize == 1:
+        codes = values.view(np.uint8).astype(np.uint32)
+        with np.errstate(all="ignore"):
+            wide = values.astype(np.float32)
+        # A NaN has the whole byte as its payload.
+        return np.where(np.isnan(wide), 0x7FC00000 | codes, wide.view(np.uint32)).astype(np.uint32).view(np.float32)
     bits = values.view(np.uint16).astype(np.uint32)
     if values.dtype != np.float16:
         return (bits << 16).view(np.float32)
@@ -129,8 +136,12 @@ def _widen(values: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def _narrow(values: NDArray[np.float32], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Return float32 values as half floats of this dtype. This undoes `_widen` exactly."""
+    """Return float32 values as narrow floats of this dtype. This undoes `_widen` exactly."""
     bits = values.view(np.uint32)
+    if dtype.itemsize == 1:
+        with np.errstate(all="ignore"):
+            cast = values.astype(dtype).view(np.uint8)
+        return np.where(np.isnan(values), bits & 0xFF, cast).astype(np.uint8).view(dtype)
     if dtype != np.float16:
         return (bits >> 16).astype(np.uint16).view(dtype)
     with np.errstate(all="ignore"):

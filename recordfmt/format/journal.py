@@ -12,7 +12,7 @@ from recordfmt.format.checked_json import member, natural
 from recordfmt.format.entries import ShardEntry, are_paths
 from recordfmt.format.history import MARKER
 from recordfmt.format.manifest import Manifest
-from recordfmt.format.versions import WRITER_FEATURES, check_requires, check_version
+from recordfmt.format.versions import FLOAT8, WRITER_FEATURES, check_requires, check_version, type_features
 
 JOURNAL = ".pending"
 _CHECKSUM_SIZE = 9  # eight hexadecimal digits and a space
@@ -67,7 +67,9 @@ class Journal:
         """Return the lines that a job's journal starts with. It appends the others as it goes."""
         job: dict[str, object] = {"kind": self.kind, "base": self.base}
         job |= {"keeps_base": self.keeps_base, "earlier_rows": self.earlier_rows}
-        job["settings"] = self.settings.stored() | {"requires": list(self.requires)}
+        job["settings"] = self.settings.stored() | {
+            "requires": [*self.requires, *type_features([self.settings.schema])]
+        }
         if self.is_contested:
             job["contested"] = True
         if self.source is not None:
@@ -178,8 +180,8 @@ def _check_fence(settings: object, path: str) -> list[str]:
     if settings.get("format") == "recordfmt" and type(settings.get("version")) is int:
         check_version(settings["version"], path)
     requires: list[str] = settings["requires"] if type(settings.get("requires")) is list else []
-    check_requires(requires, path, WRITER_FEATURES)
-    return requires
+    check_requires(requires, path, [*WRITER_FEATURES, FLOAT8])
+    return [feature for feature in requires if feature != FLOAT8]  # which follows from the schema
 
 
 def _parse_job(job: dict[str, Any], path: str) -> Journal:

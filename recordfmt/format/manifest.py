@@ -12,7 +12,17 @@ from recordfmt.format import checked_json
 from recordfmt.format.checked_json import member
 from recordfmt.format.entries import FileLayout, ShardEntry, parse_entries
 from recordfmt.format.index import Index, parse_index, paths_in, stored_index
-from recordfmt.format.versions import EDIT_FEATURES, HISTORY, INDEX_PATHS, VERSION, check_requires, check_version
+from recordfmt.format.versions import (
+    EDIT_FEATURES,
+    FLOAT8,
+    HISTORY,
+    INDEX_PATHS,
+    VERSION,
+    check_requires,
+    check_type_features,
+    check_version,
+    type_features,
+)
 from recordfmt.schema import Schema
 from recordfmt.schema.nested import is_too_deep
 
@@ -94,7 +104,7 @@ class Manifest:
 
     @property
     def requires(self) -> tuple[str, ...]:
-        """The features that a reader must have. With none, the rows are simply the shards' records."""
+        """The features that a reader must have for edits. With none, the rows are simply the shards' records."""
         if self.stamp is None:
             return ()
         is_used = (
@@ -110,6 +120,10 @@ class Manifest:
         """Whether any index has a path, of which release 1 knows nothing. It may be one into a dropped field."""
         layouts = {entry.layout for entry in self.entries() if entry.layout} if self.stamp else ()
         return any(map(paths_in, [self.index, *(layout.indexed for layout in layouts)]))
+
+    def schemas(self) -> set[Schema]:
+        """Return the dataset's schema and those of its record files, which may have fields that were dropped."""
+        return {self.schema, *(entry.layout.schema for entry in (self.entries() if self.stamp else ()) if entry.layout)}
 
     def entries(self) -> Iterator[ShardEntry]:
         """Yield the entry of every record file: the shards, then each shard's side files, and then the patches."""
@@ -131,7 +145,7 @@ class Manifest:
         stored = {
             "format": "recordfmt",
             "version": VERSION,
-            "requires": list(self.requires),
+            "requires": [*self.requires, *type_features(self.schemas())],
             "generation": self.generation,
             "schema": self.schema.stored(),
             **stored_index(self.index),
@@ -160,7 +174,8 @@ class Manifest:
             raise TypeError("writer_requires must be an array of strings")
         needs = tuple(name for name in needs if name != INDEX_PATHS)
         if HISTORY not in needs:
-            if stored["requires"] and digest is not None:
+            check_type_features([schema], stored["requires"])
+            if set(stored["requires"]) - {FLOAT8} and digest is not None:
                 raise ValueError("it requires edits, but has no history")
             return cls(schema, index, compression, metadata, shards, generation, (), None, None, needs, digest)
         from recordfmt.format.edits import parse_edits
@@ -171,6 +186,7 @@ class Manifest:
         )
         if unlisted := [feature for feature in manifest.requires if feature not in stored["requires"]]:
             raise ValueError(f"it uses {unlisted[0]!r} without requiring it")
+        check_type_features(manifest.schemas(), stored["requires"])
         return manifest
 
     def pack(self) -> bytes:
@@ -194,7 +210,7 @@ def parse_manifest(data: bytes, path: str) -> Manifest:
         if stored.get("format") != "recordfmt":
             raise CorruptError(f"{path} is not recordfmt's manifest, or it is damaged")
         check_version(stored["version"], path)
-        check_requires(stored["requires"], path, EDIT_FEATURES)
+        check_requires(stored["requires"], path, [*EDIT_FEATURES, FLOAT8])
         manifest = Manifest.from_stored(stored, hashlib.sha256(data).hexdigest())
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         problem = f"it has no {error}" if isinstance(error, KeyError) else error

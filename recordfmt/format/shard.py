@@ -19,7 +19,15 @@ from recordfmt import kernel, limits
 from recordfmt.errors import CorruptError, SchemaError, UnsupportedError
 from recordfmt.format.index import Index, parse_index, stored_index
 from recordfmt.format.record import Decompressor, RecordReader
-from recordfmt.format.versions import HISTORY, VERSION, check_requires, check_version
+from recordfmt.format.versions import (
+    FLOAT8,
+    HISTORY,
+    VERSION,
+    check_requires,
+    check_type_features,
+    check_version,
+    type_features,
+)
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field, Schema
 
@@ -67,7 +75,7 @@ class Header:
     def pack(self, requires: Sequence[str] = ()) -> bytes:
         """Return the header's bytes, or raise SchemaError if they would be above the format's limit."""
         described = {"schema": self.schema.stored(), **stored_index(self.index), "dictionaries": self.dictionaries}
-        body: bytes = msgpack.packb({"requires": requires, **described})
+        body: bytes = msgpack.packb({"requires": [*requires, *type_features([self.schema])], **described})
         if len(body) > limits.HEADER_BYTES:
             raise SchemaError(f"the schema takes {len(body):,} bytes, above the limit of 64 MiB for a shard's header")
         checked = _HEADER_PREFIX.pack(MAGIC, VERSION, len(body)) + body
@@ -147,7 +155,7 @@ def read_header(file: ShardBytes, offset: int = 0) -> tuple[Header, int]:
                 f"{file.path} only marks a dataset that has a history, whose shards alone may hold deleted rows and "
                 "old values; open its folder"
             )
-        check_requires(requires, str(file.path))
+        check_requires(requires, str(file.path), [FLOAT8])
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise _damaged(file, f"its header is malformed: {error!r}") from None
     assert header is not None
@@ -202,11 +210,12 @@ def parse_offsets(data: bytes | memoryview, trailer: Trailer) -> Integers:
 
 @functools.lru_cache(16)  # a dataset's shards mostly have one header, and then share its dictionaries
 def _parse_header_body(data: bytes) -> tuple[Header | None, object]:
-    """Return a header and its `requires`. If that is not empty the other keys may mean anything, so none is read."""
+    """Return a header and its `requires`. With an unknown entry the other keys may mean anything, so none is read."""
     body = msgpack.unpackb(data, strict_map_key=False)
-    if body["requires"] != []:
+    if type(body["requires"]) is not list or any(feature != FLOAT8 for feature in body["requires"]):
         return None, body["requires"]
     schema, dictionaries = Schema.from_stored(body["schema"]), body["dictionaries"]
+    check_type_features([schema], body["requires"])
     if type(dictionaries) is not dict or not all(type(value) is bytes for value in dictionaries.values()):
         raise TypeError("dictionaries must map names to bytes")
     return Header(schema, parse_index(schema, body), dictionaries), []

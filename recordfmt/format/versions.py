@@ -1,15 +1,29 @@
 """Refusing data that a later release wrote, and saying why: see "Versions and requires" in spec/README.md."""
 
 import reprlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from recordfmt.errors import UnsupportedError
+from recordfmt.schema import Schema
+from recordfmt.schema.float8 import FLOAT8_TYPES
 
 VERSION = 1
 HISTORY = "history"  # what a writer must know to change a dataset that keeps its earlier versions
 INDEX_PATHS = "index_paths"  # and to change one that indexes paths into `msgpack` fields
 WRITER_FEATURES = (HISTORY, INDEX_PATHS)
 EDIT_FEATURES = ("deleted_rows", "layouts", "side_files", "patches")  # what a manifest may require of a reader
+FLOAT8 = "float8"  # what any file requires whose schema has an 8-bit float
+
+
+def type_features(schemas: Iterable[Schema]) -> list[str]:
+    """Return what a file that holds these schemas requires for the sake of their types."""
+    return [FLOAT8] if any(field.type in FLOAT8_TYPES for schema in schemas for field in schema) else []
+
+
+def check_type_features(schemas: Iterable[Schema], requires: Collection[str]) -> None:
+    """Raise ValueError if a file holds these schemas without requiring what their types need."""
+    if FLOAT8 not in requires and type_features(schemas):
+        raise ValueError(f"it uses {FLOAT8!r} without requiring it")
 
 
 def check_version(version: object, file: str) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from recordfmt.index.column_store import Chunk as Chunk
 from recordfmt.index.columns import label_order
 from recordfmt.kernel.contract import Integers
+from recordfmt.schema.float8 import is_float8, nearest_float8
 
 MOST_DISTINCT = 10_000  # values that are counted one by one
 MOST_BARS = 24
@@ -150,6 +151,8 @@ class Histogram:
 
     def _as_stored(self, edges: list[Any]) -> NDArray[Any]:
         """Return edges rounded as a query rounds them, so that a bin's condition finds just its rows."""
+        if is_float8(self._dtype):
+            return nearest_float8(np.array(edges, np.float64), self._dtype)[0]
         with np.errstate(over="ignore"):
             return self._widened(np.array(edges, np.float64 if self._is_float else self.dtype).astype(self.dtype))
 
@@ -162,6 +165,17 @@ class Histogram:
         edges = [step * at for at in range(least // step, greatest // step + 3)]
         if not self._is_float:
             return list(map(int, edges[:-1]))
+        if is_float8(self._dtype):
+            return self._float8_edges(edges[0], step)
         most = Fraction(float(np.finfo(np.float64).max))
         floats = [math.inf if edge > most else float(max(edge, -most)) for edge in edges]
         return floats[:-1] if self._as_stored(floats[-2:-1])[0] > self.greatest else floats
+
+    def _float8_edges(self, first: Fraction, step: Fraction) -> list[float]:
+        """Return edges about `step` apart that are values of the type, as many steps may round to the same one."""
+        edges, edge = [-math.inf], first
+        while edges[-1] <= self.greatest:
+            if (stored := self._as_stored([float(edge)]).item()) > edges[-1]:
+                edges.append(stored)
+            edge += step
+        return edges[1:]

@@ -15,6 +15,7 @@ from recordfmt.loader.schedule import Cursor
 from recordfmt.loader.signature import ColumnSpec, Signature
 from recordfmt.loader.state import LoaderState
 from recordfmt.ragged import Ragged
+from recordfmt.schema.fields import ML_TYPES
 
 Item = tuple[NDArray[Any], ...]  # a batch or a record, with an array for each column
 Purpose = Literal["iterating", "measuring"]
@@ -115,7 +116,7 @@ def _check_column(name: str, column: ColumnSpec, gives_records: bool) -> None:
             "with map, or pass no batch_size",
             field=name,
         )
-    if column.dtype.kind == "c" or column.dtype.name == "bfloat16":
+    if column.dtype.kind == "c" or column.dtype.name in ML_TYPES:
         instead = "a pair of floats" if column.dtype.kind == "c" else "float32, which holds it exactly"
         raise SchemaError(
             f"field {name!r} is {column.dtype}, which MindSpore's datasets lack; map it to {instead}", field=name

@@ -12,10 +12,11 @@ from recordfmt.errors import SchemaError
 from recordfmt.format.record import Batch
 from recordfmt.loader.dense import MASK, NULL, companion, densify
 from recordfmt.schema import Field, Schema
+from recordfmt.schema.fields import ML_TYPES
 
 TYPE_KEY = b"recordfmt.type"  # in an Arrow field's metadata: the type as a schema spells it
 # The types that Arrow lacks, each with what the error suggests converting it to.
-_SUBSTITUTES = {"bfloat16": "float32", "complex64": "pairs of float32", "complex128": "pairs of float64"}
+_SUBSTITUTES = {**dict.fromkeys(ML_TYPES, "float32"), "complex64": "pairs of float32", "complex128": "pairs of float64"}
 
 
 def arrow_schema(dataset: Dataset) -> pa.Schema:

@@ -12,12 +12,14 @@ import numpy as np
 
 from recordfmt import limits
 from recordfmt.arguments import suggestion
-from recordfmt.errors import ArgumentTypeError, SchemaError
+from recordfmt.errors import ArgumentTypeError, SchemaError, UnsupportedError
+from recordfmt.schema.float8 import FLOAT8_TYPES
 
 # The size in bytes of one item of each numeric type.
 ITEM_SIZES = {
     "bool": 1,
     **{f"{sign}int{8 * size}": size for sign in ("", "u") for size in (1, 2, 4, 8)},
+    **dict.fromkeys(FLOAT8_TYPES, 1),
     "float16": 2,
     "bfloat16": 2,
     "float32": 4,
@@ -27,9 +29,12 @@ ITEM_SIZES = {
 }
 TYPES = (*ITEM_SIZES, "string", "bytes", "image", "msgpack")
 _INTEGER_TYPES = frozenset({"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"})
-_FLOAT_TYPES = frozenset({"float16", "bfloat16", "float32", "float64"})
+# The floats that NumPy lacks and ml_dtypes adds. A float32 holds each of their values.
+ML_TYPES = frozenset({*FLOAT8_TYPES, "bfloat16"})
+_FLOAT_TYPES = ML_TYPES | {"float16", "float32", "float64"}
 _COMPLEX_TYPES = frozenset({"complex64", "complex128"})
 _TYPES_BY_COMMON_MISTAKE = {"int": "int64", "float": "float32", "double": "float64", "str": "string"}
+_TYPES_BY_COMMON_MISTAKE |= dict.fromkeys(("float8", "fp8"), "float8_e4m3fn")
 _DIFFERENCES_SHOWN = 10
 # A type, then perhaps a shape in brackets, then perhaps a question mark.
 _SPELLING = re.compile(r"\s*(\w+)\s*(?:\[(\s*|\s*-?\d{1,20}\s*(?:,\s*-?\d{1,20}\s*)*)\])?\s*(\?)?\s*", re.ASCII)
@@ -38,11 +43,13 @@ _SPELLING = re.compile(r"\s*(\w+)\s*(?:\[(\s*|\s*-?\d{1,20}\s*(?:,\s*-?\d{1,20}\
 @functools.cache
 def numeric_dtype(name: str) -> np.dtype[Any]:
     """Return the little-endian NumPy dtype of a numeric type."""
-    if name == "bfloat16":
+    if name in ML_TYPES:
         import ml_dtypes
 
-        brain_float: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-        return brain_float
+        if not hasattr(ml_dtypes, name):
+            raise UnsupportedError(f"ml_dtypes {ml_dtypes.__version__} has no {name}; run `pip install -U ml_dtypes`")
+        added: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+        return added
     return np.dtype(np.dtype(name).newbyteorder("<").str)
 
 
@@ -108,7 +115,7 @@ class Field:
 
     @property
     def is_float(self) -> bool:
-        """Whether the items are real floating-point numbers, `bfloat16` included."""
+        """Whether the items are real floating-point numbers, `bfloat16` and the 8-bit ones included."""
         return self.type in _FLOAT_TYPES
 
     @property

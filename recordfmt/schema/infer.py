@@ -7,7 +7,7 @@ import numpy as np
 
 from recordfmt import kernel, limits
 from recordfmt.errors import SchemaError
-from recordfmt.schema.fields import ITEM_SIZES, Field, Schema
+from recordfmt.schema.fields import ITEM_SIZES, ML_TYPES, Field, Schema
 from recordfmt.schema.numbers import as_array, is_array, is_pil_image
 from recordfmt.schema.refusal import Refusal, describe
 
@@ -156,7 +156,7 @@ def _common_numeric_type(*names: str) -> str:
     """Return the numeric type for a field that has values of all these types."""
     if "uint64" in names and any(name.startswith("int") for name in names):
         return "uint64"  # NumPy would say float64; this way a negative number is refused, and none is rounded
-    return np.result_type(*("float32" if name == "bfloat16" else name for name in names)).name
+    return np.result_type(*("float32" if name in ML_TYPES else name for name in names)).name
 
 
 def _spell(guess: _Guess) -> str:

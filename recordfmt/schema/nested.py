@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from recordfmt import kernel, limits
 from recordfmt.schema.numbers import as_array, is_array, is_pil_image, series_items
 from recordfmt.schema.refusal import Refusal, describe
@@ -42,7 +44,7 @@ def plain(value: object, json: bool = False, depth: int = 0) -> Any:
     if is_array(value) and not isinstance(value, float | bytes) and not is_pil_image(value):
         array = as_array(value)
         # Objects, dates, durations and long doubles would not come back as they are.
-        if array.dtype.kind not in "OMm" and array.dtype.char not in "gG":
+        if array.dtype.kind not in "OMm" and array.dtype.type not in (np.longdouble, np.clongdouble):
             return plain(array.tolist(), json, depth)
     raise Refusal(f"{describe(value)}, which {'JSON' if json else 'msgpack'} cannot hold")
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from recordfmt import kernel, limits
 from recordfmt.schema.fields import numeric_dtype
+from recordfmt.schema.float8 import is_float8, nearest_float8
 from recordfmt.schema.refusal import Refusal, describe
 
 Array = NDArray[Any]
@@ -69,8 +70,9 @@ def as_array(value: Any) -> Array:
             if value.dtype == torch.bfloat16:
                 bits: Array = value.detach().resolve_neg().view(torch.int16).numpy(force=True)
                 return bits.view(numeric_dtype("bfloat16"))
-            is_float8 = value.is_floating_point() and value.element_size() == 1  # which NumPy lacks
-            return np.asarray((value.float() if is_float8 else value).numpy(force=True))
+            # An 8-bit float is widened, which is exact, because release 1 infers float32 for such a tensor.
+            has_8_bits = value.is_floating_point() and value.element_size() == 1
+            return np.asarray((value.float() if has_8_bits else value).numpy(force=True))
         return np.asarray(value)
     except (TypeError, ValueError, RuntimeError, OSError) as error:
         raise Refusal(f"{type(value).__name__} that gives no array: {error}") from error
@@ -155,7 +157,9 @@ def _from_huge_integer(value: int, dtype: np.dtype[Any]) -> Array:
 def _cast(array: Array, dtype: np.dtype[Any], rounding: bool) -> Array:
     """Cast an array to a dtype, or raise a `Refusal` that names the first item that would change."""
     if array.dtype.kind == "b":  # a True may be any byte but 0, and must be stored as 1
-        return np.asarray(array.view(np.uint8) != 0, dtype)
+        if not is_float8(dtype):  # which may have no zero
+            return np.asarray(array.view(np.uint8) != 0, dtype)
+        array = np.asarray(array.view(np.uint8) != 0, np.uint8)
     if array.dtype == dtype:
         return array
     if array.dtype.type.__module__ == "ml_dtypes":
@@ -164,7 +168,7 @@ def _cast(array: Array, dtype: np.dtype[Any], rounding: bool) -> Array:
     if from_kind == "c" and to_kind != "c":
         raise Refusal(f"a value of {array.dtype.name}")
     with np.errstate(all="ignore"):
-        cast = array.astype(dtype)
+        cast, outside = _to_float8(array, dtype) if is_float8(dtype) else (array.astype(dtype), None)
         if to_kind in "biu":
             changed = _changed_as_integers(array, dtype)
         elif from_kind in "iu":
@@ -174,11 +178,19 @@ def _cast(array: Array, dtype: np.dtype[Any], rounding: bool) -> Array:
             changed = _changed_as_floats(array.real, cast.real, rounding)
             if from_kind == "c":
                 changed |= _changed_as_floats(array.imag, cast.imag, rounding)
+    if outside is not None:
+        changed = changed | outside
     if np.any(changed):
         where = tuple(map(int, np.argwhere(changed)[0]))
         place = f" at {list(where)}" if where else ""
         raise Refusal(f"{array[where].item()!r}{place}, which {dtype.name} cannot hold")
     return cast
+
+
+def _to_float8(array: Array, dtype: np.dtype[Any]) -> tuple[Array, NDArray[np.bool_]]:
+    """Return real numbers rounded to an 8-bit float, and a mask of those that are out of its range."""
+    nearest, outside = nearest_float8(array, dtype)
+    return nearest.astype(np.float32).astype(dtype), outside
 
 
 def _changed_as_integers(array: Array, dtype: np.dtype[Any]) -> Any:

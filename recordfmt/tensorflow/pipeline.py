@@ -7,10 +7,12 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from recordfmt.errors import SchemaError
 from recordfmt.loader.adapter import LoaderHandle
 from recordfmt.loader.fetch import VALID
 from recordfmt.loader.signature import ColumnSpec, Signature
 from recordfmt.ragged import Ragged
+from recordfmt.schema.float8 import is_float8
 
 ColumnNames = str | Sequence[str] | None
 
@@ -23,6 +25,8 @@ def build_pipeline(
     A ragged column leaves Python as flat values and lengths, as a graph makes a RaggedTensor of those much faster.
     """
     columns = signature.columns
+    for name, column in columns.items():
+        _check_dtype(name, column)
     static_size = handle.batch_size if handle.drops_last and not handle.forms_batches else None
 
     def generate() -> Iterator[tuple[object, ...]]:
@@ -50,6 +54,16 @@ def build_pipeline(
     specs = tuple(_flat_specs(column, static_size) for column in columns.values())
     batches = tf.data.Dataset.from_generator(generate, output_signature=specs)
     return batches.map(tf.autograph.experimental.do_not_convert(assemble)).with_options(options)
+
+
+def _check_dtype(name: str, column: ColumnSpec) -> None:
+    """Raise if tf.data cannot carry a column. TensorFlow names more 8-bit floats than its graphs can handle."""
+    if is_float8(column.dtype) and (column.dtype.name != "float8_e4m3fn" or column.is_ragged):
+        raise SchemaError(
+            f"field {name!r} is {column.dtype}, and of the 8-bit floats tf.data handles only float8_e4m3fn of a fixed "
+            "shape; map it to float32, which holds it exactly",
+            field=name,
+        )
 
 
 def _pick(batch: dict[str, tf.Tensor], names: ColumnNames) -> object:

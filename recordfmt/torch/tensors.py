@@ -15,6 +15,7 @@ from recordfmt.format.record import Batch, Record
 from recordfmt.loader.dense import Padding, densify
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Schema
+from recordfmt.schema.fields import ML_TYPES
 from recordfmt.torch.casts import Casts, cast_columns, numpy_dtypes
 from recordfmt.torch.padding_guard import REMEDY, check_when_copied, check_when_made
 
@@ -62,8 +63,8 @@ def _tensor(array: NDArray[Any]) -> torch.Tensor:
     flags = array.flags
     if not (flags.writeable and flags.c_contiguous and array.dtype.isnative and min(array.strides, default=0) >= 0):
         array = np.array(array, array.dtype.newbyteorder("="), order="C")  # as after a flip in a user's map
-    if array.dtype.kind == "V" and array.dtype.name == "bfloat16":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    if (name := array.dtype.type.__name__) in ML_TYPES and hasattr(torch, name):
+        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, name))
     return torch.from_numpy(array)
 
 

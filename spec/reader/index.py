@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .conventions import parsing, require
-from .schema import ITEM_FORMATS, Field, Indexed, Numbers
+from .schema import FLOAT8, ITEM_FORMATS, Field, Indexed, Numbers, float8_value
 from .shard import Shard
 
 
@@ -34,6 +34,8 @@ def index_items(field: Field, value: Any) -> list[Any]:
     if not isinstance(value, Numbers):
         return [] if value is None else value if isinstance(value, list) else [value]
     items = [item for (item,) in struct.iter_unpack("<" + ITEM_FORMATS[field.type], value.content)]
+    if field.type in FLOAT8:
+        return [float8_value(field.type, item) for item in items]
     if field.type == "bfloat16":
         return [struct.unpack("<f", struct.pack("<I", item << 16))[0] for item in items]
     return [f"{item:020d}" if field.type == "uint64" and item >= 2**63 else item for item in items]

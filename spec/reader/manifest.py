@@ -7,7 +7,7 @@ from typing import Any
 
 from .conventions import check_requires, check_tree, check_version, crc32c, member, parsing, require
 
-FEATURES = ("deleted_rows", "layouts", "side_files", "patches")
+FEATURES = ("deleted_rows", "layouts", "side_files", "patches", "float8")
 PART = r"[A-Za-z0-9_-][A-Za-z0-9_.-]*"
 
 

@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from .conventions import check_tree, member, parsing, require, unpack
@@ -11,10 +12,37 @@ ITEM_FORMATS = {
     "int8": "b", "int16": "h", "int32": "i", "int64": "q", "uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q",
     "bool": "B", "float16": "e", "bfloat16": "H", "float32": "f", "float64": "d", "complex64": "2f", "complex128": "2d",
 }  # fmt: skip
+# For each 8-bit float: the bits of its exponent and of its fraction, its bias, and which bytes are not finite.
+FLOAT8 = {
+    "float8_e3m4": (3, 4, 3, "ieee"), "float8_e4m3": (4, 3, 7, "ieee"), "float8_e5m2": (5, 2, 15, "ieee"),
+    "float8_e4m3fn": (4, 3, 7, "ones"), "float8_e5m3fnu": (5, 3, 15, "ones"), "float8_e8m0fnu": (8, 0, 127, "ones"),
+    "float8_e4m3fnuz": (4, 3, 8, "0x80"), "float8_e4m3b11fnuz": (4, 3, 11, "0x80"),
+    "float8_e5m2fnuz": (5, 2, 16, "0x80"),
+}  # fmt: skip
+ITEM_FORMATS |= dict.fromkeys(FLOAT8, "B")
 # For the other types, the prefix of each extent's length column.
 EXTENT_COLUMNS = {"bytes": ["len"], "msgpack": ["len"], "string": ["", "len"], "image": ["len", "height", "width"]}
 MAX_VALUE = 2**40
 Indexed = list[str | tuple[str, ...]]  # The names of fields, and then paths, each as a field's name and keys.
+
+
+def float8_value(type_name: str, byte: int) -> float:
+    exponent_bits, fraction_bits, bias, not_finite = FLOAT8[type_name]
+    negative, magnitude = divmod(byte, 2 ** (exponent_bits + fraction_bits))
+    exponent, fraction = divmod(magnitude, 2**fraction_bits)
+    sign, is_top = -1.0 if negative else 1.0, exponent == 2**exponent_bits - 1
+    if not_finite == "ieee" and is_top:
+        return math.nan if fraction else sign * math.inf
+    is_all_ones = is_top and fraction == 2**fraction_bits - 1
+    if (not_finite == "ones" and is_all_ones) or (not_finite == "0x80" and byte == 0x80):
+        return math.nan
+    if exponent == 0 and fraction_bits:
+        return sign * math.ldexp(fraction, 1 - bias - fraction_bits)
+    return sign * math.ldexp(2**fraction_bits + fraction, exponent - bias - fraction_bits)
+
+
+def check_float8(fields: Iterable["Field"], requires: list[str]) -> None:
+    require("float8" in requires or all(field.type not in FLOAT8 for field in fields), "'requires' lacks 'float8'")
 
 
 class Numbers(NamedTuple):

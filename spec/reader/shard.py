@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import zstandard
 
 from .conventions import check_requires, check_version, crc32c, member, parsing, require, uint, unpack
-from .schema import Field, parse_indexed, parse_schema
+from .schema import Field, check_float8, parse_indexed, parse_schema
 
 MAX_EXPANSION = 32768
 TRAILER_SIZE = 64
@@ -36,8 +36,9 @@ class Shard:
         require(crc32c(header[:-4]) == uint(header[-4:]), "wrong header checksum")
         check_version(uint(start[8:12]))
         body = unpack(header[16:-4])
-        check_requires(body)  # First, since a feature may bring types that this reader would call malformed.
+        check_requires(body, ("float8",))  # First, as a feature may bring types that this reader would call malformed.
         self.schema = parse_schema(body)
+        check_float8(self.schema, body["requires"])
         self.indexed = parse_indexed(body, self.schema)
         self.dictionaries: dict[str, bytes] = member(body, "dictionaries", dict)
         require(all(type(data) is bytes for data in self.dictionaries.values()), "a dictionary is not bin")

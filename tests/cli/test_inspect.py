@@ -48,7 +48,7 @@ def test_get(stored):
 
 
 def test_get_saves_a_value(path, tmp_path):
-    schema = {"image": "image", "text": "string", "x": "bfloat16[2]", "n": "int8", "none": "bytes?"}
+    schema = {"image": "image", "text": "string", "x": "bfloat16[2]", "n": "float8_e5m2", "none": "bytes?"}
     rf.write(path, [(png(2, 3), "é\r\n", [0.5, 3], 7, None)], schema)
     file = tmp_path / "saved"
     for name, expected in [("x", [0.5, 3]), ("n", 7)]:

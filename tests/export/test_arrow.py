@@ -17,6 +17,7 @@ from support import strategies
 import recordfmt as rf
 from recordfmt.export import arrow
 from recordfmt.schema.fields import ITEM_SIZES, numeric_dtype
+from recordfmt.schema.float8 import FLOAT8_TYPES
 
 pytestmark = pytest.mark.once
 
@@ -49,9 +50,9 @@ def test_any_dataset_comes_back_from_parquet(dataset):
         support.assert_same(list(back), list(rf.open(Path(folder, "in"), images="bytes")))
 
 
-@pytest.mark.parametrize("kind", ["float16", "bfloat16"])
-def test_every_half_float_keeps_its_bits(path, tmp_path, kind):
-    values = np.arange(1 << 16, dtype=np.uint16).view(numeric_dtype(kind))
+@pytest.mark.parametrize("kind", ["float16", "bfloat16", *FLOAT8_TYPES])
+def test_every_narrow_float_keeps_its_bits(path, tmp_path, kind):
+    values = np.arange(1 << 16 if ITEM_SIZES[kind] == 2 else 256, dtype=np.uint16).view(numeric_dtype(kind))
     rf.write(path, [(values,)], {"x": f"{kind}[-1]"})
     support.assert_same(through_parquet(rf.open(path), tmp_path / "out")[0]["x"], values)
 

@@ -23,6 +23,7 @@ from support import epochs
 import recordfmt as rf
 from recordfmt.jax import batches
 from recordfmt.samplers import PK, Buckets
+from recordfmt.schema.float8 import FLOAT8_TYPES
 
 PAD = {"tokens": 12}
 
@@ -95,6 +96,18 @@ def test_a_refused_batch_is_not_counted(path):
 def test_a_rank_with_no_batch_keeps_step():
     data = batches(epochs.dataset(1).select("id"), 2, num_shards=2, shard_id=1, remainder="uneven")
     assert (list(data), data.loader.epoch) == ([], 1)
+
+
+@pytest.mark.parametrize("kind", FLOAT8_TYPES)
+def test_an_8_bit_float_keeps_every_byte_if_jax_has_it(path, kind):
+    items = np.arange(256, dtype=np.uint8).view(getattr(ml_dtypes, kind))
+    rf.write(path, [{"x": jnp.asarray(items) if hasattr(jnp, kind) else items}])
+    if hasattr(jnp, kind):
+        (batch,) = batches(rf.open(path), 1, drop_last=True)
+        assert batch["x"].dtype == items.dtype and batch["x"].tobytes() == items.tobytes()
+    else:
+        with pytest.raises(rf.SchemaError, match=f"'x' is {kind}, which JAX lacks"):
+            batches(rf.open(path), 1)
 
 
 def test_masks_and_padding(path):

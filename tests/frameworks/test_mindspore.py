@@ -193,7 +193,7 @@ def test_a_sampler_that_forms_batches():
 
 def test_numbers_keep_every_bit(path):
     bits = np.random.default_rng(0).bytes
-    sizes = {kind: size for kind, size in ITEM_SIZES.items() if not kind.startswith(("complex", "bfloat"))}
+    sizes = {kind: size for kind, size in ITEM_SIZES.items() if not kind.startswith(("complex", "bfloat", "float8"))}
     arrays = {kind: np.frombuffer(bits(6 * size), numeric_dtype(kind)).reshape(3, 2) for kind, size in sizes.items()}
     arrays["bool"] = arrays["int8"] > 0
     with rf.Writer(path, {kind: f"{kind}[2]" for kind in arrays}) as writer:
@@ -229,7 +229,7 @@ def test_single_records_are_not_padded(path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "value"), [("bfloat16", 1), ("complex64[1]", [1]), ("msgpack", 1), ("string[-1]", [])]
+    ("kind", "value"), [("bfloat16", 1), ("float8_e5m2", 1), ("complex64[1]", [1]), ("msgpack", 1), ("string[-1]", [])]
 )
 def test_what_mindspore_lacks_is_refused_at_once(path, kind, value):
     with pytest.raises(rf.SchemaError, match="'value'.*map"):

@@ -228,6 +228,7 @@ def test_pixels_that_are_meant_give_no_warning(scenes, path):
     ("schema", "way_out"),
     [
         ({"x": "bfloat16[2]"}, "float32"),
+        ({"x": "float8_e5m2"}, "float32"),
         ({"x": "complex64"}, "pairs"),
         ({"x": "int8?", "x_mask": "bool"}, "rename"),
     ],

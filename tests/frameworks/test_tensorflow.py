@@ -128,11 +128,19 @@ def test_numbers_keep_every_bit(path):
     arrays = {
         kind: np.frombuffer(bits(6 * size), numeric_dtype(kind)).reshape(3, 2) for kind, size in ITEM_SIZES.items()
     }
+    arrays = {kind: array for kind, array in arrays.items() if kind == "float8_e4m3fn" or "float8" not in kind}
     arrays["bool"] = arrays["int8"] > 0
     with rf.Writer(path, {kind: f"{kind}[2]" for kind in arrays}) as writer:
         writer.write_batch(arrays)
     (batch,) = dataset(rf.open(path), 3)
     support.assert_same({kind: batch[kind].numpy() for kind in arrays}, arrays)
+
+
+@pytest.mark.parametrize("kind", ["float8_e5m2[1]", "float8_e8m0fnu[1]", "float8_e4m3fn[-1]"])
+def test_an_8_bit_float_that_graphs_cannot_handle_is_refused_at_once(path, kind):
+    rf.write(path, [([1],)], {"x": kind})
+    with pytest.raises(rf.SchemaError, match=r"'x' is float8.*map it to float32"):
+        dataset(rf.open(path), 1)
 
 
 def test_text_keeps_its_nuls(path):

@@ -122,7 +122,7 @@ def check_storing(spelling, value, rounding):
 
 @pytest.mark.parametrize(
     "kind",
-    [kind for kind in ITEM_SIZES if not kind.startswith("float8")] + ["float8_e5m2"] * ("float8_e5m2" in ITEM_SIZES),
+    [kind for kind in ITEM_SIZES if not kind.startswith("float8")] + ["float8_e5m2", "float8_e8m0fnu"],
 )
 def test_each_edge_is_stored_or_refused_as_by_the_general_path(kind):
     for item in INTEGERS + FLOATS + OTHERS:

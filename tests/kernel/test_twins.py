@@ -148,7 +148,8 @@ _floats = [0.1, -0.0, math.inf, math.nan, 3.4028235e38, 3.5e38, 1e-50, 2.0]
 @pytest.mark.parametrize("kind", ITEM_SIZES)
 def test_shortcuts_for_scalars_agree_with_the_converters(kind):
     schema = Schema.parse({"x": kind})
-    for value in [*_edges, *_floats, True, False, np.int8(-3), np.uint64(9), np.float32(1.5), np.float16(2), "1"]:
+    own = schema["x"].dtype.type(2)
+    for value in [*_edges, *_floats, True, False, np.int8(-3), np.uint64(9), np.float32(1.5), np.float16(2), "1", own]:
         results = []
         for module in (native, twin):
             try:

@@ -14,7 +14,7 @@ from support.disk import Disk, image_of, lay_out
 import recordfmt as rf
 
 pytestmark = pytest.mark.once
-REQUIREMENTS = ("history", "deleted_rows", "layouts", "side_files", "patches")
+REQUIREMENTS = ("history", "deleted_rows", "layouts", "side_files", "patches", "float8")
 
 
 @pytest.fixture(autouse=True)
@@ -143,3 +143,30 @@ def test_its_killed_job_is_not_discarded_by_an_edit_and_can_be_resumed(mode, pat
     assert image_of(path).items() == before.items() - {(".lock", b"")}
     assert killed.finish(path, mode) == killed.CHECKPOINTED_ROWS
     assert [record["id"] for record in rf.delete(rf.open(path)[:1])] == killed.IDS[mode][1][1:]
+
+
+def test_it_refuses_8_bit_floats_by_name_and_never_changes_them(release1, tmp_path):
+    schema, record = {"n": "int64", "x": "float8_e4m3fn[-1]"}, {"n": 1, "x": [0.5]}
+    written, lost, unfinished, replacing, added = paths = [tmp_path / str(number) for number in range(5)]
+    for path in (written, lost):
+        rf.write(path, [record], schema)
+    (lost / "manifest.json").unlink()
+    for path in (replacing, added):
+        rf.write(path, [{"n": 1, "text": "a"}], newer.SCHEMA)
+    rf.add_fields(rf.open(added), {"x": [0.5]}, {"x": "float8_e5m2"})
+    for path in (unfinished, replacing):
+        with pytest.raises(KeyboardInterrupt), rf.Writer(path, schema, mode="overwrite") as writer:
+            writer.write(record)
+            writer.checkpoint()
+            raise KeyboardInterrupt
+    for path, outcomes in zip(paths, release1.call(newer.read_each, paths), strict=True):
+        if path == replacing:  # whose published rows are still the old ones
+            assert outcomes["open"] == {"result": [{"n": 1, "text": "a"}]}
+        else:
+            assert is_refusal(outcomes["repair"]) and "error" in outcomes["open"] and "error" in outcomes["merge"]
+        assert path not in (written, added) or all("'float8'" in one["message"] for one in outcomes.values())
+    assert_every_job_is_refused(release1, [written, unfinished, replacing, added])
+    shards = image_of(lost)
+    release1.call(newer.change_each, [lost])  # which makes a new dataset beside them, as beside any stray files
+    assert image_of(lost).items() >= shards.items()
+    assert rf.write(unfinished, [record] * 2, schema, mode="overwrite", resume=True) == 2

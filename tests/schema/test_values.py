@@ -185,7 +185,7 @@ def test_the_deepest_nesting_and_the_most_dimensions(path):
     assert rf.open(path).take([0, 0])["x"].shapes.shape == (2, 32)
 
 
-REAL = [name for name in ITEM_SIZES if "complex" not in name]
+REAL = [name for name in ITEM_SIZES if "complex" not in name and "float8" not in name]  # see test_float8.py
 
 
 @pytest.mark.once

@@ -9,7 +9,8 @@ from support import assert_same
 from support.strategies import png
 
 import recordfmt as rf
-from recordfmt.schema.fields import ITEM_SIZES
+from recordfmt.schema.fields import ITEM_SIZES, numeric_dtype
+from recordfmt.schema.float8 import FLOAT8_TYPES
 from recordfmt.torch import DataLoader, collate, to_tensors
 
 SCHEMA = {"n": "float32?", "v": "int16[-1,2]?", "s": "string[-1]", "b": "bytes", "m": "msgpack", "i": "image"}
@@ -38,12 +39,29 @@ both = pytest.mark.parametrize("load", [ours, stock])
 
 @both
 def test_every_dtype_is_the_schema_s(path, load):
-    schema = {f"{kind}{shape}": f"{kind}{shape}" for kind in ITEM_SIZES for shape in ("", "[2]", "[-1]")}
+    kinds = [kind for kind in ITEM_SIZES if hasattr(torch, kind) and kind != "float8_e8m0fnu"]  # which has no zero
+    schema = {f"{kind}{shape}": f"{kind}{shape}" for kind in kinds for shape in ("", "[2]", "[-1]")}
     rf.write(path, [{name: [1, 0] if "[" in name else 1 for name in schema}], schema)
     batch = load(rf.open(path))
     for name in schema:
         assert batch[name].dtype == getattr(torch, name.partition("[")[0])
         assert batch[name].tolist() == ([[1, 0]] if "[" in name else [1])
+
+
+@pytest.mark.parametrize("kind", FLOAT8_TYPES)
+def test_an_8_bit_float_keeps_every_byte_if_torch_has_it(path, kind):
+    items = np.arange(256, dtype=np.uint8).view(numeric_dtype(kind))
+    rf.write(path, [{"x": items}])
+    if not hasattr(torch, kind):
+        with pytest.raises(rf.SchemaError, match=f"'x': torch has no tensor of {kind}; convert it with map"):
+            next(iter(DataLoader(rf.open(path), 1)))
+        return
+    (tensor,) = next(iter(DataLoader(rf.open(path), 1)))["x"]
+    assert tensor.dtype == getattr(torch, kind) and tensor.view(torch.uint8).tolist() == list(range(256))
+    rf.write(path, [{"x": tensor}], mode="append")
+    assert np.array_equal(rf.open(path)[1]["x"].astype(float), items.astype(float), equal_nan=True)
+    rf.write(path, [{"x": tensor}], mode="overwrite")
+    assert rf.open(path).schema == {"x": "float32[256]"}  # as in release 1
 
 
 @both

@@ -85,6 +85,22 @@ def test_every_bar_filters_to_as_many_rows_as_it_shows(path):
                     assert len(explorer.rows(PageState(where, (one.bar.condition,)))) == one.rows, one
 
 
+def test_the_bars_of_8_bit_floats_start_at_values_of_the_type(path):
+    columns = {
+        "float8_e5m2?": [None, math.nan, math.inf, -math.inf, *np.linspace(-3, 8, 96)],
+        "float8_e4m3fn": np.linspace(-448, 448, 100),
+        "float8_e8m0fnu": 2.0 ** np.arange(-50, 50),
+    }
+    rf.write(path, zip(*columns.values(), strict=True), dict(zip("abc", columns, strict=True)))
+    explorer = Explorer(rf.open(path))
+    charts = explorer.charts(PageState(""))
+    assert [sum(one.rows for one in bars) for _, bars in charts] == [100] * 3
+    assert [one.bar.label for one in charts[0][1]][-6:-4] == ["7.0 to 8.0", "8.0 to 10.0"]
+    for one in (one for _, bars in charts for one in bars):
+        assert len(explorer.rows(PageState("", (one.bar.condition,)))) == one.rows, one
+    assert "448" in client(path).get("/?record=99").text
+
+
 def test_images_are_found_and_encoded_anew(path):
     gif, hidden = encoded(PIXELS[..., 0], "GIF"), encoded(PIXELS, "PNG") + b"<script>"
     schema = {"a": "image", "b": "image[-1]", "c": "bytes", "d": "uint8[12,10,3]", "e": "uint8[3,12,10]"}

@@ -21,7 +21,7 @@ def json_lines(items: Iterable[Any]) -> str:
 
 
 def dtype(type_name: str) -> np.dtype[Any]:
-    return np.dtype(ml_dtypes.bfloat16 if type_name == "bfloat16" else type_name)
+    return np.dtype(getattr(ml_dtypes, type_name, type_name))
 
 
 def encode_bytes(data: bytes) -> Any:

@@ -209,6 +209,7 @@ def schema_faults() -> Iterator[Case]:
         ("long-name", "A name has 4,097 bytes, in fewer code points.", [field(name="é" * 2048 + "a")]),
         ("name-bin", "A name is a bin.", [field(name=b"label")]),
         ("unknown-type", "A type is unknown, and no `requires` announces it.", [field(type="float8")]),
+        ("float8-unlisted", "`requires` lacks `float8`.", [field(type="float8_e5m2")]),
         ("no-shape", "A field has no `shape`.", [field(shape=MISSING)]),
         ("nullable-integer", "`nullable` is 1.", [field(nullable=1)]),
         ("size-minus-2", "A size is -2.", [field(shape=[-2])]),
@@ -278,6 +279,7 @@ def folder_faults() -> Iterator[Case]:
         ("format", "`format` is another's.", alone(format="other")),
         ("no-shards", "`shards` is missing.", alone(shards=MISSING)),
         ("same-name", "Two fields have one name.", alone(schema=FIELDS[:1] * 2)),
+        ("float8-unlisted", "`requires` lacks `float8`.", alone(schema=fields({"label": "float8_e5m2"}))),
         ("index-unknown", "`index` names no field.", alone(index=["absent"])),
         (
             "path-type",

@@ -12,6 +12,7 @@ import numpy as np
 
 import recordfmt as rf
 from spec.reader import Shard
+from spec.reader.schema import FLOAT8
 
 from .build import nested
 from .expected import dtype, write_expected
@@ -108,6 +109,15 @@ def arrays(folder: Path) -> None:
     payloads = np.array([0x7FC00001, 0xFFC00000, 0x7F800001], "<u4").view("<f4")
     columns["NaN payloads"] = "float32[-1]", [payloads, payloads[1:], payloads[2:]]
     write(folder, "Arrays of each numeric type: 0-d, fixed, variable and empty.", columns, lone=True)
+
+
+def float8(folder: Path) -> None:
+    columns: dict[str, tuple[str, list[Any]]] = {}
+    for name in FLOAT8:
+        items, float_limits = np.arange(256, dtype="u1").view(dtype(name)), ml_dtypes.finfo(dtype(name))
+        columns[name] = f"{name}?", [float(float_limits.max), float(items[1]), NAN, None]
+        columns[f"{name} bytes"] = f"{name}[-1]", [items[:128], items[:0], items[128:], items[:0]]
+    write(folder, "Every byte of each 8-bit float. The index has their values.", columns, index=list(columns))
 
 
 def other_types(folder: Path) -> None:
@@ -243,6 +253,6 @@ def indexed_paths(folder: Path) -> None:
 
 
 CASES = [
-    *(scalars, arrays, other_types, nullable, deep_nesting, widths, zstd, zstd_dictionary),
+    *(scalars, arrays, float8, other_types, nullable, deep_nesting, widths, zstd, zstd_dictionary),
     *(several_shards, no_rows, field_names, indexed, indexed_paths),
 ]

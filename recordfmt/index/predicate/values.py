@@ -11,6 +11,7 @@ from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.index import large_integer
 from recordfmt.index.predicate.tree import ORDERINGS, Value
 from recordfmt.schema import Field
+from recordfmt.schema.float8 import FLOAT8_TYPES, nearest_float8
 from recordfmt.schema.numbers import as_array, is_array
 from recordfmt.schema.refusal import Refusal, describe
 
@@ -67,6 +68,8 @@ def is_narrow_float(field: Field) -> bool:
 
 def rounded(field: Field, value: float) -> float:
     """Return a float rounded to a narrow field's type, as the writer rounds. One beyond its range stays as it is."""
+    if field.type in FLOAT8_TYPES:
+        return float(nearest_float8(np.array(value), field.dtype)[0])
     with np.errstate(all="ignore"):
         nearest = float(np.array(value).astype(field.dtype))
     return nearest if math.isfinite(nearest) else value

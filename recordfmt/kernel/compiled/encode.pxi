@@ -23,7 +23,10 @@ cdef class Encoder(Layout):
         self.converters, self.direct = list(converters), bytes(direct)
         if not self.count == len(self.converters) == len(self.direct):
             raise ValueError("every slot needs a converter")
-        self.scalar_types = [dtype.type if dtype.kind in "iuf" else None for dtype in self.dtypes]
+        # float8_e5m2 has the kind "f", but NumPy gives the C value only of its own scalars.
+        self.scalar_types = [
+            dtype.type if dtype.kind in "iuf" and dtype.isbuiltin != 2 else None for dtype in self.dtypes
+        ]
         self.given = <Given *>allocate(self.count, sizeof(Given))
         self.blocks = <Block *>allocate(self.count, sizeof(Block))
         self.item_types = <ItemType *>allocate(self.count, sizeof(ItemType))
