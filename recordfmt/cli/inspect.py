@@ -24,6 +24,7 @@ from recordfmt.format.manifest import Manifest
 from recordfmt.format.record import Record
 from recordfmt.format.versions import VERSION
 from recordfmt.schema import Field, Schema
+from recordfmt.schema.arrow_origins import users_metadata
 from recordfmt.schema.fields import ML_TYPES
 from recordfmt.schema.summary import summary
 from recordfmt.table.files import has_unpublished_rows
@@ -58,6 +59,7 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
     latest = open_snapshot(location_of(path))
     snapshot = latest if version is None else open_snapshot(location_of(path), version)
     manifest, shards = snapshot.manifest, snapshot.manifest.shards
+    metadata = users_metadata(manifest.metadata)
     data_bytes, index_bytes = _data_bytes(manifest), sum(entry.index_bytes for entry in manifest.entries())
     unfinished = not snapshot.is_lone and has_unpublished_rows(snapshot.folder)
     tags, stagings = _tags(snapshot, latest), _stagings(snapshot)
@@ -67,7 +69,7 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
         totals |= {"latest_generation": latest.manifest.generation, "tags": tags, "deleted_rows": _deleted_rows(shards)}
         totals |= {"unfinished_add_fields": stagings}
         index = index_names(manifest.schema, manifest.index)
-        settings = {"index": index, "compression": manifest.compression, "metadata": manifest.metadata}
+        settings = {"index": index, "compression": manifest.compression, "metadata": metadata}
         files = {"shards": list(map(_shard_json, shards)), "patches": [patch.stored() for patch in manifest.patches]}
         print_json({**totals, "schema": manifest.schema.spelling(), **settings, **files}, indent=2)
         return
@@ -88,8 +90,8 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
             f"An add_fields is at work or was left unfinished; its results are in {printable(folder)}, and are not "
             "published. rf.add_fields goes on from them with resume=True, and discards them with resume=False."
         )
-    if manifest.metadata:
-        text = printable(json.dumps(manifest.metadata, ensure_ascii=False))
+    if metadata:
+        text = printable(json.dumps(metadata, ensure_ascii=False))
         if len(text) > _SHOWN_METADATA:
             text = text[:_SHOWN_METADATA] + "… (--json shows all)"
         click.echo(f"metadata: {text}")

@@ -12,6 +12,8 @@ from recordfmt.dataset.plan.pick import Pick
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.format.record import Record
 from recordfmt.schema import Field, Schema
+from recordfmt.schema.arrow_origins import Origins, checkable_origins, origins_of_fields
+from recordfmt.table.catalog import merged_origins
 
 _FILE_TYPES = ("image", "bytes")
 
@@ -51,6 +53,14 @@ def rows_to_copy(plan: Node, request: ReadRequest) -> Iterator[RowToCopy]:
         for at, record in enumerate(records):
             ledger = ledgers.joined(plan.origins(run.rows[at : at + 1])) if has_images else no_images
             yield RowToCopy(record, ledger, fields)
+
+
+def arrow_origins(dataset: Dataset) -> Origins:
+    """Return the Arrow column that each of a view's fields came from, as far as that can still be trusted."""
+    properties = plan_of(dataset).properties
+    origins = {} if properties.windows else merged_origins(properties.snapshots)
+    origins = checkable_origins(origins) if properties.is_mapped else origins
+    return origins if properties.schema is None else origins_of_fields(origins, properties.schema)
 
 
 def with_files(record: Any, files: Record, target: Schema) -> Any:

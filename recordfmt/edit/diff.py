@@ -9,6 +9,7 @@ from recordfmt.edit.comparing import differing_keys, differing_rows
 from recordfmt.edit.target import Target
 from recordfmt.errors import ArgumentError
 from recordfmt.schema import Field
+from recordfmt.schema.arrow_origins import users_metadata
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def diff(old: Dataset, new: Dataset) -> Diff:
         added_fields=[field.name for field in new_fields.values() if field not in pairs.values()],
         dropped_fields=[field.name for field in old_fields.values() if field not in pairs],
         renamed_fields={one.name: other.name for one, other in pairs.items() if one.name != other.name},
-        changed_metadata=differing_keys(old.metadata, new.metadata),
+        changed_metadata=differing_keys(users_metadata(old.metadata), users_metadata(new.metadata)),
     )
 
 

@@ -3,9 +3,11 @@
 import json
 from typing import Any, NamedTuple
 
+from recordfmt.dataset.copying import arrow_origins
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.format.index import carried_index, choose_index, index_names, parse_index, stored_index
 from recordfmt.schema import Schema
+from recordfmt.schema.arrow_origins import origins_in, users_metadata, with_origins
 
 
 class Description(NamedTuple):
@@ -19,7 +21,8 @@ class Description(NamedTuple):
     def of(cls, dataset: Dataset, schema: Schema) -> "Description":
         """Return the description of a dataset or view whose fields are `schema`."""
         names = {name for one in plan_of(dataset).properties.snapshots for name in one.manifest.index}
-        return cls(schema.spelling(), dataset.metadata, index_names(schema, carried_index(schema, names)))
+        metadata = with_origins(dataset.metadata, arrow_origins(dataset))
+        return cls(schema.spelling(), metadata, index_names(schema, carried_index(schema, names)))
 
     @classmethod
     def parse(cls, text: bytes) -> "Description":
@@ -29,13 +32,14 @@ class Description(NamedTuple):
             schema = Schema.parse(noted["schema"])
             fields = [one.name for one in schema.pick(noted["index"])]
             paths = index_names(schema, parse_index(schema, noted | {"index": []}))
-            return cls(schema.spelling(), dict(noted["metadata"]), [*fields, *paths])
+            return cls(schema.spelling(), with_origins(dict(noted["metadata"]), origins_in(noted)), [*fields, *paths])
         except KeyError as error:
             raise ValueError(f"it has no {error}") from None
         except (TypeError, RecursionError) as error:
             raise ValueError(error) from None
 
     def text(self, indent: int | None = None) -> str:
-        """Return the description as JSON. Paths have a key of their own, which release 1 passes over."""
+        """Return the description as JSON. Paths and Arrow types have keys of their own, which release 1 passes over."""
         index = stored_index(choose_index(Schema.parse(self.schema), self.indexed))
-        return json.dumps({"schema": self.schema, "metadata": self.metadata, **index}, indent=indent)
+        noted = {"schema": self.schema, "metadata": users_metadata(self.metadata), **index}
+        return json.dumps(with_origins(noted, origins_in(self.metadata)), indent=indent)

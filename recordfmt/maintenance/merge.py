@@ -14,9 +14,10 @@ from recordfmt.maintenance.compact import copy_fragments, edited_fragments, frag
 from recordfmt.maintenance.inventory import WITHOUT_EDITS, has_marker
 from recordfmt.maintenance.progress import Progress, ProgressCounter
 from recordfmt.maintenance.remains import has_dictionary, last_removal
+from recordfmt.schema.arrow_origins import users_metadata, with_origins
 from recordfmt.schema.classes import all_classes, class_difference
 from recordfmt.storage import Location, StorageOptions, folder_at
-from recordfmt.table.catalog import Catalog
+from recordfmt.table.catalog import Catalog, merged_origins
 from recordfmt.table.files import IndexFile, SealedFile, has_unpublished_rows
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.snapshot import Fragment, Snapshot, check_same_schema
@@ -101,7 +102,8 @@ def _merged_settings(base: Snapshot | None, added: list[Snapshot], overrides: di
 
 def _merged_metadata(snapshots: list[Snapshot], overrides: dict[str, object]) -> dict[str, object]:
     """Return all the snapshots' metadata. Where they disagree, the first wins, with a warning."""
-    each = [{key: value for key, value in one.manifest.metadata.items() if key not in overrides} for one in snapshots]
+    own = [users_metadata(one.manifest.metadata) for one in snapshots]
+    each = [{key: value for key, value in metadata.items() if key not in overrides} for metadata in own]
     if difference := class_difference(zip(map(str, snapshots), each, strict=True)):
         raise SchemaError(f"{difference}; if only the names differ, pass the right ones to rf.merge as `metadata`")
     merged: dict[str, object] = {}
@@ -113,7 +115,7 @@ def _merged_metadata(snapshots: list[Snapshot], overrides: dict[str, object]) ->
     classes = all_classes(each)  # a longer list of names is no dispute
     if keys := sorted(disputed - set(classes)):
         warnings.warn(f"the parts' metadata differ in {keys}; the first value is kept", RuntimeWarning, stacklevel=4)
-    return merged | classes | overrides
+    return with_origins(merged | classes | overrides, merged_origins(snapshots))
 
 
 def _add_part(transaction: Transaction, part: Snapshot, counter: ProgressCounter) -> None:

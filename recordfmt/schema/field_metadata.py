@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from recordfmt.schema.arrow_origins import origins_in, renamed_origins, with_origins
 from recordfmt.schema.classes import CLASSES_BY_FIELD
 
 # Under each of these keys, `convert` describes fields that lie on a picture. A description names other fields too.
@@ -12,7 +13,7 @@ _REFERENCES = ("image", "labels", "boxes")
 
 def follow_fields(metadata: Mapping[str, Any], new_names: Mapping[str, str | None]) -> dict[str, Any]:
     """Return the metadata as it must be once the fields have these names. None stands for a field that is dropped."""
-    result = dict(metadata)
+    result = with_origins(metadata, renamed_origins(origins_in(metadata), new_names))
     for key in (CLASSES_BY_FIELD, *_OVERLAY_KEYS):
         entries = metadata.get(key)
         if isinstance(entries, dict) and (key == CLASSES_BY_FIELD or all(map(_is_overlay, entries.values()))):

@@ -15,6 +15,7 @@ from recordfmt.errors import CorruptError
 from recordfmt.format.entries import ShardEntry
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field
+from recordfmt.schema.arrow_origins import Origins, joined_origins, origins_in, users_metadata
 from recordfmt.schema.classes import all_classes, class_difference
 from recordfmt.table.record_file import RecordFile
 from recordfmt.table.snapshot import Fragment, Snapshot
@@ -118,4 +119,11 @@ def merged_metadata(snapshots: Sequence[Snapshot]) -> dict[str, Any]:
     """Return a copy of the snapshots' metadata. The first wins where they disagree, but a later one may add classes."""
     own = [snapshot.manifest.metadata for snapshot in snapshots]
     classes = {} if class_difference(("", one) for one in own) else all_classes(own)
-    return copy.deepcopy({key: value for one in reversed(own) for key, value in one.items()} | classes)
+    merged = {key: value for one in reversed(own) for key, value in one.items()}
+    return copy.deepcopy(users_metadata(merged) | classes)
+
+
+def merged_origins(snapshots: Sequence[Snapshot]) -> Origins:
+    """Return the Arrow column that each field of these snapshots came from. One with no rows has no say."""
+    with_rows = [snapshot for snapshot in snapshots if snapshot.manifest.rows] or snapshots
+    return joined_origins([origins_in(snapshot.manifest.metadata) for snapshot in with_rows])

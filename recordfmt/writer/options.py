@@ -10,7 +10,9 @@ from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.index import IndexEntry, choose_index, index_names
 from recordfmt.format.manifest import Manifest
 from recordfmt.format.shard import Header
+from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Schema, nested
+from recordfmt.schema.arrow_origins import Origins, appended_origins, origins_in, origins_of_fields, with_origins
 from recordfmt.schema.classes import all_classes, class_difference
 from recordfmt.schema.refusal import Refusal
 
@@ -46,7 +48,8 @@ class WriterOptions:
                 raise SchemaError(f"field {field.name!r} of type {field} {why}; use -1 for the size", field=field.name)
         index = choose_index(self.schema, self.index)
         Header(self.schema, index, {}).pack()  # refuses a schema that is too large
-        return Manifest(self.schema, index, _compressed_fields(self.schema, self.compression), self.metadata)
+        metadata = with_origins(self.metadata, origins_of_fields(origins_in(self.metadata), self.schema))
+        return Manifest(self.schema, index, _compressed_fields(self.schema, self.compression), metadata)
 
     def for_existing(self, existing: Manifest, whose: str) -> Manifest:
         """Return the manifest, with no shards yet, for rows that join others, or raise if the options contradict it.
@@ -69,7 +72,21 @@ class WriterOptions:
         if difference := class_difference([(whose, existing.metadata), ("the new rows", self.metadata)]):
             raise SchemaError(f"{difference}; give the rows the dataset's labels, and pass its classes as `metadata`")
         metadata = existing.metadata | self.metadata | all_classes([existing.metadata, self.metadata])
+        metadata = with_origins(metadata, _origins_after_append(existing, self.metadata, whose))
         return Manifest(schema, existing.index, compression, metadata)
+
+
+def _origins_after_append(existing: Manifest, metadata: Mapping[str, Any], whose: str) -> Origins:
+    """Return the Arrow types that still hold once rows with this metadata are added, and warn of any that does not."""
+    own, added = origins_in(existing.metadata), origins_of_fields(origins_in(metadata), existing.schema)
+    kept = appended_origins(own, added)
+    for name in own:
+        if name not in kept:
+            warn_caller(
+                f"field {name!r} is {own[name]['meaning']} in {whose} and {added[name].get('meaning', 'plain')} in the "
+                "new rows; each value is stored as it is, and the field forgets its Arrow type"
+            )
+    return kept
 
 
 def _compressed_fields(schema: Schema, compression: Compression) -> dict[str, str]:

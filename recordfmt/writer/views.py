@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from recordfmt.dataset.copying import arrow_origins
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.dataset.opening import dataset_of
 from recordfmt.dataset.plan.node import Node
@@ -15,6 +16,7 @@ from recordfmt.format.index import carried_index, choose_index
 from recordfmt.format.manifest import Manifest
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Schema
+from recordfmt.schema.arrow_origins import with_origins
 from recordfmt.schema.classes import all_classes, class_names, without_misplaced_classes
 from recordfmt.schema.field_metadata import follow_fields
 from recordfmt.storage import AnyFolder
@@ -28,11 +30,12 @@ def inherited_options(view: Dataset, schema: Schema, existing: Manifest | None) 
     metadata = _for_fields(view.metadata, plan_of(view), schema)
     if existing is not None:
         added = {key: value for key, value in metadata.items() if key not in existing.metadata}
-        return {"metadata": added | all_classes([metadata])}
+        return {"metadata": with_origins(added | all_classes([metadata]), arrow_origins(view))}
     manifests = [snapshot.manifest for snapshot in plan_of(view).properties.snapshots]
     indexed = {name for manifest in manifests for name in manifest.index}
     indexed.update(name for name in choose_index(schema, None) if name not in manifests[0].schema.positions)
     compression = {name: "zstd" for one in manifests for name in one.compression if name in schema.positions}
+    metadata = with_origins(metadata, arrow_origins(view))
     return {"metadata": metadata, "index": carried_index(schema, indexed), "compression": compression}
 
 

@@ -14,6 +14,7 @@ from recordfmt.storage import Location, folder_at
 from recordfmt.table.files import MODES, read_manifest
 from recordfmt.writer.records import as_mapping, from_row, is_indexed
 from recordfmt.writer.sampling import InferredSchema, show_sample
+from recordfmt.writer.tables import has_arrow_stream, is_table, refuse_splits, write_table
 from recordfmt.writer.writer import Writer
 
 _ROWS_PER_REPORT = 256
@@ -48,8 +49,11 @@ def write(
         path: The dataset's folder or URL.
         records: Mappings, or tuples in the schema's order. They may be a `Dataset` or a view: the copy then takes its
             metadata, index and compression, and each image that no map has changed keeps its stored file.
+            They may also be a Hugging Face dataset, or a table or stream of Arrow, pandas, Polars or DuckDB, which
+            gives its types and class names.
         schema: The type of each field, as for `rf.Writer`. By default it is that of the view, or of the dataset that is
             appended to. Otherwise it is inferred from all of a list, or from the first records of anything else.
+            For a table it may name only the fields that are to have other types than their columns.
         processes: The number of worker processes that read a view and run its maps. With 0, this process does. The
             records are the same for any number.
         batch_size: The rows of a view that a worker, or a function of `map_batches`, gets at once. By default they are
@@ -81,6 +85,8 @@ def write(
 
             job = ViewJob(path, records, Running(processes, batch_size, report), options)
             return job.run(records.schema if schema is None else schema, existing)
+        if is_table(records, schema):
+            return write_table(path, records, schema, existing, report, options)
         return _write_records(path, records, schema, report, options)
 
 
@@ -136,9 +142,11 @@ def _reporting(progress: object) -> contextlib.AbstractContextManager[Callable[[
 
 
 def _check_arguments(records: object, options: dict[str, Any]) -> None:
-    is_table = isinstance(records, Mapping) or (hasattr(records, "columns") and is_array(records))
-    if is_table or isinstance(records, str | bytes) or not (hasattr(records, "__iter__") or is_indexed(records)):
-        advice = "; Writer.write_batch takes columns and tables" if is_table else ""
+    refuse_splits(records)
+    has_columns = isinstance(records, Mapping) or (hasattr(records, "columns") and is_array(records))
+    is_iterable = not isinstance(records, str | bytes) and (hasattr(records, "__iter__") or is_indexed(records))
+    if (has_columns or not is_iterable) and not has_arrow_stream(records):
+        advice = "; Writer.write_batch takes columns and tables" if has_columns else ""
         raise ArgumentTypeError(f"expected an iterable of records, not {type(records).__name__}{advice}")
     known = list(inspect.signature(Writer).parameters)[2:]
     if unknown := [name for name in options if name not in known]:

@@ -29,7 +29,7 @@ def test_a_null_is_none_or_refused(path, column):
 def test_whole_tables(path, make):
     table = make({"name": ["a", None], "score": [math.nan, 1.0]})
     with pytest.raises(rf.Error, match="write_batch"):
-        rf.write(path, table)
+        rf.write(path, {"name": table["name"]})
     with rf.Writer(path, {"score": "float32", "name": "string?"}) as writer:
         writer.write_batch(table)
     assert_same(list(rf.open(path)), [{"score": math.nan, "name": "a"}, {"score": 1.0, "name": None}])

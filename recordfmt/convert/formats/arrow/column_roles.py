@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from recordfmt.arrow.nesting import is_list, leaf_types
 from recordfmt.convert.formats.arrow.file_columns import FileColumn, holds_files
-from recordfmt.convert.formats.arrow.nesting import is_list, leaf_types
+from recordfmt.convert.formats.arrow.origins import OriginNotes
 from recordfmt.convert.layout.hugging_face.features import Feature, read_features
 from recordfmt.convert.source import BadInput, SourceOptions
 from recordfmt.schema import Field
@@ -23,11 +24,13 @@ class ColumnRoles:
     Attributes:
         images: The columns of images, or of lists of them.
         classes: The class names of each column of labels, or of a member inside one, as in "objects.category".
+        origins: The columns' own types, for the dataset to keep.
     """
 
     def __init__(self, options: SourceOptions, features: list[Feature]) -> None:
         self.images: set[str] = set()
         self.classes: dict[str, list[str]] = {}
+        self.origins = OriginNotes()
         self._options, self._features = options, features
         self._types: dict[str, set[pa.DataType]] = {}
         self._marked_as_files: set[str] = set()
@@ -40,7 +43,9 @@ class ColumnRoles:
             self._types.setdefault(column.name, set()).add(column.type)
         # Arrow keeps a table's metadata through any edit, so a feature counts only while its column still fits it.
         leaves = {path: leaf for column in schema for path, leaf in leaf_types(column.type, (column.name,))}
-        for feature in _own_features(schema) or self._features:
+        features = _own_features(schema) or self._features
+        self.origins.add_schema(schema, features)
+        for feature in features:
             column, name = feature.path[0], ".".join(feature.path)
             if feature.is_file and (*feature.path, "bytes") in leaves:
                 self._marked_as_files.add(column)

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import pyarrow as pa
 from pyarrow import types
 
-from recordfmt.convert.formats.arrow.nesting import decoded_type, is_list
-from recordfmt.convert.formats.arrow.times import is_time
+from recordfmt.arrow.nesting import BINARY_TYPES, TEXT_TYPES, decoded_type, is_list
+from recordfmt.arrow.times import is_time
 
 
 class ColumnType(NamedTuple):
@@ -74,8 +74,8 @@ def _item_type(arrow_type: pa.DataType) -> str | None:
         return "int64"
     if is_time(arrow_type) or types.is_decimal(arrow_type):
         return "string"
-    if arrow_type in (pa.string(), pa.large_string(), pa.string_view()):
+    if arrow_type in TEXT_TYPES:
         return "string"
-    if arrow_type in (pa.binary(), pa.large_binary(), pa.binary_view()) or types.is_fixed_size_binary(arrow_type):
+    if arrow_type in BINARY_TYPES or types.is_fixed_size_binary(arrow_type):
         return "bytes"
     return "msgpack"

@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from recordfmt.arrow.nesting import LeafPath, leaf_types, list_lengths, map_leaves
+from recordfmt.arrow.times import DIGITS_OF_UNIT, first_far_time, is_time, times_as_text
 from recordfmt.convert.formats.arrow.column_type import ColumnType, tensor_shape
 from recordfmt.convert.formats.arrow.list_values import ListValues
-from recordfmt.convert.formats.arrow.nesting import LeafPath, leaf_types, list_lengths, map_leaves
-from recordfmt.convert.formats.arrow.times import DIGITS_OF_UNIT, first_far_time, is_time, times_as_text
+from recordfmt.convert.source import BatchColumn
 from recordfmt.schema import Field
 
 
@@ -27,6 +28,7 @@ class ArrowColumn:
         conflict: If two files have types that cannot be unified, the words for that. The field is then `msgpack`.
         far_time: The first time that lies tens of thousands of years away, or outside its day, as text.
         rescales_durations: Whether the files count durations in different units.
+        has_values: Whether any item so far, within any lists, was not null.
     """
 
     def __init__(self, name: str) -> None:
@@ -38,7 +40,7 @@ class ArrowColumn:
         self._first_files: dict[pa.DataType, Path] = {}  # for each of the column's types
         self._duration_units: dict[LeafPath, str] = {}  # the finest in any file
         self._non_nulls = 0
-        self._has_null_items = self._is_ragged = False
+        self.has_values = self._has_null_items = self._is_ragged = False
         self._inner_sizes: dict[int, int] = {}  # by level of lists; -1 where they vary
         self._has_negatives = self._exceeds_int64 = False
 
@@ -63,6 +65,7 @@ class ArrowColumn:
         column = map_leaves(_tensors_as_lists(column), self._note_far_time)
         self._non_nulls += len(column) - column.null_count
         lists = ListValues(column)
+        self.has_values |= lists.items.null_count < len(lists.items)
         self._has_null_items |= lists.has_null_items
         self._is_ragged |= lists.is_ragged
         for level, sizes in enumerate(lists.inner_sizes(), 1):
@@ -100,6 +103,20 @@ class ArrowColumn:
         if is_time(arrow_type) or types.is_decimal(arrow_type):
             return f"{arrow_type} as text"
         return None
+
+    def column(self, column: pa.Array, field: Field) -> BatchColumn:
+        """Return what `values` does, but numbers as one array or `Ragged`, which a writer takes far more quickly."""
+        own = ColumnType.of(column.type)
+        if field.is_numeric and own.is_numeric:
+            plain = map_leaves(_tensors_as_lists(column), self._plain_leaves)
+            lists = ListValues(plain)
+            if not own.sizes and not plain.null_count:
+                return np.asarray(plain)
+            if not own.sizes:
+                return np.ma.MaskedArray(np.asarray(plain.fill_null(pa.scalar(0).cast(plain.type))), plain.is_null())
+            if not (lists.has_null_items or lists.is_ragged) and (ragged := lists.column(field.shape or ())):
+                return ragged
+        return self.values(column, field)
 
     def values(self, column: pa.Array, field: Field) -> list[Any]:
         """Return a batch's values as the writer takes them for a field. Lists of numbers become NumPy arrays."""

@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from recordfmt.arrow.nesting import LeafPath, is_list, map_leaves, with_items
 from recordfmt.convert.common.listed_files import ListedFiles
 from recordfmt.convert.formats.arrow.column_type import ColumnType
-from recordfmt.convert.formats.arrow.nesting import LeafPath, is_list, map_leaves, with_items
 from recordfmt.convert.source import BadInput
 
 _MEMBERS = {"bytes", "path"}
@@ -106,9 +106,9 @@ class FileColumn:
         if self.name in fields and self.has_only_path:
             record[self.name] = value = _with_bytes(value, files)
         if self.path_name is not None:
-            record[self.name] = _member(value, "bytes")
+            record[self.name] = member_of_files(value, "bytes")
             if self.path_name in fields:
-                record[self.path_name] = _member(value, "path")
+                record[self.path_name] = member_of_files(value, "path")
         if self.name not in fields:
             del record[self.name]
 
@@ -119,6 +119,11 @@ def holds_files(arrow_type: pa.DataType) -> bool:
     if not pa.types.is_struct(cell) or sorted(member.name for member in cell) != sorted(_MEMBERS):
         return False
     return ColumnType.of(cell["bytes"].type) in (ColumnType(), ColumnType((), "bytes"))
+
+
+def has_lone_paths(column: pa.Array) -> bool:
+    """Return whether some file in a column has only its path."""
+    return any(_rows_with_only_a_path(contents, paths) for contents, paths in _files_inside(column))
 
 
 def _members(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
@@ -152,10 +157,10 @@ def _with_bytes(value: Any, files: NamedFiles) -> Any:
     return {key: _with_bytes(member, files) for key, member in value.items()}
 
 
-def _member(value: Any, key: str) -> Any:
+def member_of_files(value: Any, key: str) -> Any:
     """Return the bytes or the path of a file, or of each in a list. Some shards may have bare bytes for a file."""
     if isinstance(value, list):
-        return [_member(item, key) for item in value]
+        return [member_of_files(item, key) for item in value]
     if isinstance(value, dict):
         return value.get(key)
     return value if key == "bytes" else None

@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from recordfmt.convert.formats.arrow.nesting import is_list, list_lengths
+from recordfmt.arrow.nesting import is_list, list_lengths
+from recordfmt.ragged import Ragged
 
 _UNKNOWN = -1
 
@@ -41,6 +42,16 @@ class ListValues:
     def inner_sizes(self) -> list[set[int]]:
         """Return the lengths that the lists have at each level below the outermost."""
         return [set(np.unique(sizes).tolist()) - {_UNKNOWN} for sizes in self._sizes[1:]]
+
+    def column(self, shape: tuple[int, ...]) -> Ragged | None:
+        """Return what `arrays` does as one column for a field of this shape, or None if the depths differ."""
+        if len(shape) != len(self._sizes):
+            return None
+        sizes = np.stack(self._sizes, axis=1)
+        shapes = np.where(sizes == _UNKNOWN, np.maximum(shape, 0), sizes)
+        offsets = np.concatenate([[0], np.cumsum(self._items_per_row)])
+        nulls = np.asarray(self._column.is_null()) if self._column.null_count else None
+        return Ragged(self.items.to_numpy(zero_copy_only=False), offsets, shapes, nulls)
 
     def arrays(self) -> list[Any]:
         """Return each row as a NumPy array. The items must be numbers, with no null among them, and not ragged."""

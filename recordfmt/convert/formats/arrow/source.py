@@ -18,6 +18,7 @@ from recordfmt.errors import Error, SchemaError
 from recordfmt.export.description import Description
 from recordfmt.extras import needs_extra
 from recordfmt.schema import Field
+from recordfmt.schema.arrow_origins import joined_origins, origins_in, users_metadata, with_origins
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -46,7 +47,7 @@ class ArrowTableSource(Source):
         for file in self._files:
             with self._reading(file) as table:
                 roles.add_schema(file, table.schema)
-                descriptions.append(_export_description(file, table.schema))
+                descriptions.append(export_description(file, table.schema))
         if any(descriptions):
             self._use_descriptions(descriptions)
         else:
@@ -100,9 +101,10 @@ class ArrowTableSource(Source):
         if first is None or not all(one and one.schema == first.schema for one in descriptions):
             odd = next(file for file, one in zip(self._files, descriptions, strict=True) if one != first)
             raise BadInput(f"{self._files[0]} and {odd} were not exported with the same schema")
-        self.schema, self.metadata = first.schema, first.metadata
+        origins = joined_origins([origins_in(one.metadata) for one in descriptions if one])
+        self.schema, self.metadata = first.schema, with_origins(first.metadata, origins)
         self.index, self.indexes_scalars = first.indexed, False
-        if any(one and one.metadata != first.metadata for one in descriptions):
+        if any(one and users_metadata(one.metadata) != users_metadata(first.metadata) for one in descriptions):
             self.notes = [f"the files' metadata differ; that of {self._files[0]} is kept"]
         self.total = 0
         for file in self._files:
@@ -114,7 +116,7 @@ class ArrowTableSource(Source):
         from recordfmt.convert.formats.arrow.survey import Survey
 
         file_columns = roles.file_columns()
-        self._survey = survey = Survey(options, layout.roots, file_columns)
+        self._survey = survey = Survey(options, layout.roots, file_columns, roles.origins)
         deleted_rows = 0
         for file in self._files:
             with self._reading(file) as table:
@@ -123,7 +125,9 @@ class ArrowTableSource(Source):
             with self._reading(file) as table:
                 survey.add_rows(file, table)
                 deleted_rows += len(table.deleted_rows)
-        self.schema = {name: str(field) for name, field in survey.fields(roles.images).items()}
+        fields = survey.fields(roles.images)
+        self.schema = {name: str(field) for name, field in fields.items()}
+        self.metadata = with_origins({}, roles.origins.entries(fields, options.types, file_columns))
         self.total, self.classes = survey.rows - deleted_rows, roles.classes
         self.index = file_name_and_label_fields(self.schema)
         self.dropped, self.reads_files_of = survey.dropped, set(file_columns)
@@ -147,7 +151,7 @@ def _change_value(name: str, change: Callable[[Any], Any], record: dict[str, Any
     record[name] = change(record[name])
 
 
-def _export_description(file: Path, schema: "pa.Schema") -> Description | None:
+def export_description(file: Path, schema: "pa.Schema") -> Description | None:
     """Return the description that `recordfmt export` left in a file, or None if there is none or it is stale.
 
     Arrow keeps a table's metadata through any edit, so the description counts only while the columns are the same.

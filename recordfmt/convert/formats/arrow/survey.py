@@ -12,6 +12,7 @@ from recordfmt.convert.attaching.file_index import ListedSet
 from recordfmt.convert.common.notes import short_list
 from recordfmt.convert.formats.arrow.columns import ArrowColumn
 from recordfmt.convert.formats.arrow.file_columns import FileColumn, NamedFiles
+from recordfmt.convert.formats.arrow.origins import OriginNotes
 from recordfmt.convert.formats.arrow.pandas_metadata import PandasMetadata
 from recordfmt.convert.formats.arrow.table_file import TableFile
 from recordfmt.convert.layout.hugging_face.card import CARD
@@ -30,6 +31,7 @@ class Survey:
         options: What the user has said.
         roots: The files and folders that the user has named.
         file_columns: The columns that hold files.
+        origins: What notes the columns' own types.
 
     Attributes:
         rows: The number of rows in the files, with the deleted ones.
@@ -37,7 +39,14 @@ class Survey:
         dropped: The names in `options.drop` that are no fields for that reason.
     """
 
-    def __init__(self, options: SourceOptions, roots: Sequence[Path], file_columns: Mapping[str, FileColumn]) -> None:
+    def __init__(
+        self,
+        options: SourceOptions,
+        roots: Sequence[Path],
+        file_columns: Mapping[str, FileColumn],
+        origins: OriginNotes,
+    ) -> None:
+        self._origins = origins
         self.rows = 0
         self.stored_by_path = ListedSet()
         self.dropped: set[str] = set()
@@ -48,7 +57,7 @@ class Survey:
 
     def add_types(self, file: Path, table: TableFile) -> None:
         """Take in the types of one file's columns, and refuse those that fit no field with the other files' types."""
-        pandas = PandasMetadata(table)
+        pandas = PandasMetadata(table.schema, table.count_rows)
         self._periods |= pandas.periods
         types = dict(zip(table.schema.names, table.schema.types, strict=True))
         for column, own_type in (types | dict.fromkeys(pandas.range_indexes, pa.int64())).items():
@@ -70,6 +79,7 @@ class Survey:
         for rows, columns in _column_batches(table):
             self.rows += rows
             for column, values in columns.items():
+                self._origins.add_values(column, values)
                 if column in named_files:
                     by_path = self._file_columns[column].add_values(values, file, named_files[column])
                     for stored in by_path if column in self._columns else ():
@@ -149,7 +159,7 @@ class Survey:
 
 def _column_batches(table: TableFile) -> Iterator[tuple[int, dict[str, pa.Array]]]:
     """Yield the number of rows in each batch, and its columns, among which are pandas's named range indexes."""
-    indexes, start = PandasMetadata(table).range_indexes, 0
+    indexes, start = PandasMetadata(table.schema, table.count_rows).range_indexes, 0
     for batch in table.batches():
         end = start + batch.num_rows
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from recordfmt.convert.formats.arrow.nesting import is_list, map_entries, with_entries, with_items
+from recordfmt.arrow.nesting import is_list, map_entries, with_entries, with_items
 from recordfmt.convert.formats.arrow.table_file import TableFile
 from recordfmt.convert.layout.recorded import DeltaFile
 

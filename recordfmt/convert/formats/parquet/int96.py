@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from recordfmt.convert.formats.arrow.nesting import LeafPath, leaf_types, map_leaves
-from recordfmt.convert.formats.arrow.times import timestamp_text
+from recordfmt.arrow.nesting import LeafPath, leaf_types, map_leaves
+from recordfmt.arrow.times import timestamp_text
 
 _INT96 = np.dtype([("nanoseconds", "<i8"), ("julian_day", "<i4")])
 _JULIAN_DAY_OF_1970 = 2_440_588

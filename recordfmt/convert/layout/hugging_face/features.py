@@ -16,11 +16,13 @@ class Feature(NamedTuple):
         path: The column's name, and those of the struct members that lead to the values. Lists add nothing to it.
         kind: The name of the feature's class, such as "Image" or "ClassLabel".
         names: The class names of a `ClassLabel`.
+        described: The feature with all its settings, as Hugging Face has it in JSON, if that is known.
     """
 
     path: tuple[str, ...]
     kind: str
     names: list[str] | None = None
+    described: dict[str, Any] | None = None
 
     @property
     def is_file(self) -> bool:
@@ -42,7 +44,7 @@ def read_features(described: Any, path: tuple[str, ...] = ()) -> Iterator[Featur
             yield from read_features(described.get("feature"), path)
         elif path:
             names = described.get("names") if kind == "ClassLabel" else None
-            yield Feature(path, kind, [str(name) for name in names] if isinstance(names, list) else None)
+            yield Feature(path, kind, [str(name) for name in names] if isinstance(names, list) else None, described)
 
 
 def read_card_features(described: Any, path: tuple[str, ...] = ()) -> Iterator[Feature]:
@@ -56,13 +58,17 @@ def read_card_features(described: Any, path: tuple[str, ...] = ()) -> Iterator[F
             yield from read_card_features(described[inner], path)
         elif described and path:
             kind, settings = next(iter(described.items()))
-            yield Feature(path, _class_name(str(kind)), _card_names(settings) if kind == "class_label" else None)
+            yield _card_feature(path, str(kind), settings)
     elif isinstance(described, str) and path:
-        yield Feature(path, _class_name(described))
+        yield _card_feature(path, described, {})
 
 
-def _class_name(kind: str) -> str:
-    return kind.title().replace("_", "")
+def _card_feature(path: tuple[str, ...], kind: str, settings: Any) -> Feature:
+    feature = Feature(path, kind.title().replace("_", ""), _card_names(settings) if kind == "class_label" else None)
+    if not (feature.is_file and isinstance(settings, dict)):
+        return feature
+    simple = {key: value for key, value in settings.items() if isinstance(key, str) and isinstance(value, str | int)}
+    return feature._replace(described=simple | {"_type": feature.kind})
 
 
 def _card_names(settings: Any) -> list[str] | None:

@@ -11,6 +11,9 @@ from pyarrow import types
 # The names of the struct members that lead from a column to one of its leaves. Lists add nothing to it.
 LeafPath = tuple[str, ...]
 
+TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
+BINARY_TYPES = (pa.binary(), pa.large_binary(), pa.binary_view())
+
 
 def is_list(arrow_type: pa.DataType) -> bool:
     """Return whether a type is any of Arrow's five kinds of list. A map is not."""
@@ -54,6 +57,40 @@ def leaf_types(arrow_type: pa.DataType, path: LeafPath = ()) -> Iterator[tuple[L
             yield from leaf_types(member.type, (*path, member.name))
     else:
         yield path, arrow_type
+
+
+def nested_fields(field: pa.Field, path: LeafPath = ()) -> Iterator[tuple[LeafPath, pa.Field]]:
+    """Yield a field and all those inside it, each with its path. That includes what an encoding stands for."""
+    yield path, field
+    own = field.type
+    if isinstance(own, pa.BaseExtensionType):
+        yield from nested_fields(pa.field("", own.storage_type), path)
+    elif types.is_dictionary(own) or types.is_run_end_encoded(own):
+        yield from nested_fields(pa.field("", own.value_type), path)
+    elif types.is_map(own):
+        yield from nested_fields(own.key_field, (*path, "key"))
+        yield from nested_fields(own.item_field, (*path, "value"))
+    elif is_list(own):
+        yield from nested_fields(own.value_field, path)
+    elif types.is_struct(own):
+        for member in own:
+            yield from nested_fields(member, (*path, member.name))
+
+
+def dictionaries_in(array: pa.Array, path: LeafPath = ()) -> Iterator[tuple[LeafPath, pa.DictionaryArray]]:
+    """Yield each array inside this one that is encoded with a dictionary, with its path."""
+    if isinstance(array, pa.ExtensionArray):
+        yield from dictionaries_in(array.storage, path)
+    elif types.is_dictionary(array.type):
+        yield path, array
+    elif types.is_map(array.type):
+        yield from dictionaries_in(array.keys, (*path, "key"))
+        yield from dictionaries_in(array.items, (*path, "value"))
+    elif is_list(array.type) or types.is_run_end_encoded(array.type):
+        yield from dictionaries_in(array.values, path)
+    elif types.is_struct(array.type):
+        for number, member in enumerate(array.type):
+            yield from dictionaries_in(array.field(number), (*path, member.name))
 
 
 def map_leaves(array: pa.Array, change: Callable[[LeafPath, pa.Array], pa.Array], path: LeafPath = ()) -> pa.Array:

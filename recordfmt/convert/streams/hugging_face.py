@@ -1,0 +1,154 @@
+"""Read a `datasets.Dataset` or `IterableDataset` by its Arrow columns, with the values that its rows would have."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import datasets
+import pyarrow as pa
+
+from recordfmt.convert.formats.arrow.file_columns import FileColumn, has_lone_paths
+from recordfmt.convert.source import BadInput
+from recordfmt.convert.streams.fields import ArrowFields, Decoder
+from recordfmt.convert.streams.tables import ArrowTable, in_small_batches
+from recordfmt.schema import Field, images
+
+_ROWS_AT_ONCE = 1024  # of a dataset, whose slices are views of its files
+_STREAMED_ROWS_AT_ONCE = 64  # of an iterable one, whose rows are in memory and may be large
+_ROWS_WITH_PATHS = 16  # of a batch whose files are yet to be read, and so may be of any size
+_ORIENTATION = 0x0112  # EXIF's tag
+
+
+class HuggingFaceFields(ArrowFields):
+    """The fields of a dataset of Hugging Face's. They hold what its rows have, but with images as files."""
+
+    def __init__(self, dataset: Any, required: Mapping[str, str], cleanup: ExitStack) -> None:
+        table = _open_dataset(dataset)
+        self._features = {name: dataset.features[name] for name in table.schema.names}
+        super().__init__(table, required, cleanup)
+        self._decoders = {name: _value_decoder(one, name in self._files) for name, one in self._features.items()}
+
+    def _is_split(self, column: FileColumn) -> bool:
+        is_meant = column.name in self._required or _is_decoded_file(self._features[column.name])
+        return is_meant and super()._is_split(column)
+
+    def _keeps_paths(self, field: Field) -> bool:
+        return field.type != "image"  # a row has the picture alone, whereas a sound's path may tell its format
+
+    def _json_columns(self) -> list[str]:
+        return [name for name, feature in self._features.items() if _has_json(feature)]
+
+    def _decoder(self, name: str) -> Decoder | None:
+        return self._decoders[name] or super()._decoder(name)
+
+    def _fields(self, rows: int) -> dict[str, Field]:
+        fields = super()._fields(rows)
+        for name in self._json_columns():  # JSON has a null of its own
+            fields[name] = Field(name, "msgpack", None, fields[name].nullable or _is_json(self._features[name]))
+        return fields
+
+    def _rows_at_once(self, batch: pa.RecordBatch) -> int:
+        has_paths = any(has_lone_paths(batch.column(name)) for name, decoder in self._decoders.items() if decoder)
+        return _ROWS_WITH_PATHS if has_paths else super()._rows_at_once(batch)
+
+
+def _open_dataset(dataset: Any) -> ArrowTable:
+    """Return the rows and the columns that iterating over the dataset gives, in their stored types."""
+    if isinstance(dataset, datasets.IterableDataset):
+        in_arrow, features = dataset.with_format("arrow"), dataset.features
+        in_arrow.set_epoch(dataset.epoch)  # which decides a shuffle, and which `with_format` forgets
+        return ArrowTable(features.arrow_schema, partial(_batches, in_arrow, features, _STREAMED_ROWS_AT_ONCE), None)
+    shown = dataset.column_names if dataset.format["output_all_columns"] else dataset.format["columns"]
+    features = datasets.Features({name: feature for name, feature in dataset.features.items() if name in shown})
+    batches = partial(_batches, dataset.with_format("arrow"), features, _ROWS_AT_ONCE)
+    return ArrowTable(features.arrow_schema, batches, len(dataset))
+
+
+def _batches(dataset: Any, features: Any, rows: int) -> Iterator[pa.RecordBatch]:
+    schema = features.arrow_schema
+    for table in in_small_batches(one.select(schema.names) for one in dataset.iter(rows)):
+        table = table.combine_chunks()  # after a shuffle or a filter, each row is a chunk
+        if table.schema.types != schema.types:
+            table = datasets.table.cast_table_to_features(table, features)
+        yield from table.to_batches()
+
+
+def _is_decoded_file(feature: Any) -> bool:
+    """Return whether a column's rows have an image, a sound or the like, or a list of them, and not bytes and paths."""
+    item = getattr(feature, "feature", feature)
+    return hasattr(item, "embed_storage") and bool(getattr(item, "decode", False))
+
+
+def _has_json(feature: Any) -> bool:
+    """Return whether some place in a column holds JSON, which the dataset's rows have as values."""
+    if isinstance(feature, dict):
+        return any(map(_has_json, feature.values()))
+    return _has_json(feature.feature) if hasattr(feature, "feature") else _is_json(feature)
+
+
+def _is_json(feature: Any) -> bool:
+    return type(feature).__name__ == "Json" and bool(feature.decode)  # older releases of `datasets` lack the class
+
+
+def _value_decoder(feature: Any, needs_bytes: bool) -> Decoder | None:
+    """Return a function that parses the JSON in a column's value and reads its files, or None if it has neither.
+
+    Args:
+        feature: What the dataset says of the column.
+        needs_bytes: Whether to read files even if the feature says that they are not to be decoded.
+    """
+    if isinstance(feature, dict):
+        members = {name: one for name, member in feature.items() if (one := _value_decoder(member, needs_bytes))}
+        return partial(_decode_members, members) if members else None
+    if hasattr(feature, "feature"):
+        item = _value_decoder(feature.feature, needs_bytes)
+        return None if item is None else partial(_decode_items, item)
+    if _is_json(feature):
+        return _parse_json
+    if hasattr(feature, "embed_storage") and (needs_bytes or _is_decoded_file(feature)):
+        return partial(_decode_file, feature)
+    return None
+
+
+def _decode_members(members: dict[str, Decoder], value: Any) -> Any:
+    return None if value is None else value | {name: decode(value[name]) for name, decode in members.items()}
+
+
+def _decode_items(decode: Decoder, value: Any) -> Any:
+    return None if value is None else list(map(decode, value))
+
+
+def _parse_json(text: str | None) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{text!r:.80} is no JSON: {error}") from None
+
+
+def _decode_file(feature: Any, file: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Return a file with its bytes, which `datasets` reads if it has only a path."""
+    if file is None or file["bytes"] is file["path"] is None:
+        return file
+    try:
+        if file["bytes"] is None:
+            file = file | {"bytes": feature.embed_storage(pa.array([file], feature.pa_type))[0]["bytes"].as_py()}
+        if isinstance(feature, datasets.Image) and feature.decode and _is_changed_by_decoding(feature, file["bytes"]):
+            return file | {"bytes": images.encode(feature.decode_example(file))[0]}
+    except OSError as error:
+        raise BadInput(f"cannot read the file {file['path'] or 'in it'}: {error}") from error
+    return file
+
+
+def _is_changed_by_decoding(feature: Any, content: bytes) -> bool:
+    """Return whether `datasets` gives other pixels than the file holds: it applies EXIF's rotation, and a `mode`."""
+    try:
+        image = images.open_lazily(content)
+    except images.Undecodable:  # Pillow may know more formats than an `image` field allows
+        return True
+    if feature.mode and feature.mode != image.mode:
+        return True
+    # Asking a PNG for its EXIF would decode it, unless that comes before its pixels.
+    may_have_exif = image.format != "PNG" or b"eXIf" in content or "Raw profile type exif" in image.info
+    return may_have_exif and image.getexif().get(_ORIENTATION, 1) != 1
