@@ -1,5 +1,7 @@
 """The commands that edit a dataset, on a URL whose endpoint only `--storage-option` gives."""
 
+import json
+
 import pytest
 import support
 
@@ -39,4 +41,14 @@ def test_every_command_takes_the_storage_options(bucket, proxy, monkeypatch, tmp
     assert list(rf.open(url)) == [
         {"id": 4, "remark": "note 4", "score": 0.5},
         {"id": 5, "remark": "new", "score": None},
+    ]
+
+
+def test_a_run_on_a_bucket_is_explained(bucket, proxy, tmp_path):
+    loader = rf.Loader(rf.open(support.write(bucket / "data", 6)).where("id > 1"), 2)
+    (checkpoint := tmp_path / "run.json").write_text(json.dumps(loader.describe()))
+    options = ["--step", 1, "-c", "note", "--json", "--storage-option", f"endpoint={proxy.endpoint}"]
+    found = map(json.loads, support.command("explain", checkpoint, *options).splitlines())
+    assert [(one["path"], one["row_id"], one["values"]) for one in found] == [
+        (str(bucket / "data"), n, {"note": support.record(n)["note"]}) for n in (4, 5)
     ]
