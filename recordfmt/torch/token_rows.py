@@ -45,7 +45,7 @@ class TokenRows:
         """Return each token's place in its document, from 0. Padding has 0, which any table of positions holds."""
         positions = np.arange(self.input_ids.size, dtype=np.int64).reshape(self.input_ids.shape)
         positions -= self._spread(self.bounds[:-1])
-        positions *= self.is_token
+        positions[~self.is_token] = 0
         return positions
 
     def segment_ids(self) -> NDArray[np.int32]:
@@ -68,28 +68,25 @@ def token_rows(batch: Batch, field: str, pad: int, length: int | None, multiple_
     """Return the tokens of a batch of columns. The arguments after it are those of the collators."""
     check_has_tokens(field, batch)
     tokens = _as_ragged(field, batch[field])
-    try:
-        is_stored = tokens.mask(length, multiple_of)
-    except ArgumentError as error:
-        raise SchemaError(f"field {field!r}: {error}; pack the documents, or cut them with map", field=field) from None
-    input_ids = _rectangle(tokens, is_stored, pad)
-    given = {name: _rectangle(_aligned(name, batch[name], field, tokens), is_stored, 0) for name in _found(batch)}
+    is_stored = _stored_places(field, tokens, length, multiple_of)
+    input_ids = _rectangle(tokens, is_stored).astype(np.int64)
+    if pad:
+        input_ids[~is_stored] = pad
+    given = {
+        name: _rectangle(_aligned(name, batch[name], field, tokens), is_stored) for name in COMPANIONS if name in batch
+    }
 
     is_token = is_stored.copy()
     for name in given.keys() & {"segment_ids", "attention_mask"}:
         is_token &= given[name] != 0
-    is_first = np.ones_like(is_token)
-    is_first[:, 1:] = is_token[:, 1:] != is_token[:, :-1]
-    if (segments := given.get("segment_ids")) is not None:
-        is_first[:, 1:] |= (segments[:, 1:] != segments[:, :-1]) & is_token[:, 1:]
-    if (positions := given.get("position_ids")) is not None:
-        is_first[:, 1:] |= (positions[:, 1:] != positions[:, :-1] + 1) & is_token[:, 1:]
+    is_first = _first_places(is_token, given.get("segment_ids"), given.get("position_ids"))
 
-    labels = np.where(is_token & ~is_first, given.get("labels", input_ids), IGNORED)
+    labels = given.get("labels", input_ids).astype(np.int64)
+    labels[is_first | ~is_token] = IGNORED
     if VALID in batch:
         labels[~batch[VALID]] = IGNORED
     bounds = np.append(np.flatnonzero(is_first), is_first.size)
-    return TokenRows(input_ids, labels, is_token, bounds, is_packed=segments is not None or positions is not None)
+    return TokenRows(input_ids, labels, is_token, bounds, is_packed="segment_ids" in given or "position_ids" in given)
 
 
 def check_has_tokens(field: str, names: Collection[str]) -> None:
@@ -102,8 +99,29 @@ def check_has_tokens(field: str, names: Collection[str]) -> None:
         )
 
 
-def _found(batch: Batch) -> list[str]:
-    return [name for name in COMPANIONS if name in batch]
+def _stored_places(field: str, tokens: Ragged, length: int | None, multiple_of: int | None) -> NDArray[np.bool_]:
+    """Return the mask of the places in the rectangle that the stored rows fill."""
+    lengths = tokens.shapes[:, 0]
+    if length is None and multiple_of is None and len(lengths) and (lengths == lengths[0]).all():
+        return np.ones((len(lengths), lengths[0]), bool)  # as for packs; it saves a pass over the batch
+    try:
+        return tokens.mask(length, multiple_of)
+    except ArgumentError as error:
+        raise SchemaError(f"field {field!r}: {error}; pack the documents, or cut them with map", field=field) from None
+
+
+def _first_places(
+    is_token: NDArray[np.bool_], segments: NDArray[Any] | None, positions: NDArray[Any] | None
+) -> NDArray[np.bool_]:
+    """Return the mask of the places at which a run starts."""
+    is_first = np.ones_like(is_token)
+    is_first[:, 1:] = is_token[:, 1:] != is_token[:, :-1]
+    if segments is not None:
+        is_first[:, 1:] |= (segments[:, 1:] != segments[:, :-1]) & is_token[:, 1:]
+    if positions is not None:
+        restarts = (positions[:, 1:] != positions[:, :-1] + 1) | (positions[:, 1:] == 0)  # in uint8, 255 + 1 is 0
+        is_first[:, 1:] |= restarts & is_token[:, 1:]
+    return is_first
 
 
 def _as_ragged(name: str, column: object) -> Ragged:
@@ -138,10 +156,10 @@ def _aligned(name: str, column: object, field: str, tokens: Ragged) -> Ragged:
     return companion
 
 
-def _rectangle(column: Ragged, is_stored: NDArray[np.bool_], pad: int) -> NDArray[np.int64]:
-    """Return a column's values as int64, at the places that `is_stored` marks."""
+def _rectangle(column: Ragged, is_stored: NDArray[np.bool_]) -> NDArray[Any]:
+    """Return a column's values at the places that `is_stored` marks, and 0 at the others. It may share their memory."""
     if column.values.size == is_stored.size:
-        return column.values.astype(np.int64).reshape(is_stored.shape)
-    padded = np.full(is_stored.shape, pad, np.int64)
+        return column.values.reshape(is_stored.shape)
+    padded = np.zeros(is_stored.shape, column.values.dtype)
     padded[is_stored] = column.values
     return padded
