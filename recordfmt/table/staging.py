@@ -16,6 +16,12 @@ def spool_folder(dataset: AnyFolder, token: str) -> AnyFolder:
     return dataset.child(STAGING).child(SPOOL_PREFIX + token)
 
 
+def has_spool(dataset: AnyFolder) -> bool:
+    """Return whether a job that writes a view has kept any records."""
+    top = dataset.child(STAGING)
+    return any(names_in(top.child(name)) for name in names_in(top) if name.startswith(SPOOL_PREFIX))
+
+
 def remove_spools(dataset: AnyFolder, but: object = None) -> None:
     """Delete the records that any job but the one with this token has kept while it wrote a view."""
     top = dataset.child(STAGING)

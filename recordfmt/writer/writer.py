@@ -12,14 +12,14 @@ from typing import NoReturn, Self
 
 from recordfmt import limits
 from recordfmt.arguments import choice, integer, parse_size
-from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError, StorageError
+from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError, StorageError, UnfinishedError
 from recordfmt.format.index import IndexEntry
 from recordfmt.runtime.forks import on_fork
 from recordfmt.schema import Schema
 from recordfmt.schema.conform import in_schema_order
 from recordfmt.storage import Location, StorageOptions, folder_at
 from recordfmt.table.snapshot import Snapshot
-from recordfmt.table.staging import remove_spools
+from recordfmt.table.staging import has_spool, remove_spools
 from recordfmt.table.transaction import MODES, Transaction, open_transaction
 from recordfmt.writer.columns import InputBatch, Table
 from recordfmt.writer.empty_paths import warn_of_empty_paths
@@ -195,8 +195,14 @@ class Writer:
     def _begin(self, options: WriterOptions, mode: str, resume: bool | None) -> None:
         """Begin or resume the job, and delete what an earlier one that wrote a view has left for no one."""
         transaction = self._transaction
+        earlier = None if transaction.unfinished is None else transaction.unfinished.source
+        if resume is None and earlier is not None and earlier.get("is_strict") and has_spool(self._folder):
+            raise UnfinishedError(
+                f"{self._folder} holds an unfinished job that was writing a view; rf.write goes on from its results "
+                "with resume=True, and any writer discards them with resume=False"
+            )
         _begin_or_resume(transaction, options, mode, resume)
-        if transaction.unfinished is not None and transaction.unfinished.source is not None:
+        if earlier is not None:
             remove_spools(self._folder, but=(transaction.source or {}).get("token"))
 
     def _run_exclusively(self, action: Callable[[], None]) -> None:

@@ -122,6 +122,8 @@ def test_discarding_leaves_nothing_behind(source, path):
     write(path, source, function := Function(), resume=False)
     assert function.rows == list(range(ROWS))
     break_off(path, source, mode="append")
+    with pytest.raises(rf.UnfinishedError, match="was writing a view"):
+        rf.Writer(path, mode="append")
     assert "add_fields" not in support.command("info", path)
     rf.write(path, [], mode="append", resume=False)
     assert list(rf.open(path)) == EXPECTED and not (path / ".staging").exists()

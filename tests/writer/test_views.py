@@ -133,6 +133,15 @@ def test_stored_values_are_checked_but_not_decoded(path, tmp_path, monkeypatch):
     assert caught.value.row == 3
 
 
+def test_indexed_paths_stay_with_their_field(path, tmp_path):
+    rf.write(path, [{"n": n, "meta": {"source": "ab"[n % 2]}} for n in range(6)], index=["meta.source"])
+    for name, view in [("picked", rf.open(path)[1:]), ("mapped", rf.open(path)[1:].map_batches(lambda batch: batch))]:
+        for _ in range(2):
+            rf.write(tmp_path / name, view, resume=True)
+        assert rf.open(tmp_path / name).counts("meta.source") == {"a": 2, "b": 3}
+    assert rf.write(tmp_path / "without", rf.open(path).select("n")) == 6
+
+
 @pytest.fixture
 def labelled(tmp_path):
     metadata = {"classes": ["cat", "dog"], "field_classes": {"mood": ["calm", "wild"]}, "licence": "MIT"}
