@@ -3,10 +3,13 @@
 import functools
 import io
 import sys
+from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
+
+_CACHED_FUNCTION = type(functools.cache(len))
 
 
 def pickle_with_code(value: object) -> bytes:
@@ -29,6 +32,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.registered: list[ModuleType] = []
 
     def reducer_override(self, value: object) -> Any:
+        if isinstance(value, _CACHED_FUNCTION) and not _is_importable(value):  # cloudpickle would store only its name
+            return _cached, (value.__wrapped__, value.cache_parameters())
         if isinstance(value, FunctionType | type):
             name = value.__module__
             module = sys.modules.get(name)
@@ -37,6 +42,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 cloudpickle.register_pickle_by_value(module)
                 self.registered.append(module)
         return super().reducer_override(value)
+
+
+def _cached(function: Callable[..., object], parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)
+
+
+def _is_importable(function: Any) -> bool:
+    """Return whether another process can find a function by its module and its name."""
+    return function.__module__ != "__main__" and "<" not in function.__qualname__ and _is_on_path(function.__module__)
 
 
 @functools.cache

@@ -72,6 +72,22 @@ def test_any_number_of_processes_gives_the_same_shards(data, tmp_path, monkeypat
     assert [bytes(record["codes"].tolist()) for record in written] == [record["blob"] for record in data.shuffle()]
 
 
+@pytest.mark.once
+def test_a_script_s_cached_functions_reach_the_workers(path, tmp_path):
+    code = """
+        import functools
+
+        @functools.cache
+        def factorial(n):
+            return n * factorial(n - 1) if n else 1
+
+        view = rf.open(sys.argv[1]).map(lambda record: {"x": factorial(record["id"])})
+        rf.write(sys.argv[2], view, processes=1)
+    """
+    support.run(code, support.write(path, 5), tmp_path / "copy")
+    assert [record["x"] for record in rf.open(tmp_path / "copy")] == [1, 1, 2, 6, 24]
+
+
 def test_each_row_is_computed_once_though_the_schema_is_inferred(data, path, monkeypatch):
     monkeypatch.setattr("recordfmt.writer.view_job.inferring.SAMPLE_ROWS", 40)
     seen = []
