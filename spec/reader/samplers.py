@@ -5,8 +5,9 @@ import math
 import struct
 from bisect import bisect_left, bisect_right
 from collections import Counter
+from collections.abc import Iterator
 from fractions import Fraction
-from itertools import accumulate, count, pairwise
+from itertools import accumulate, count, pairwise, repeat
 from typing import Any, NamedTuple
 
 from .order import Chance, quotas, rank_of
@@ -175,7 +176,11 @@ def blocks(
     return [line[starts[p % streams] + p // streams] for p in range(data.n)]
 
 
-def mix(data: Data, chance: Chance, weights: list[float], num_samples: int | None) -> Rows:
+def mix(data: Data, chance: Chance, weights: Any, num_samples: int | None, **interleaved: Any) -> Rows:
+    if interleaved:
+        length = or_default(num_samples, data.n)
+        settings = {"weights": weights, "num_samples": num_samples, **interleaved}
+        return mixed_run(data, chance.seed, [(settings, 0, 0)], chance.epoch + 1)[chance.epoch * length :]
     weights = [weight if rows else 0 for weight, rows in zip(weights, data.dataset_rows, strict=True)]
     bounds = list(accumulate(quotas(or_default(num_samples, data.n), weights), initial=Fraction()))
     period = math.lcm(*(bound.denominator for bound in bounds))
@@ -193,6 +198,69 @@ def mix(data: Data, chance: Chance, weights: list[float], num_samples: int | Non
     return chance.shuffled(slots, "mix")
 
 
+def turns_of(data: Data, seed: int, dataset: int, within: Any) -> Iterator[Rows]:
+    """Give a dataset's passes."""
+    first, end = sum(data.dataset_rows[:dataset]), sum(data.dataset_rows[: dataset + 1])
+    if within is None or first == end:
+        yield from repeat(Chance(seed, dataset).shuffled(range(first, end), "ring"))
+    runs = zip(data.shard_rows, accumulate(data.shard_rows), strict=True)
+    own = data.picked(list(range(first, end)))._replace(shard_rows=[rows for rows, at in runs if first < at <= end])
+    for k in count():
+        chance = Chance(derived_seed(f"{seed}/within/{dataset}"), k)
+        yield [first + row for row in epoch_of(own, chance, [within])]
+
+
+def whole_weights(data: Data, weights: list[float], by: str | None, first_passes: list[Rows]) -> list[int]:
+    amounts = [sum(data.sizes[by][row][0] if by else 1 for row in rows) for rows in first_passes]
+    x = [
+        weight * len(rows) / amount if amount else Fraction()
+        for weight, rows, amount in zip(quotas(1, weights), first_passes, amounts, strict=True)
+    ]
+    shares = [one / sum(x) for one in x]
+    scale = min(math.lcm(*(share.denominator for share in shares)), 2**30)
+    return [math.ceil(share * scale) for share in shares]
+
+
+def dataset_of_round(seed: int, w: list[int], group: list[int], i: int) -> int:
+    if len(group) == 1:
+        return group[0]
+    lower, upper = group[: len(group) // 2], group[len(group) // 2 :]
+    a, b = sum(w[d] for d in lower), sum(w[d] for d in group)
+
+    def lowers(j: int) -> int:
+        k = j // 13
+        shift = Chance(seed, 0).word(f"interleave/{group[0]}/{group[-1]}", k) % 13
+        before, after = ((13 * one * a + b // 2) // b for one in (k, k + 1))
+        return before + (j % 13 * (after - before) + shift) // 13
+
+    if lowers(i + 1) > lowers(i):
+        return dataset_of_round(seed, w, lower, lowers(i))
+    return dataset_of_round(seed, w, upper, i - lowers(i))
+
+
+def mixed_run(data: Data, seed: int, mixes: list[tuple[dict[str, Any], int, int]], epochs: int) -> Rows:
+    """Give the rows of a run's first epochs. Each mix is its settings, and the epoch and position where it began."""
+    first = mixes[0][0]
+    length, within = or_default(first["num_samples"], data.n), first.get("within")
+    datasets, starts = range(len(data.dataset_rows)), [epoch * length + position for _, epoch, position in mixes]
+    rows: Rows = []
+    if "within" not in first:
+        rows = [row for epoch in range(epochs) for row in mix(data, Chance(seed, epoch), **first)][: starts[1]]
+    owed = Counter(rows)  # the turns that are taken already, which are each row's first ones
+    turns = [(row for own in turns_of(data, seed, d, within) for row in own) for d in datasets]
+    first_passes = [next(turns_of(data, seed, d, within)) for d in datasets]
+    round_rows = within[1]["streams"] if within and within[0] == "Blocks" else 1
+    for r in range(len(rows), epochs * length):
+        settings = mixes[bisect_right(starts, r) - 1][0]
+        schedule = settings["weights"] if "within" in settings else [(0, settings["weights"])]
+        w = whole_weights(data, [own for at, own in schedule if at <= r][-1], settings.get("by"), first_passes)
+        own_turns = turns[dataset_of_round(seed, w, [d for d in datasets if w[d]], r // round_rows)]
+        while owed[row := next(own_turns)]:
+            owed[row] -= 1
+        rows.append(row)
+    return rows
+
+
 SAMPLERS: dict[str, Any] = {
     "Sequential": sequential, "Random": random, "Subset": subset, "Weighted": weighted, "Balanced": balanced,
     "PK": pk, "Buckets": buckets, "Blocks": blocks, "Mix": mix,
@@ -201,12 +269,20 @@ SAMPLERS: dict[str, Any] = {
 
 def identity(name: str, settings: dict[str, Any]) -> str:
     def spelled(key: str, value: Any) -> str:
+        if key == "weights" and "within" in settings:
+            return repr(dict(value))
+        if key == "within" and value:
+            return identity(*value)
         if type(value) is not list:
             return repr(value)
         items = struct.pack(f"<{len(value)}{'q' if key == 'rows' else 'd'}", *value)
         return f"<{hashlib.sha256(items).hexdigest()[:16]}>"
 
     return f"{name}({', '.join(f'{key}={spelled(key, value)}' for key, value in settings.items())})"
+
+
+def derived_seed(text: str) -> int:
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "little")
 
 
 def epoch_of(data: Data, chance: Chance, chain: list[tuple[str, dict[str, Any]]]) -> list[Any]:
@@ -217,6 +293,5 @@ def epoch_of(data: Data, chance: Chance, chain: list[tuple[str, dict[str, Any]]]
     rows = epoch_of(data, chance, earlier)
     first, *others = (identity(*sampler) for sampler in earlier)
     text = f"{chance.seed}/{first}" + "".join(f".then({other})" for other in others)
-    seed = int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "little")
-    units = SAMPLERS[name](data.picked(rows), Chance(seed, chance.epoch), **settings)
+    units = SAMPLERS[name](data.picked(rows), Chance(derived_seed(text), chance.epoch), **settings)
     return [[rows[at] for at in unit] if type(unit) is list else rows[unit] for unit in units]

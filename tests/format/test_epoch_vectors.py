@@ -1,5 +1,6 @@
 """The library's splits, samplers and loaders, against the vectors that the second reader made from the spec."""
 
+import itertools
 import json
 
 import numpy as np
@@ -34,6 +35,13 @@ def rows_of(loader):
     return [batch["row"].tolist() for batch in loader]
 
 
+def make_sampler(name, settings):
+    if "within" in settings:
+        within = settings["within"] and make_sampler(*settings["within"])
+        settings = settings | {"weights": dict(settings["weights"]), "within": within}
+    return getattr(rf.samplers, name)(**settings)
+
+
 def test_splits(paths):
     dataset = rf.open(paths)
     for case in VECTORS["splits"]:
@@ -49,7 +57,7 @@ def test_samplers(paths):
         for name, settings in case["chain"]:
             own = dict(settings)
             drop_last = own.pop("drop_last", False)
-            made = getattr(rf.samplers, name)(**own)
+            made = make_sampler(name, own)
             sampler = sampler.then(made) if sampler else made
         has_batches = isinstance(case["units"][0], list)
         loader = rf.Loader(
@@ -57,6 +65,22 @@ def test_samplers(paths):
         )
         loader.set_epoch(case["epoch"])
         assert rows_of(loader) == (case["units"] if has_batches else [case["units"]]), case
+
+
+@pytest.mark.filterwarnings("ignore:datasets .* of the mix are empty")
+def test_new_weights(paths):
+    for case in VECTORS["new_weights"]:
+        loader = None
+        for settings, epoch, position in case["mixes"]:
+            earlier, loader = (
+                loader,
+                rf.Loader(rf.open(paths), 1, sampler=make_sampler("Mix", settings), seed=case["seed"]),
+            )
+            if earlier is not None:
+                earlier.set_epoch(epoch)
+                list(itertools.islice(earlier, position - earlier.state_dict()["cursor"]))
+                loader.load_state_dict(earlier.state_dict(), changed="continue")
+        assert rows_of(loader) + rows_of(loader) == [[row] for row in case["rows"]], case
 
 
 def test_every_sampler_has_vectors():

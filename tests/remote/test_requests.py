@@ -8,7 +8,7 @@ from support import ids, write
 from support.places import blob, labels, sent, write_blobs
 
 import recordfmt as rf
-from recordfmt.samplers import Blocks
+from recordfmt.samplers import Blocks, Mix
 
 
 @pytest.fixture
@@ -89,6 +89,24 @@ def test_blocks_fetch_large_ranges_once(blobs, bucket, proxy, sampler, ranks):
     requests = proxy.drain()
     assert sorted(found) == list(range(400))
     assert sent(requests) < 1.03 * bucket.size() and len(requests) < 100
+
+
+@pytest.mark.parametrize("ranks", [1, 4])
+def test_a_mix_within_blocks_costs_about_what_blocks_do(bucket, proxy, ranks):
+    paths = [write_blobs(bucket / name, 1000, 20_000, shard_rows=500) for name in "ab"]
+
+    def cost(sampler):
+        proxy.drain()
+        for rank in range(ranks):
+            options = {"num_shards": ranks, "shard_id": rank, "read_ahead": "32MB"}
+            loader = rf.Loader(list(map(rf.open, paths)), 20, sampler=sampler, **options)
+            assert len(labels(loader, 20_000)) == 2000 // ranks
+        requests = proxy.drain()
+        return len(requests), sent(requests)
+
+    (requests, size), (blocks_requests, blocks_size) = cost(Mix([1, 1], within=Blocks())), cost(Blocks())
+    print(ranks, requests, size, blocks_requests, blocks_size, cost(Mix([1, 1])), cost(Mix([7, 3], within=Blocks())))
+    assert requests < 2 * blocks_requests and size < 1.1 * blocks_size
 
 
 def test_small_rows_come_in_few_requests(bucket, proxy):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from spec.reader.order import Chance, Cursor, loader_steps, split, split_groups
-from spec.reader.samplers import Data, epoch_of
+from spec.reader.samplers import Data, epoch_of, mixed_run
 
 from .expected import json_lines
 
@@ -60,6 +60,18 @@ VARIANTS: dict[str, list[dict[str, Any]]] = {
     ],
     "Mix": [{}, {"weights": [1.0, 0.0, 1.0], "num_samples": 10}, {"weights": [1.0, 1.0, 6.0], "num_samples": 30}],
 }
+SCHEDULE = [[0, [0.7, 0.2, 0.1]], [9, [0.0, 0.0, 1.0]], [120, [1.0, 0.0, 2.5]]]
+INTERLEAVED: list[dict[str, Any]] = [
+    {"weights": SCHEDULE, "num_samples": None, "by": None, "within": None} | changes
+    for changes in (
+        {},
+        {"by": "tokens", "num_samples": 40},
+        {"weights": [[0, [0.123456789012, 1.0, 0.5]]], "by": "tokens"},
+        {"within": ["Blocks", DEFAULTS["Blocks"]]},
+        {"within": ["Random", DEFAULTS["Random"] | {"num_samples": 5}], "by": "tokens"},
+        {"within": ["Sequential", DEFAULTS["Sequential"]]},
+    )
+]
 CHAINS = [
     [("Random", {"num_samples": 9}), ("Random", {})],
     [("Subset", {}), ("Balanced", {})],
@@ -86,10 +98,25 @@ def splits() -> Iterator[dict[str, Any]]:
 
 def samplers() -> Iterator[dict[str, Any]]:
     alone = [[(name, changes)] for name, variants in VARIANTS.items() for changes in variants]
-    for changed in alone + CHAINS:
+    interleaved = [*([("Mix", one)] for one in INTERLEAVED), [("Mix", INTERLEAVED[3]), ("Random", {})]]
+    for changed in alone + CHAINS + interleaved:
         chain = [(name, DEFAULTS[name] | changes) for name, changes in changed]
         for seed, epoch in ((0, 0), (42, 5)):
             yield {"chain": chain, "seed": seed, "epoch": epoch, "units": epoch_of(data(), Chance(seed, epoch), chain)}
+
+
+def new_weights() -> Iterator[dict[str, Any]]:
+    plain, other = DEFAULTS["Mix"] | {"weights": [0.3, 0.0, 0.7]}, DEFAULTS["Mix"]
+    in_blocks = INTERLEAVED[3]
+    for mixes in (
+        [(plain, 0, 0), (other, 0, 11)],
+        [(plain, 0, 0), (other, 3, 0)],
+        [(plain, 0, 0), (INTERLEAVED[2], 2, 17), (other, 2, 20)],
+        [(INTERLEAVED[0], 0, 0), (plain, 0, 14)],
+        [(in_blocks, 0, 0), (in_blocks | {"weights": [[0, [3.0, 0.0, 1.0]]]}, 1, 8)],
+    ):
+        _, epoch, position = mixes[-1]
+        yield {"seed": 42, "mixes": mixes, "rows": mixed_run(data(), 42, mixes, epoch + 2)[epoch * ROWS + position :]}
 
 
 def loaders() -> Iterator[dict[str, Any]]:
@@ -111,6 +138,7 @@ def generate(path: Path) -> None:
         "sizes": json.dumps(SIZES),
         "splits": json_lines(splits()),
         "samplers": json_lines(samplers()),
+        "new_weights": json_lines(new_weights()),
         "loaders": json_lines(loaders()),
     }
     path.write_bytes(("{\n" + ",\n".join(f'"{key}": {value}' for key, value in members.items()) + "\n}\n").encode())
