@@ -16,6 +16,7 @@ from recordfmt.samplers.orders import Rows, places_by_key, shuffled
 
 # Large enough for a request to pay, and small enough for a loader to have all its streams' blocks in view.
 _BLOCK_BYTES, _BLOCK_ROWS = 8 << 20, 8192
+_WINDOWS_IN_MIXED_BLOCK, _LEAST_MIXED_WINDOW = 32, 8
 _BLOCK_TOKENS = 1 << 21  # of packed rows, whose size has nothing to do with a stored row's
 
 
@@ -28,7 +29,8 @@ class Blocks(BuiltIn):
     Args:
         block_rows: The rows in a block, or "shard" to keep shard files whole. By default a block is a piece of a
             shard, of about 8 MB or 8,192 rows at most.
-        window: How many of a stream's rows are shuffled together: by default a block, and 1 for none.
+        window: How many of a stream's rows are shuffled together: by default a block, and 1 for none. As a
+            `Mix`'s `within`, and without `block_rows`, it is by default a 32nd of a block.
         streams: How many streams are read at once.
         shuffle_blocks: If False, the blocks stay in their order.
     """
@@ -83,6 +85,19 @@ class Blocks(BuiltIn):
             return np.asarray(bounds[blocks[block]] + offsets - block_offsets[block])
 
         return Rows(length, draw)
+
+    def _for_mix(self, dataset: Dataset) -> "Blocks":
+        """Return the sampler for one dataset of a mix.
+
+        A mix has blocks of every dataset open, and goes through each more slowly. A loader then sees too little of a
+        shuffled block ahead to fetch it in one piece, whereas the rows of a narrow window lie side by side.
+        """
+        if self._settings.block_rows is not None or self._settings.window is not None:
+            return self
+        longest = int(np.diff(self._cached(dataset, self._block_bounds)).max(initial=0))
+        narrowed = self._with_settings(window=max(longest // _WINDOWS_IN_MIXED_BLOCK, _LEAST_MIXED_WINDOW))
+        narrowed._cache = self._cache
+        return narrowed
 
     def _block_bounds(self, dataset: Dataset) -> Integers:
         """Return the row at which each block starts, and last the dataset's length."""

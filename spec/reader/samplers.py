@@ -150,6 +150,10 @@ def buckets(
     return chance.shuffled(batches, "batches") if shuffle else batches
 
 
+def default_block_rows(data: Data) -> int:
+    return min(max(2**23 // (data.stored_bytes // data.n + 1), 1), 8192)
+
+
 def blocks(
     data: Data,
     chance: Chance,
@@ -162,7 +166,7 @@ def blocks(
     if type(block_rows) is int:
         runs, size = [range(data.n)], block_rows
     else:
-        size = data.n if block_rows == "shard" else min(max(2**23 // (data.stored_bytes // data.n + 1), 1), 8192)
+        size = data.n if block_rows == "shard" else default_block_rows(data)
     pieces = [run[first : first + size] for run in runs for first in range(0, len(run), size)]
     pieces = chance.shuffled(pieces, "blocks") if shuffle_blocks else pieces
     line = [row for piece in pieces for row in piece]
@@ -205,9 +209,13 @@ def turns_of(data: Data, seed: int, dataset: int, within: Any) -> Iterator[Rows]
         yield from repeat(Chance(seed, dataset).shuffled(range(first, end), "ring"))
     runs = zip(data.shard_rows, accumulate(data.shard_rows), strict=True)
     own = data.picked(list(range(first, end)))._replace(shard_rows=[rows for rows, at in runs if first < at <= end])
+    name, settings = within
+    if name == "Blocks" and settings["block_rows"] is None and settings["window"] is None:
+        longest = min(max(own.shard_rows), default_block_rows(data))
+        settings = settings | {"window": max(longest // 32, 8)}
     for k in count():
         chance = Chance(derived_seed(f"{seed}/within/{dataset}"), k)
-        yield [first + row for row in epoch_of(own, chance, [within])]
+        yield [first + row for row in SAMPLERS[name](own, chance, **settings)]
 
 
 def whole_weights(data: Data, weights: list[float], by: str | None, first_passes: list[Rows]) -> list[int]:

@@ -93,19 +93,20 @@ def test_blocks_fetch_large_ranges_once(blobs, bucket, proxy, sampler, ranks):
 
 @pytest.mark.parametrize("ranks", [1, 4])
 def test_a_mix_within_blocks_costs_about_what_blocks_do(bucket, proxy, ranks):
-    paths = [write_blobs(bucket / name, 1000, 20_000, shard_rows=500) for name in "ab"]
+    """The weights leave each dataset in the middle of a pass, and the loader sees only a part of the data ahead."""
+    for number, name in enumerate("ab"):
+        rf.write(bucket / name, (blob(1000 * number + i, 20_000) for i in range(1000)), shard_rows=500)
 
     def cost(sampler):
         proxy.drain()
         for rank in range(ranks):
-            options = {"num_shards": ranks, "shard_id": rank, "read_ahead": "32MB"}
-            loader = rf.Loader(list(map(rf.open, paths)), 20, sampler=sampler, **options)
+            datasets = [rf.open(bucket / name) for name in "ab"]
+            loader = rf.Loader(datasets, 20, sampler=sampler, num_shards=ranks, shard_id=rank, read_ahead="32MB")
             assert len(labels(loader, 20_000)) == 2000 // ranks
         requests = proxy.drain()
         return len(requests), sent(requests)
 
-    (requests, size), (blocks_requests, blocks_size) = cost(Mix([1, 1], within=Blocks())), cost(Blocks())
-    print(ranks, requests, size, blocks_requests, blocks_size, cost(Mix([1, 1])), cost(Mix([7, 3], within=Blocks())))
+    (requests, size), (blocks_requests, blocks_size) = cost(Mix([7, 3], within=Blocks())), cost(Blocks())
     assert requests < 2 * blocks_requests and size < 1.1 * blocks_size
 
 

@@ -68,6 +68,8 @@ INTERLEAVED: list[dict[str, Any]] = [
         {"by": "tokens", "num_samples": 40},
         {"weights": [[0, [0.123456789012, 1.0, 0.5]]], "by": "tokens"},
         {"within": ["Blocks", DEFAULTS["Blocks"]]},
+        {"within": ["Blocks", DEFAULTS["Blocks"] | {"streams": 1}]},
+        {"within": ["Blocks", DEFAULTS["Blocks"] | {"block_rows": 4}]},
         {"within": ["Random", DEFAULTS["Random"] | {"num_samples": 5}], "by": "tokens"},
         {"within": ["Sequential", DEFAULTS["Sequential"]]},
     )

@@ -53,6 +53,8 @@ class Sampled(Source):
     def __init__(self, plan: Node, sampler: Sampler, seed: int, number: int) -> None:
         self._dataset, self._number, self._seed = Dataset(plan), number, derived_seed(seed, f"within/{number}")
         self._sampler = copy.copy(sampler)  # which keeps what it has read of only one dataset
+        if isinstance(self._sampler, Blocks):
+            self._sampler = self._sampler._for_mix(self._dataset)
         self._latest = 0, self._order(0)
         self.size = len(self._latest[1])
 
