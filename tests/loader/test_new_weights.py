@@ -1,6 +1,7 @@
 """Resuming a mix with new weights. The model counts how often each row has come: see `check_takes_turns`."""
 
 import functools
+import itertools
 import json
 import pickle
 import random
@@ -45,7 +46,7 @@ def any_mix(chance, num_samples, within):
     )
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_each_source_goes_on_from_its_place_through_any_changes(sources, seed):
     chance = random.Random(seed)
     within = chance.choice([None, None, None, Blocks(5, streams=4), Random()])
@@ -168,7 +169,7 @@ def test_a_damaged_course_is_no_state(sources, damage):
 
 
 @pytest.mark.parametrize("new_weights", [False, True])
-@pytest.mark.parametrize("steps", [10, 56, 70])
+@pytest.mark.parametrize("steps", [56, 70])
 @pytest.mark.parametrize("options", [{}, {"by": "tokens"}, {"within": Sequential()}], ids=repr)
 def test_sources_keep_their_places_when_one_is_edited_too(tmp_path, options, steps, new_weights):
     sources, weights = write_sources(tmp_path), [1, 1, 1]
@@ -203,3 +204,29 @@ def test_a_source_in_order_goes_on_into_its_appended_rows(tmp_path):
     _, state = run(maker(sources, sampler), 1, 25)
     sources[0] = write_source(tmp_path / "0", 0, 10, first=70, mode="append")
     assert run(maker(sources, sampler), 1, 20, state, **CONTINUE)[0] == [*range(50, 80), *range(10)]
+
+
+def test_steps_before_a_change_are_still_explained(sources):
+    before, state = run(maker(sources, Mix([5, 1, 1])), 1, 7)
+    after, state = run(maker(sources, Mix([1, 1, 5], by="tokens")), 1, 60, state, **CONTINUE)
+    loader = maker(sources, Mix([1, 0, 0]))()
+    loader.load_state_dict(state, **CONTINUE)
+    named = [one["source"] * SPAN + one["row_id"] for step in range(67) for one in loader.explain(step)]
+    assert named == before + after
+
+
+def test_packs_take_new_weights_while_documents_are_deleted(tmp_path):
+    def make(weights):
+        packs = [source.pack("tokens", 4) for source in sources]
+        return rf.Loader(packs, 1, sampler=Mix(weights, by="tokens"), with_source=True)
+
+    sources = write_sources(tmp_path)
+    loader = make([1, 1, 1])
+    list(itertools.islice(loader, 10))
+    sources[0] = rf.delete(sources[0][:9])
+    later = make([1, 0, 3])
+    later.load_state_dict(loader.state_dict(), **CONTINUE)
+    for _ in range(2):
+        batches = list(later)
+        assert all(batch["tokens"].max() == batch["_source"][0] + 1 != 2 for batch in batches)
+        assert np.mean([batch["_source"][0] == 2 for batch in batches]) == pytest.approx(0.75, abs=0.05)

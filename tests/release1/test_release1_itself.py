@@ -59,3 +59,14 @@ def test_it_resumes_loader_states(release1):
     frozen = json.loads((FROZEN / "loaders.json").read_text())
     expected = {name: {key: runs["one rank"][key] for key in ("rest", "next")} for name, runs in frozen.items()}
     assert release1.call(loaders.resume_all, states) == expected
+
+
+@pytest.mark.once
+def test_it_refuses_the_state_of_a_mix_whose_weights_have_changed(release1):
+    """It has the weights of the state's loader, but would not know the datasets' places."""
+    case = loader_cases.CASES["sampler: Mix"]
+    earlier = loaders.start(loaders.make(case, 1, sampler=rf.samplers.Mix([3, 1])), 0)["state"]
+    loader = loaders.make(case, 1)
+    loader.load_state_dict(earlier, changed="continue")
+    with pytest.raises(RuntimeError, match="the state is from a loader with another order"):
+        release1.call(loaders.resume_all, {"sampler: Mix": loader.state_dict()})

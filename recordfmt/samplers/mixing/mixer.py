@@ -108,6 +108,7 @@ class Mixer:
             stages=stages_from(self.stages, start),
             origin=(epoch, start),
             places=tuple(places),
+            identity=(earlier.identity or own.identity) if own.identity else "",
         )
 
     def _following(self, course: Course) -> Follower:
