@@ -151,8 +151,8 @@ class Histogram:
 
     def _as_stored(self, edges: list[Any]) -> NDArray[Any]:
         """Return edges rounded as a query rounds them, so that a bin's condition finds just its rows."""
-        if is_float8(self._dtype):
-            return nearest_float8(np.array(edges, np.float64), self._dtype)[0]
+        if is_float8(self.dtype):
+            return nearest_float8(np.array(edges, np.float64), self.dtype)[0]
         with np.errstate(over="ignore"):
             return self._widened(np.array(edges, np.float64 if self._is_float else self.dtype).astype(self.dtype))
 
@@ -165,7 +165,7 @@ class Histogram:
         edges = [step * at for at in range(least // step, greatest // step + 3)]
         if not self._is_float:
             return list(map(int, edges[:-1]))
-        if is_float8(self._dtype):
+        if is_float8(self.dtype):
             return self._float8_edges(edges[0], step)
         most = Fraction(float(np.finfo(np.float64).max))
         floats = [math.inf if edge > most else float(max(edge, -most)) for edge in edges]
