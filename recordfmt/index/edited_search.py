@@ -19,6 +19,7 @@ from recordfmt.index.predicate.tree import (
     Value,
     subject_read_by,
     walk,
+    without_plus,
 )
 from recordfmt.index.row_ids import IdTests, TableIds
 from recordfmt.index.rowset import RowSet
@@ -107,7 +108,7 @@ def _is_direct(node: Node) -> bool:
     if isinstance(node, Operation) and node.operator in ("AND", "OR"):
         return all(map(_is_direct, node.operands))
     if isinstance(node, Operation):
-        return isinstance(node.operands[0], PathCell)
+        return isinstance(without_plus(node.operands[0]), PathCell)
     return isinstance(node, Comparison | HasValue | IsNan | HasItem)
 
 

@@ -8,7 +8,6 @@ from recordfmt.dataset.dataset import Dataset, catalog_of
 from recordfmt.dataset.opening import dataset_of
 from recordfmt.errors import Error
 from recordfmt.format.key_paths import KeyPath, path_named
-from recordfmt.index.indexed_path import no_values_text
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.table.snapshot import Snapshot
 
@@ -24,6 +23,8 @@ def warn_of_empty_paths(published: Snapshot, index: str | Iterable[object] | Non
     paths = dict.fromkeys(path for name in names if (path := path_named(schema, name)))
     if not paths or not published.manifest.rows:
         return
+    from recordfmt.index.indexed_path import no_values_text  # with all that reads indexes, which most writers never do
+
     dataset, messages = dataset_of([published], mmap=False), []
     with contextlib.suppress(Error):  # the job has succeeded, even if another one has replaced its files since
         for indexed in map(catalog_of(dataset).indexes.path, paths):

@@ -131,11 +131,12 @@ def test_copies_keep_the_paths(path, tmp_path):
     rf.write(path, sample(40), SCHEMA, index=INDEX, shard_rows=20)
     rf.write(tmp_path / "plain", sample(10, 1), SCHEMA)
     rf.write(tmp_path / "view", rf.open(path)[::2])
+    rf.write(tmp_path / "by processes", rf.open(path).shuffle(0), processes=1)
     rf.merge([tmp_path / "plain", path], tmp_path / "merged")
     assert len(rf.open(min(path.glob("*.rec"))).where("meta.n.deep >= 0")) > 0
     (path / "manifest.json").unlink()
     repair(path, tmp_path / "repaired")
-    for name in ("view", "merged", "repaired"):
+    for name in ("view", "by processes", "merged", "repaired"):
         assert_answers(tmp_path / name)
     rf.write(tmp_path / "without", rf.open(tmp_path / "view").select("n"))
     assert indexed(tmp_path / "without") == ["n"]

@@ -137,8 +137,10 @@ def _ordering(path: IndexedPath, operator: str, value: Value) -> Node:
 
 def _within(path: IndexedPath, kind: Kind, operator: str, bound: Cell) -> Node:
     """Return the test for the cells of one kind that lie on one side of a bound."""
-    other_side = _cell_is(path, ">=", kind.first) if operator in ("<", "<=") else _cell_is(path, "<", kind.end)
-    return join("AND", [_cell_is(path, operator, bound), other_side])
+    # The sign keeps SQLite from searching the B-tree by the kind's end, where a BETWEEN has a nearer one.
+    cell = Operation("+", (PathCell(path.column),))
+    symbol, end = (">=", kind.first) if operator in ("<", "<=") else ("<", kind.end)
+    return join("AND", [_cell_is(path, operator, bound), Operation(symbol, (cell, Literal(end)))])
 
 
 def _cell_is(path: IndexedPath, operator: str, cell: Cell) -> Node:
