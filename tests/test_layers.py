@@ -11,6 +11,7 @@ pytestmark = pytest.mark.once
 TOP = Path(__file__).parents[1]
 # `Dataset` has the hooks through which notebooks and Arrow find it. Each imports its implementation when called.
 UPWARD_HOOKS = {("dataset/dataset.py", "recordfmt.viewer.notebook"), ("dataset/dataset.py", "recordfmt.export.arrow")}
+UPWARD_HOOKS |= {("dataset/dataset.py", "recordfmt.export.typed.reader")}
 # `rf.write` reads a table by the same rules as `convert` reads a file of one.
 UPWARD_HOOKS |= {("writer/tables.py", "recordfmt.convert.streams.opening")}
 NAMED_TUPLE_API = {"_asdict", "_fields", "_replace"}

@@ -21,6 +21,15 @@ def is_list(arrow_type: pa.DataType) -> bool:
     return isinstance(arrow_type, list_types) and not types.is_map(arrow_type)
 
 
+def holds_files(arrow_type: pa.DataType) -> bool:
+    """Return whether a type is Hugging Face's for a file, a struct of `bytes` and `path`, or is a list of that."""
+    cell = arrow_type.value_type if is_list(arrow_type) else arrow_type
+    if not types.is_struct(cell) or sorted(member.name for member in cell) != ["bytes", "path"]:
+        return False
+    content = decoded_type(cell["bytes"].type)
+    return bool(content in BINARY_TYPES or types.is_fixed_size_binary(content) or types.is_null(content))
+
+
 def decoded_type(arrow_type: pa.DataType) -> pa.DataType:
     """Return the type of the values that an extension type, a dictionary or a run-end encoding stands for."""
     if isinstance(arrow_type, pa.BaseExtensionType):
@@ -111,8 +120,7 @@ def map_leaves(array: pa.Array, change: Callable[[LeafPath, pa.Array], pa.Array]
 
 def with_items(lists: pa.Array, items: pa.Array) -> pa.Array:
     """Return lists of the same lengths as `lists`, which hold `items` in place of `lists.flatten()`."""
-    offsets = np.concatenate([[0], np.cumsum(list_lengths(lists))])
-    return pa.LargeListArray.from_arrays(offsets, items, mask=lists.is_null())
+    return pa.LargeListArray.from_arrays(list_offsets(lists), items, mask=lists.is_null())
 
 
 def map_entries(maps: pa.Array) -> tuple[pa.Array, pa.Array]:
@@ -121,15 +129,20 @@ def map_entries(maps: pa.Array) -> tuple[pa.Array, pa.Array]:
     return maps.keys[offsets[0] : offsets[-1]], maps.items[offsets[0] : offsets[-1]]
 
 
-def with_entries(maps: pa.Array, keys: pa.Array, values: pa.Array) -> pa.Array:
+def with_entries(maps: pa.Array, keys: pa.Array, values: pa.Array, map_type: pa.MapType | None = None) -> pa.Array:
     """Return maps of the same sizes as `maps`, which hold these keys and values in place of their own."""
     offsets = _map_offsets(maps)
-    return pa.MapArray.from_arrays(offsets - offsets[0], keys, values, mask=maps.is_null())
+    return pa.MapArray.from_arrays(offsets - offsets[0], keys, values, map_type, mask=maps.is_null())
 
 
 def list_lengths(lists: pa.Array) -> NDArray[np.int64]:
     """Return the length of each list, with 0 for a null."""
     return np.asarray(pc.list_value_length(lists).fill_null(0), np.int64)
+
+
+def list_offsets(lists: pa.Array) -> NDArray[np.int64]:
+    """Return where each list starts in `lists.flatten()`, and then where the last one ends."""
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(list_lengths(lists))])
 
 
 def _map_offsets(maps: pa.Array) -> NDArray[np.int32]:

@@ -1,4 +1,6 @@
-"""Write Arrow's timestamps, dates and times as text, with every digit and in any year."""
+"""Write Arrow's timestamps, dates and times as text, with every digit and in any year, and read that text back."""
+
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +11,12 @@ DIGITS_OF_UNIT = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _SECONDS_PER_DAY = 86_400
 # Some 30,000 years. Beyond its calendar, Arrow writes "<value out of range>" or, given a time zone, wraps round.
 _DAYS_THAT_ARROW_WRITES = 11_000_000
+_TEXT = re.compile(
+    r"(?P<date>-?\d{4,}-\d\d-\d\d)? ?"
+    r"(?:(?P<minus>-)?(?P<clock>\d+:\d\d:\d\d)(?:\.(?P<fraction>\d+))?)?"
+    r"(?:Z|(?P<zone_hours>[+-]\d\d)(?P<zone_minutes>\d\d))?",
+    re.ASCII,
+)
 
 
 def is_time(arrow_type: pa.DataType) -> bool:
@@ -26,6 +34,21 @@ def times_as_text(times: pa.Array) -> pa.Array:
     return pc.replace_with_mask(text, is_far, pa.array(mended, pa.large_string()))
 
 
+def times_from_text(text: pa.Array, time_type: pa.DataType) -> pa.Array:
+    """Return the times of which `times_as_text` gives just this text, or raise `ValueError` if there are none."""
+    times = _parsed(text, time_type)
+    written = times_as_text(times)
+    if not written.equals(text) and getattr(time_type, "tz", None):
+        # Before standard time a zone's offset had seconds, which the text leaves out. They show when it is read again.
+        counts = _counts(times)
+        times = pc.subtract(counts, pc.subtract(_counts(_parsed(written, time_type)), counts)).view(time_type)
+        written = times_as_text(times)
+    if not written.equals(text):
+        row = pc.index(pc.equal(written, text), False).as_py()
+        raise ValueError(f"{text[row].as_py()!r} would come back as {written[row].as_py()!r}")
+    return times
+
+
 def first_far_time(times: pa.Array) -> str | None:
     """Return the text of the first value that Arrow's own calendar cannot write, or None if there is none."""
     far = times.filter(_is_far(times))
@@ -41,6 +64,34 @@ def timestamp_text(count: int, unit: str) -> str:
 def _counts(times: pa.Array) -> pa.Array:
     """Return the stored integers, as int64."""
     return times.view(pa.int32() if times.type.bit_width == 32 else pa.int64()).cast(pa.int64())
+
+
+def _parsed(text: pa.Array, time_type: pa.DataType) -> pa.Array:
+    """Return the times that some text stands for. Its spelling is not checked in full."""
+    try:
+        if not types.is_time(time_type):
+            return text.cast(time_type)
+        day, nothing = pa.scalar("1970-01-01 ", text.type), pa.scalar("", text.type)
+        counts = pc.binary_join_element_wise(day, text, nothing).cast(pa.timestamp(time_type.unit)).view(pa.int64())
+    except pa.ArrowInvalid:  # Arrow reads only years of four digits, and times within a day
+        try:
+            counts = pa.array([None if one is None else _count(one, time_type) for one in text.to_pylist()], pa.int64())
+        except OverflowError:
+            raise ValueError("it is out of range") from None
+    return counts.cast(pa.int32() if time_type.bit_width == 32 else pa.int64()).view(time_type)
+
+
+def _count(text: str, time_type: pa.DataType) -> int:
+    """Return the integer that a type stores for one value's text."""
+    if (parts := _TEXT.fullmatch(text)) is None:
+        raise ValueError(f"{text!r:.80} is no time")
+    days = int(np.datetime64(parts["date"] or "1970-01-01", "D").astype(np.int64))
+    hours, minutes, seconds = map(int, (parts["clock"] or "0:0:0").split(":"))
+    if zone_hours := parts["zone_hours"]:
+        hours, minutes = hours - int(zone_hours), minutes - int(zone_hours[0] + parts["zone_minutes"])
+    per_day = _units_per_day(time_type)
+    within_day = (hours * 3600 + minutes * 60 + seconds) * per_day // _SECONDS_PER_DAY + int(parts["fraction"] or 0)
+    return days * per_day + (-within_day if parts["minus"] else within_day)
 
 
 def _units_per_day(time_type: pa.DataType) -> int:

@@ -32,6 +32,7 @@ Advance = Callable[[int], None]  # moves the progress bar on by some rows
 @version_option
 @click.option("--overwrite", is_flag=True, help="Replace DEST if it exists.")
 @click.option("--exact", is_flag=True, help="In CSV, put no apostrophe before text that a spreadsheet would run.")
+@click.option("--typed", is_flag=True, help="In Parquet, give structs, fixed-size lists, images and class labels.")
 def export(
     path: str,
     dest: str,
@@ -41,6 +42,7 @@ def export(
     version: int | str | None,
     overwrite: bool,
     exact: bool,
+    typed: bool,
 ) -> None:
     """Write Parquet, JSON Lines, CSV or a folder of files.
 
@@ -51,6 +53,8 @@ def export(
     form = form or _form_of(dest)
     if dest == "-" and form not in ("jsonl", "csv"):
         raise click.UsageError("only jsonl and csv can go to standard output")
+    if typed and form != "parquet":
+        raise click.UsageError("--typed is only for Parquet")
     dataset = rf.open(location_of(path), version=version, images="bytes", mmap=False)
     if where is not None:
         dataset = dataset.where(where)
@@ -63,7 +67,7 @@ def export(
         if form == "parquet":
             from recordfmt.export.parquet import write_parquet
 
-            write_parquet(dataset, target, advance)
+            write_parquet(dataset, target, typed, advance)
         elif form == "folder":
             description = Description.of(dataset, Schema.parse(dataset.schema))
             write_folder(description, _records(dataset, advance), len(dataset), target)

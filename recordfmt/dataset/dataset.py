@@ -16,11 +16,13 @@ from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.plan.scan import Scan
 from recordfmt.dataset.rows import RowNumbers, many_rows, one_row
 from recordfmt.errors import ArgumentError, ArgumentTypeError
+from recordfmt.extras import needs_extra
 from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Damage
 from recordfmt.table.catalog import merged_metadata
 
 if TYPE_CHECKING:
+    import pyarrow
     from numpy.random import Generator
 
 _INTEGERS = (int, np.integer)
@@ -104,6 +106,21 @@ class Dataset:
         from recordfmt.export.arrow import stream
 
         return stream(self, requested_schema)
+
+    def to_arrow(self) -> "pyarrow.RecordBatchReader":
+        """Return all rows as Arrow batches, with structs for `msgpack` values and fixed-size lists for arrays.
+
+        A field that came from an Arrow column gets that column's type back, and Hugging Face's `datasets` sees images
+        and class labels as such. Where a type depends on the values, this call first reads that field in all rows.
+        The reader can be read once.
+
+        Raises:
+            SchemaError: A map was given no schema.
+        """
+        with needs_extra("tables"):
+            from recordfmt.export.typed.reader import typed_reader
+
+        return typed_reader(self)
 
     # Reading
 

@@ -14,6 +14,7 @@ from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.index import renamed_index
 from recordfmt.format.manifest import Manifest
 from recordfmt.schema import Schema
+from recordfmt.schema.classes import classes_after_renaming
 from recordfmt.schema.field_metadata import follow_fields
 from recordfmt.writer.options import check_metadata
 
@@ -77,6 +78,7 @@ def rename_fields(dataset: Dataset, names: Mapping[str, str]) -> Dataset:
 
 def _with_fields(draft: Manifest, names: Mapping[str, str]) -> Manifest:
     """Return the draft with only the fields in `names`, each under the name that it has there."""
+    new_names = {name: names.get(name) for name in draft.schema.positions}
     pairs = [pair for pair in zip(draft.schema, draft.field_ids, strict=True) if pair[0].name in names]
     return dataclasses.replace(
         draft,
@@ -84,7 +86,7 @@ def _with_fields(draft: Manifest, names: Mapping[str, str]) -> Manifest:
         stored_field_ids=tuple(field_id for _, field_id in pairs),
         index=renamed_index(draft.index, names),
         compression={names[name]: codec for name, codec in draft.compression.items() if name in names},
-        metadata=follow_fields(draft.metadata, {name: names.get(name) for name in draft.schema.positions}),
+        metadata=classes_after_renaming(follow_fields(draft.metadata, new_names), list(draft.schema), new_names),
     )
 
 

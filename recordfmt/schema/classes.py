@@ -1,5 +1,6 @@
 """Class names: the lists in a dataset's metadata that say what each integer label means."""
 
+import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ def class_names(fields: list[Field], metadata: Mapping[str, object]) -> dict[str
     """
     found = {field: _names_under(metadata, key) for key, field in _likeliest_fields(fields).items()}
     integers = {field.name for field in fields if field.is_integer}
-    found |= {field: names for field, names in _lists_by_field(metadata).items() if field in integers}
+    found |= {field: names for field, names in lists_by_field(metadata).items() if field in integers}
     return {field: dict(enumerate(names)) for field, names in found.items() if names}
 
 
@@ -29,7 +30,7 @@ def classes_metadata(
     """Return the metadata with these fields' class names in it, each where `class_names` finds it."""
     keys = {field: key for key, field in _likeliest_fields(fields).items()}
     result = dict(metadata) | {keys[field]: list(names) for field, names in classes.items() if field in keys}
-    by_field = _lists_by_field(metadata)
+    by_field = lists_by_field(metadata)
     if others := {field: list(names) for field, names in classes.items() if field not in keys or field in by_field}:
         result[CLASSES_BY_FIELD] = by_field | others
     return result
@@ -46,6 +47,29 @@ def without_misplaced_classes(metadata: Mapping[str, Any], before: list[Field], 
     return {key: value for key, value in metadata.items() if key not in misplaced}
 
 
+def classes_after_renaming(
+    metadata: Mapping[str, Any], before: list[Field], new_names: Mapping[str, str | None]
+) -> dict[str, Any]:
+    """Return the metadata with each list that does not name its field still belonging to the same labels.
+
+    Args:
+        metadata: The metadata, whose other lists have their fields' new names already.
+        before: The fields under their old names.
+        new_names: The new name of each, or None if it is dropped.
+    """
+    after = [dataclasses.replace(one, name=name) for one in before if (name := new_names[one.name]) is not None]
+    result, new_owners = dict(metadata), _likeliest_fields(after)
+    for key, owner in _likeliest_fields(before).items():
+        names, new_name = _names_under(metadata, key), new_names[owner]
+        if not names or new_name == owner or new_name == new_owners.get(key):
+            continue
+        if new_name is not None:
+            result[CLASSES_BY_FIELD] = {new_name: names} | lists_by_field(result)
+        if key in new_owners:  # the list would pass to another field
+            del result[key]
+    return result
+
+
 def class_difference(datasets: Iterable[tuple[str, Mapping[str, object]]]) -> str | None:
     """Return in words the first label that two datasets name differently, or None if they agree.
 
@@ -57,7 +81,7 @@ def class_difference(datasets: Iterable[tuple[str, Mapping[str, object]]]) -> st
     longest: dict[str, tuple[str, list[str]]] = {}
     for owner, metadata in datasets:
         lists = {f"[{key!r}]": _names_under(metadata, key) for key in _FIELDS_BY_KEY}
-        lists |= {f"[{CLASSES_BY_FIELD!r}][{field!r}]": names for field, names in _lists_by_field(metadata).items()}
+        lists |= {f"[{CLASSES_BY_FIELD!r}][{field!r}]": names for field, names in lists_by_field(metadata).items()}
         for keys, names in lists.items():
             known_owner, known = longest.setdefault(keys, (owner, names))
             if names[: len(known)] != known[: len(names)]:
@@ -74,7 +98,7 @@ def all_classes(datasets: Sequence[Mapping[str, object]]) -> dict[str, Any]:
     longest: dict[str, Any] = {
         key: max((_names_under(metadata, key) for metadata in datasets), key=len) for key in _FIELDS_BY_KEY
     }
-    by_field = (entry for metadata in datasets for entry in _lists_by_field(metadata).items())
+    by_field = (entry for metadata in datasets for entry in lists_by_field(metadata).items())
     # Of two lists for a field, the later one stays.
     longest[CLASSES_BY_FIELD] = dict(sorted(by_field, key=lambda entry: len(entry[1])))
     return {key: names for key, names in longest.items() if names}
@@ -87,7 +111,8 @@ def _likeliest_fields(fields: list[Field]) -> dict[str, str]:
     return {key: candidates[0] for key, candidates in likely.items() if candidates}
 
 
-def _lists_by_field(metadata: Mapping[str, object]) -> dict[str, list[str]]:
+def lists_by_field(metadata: Mapping[str, object]) -> dict[str, list[str]]:
+    """Return the lists of class names that name their field, or a place in one such as "objects.category"."""
     lists = metadata.get(CLASSES_BY_FIELD)
     if not isinstance(lists, dict):
         return {}

@@ -17,9 +17,18 @@ def follow_fields(metadata: Mapping[str, Any], new_names: Mapping[str, str | Non
     for key in (CLASSES_BY_FIELD, *_OVERLAY_KEYS):
         entries = metadata.get(key)
         if isinstance(entries, dict) and (key == CLASSES_BY_FIELD or all(map(_is_overlay, entries.values()))):
-            renamed = ((new_names.get(field, field), entry) for field, entry in entries.items())
+            renamed = ((_new_place(field, new_names), entry) for field, entry in entries.items())
             result[key] = {field: _follow(entry, new_names) for field, entry in renamed if field is not None}
     return result
+
+
+def _new_place(place: str, new_names: Mapping[str, str | None]) -> str | None:
+    """Return the new name of a field, or of a place within one such as "objects.category"."""
+    field = max((name for name in new_names if f"{place}.".startswith(f"{name}.")), key=len, default=None)
+    if field is None:
+        return place
+    new_name = new_names[field]
+    return None if new_name is None else new_name + place.removeprefix(field)
 
 
 def _is_overlay(entry: object) -> bool:

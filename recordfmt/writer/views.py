@@ -1,6 +1,7 @@
 """What a written view takes over from its source: the metadata, the index and the compression."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,28 +22,34 @@ from recordfmt.schema.classes import all_classes, class_names, without_misplaced
 from recordfmt.schema.field_metadata import follow_fields
 from recordfmt.storage import AnyFolder
 from recordfmt.table.snapshot import published_snapshot
+from recordfmt.writer.options import check_metadata
 
 _COMPARED_ROWS = 128
 
 
-def inherited_options(view: Dataset, schema: Schema, existing: Manifest | None) -> dict[str, Any]:
+def copy_options(view: Dataset, schema: Schema, existing: Manifest | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the writer's options for a copy: those given, and else its source's. Arrow's types always go along."""
+    options = _inherited_options(view, schema, existing) | dict(given)
+    return options | {"metadata": with_origins(check_metadata(options["metadata"]), arrow_origins(view))}
+
+
+def _inherited_options(view: Dataset, schema: Schema, existing: Manifest | None) -> dict[str, Any]:
     """Return the writer's options that a copy takes from its source. A dataset that is appended to keeps its own."""
     metadata = _for_fields(view.metadata, plan_of(view), schema)
     if existing is not None:
         added = {key: value for key, value in metadata.items() if key not in existing.metadata}
-        return {"metadata": with_origins(added | all_classes([metadata]), arrow_origins(view))}
+        return {"metadata": added | all_classes([metadata])}
     manifests = [snapshot.manifest for snapshot in plan_of(view).properties.snapshots]
     indexed = {name for manifest in manifests for name in manifest.index}
     indexed.update(name for name in choose_index(schema, None) if name not in manifests[0].schema.positions)
     compression = {name: "zstd" for one in manifests for name in one.compression if name in schema.positions}
-    metadata = with_origins(metadata, arrow_origins(view))
     return {"metadata": metadata, "index": carried_index(schema, indexed), "compression": compression}
 
 
 def _for_fields(metadata: dict[str, Any], plan: Node, schema: Schema) -> dict[str, Any]:
     """Return the source's metadata without what it says of fields that the copy lacks."""
     stored = plan.properties.catalogs[0].catalog.schema
-    kept = follow_fields(metadata, {name: None for name in stored.positions if name not in schema.positions})
+    kept = follow_fields(metadata, {name: name if name in schema.positions else None for name in stored.positions})
     return without_misplaced_classes(kept, list(stored), list(schema))
 
 

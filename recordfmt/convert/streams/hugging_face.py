@@ -1,7 +1,7 @@
 """Read a `datasets.Dataset` or `IterableDataset` by its Arrow columns, with the values that its rows would have."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -16,7 +16,7 @@ from recordfmt.convert.streams.tables import ArrowTable, in_small_batches
 from recordfmt.schema import Field, images
 
 _ROWS_AT_ONCE = 1024  # of a dataset, whose slices are views of its files
-_STREAMED_ROWS_AT_ONCE = 64  # of an iterable one, whose rows are in memory and may be large
+_STREAMED_ROWS_AT_ONCE = 128  # of an iterable one, whose rows are in memory and may be large
 _ROWS_WITH_PATHS = 16  # of a batch whose files are yet to be read, and so may be of any size
 _ORIENTATION = 0x0112  # EXIF's tag
 
@@ -57,22 +57,31 @@ class HuggingFaceFields(ArrowFields):
 def _open_dataset(dataset: Any) -> ArrowTable:
     """Return the rows and the columns that iterating over the dataset gives, in their stored types."""
     if isinstance(dataset, datasets.IterableDataset):
-        in_arrow, features = dataset.with_format("arrow"), dataset.features
-        in_arrow.set_epoch(dataset.epoch)  # which decides a shuffle, and which `with_format` forgets
-        return ArrowTable(features.arrow_schema, partial(_batches, in_arrow, features, _STREAMED_ROWS_AT_ONCE), None)
-    shown = dataset.column_names if dataset.format["output_all_columns"] else dataset.format["columns"]
-    features = datasets.Features({name: feature for name, feature in dataset.features.items() if name in shown})
-    batches = partial(_batches, dataset.with_format("arrow"), features, _ROWS_AT_ONCE)
-    return ArrowTable(features.arrow_schema, batches, len(dataset))
+        features, rows, tables = dataset.features, None, partial(_streamed_tables, dataset)
+    else:
+        shown = dataset.column_names if dataset.format["output_all_columns"] else dataset.format["columns"]
+        features = datasets.Features({name: feature for name, feature in dataset.features.items() if name in shown})
+        rows, tables = len(dataset), partial(dataset.with_format("arrow").iter, _ROWS_AT_ONCE)
+    return ArrowTable(features.arrow_schema, lambda: _batches(tables(), features), rows)
 
 
-def _batches(dataset: Any, features: Any, rows: int) -> Iterator[pa.RecordBatch]:
+def _streamed_tables(dataset: Any) -> Iterator[pa.Table]:
+    """Yield the rows of an iterable dataset as tables."""
+    # Asked for Arrow, one that makes its rows in Python would infer types for each row, and fail to join those.
+    has_columns = getattr(getattr(dataset, "_ex_iterable", None), "iter_arrow", None) is not None
+    undecoded = dataset.with_format("arrow") if has_columns else dataset.with_format(None).decode(False)
+    undecoded.set_epoch(dataset.epoch)  # which decides a shuffle, and which `with_format` forgets
+    for batch in undecoded.iter(_STREAMED_ROWS_AT_ONCE):
+        yield batch if has_columns else datasets.Dataset.from_dict(batch, dataset.features).data.table
+
+
+def _batches(tables: Iterable[pa.Table], features: Any) -> Iterator[pa.RecordBatch]:
     schema = features.arrow_schema
-    for table in in_small_batches(one.select(schema.names) for one in dataset.iter(rows)):
+    for table in in_small_batches(one.select(schema.names) for one in tables):
         table = table.combine_chunks()  # after a shuffle or a filter, each row is a chunk
         if table.schema.types != schema.types:
             table = datasets.table.cast_table_to_features(table, features)
-        yield from table.to_batches()
+        yield from table.replace_schema_metadata(schema.metadata).to_batches()
 
 
 def _is_decoded_file(feature: Any) -> bool:

@@ -24,7 +24,7 @@ from recordfmt.writer.view_job import inferring
 from recordfmt.writer.view_job.encoding import Piece, Target, Task, TaskRunner, ViewEncoder
 from recordfmt.writer.view_job.provenance import Provenance, Receipt, check_same_settings
 from recordfmt.writer.view_job.spool import Spool
-from recordfmt.writer.views import inherited_options, warn_of_changed_labels
+from recordfmt.writer.views import copy_options, warn_of_changed_labels
 
 if TYPE_CHECKING:
     from recordfmt.runtime.processes import ProcessPool
@@ -82,7 +82,7 @@ class ViewJob:
             self._report(rows_done)
             inferred, sample = (None, []) if schema is not None else self._infer(earlier)
             fields = Schema.parse(schema if inferred is None else inferred.spelling())
-            options = inherited_options(self._view, fields, existing) | self._options
+            options = copy_options(self._view, fields, existing, self._options)
             with _ViewWriter(self._path, fields.spelling(), provenance, earlier, options) as writer:
                 check_resumable(len(self._view), writer.rows)
                 target = Target(writer.transaction.settings.schema, list(fields.positions), inferred)
@@ -116,7 +116,7 @@ class ViewJob:
         if (receipt := Receipt.read(self._folder)) is None:
             return False
         fields = Schema.parse(receipt.schema if schema is None else schema)
-        options = inherited_options(self._view, fields, None) | self._options
+        options = copy_options(self._view, fields, None, self._options)
         wanted = WriterOptions(fields, options["index"], options["compression"], check_metadata(options["metadata"]))
         return receipt == Receipt.of(provenance, wanted.for_new_dataset(), published.shards)
 

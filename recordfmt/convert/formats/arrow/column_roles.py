@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from recordfmt.arrow.nesting import is_list, leaf_types
-from recordfmt.convert.formats.arrow.file_columns import FileColumn, holds_files
+from recordfmt.arrow.nesting import holds_files, is_list, leaf_types
+from recordfmt.convert.formats.arrow.file_columns import FileColumn
 from recordfmt.convert.formats.arrow.origins import OriginNotes
 from recordfmt.convert.layout.hugging_face.features import Feature, read_features
 from recordfmt.convert.source import BadInput, SourceOptions

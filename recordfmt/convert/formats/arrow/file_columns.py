@@ -7,9 +7,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from recordfmt.arrow.nesting import LeafPath, is_list, map_leaves, with_items
+from recordfmt.arrow.nesting import LeafPath, holds_files, is_list, map_leaves, with_items
 from recordfmt.convert.common.listed_files import ListedFiles
-from recordfmt.convert.formats.arrow.column_type import ColumnType
 from recordfmt.convert.source import BadInput
 
 _MEMBERS = {"bytes", "path"}
@@ -111,14 +110,6 @@ class FileColumn:
                 record[self.path_name] = member_of_files(value, "path")
         if self.name not in fields:
             del record[self.name]
-
-
-def holds_files(arrow_type: pa.DataType) -> bool:
-    """Return whether a type is Hugging Face's for a file, or is a list of that."""
-    cell = arrow_type.value_type if is_list(arrow_type) else arrow_type
-    if not pa.types.is_struct(cell) or sorted(member.name for member in cell) != sorted(_MEMBERS):
-        return False
-    return ColumnType.of(cell["bytes"].type) in (ColumnType(), ColumnType((), "bytes"))
 
 
 def has_lone_paths(column: pa.Array) -> bool:
