@@ -23,6 +23,8 @@ Content = tuple[Any, tuple[int, ...]]
 
 _STRUCT_CODES = {"int8": "b", "int16": "h", "int32": "i", "int64": "q"}
 _STRUCT_CODES |= {f"u{name}": code.upper() for name, code in _STRUCT_CODES.items()}
+_NO_CONTAINER_STARTS = bytes([*range(0x80), *range(0xA0, 0xDC), *range(0xE0, 0x100)])  # in msgpack
+_MOST_BYTES_TO_COUNT = 8192
 
 
 def extent_names(field: Field) -> tuple[str, ...]:
@@ -161,10 +163,19 @@ def _unpack_msgpack(data: bytes) -> Any:
 
 def _unpack_nested(data: bytes) -> Any:
     value = _unpack_msgpack(data)
-    # Each level of nesting takes at least a byte, so short content needs no check.
-    if len(data) > limits.NESTING and nested.is_too_deep(value):
+    if _may_be_too_deep(data) and nested.is_too_deep(value):
         raise Malformed(f"a value nested more than {limits.NESTING} deep")
     return value
+
+
+def _may_be_too_deep(data: bytes) -> bool:
+    """Return whether some msgpack has enough bytes that could start a list or a dict to nest them too deeply.
+
+    Counting those is several times as quick as walking through the value, unless the content is long.
+    """
+    if len(data) <= limits.NESTING:
+        return False
+    return len(data) > _MOST_BYTES_TO_COUNT or len(data.translate(None, _NO_CONTAINER_STARTS)) > limits.NESTING
 
 
 def _unpack_list(item_type: type, data: bytes) -> Any:
