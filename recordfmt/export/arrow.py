@@ -1,5 +1,6 @@
 """Convert records to Arrow batches, and back. docs/exporting.md lists the types."""
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,8 +17,11 @@ from recordfmt.export.arrow_numbers import number_type, numbers_from_arrow, numb
 from recordfmt.export.description import Description
 from recordfmt.extras import needs_extra
 from recordfmt.format.record import Record
-from recordfmt.schema import Field, Schema, images
+from recordfmt.schema import Field, Schema, images, nested
+from recordfmt.schema.conform import refused
 from recordfmt.schema.content import Malformed, content_unpacker
+from recordfmt.schema.numbers import is_pil_image
+from recordfmt.schema.refusal import Refusal
 
 with needs_extra("tables"):
     import pyarrow as pa
@@ -132,7 +136,7 @@ def batches(dataset: Dataset) -> Iterator[BatchWithNulls]:
     # Only reading a record tells how large it is.
     sizers = [(field.name, _sizer(field)) for field in schema if not field.is_scalar]
     records, size, row_overhead, rows = [], 0, _VALUE_OVERHEAD * len(schema), len(dataset)
-    for row, record in enumerate(copying.records_to_copy(dataset, schema), 1):
+    for row, record in enumerate(_plain_records(dataset, schema), 1):
         records.append(record)
         size += row_overhead
         for name, size_of in sizers:
@@ -141,6 +145,22 @@ def batches(dataset: Dataset) -> Iterator[BatchWithNulls]:
         if size >= BATCH_BYTES or row == rows:
             yield _collate(schema, records)
             records, size = [], 0
+
+
+def _plain_records(dataset: Dataset, schema: Schema) -> Iterator[Record]:
+    """Return the records with their `msgpack` values as if they were stored: a map may give arrays, tuples and more."""
+    records = copying.records_to_copy(dataset, schema)
+    unchecked = [field for field in schema if field.type == "msgpack" and plan_of(dataset).properties.is_mapped]
+
+    def with_plain_values(row: int, record: Record) -> Record:
+        for field in unchecked:
+            try:
+                record = record | {field.name: nested.plain(record[field.name])}
+            except Refusal as refusal:
+                raise SchemaError(f"row {row}: {refused(field, refusal)}", row=row, field=field.name) from None
+        return record
+
+    return itertools.starmap(with_plain_values, enumerate(records)) if unchecked else records
 
 
 def _has_fixed_size(field: Field) -> bool:
@@ -163,7 +183,7 @@ def _image_bytes(image: Any) -> int:
     """Estimate the memory that an image takes as a file, an array or a PIL image."""
     if isinstance(image, bytes):
         return len(image)
-    return int(image.nbytes if hasattr(image, "nbytes") else 4 * image.width * image.height)
+    return int(4 * image.width * image.height if is_pil_image(image) else math.prod(image.shape))
 
 
 def _collate(schema: Schema, records: list[Record]) -> BatchWithNulls:

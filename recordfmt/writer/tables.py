@@ -7,7 +7,8 @@ from recordfmt.errors import ArgumentTypeError
 from recordfmt.extras import needs_extra
 from recordfmt.format.manifest import Manifest
 from recordfmt.schema import Schema
-from recordfmt.storage import Location
+from recordfmt.storage import AnyFolder, Location
+from recordfmt.table.files import MODES, read_journal
 from recordfmt.writer.options import check_metadata
 from recordfmt.writer.records import check_resumable
 from recordfmt.writer.writer import Writer
@@ -31,9 +32,20 @@ def has_arrow_stream(records: object) -> bool:
     return hasattr(type(records), "__arrow_c_stream__") and not hasattr(type(records), "dtype")
 
 
+def is_hugging_face(records: object) -> bool:
+    """Return whether `records` is a dataset of Hugging Face's. A subclass is not, as it may give other rows."""
+    return _class_name(records) in (_DATASET, _ITERABLE_DATASET)
+
+
+def unfinished_schema(folder: AnyFolder) -> dict[str, str] | None:
+    """Return the fields of the job to resume, if there is one. Release 1 gave a Hugging Face dataset wider types."""
+    journal = read_journal(folder)
+    return journal.settings.schema.spelling() if journal and journal.kind in MODES and journal.rows else None
+
+
 def is_table(records: object, schema: Mapping[str, object] | None) -> bool:
     """Return whether to read `records` by Arrow columns, for a dataset that has these fields, and not row by row."""
-    if _class_name(records) in (_DATASET, _ITERABLE_DATASET):
+    if is_hugging_face(records):
         return _has_rows_as_stored(records, None if schema is None else Schema.parse(schema))
     return has_arrow_stream(records)
 
@@ -62,7 +74,7 @@ def write_table(
     required = {} if existing is None else existing.schema.spelling()
     required |= {} if schema is None else Schema.parse(schema).spelling()
     given = check_metadata(options.get("metadata"))
-    with open_table(source, required, _class_name(source) in (_DATASET, _ITERABLE_DATASET)) as table:
+    with open_table(source, required, is_hugging_face(source)) as table:
         settings = {"index": None if required else table.index, **options, "metadata": table.metadata | given}
         with Writer(path, table.schema.spelling(), **settings) as writer:
             report(writer.rows, table.rows)

@@ -14,7 +14,14 @@ from recordfmt.storage import Location, folder_at
 from recordfmt.table.files import MODES, read_manifest
 from recordfmt.writer.records import as_mapping, from_row, is_indexed
 from recordfmt.writer.sampling import InferredSchema, show_sample
-from recordfmt.writer.tables import has_arrow_stream, is_table, refuse_splits, write_table
+from recordfmt.writer.tables import (
+    has_arrow_stream,
+    is_hugging_face,
+    is_table,
+    refuse_splits,
+    unfinished_schema,
+    write_table,
+)
 from recordfmt.writer.writer import Writer
 
 _ROWS_PER_REPORT = 256
@@ -85,6 +92,8 @@ def write(
 
             job = ViewJob(path, records, Running(processes, batch_size, report), options)
             return job.run(records.schema if schema is None else schema, existing)
+        if schema is None and options.get("resume") and is_hugging_face(records):
+            schema = unfinished_schema(folder_at(path, options.get("storage_options")))
         if is_table(records, schema):
             return write_table(path, records, schema, existing, report, options)
         return _write_records(path, records, schema, report, options)

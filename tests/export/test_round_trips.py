@@ -141,11 +141,10 @@ def test_every_type_goes_back_from_a_file_to_a_file(path, tmp_path, name, monkey
     assert_equal(back(rf.open(path)), table)  # so all batches have one dictionary
 
 
+@pytest.mark.filterwarnings("default")
 def test_a_type_that_parquet_lacks_is_exported_as_it_is_stored(path, tmp_path):
     rf.write(path, pa.table(NOT_IN_PARQUET))
-    with pytest.warns(RuntimeWarning) as caught:
-        support.command("export", path, tmp_path / "out.parquet", "--typed")
-    assert "field 'runs' came from" in str(caught[0].message)
+    assert "field 'runs' came from" in support.command("export", path, tmp_path / "out.parquet", "--typed")
     assert pq.read_table(tmp_path / "out.parquet")["runs"].to_pylist() == ["a", None, "a"]
 
 

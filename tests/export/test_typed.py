@@ -112,8 +112,8 @@ def test_dicts_with_many_keys_are_maps(path, any_batches, monkeypatch):
         (["a", b"a"], "text and bytes", "MessagePack"),
         (["a", math.inf], "floats and text", "MessagePack"),
         ([1, {2: 3}], "integers and dicts", "MessagePack"),
-        ([{"a": 1}, {1: 1}], "dicts with keys of several types", "MessagePack"),
-        ([{None: 1}, {}], "dicts with keys of several types", "MessagePack"),
+        ([{"a": 1}, {1: 1}], "dicts with None or several types as keys", "MessagePack"),
+        ([{None: 1}, {}], "dicts with None or several types as keys", "MessagePack"),
     ],
 )
 def test_only_the_place_that_no_type_holds_is_encoded(path, any_batches, values, what, form):
@@ -125,14 +125,14 @@ def test_only_the_place_that_no_type_holds_is_encoded(path, any_batches, values,
     assert last == {"role": "user", "content": None}
 
 
+@pytest.mark.filterwarnings("default")
 def test_the_deepest_values_reach_parquet_and_duckdb(path, tmp_path):
     value = 1
     for level in range(120):
         value = [value] if level % 2 else {"k": value}
     rf.write(path, [(value,)], {"v": "msgpack"})
-    with pytest.warns(RuntimeWarning, match="nested more than 16 deep"):
-        support.command("export", path, tmp_path / "t.parquet", "--typed")
-    (back,) = duckdb.connect().from_arrow(pq.read_table(tmp_path / "t.parquet")).fetchone()
+    assert "nested more than 16 deep" in support.command("export", path, tmp_path / "t.parquet", "--typed")
+    ((back,),) = duckdb.connect().from_arrow(pq.read_table(tmp_path / "t.parquet")).fetchall()
     for _ in range(8):
         back, value = back[0]["k"], value[0]["k"]
     assert json.loads(back) == value
@@ -213,6 +213,8 @@ def test_views(path):
     assert typed(mapped).to_pylist() == [{"m": [1.0, 1.0], "i": {"bytes": png(1, 1), "path": None}}]
     in_batches = ds.map_batches(lambda batch: {"m": [{"twice": 2 * n} for n in batch["n"]]}, {"m": "msgpack"})
     assert typed(in_batches)["m"][3].as_py() == {"twice": 6}
+    with pytest.raises(rf.SchemaError, match="row 0: field 'm': expected msgpack"):
+        ds.map(lambda r: {"m": {1}}, {"m": "msgpack"}).to_arrow()
     with pytest.raises(rf.SchemaError, match="give map a schema"):
         ds.map(dict).to_arrow()
 

@@ -222,6 +222,16 @@ def test_what_release_1_wrote_from_the_rows_is_appended_to(source, path):
     support.assert_same(list(rf.open(path)[6:]), list(rf.open(path)[:6]))
 
 
+def test_what_release_1_began_from_the_rows_is_resumed(source, path):
+    simple = source.select_columns(["n", "vector"])
+    with pytest.raises(ZeroDivisionError), rf.Writer(path, {"n": "int64", "vector": "float64[-1]"}) as writer:
+        writer.write(simple[0])
+        writer.checkpoint()
+        raise ZeroDivisionError
+    assert rf.write(path, simple, resume=True) == 6
+    assert rf.open(path).to_arrow().read_all().to_pylist() == list(simple)
+
+
 def test_images_are_read_by_path_and_turned_as_datasets_turns_them(path, tmp_path):
     exif, turned = Image.Exif(), io.BytesIO()
     exif[0x0112] = 6

@@ -1,6 +1,7 @@
 """A conversion that either release broke off is finished by the other."""
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from freeze_release import conversions, datasets
 from PIL import Image
@@ -41,6 +42,12 @@ def test_release_1_resumes_what_was_broken_off_today(release1, folder, path):
     survivors = release1.call(conversions.resume_all, folder / "sources", path)
     for kind in conversions.SOURCES:
         check(path / kind, survivors[kind], folder / "whole" / kind)
+
+
+def test_release_1_carries_arrow_s_types_along(release1, folder, path):
+    conversions.break_off("parquet", folder / "sources", path)
+    release1.call(conversions.resume, "parquet", folder / "sources", path)
+    assert rf.open(path / "parquet").to_arrow().read_all().equals(pq.read_table(folder / "sources/parquet/a.parquet"))
 
 
 def save_laid_out_otherwise(kind, folder):

@@ -36,7 +36,7 @@ class Place:
         """Take more values into account. All of one level are looked at together, which is far quicker than each."""
         kinds = set(map(type, values))
         for kind in kinds - {type(None)}:
-            own = values if len(kinds) == 1 else [value for value in values if type(value) is kind]
+            own: list[Any] = values if len(kinds) == 1 else [value for value in values if type(value) is kind]
             self._kinds.add(kind)
             if kind is int:
                 self._least, self._most = min(self._least, min(own)), max(self._most, max(own))
@@ -96,7 +96,8 @@ class Place:
             return f"values nested more than {DEEPEST} deep"
         if self._entries is not None:
             keys = self._entries[0]
-            return None if len(keys._kinds) == 1 and keys._misfit() is None else "dicts with keys of several types"
+            is_one_type = len(keys._kinds) == 1 and type(None) not in keys._kinds and keys._misfit() is None
+            return None if is_one_type else "dicts with None or several types as keys"
         return "only empty dicts" if dict in self._kinds and not self._members else None
 
     def _fits_json(self) -> bool:
@@ -126,7 +127,7 @@ class Place:
         all_keys = list(itertools.chain.from_iterable(dicts))
         keys.add(all_keys)
         if None in all_keys:  # which a map cannot have as a key
-            keys._kinds |= {bool, bytes}
+            keys._kinds.add(type(None))
         values.add(list(itertools.chain.from_iterable(map(dict.values, dicts))))
 
     def _member_place(self, name: str) -> "Place":
