@@ -125,7 +125,11 @@ def _checkpoint(path: str) -> _Json | None:
     try:
         with open(file, "rb") as opened:
             dicts = list(_dicts_in(json.loads(opened.read(_LARGEST_FILE))))
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, json.JSONDecodeError) and error.doc.lstrip()[:1] in ("", "{", "["):
+            raise ArgumentError(
+                f"{file} is cut short or damaged ({error}); another checkpoint of the run can explain the same steps"
+            ) from None
         raise ArgumentError(f"{file} is not JSON, and nothing is unpickled here; {_SAVE_IT}") from None
     found = [one for one in dicts if RUN_KEY in one] or [one for one in dicts if one.keys() >= _STATE_KEYS]
     if not found:

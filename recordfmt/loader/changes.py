@@ -135,7 +135,10 @@ def refusal(catalogs: Sequence[CatalogChange], why_not_continue: str | None = No
     """
     changed = [change for one in dict.fromkeys(catalogs) for change in one.changes if not change.is_none]
     if not changed:
-        return ArgumentError("the state is from other data: the content is the same, but a view picks other rows")
+        return ArgumentError(
+            "the state is from other data: the content is the same, but a view picks other rows; its conditions, "
+            "slices, splits, shuffles, windows and packing must be as they were"
+        )
     causes = []
     for change in changed:
         cause = change.obstacle or (

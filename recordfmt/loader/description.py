@@ -107,15 +107,21 @@ def _snapshots(
     opened: list[Description], paths: Sequence[str], marks: Sequence[Mark], locate: Callable[[str], Location]
 ) -> list[Snapshot]:
     """Return the version of each dataset that the run read. A state's marks find it even after appends."""
+    listed = ", ".join(one["path"] for one in opened)
     if len(paths) not in (0, len(opened)):
-        listed = ", ".join(one["path"] for one in opened)
         raise ArgumentError(f"give no path, or one for each of the run's datasets, in this order: {listed}")
     if len(marks) not in (0, len(opened)):
         raise ArgumentError(f"the state is from {len(marks)} dataset(s), and not from {len(opened)}")
     locations = list(map(locate, paths or [one["path"] for one in opened]))
     if not marks:
         return [open_snapshot(location, one["version"]) for location, one in zip(locations, opened, strict=True)]
-    return [_marked_version(Change(mark, open_snapshot(one))) for mark, one in zip(marks, locations, strict=True)]
+    try:
+        changes = [Change(mark, open_snapshot(location)) for mark, location in zip(marks, locations, strict=True)]
+    except NotFoundError as error:
+        raise NotFoundError(f"{error}; after the checkpoint, give the path that each dataset has now") from error
+    if len(paths) > 1 and (obstacle := next((one.obstacle for one in changes if one.found is None), None)):
+        raise NotFoundError(f"{obstacle}; the paths must be in the order of the run's datasets: {listed}")
+    return list(map(_marked_version, changes))
 
 
 def _marked_version(change: Change) -> Snapshot:

@@ -6,6 +6,7 @@ rank delivered it with, and dataset/plan/documents.py names their documents.
 
 import re
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import TypedDict
 
 import numpy as np
@@ -70,7 +71,8 @@ def steps_of(run: Run, row_id: int, source: int | None, epoch: int | None) -> li
         for batch, rank in lap.batches_that_may_have(rows_of_plans[lap.plan]):
             documents = _documents(lap, rank, batch, first_step + batch // lap.setup.batches_per_step, row_id)
             found += (document for document in documents if source in (None, document["source"]))
-    return found
+    # A lap gives them by batch, but `explain` has all of one rank's batches in a step before the next rank's.
+    return sorted(found, key=itemgetter("step", "rank"))
 
 
 def _documents(lap: Lap, rank: int, batch: int, step: int, row_id: int | None = None) -> Iterator[Document]:

@@ -163,7 +163,9 @@ def test_data_that_was_moved_appended_to_and_edited_since(tmp_path, saved):
     checkpoint = saved(run.description)
     rf.write(path, [rf.open(path)[0]], mode="append")
     moved = shutil.move(path, tmp_path / "moved")
-    assert "no dataset at" in command("explain", checkpoint, "--step", 0, status=1)
+    message = command("explain", checkpoint, "--step", 0, status=1)
+    assert "no dataset at" in message
+    assert "give the path that each dataset has now" in message
     check(run, checkpoint, moved)
     first = run.steps[0][0][-1]
     rf.delete(rf.open(moved)[first : first + 1])
@@ -175,6 +177,12 @@ def test_data_that_was_moved_appended_to_and_edited_since(tmp_path, saved):
     assert "(deleted)" in command("explain", later, "--step", 0, "-c", "text")
     rf.purge(moved)
     assert "no trace of the state's version 1" in command("explain", checkpoint, moved, "--step", 0, status=1)
+
+
+def test_paths_in_another_order(sources, saved):
+    checkpoint = saved(Run().train(packed_mix(sources), 1, 1).description)
+    message = command("explain", checkpoint, *reversed(sources), "--step", 0, status=1)
+    assert f"in the order of the run's datasets: {sources[0]}, {sources[1]}" in message
 
 
 def test_what_cannot_be_described_is_named(sources, saved):
@@ -209,6 +217,8 @@ def test_mistakes(sources, saved, tmp_path):
     for name, value in files.items():
         (tmp_path / name).write_text(json.dumps(value))
     (tmp_path / "weights.pt").write_bytes(pickle.dumps(state))
+    (tmp_path / "truncated").write_text(json.dumps(state)[:-9])
+    (tmp_path / "empty").touch()
     for arguments, status, message in [
         ([checkpoint, "--row-id", 0], 2, "either --step or --row-id"),
         ([checkpoint, "--source", 0], 2, "--source needs --row-id"),
@@ -218,6 +228,8 @@ def test_mistakes(sources, saved, tmp_path):
         ([tmp_path], 1, "no checkpoint with a recordfmt_run.json"),
         ([tmp_path / "missing"], 1, "there is no checkpoint or dataset at"),
         ([tmp_path / "weights.pt"], 1, "nothing is unpickled"),
+        ([tmp_path / "truncated"], 1, "is cut short or damaged"),
+        ([tmp_path / "empty"], 1, "is cut short or damaged"),
         ([tmp_path / "two"], 1, "the states of 2 loaders"),
         ([tmp_path / "none"], 1, "no loader's description or state"),
         ([tmp_path / "state"], 2, "name the datasets after it"),

@@ -13,7 +13,7 @@ from support.tracing import Run, in_batch, named, write_source
 import recordfmt as rf
 from recordfmt.loader.adapter import LoaderHandle
 from recordfmt.loader.timeline import MOST_PHASES
-from recordfmt.samplers import PK, Blocks, Buckets, Mix
+from recordfmt.samplers import PK, Blocks, Buckets, Mix, Subset
 
 pytestmark = pytest.mark.once
 
@@ -127,6 +127,12 @@ def test_accumulated_steps():
     assert [one["step"] - 1 for one in loader.steps_of(7)] == [one["step"] for one in run.loader.steps_of(7)]
     with pytest.raises(rf.Error, match="step must be at least 1"):
         loader.explain(0)
+
+
+def test_a_row_that_comes_twice_in_a_step_is_listed_by_rank_and_then_by_batch():
+    Run().train(maker(epochs.dataset(41), 1, sampler=Subset([0, 7, 7, 1]), remainder="drop"), 2, 1, 2).check_reverse(
+        [7]
+    )
 
 
 def test_accumulation_can_be_said_after_the_fact():

@@ -97,5 +97,4 @@ class Run:
         for source, row_id in (divmod(n, SOURCE_IDS) for n in ids):
             own = [one for one in everything if (one["source"], one["row_id"]) == (source, row_id)]
             found = [one for one in self.loader.steps_of(row_id, source) if one["step"] < len(self.steps)]
-            assert sorted(found, key=str) == sorted(own, key=str)
-            assert [one["step"] for one in found] == [one["step"] for one in own]
+            assert found == own
