@@ -61,6 +61,20 @@ def test_an_epoch_goes_on_after_an_append(path, method):
     assert sorted(packs.tokens_in(resumed)) == all_tokens(ds)
 
 
+@pytest.mark.parametrize("fields", [["ids", "labels"], ["labels", "ids"]])
+def test_an_epoch_goes_on_with_a_renamed_field_and_an_added_one(path, method, fields):
+    ds = packs.write(path, LENGTHS)
+    state, rest = stop(loader(path, method))
+    ds = rf.add_fields(ds, {"labels": [row["tokens"] for row in ds], "other": [[1]] * len(ds)})
+    ds = rf.rename_fields(ds, {"tokens": "ids"}).shuffle(1)
+    resumed = rf.Loader(ds.pack(fields, 16, method, separator=-1), 4, shuffle=True)
+    resumed.load_state_dict(state, changed="continue")
+    for found, expected in zip(resumed, rest, strict=True):
+        assert found["ids"].tolist() == found["labels"].tolist() == expected["tokens"].tolist()
+    with pytest.raises(rf.Error, match="cannot be made of the data as it was"):
+        rf.Loader(ds.pack("other", 16, method), 4, shuffle=True).load_state_dict(state, changed="continue")
+
+
 def test_an_epoch_goes_on_without_deleted_documents_and_with_updated_ones(path, method):
     ds = packs.write(path, LENGTHS, shard_rows=32)
     state, _ = stop(loader(path, method, shuffle=False))

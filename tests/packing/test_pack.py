@@ -78,6 +78,28 @@ def test_aligned_fields_keep_their_types_and_get_their_own_separator_and_padding
     }
 
 
+@pytest.mark.parametrize("tokens", ["input_ids", "ids"])
+@pytest.mark.parametrize("order", [list, reversed, set])
+def test_tokens_and_masks_get_the_right_separator_and_padding_in_any_order(path, tokens, order):
+    record = {tokens: [5, 6], "labels": [-100, 6], "attention_mask": [True, True], "assistant_masks": [0, 1]}
+    rf.write(path, [record])
+    assert lists(rf.open(path).pack(order(record), 4, separator=9, pad=7).select(list(record))[0]) == {
+        tokens: [5, 6, 9, 7],
+        "labels": [-100, 6, 9, 7],
+        "attention_mask": [True, True, True, False],
+        "assistant_masks": [0, 1, 1, 0],
+    }
+    named = rf.open(path).pack(order(record), 4, separator={tokens: 9, "assistant_masks": 0})[0]
+    assert (named["attention_mask"][2], named["assistant_masks"][2]) == (True, 0)
+
+
+def test_the_field_of_tokens_is_known_by_its_name_and_a_set_has_a_fixed_order(chats):
+    row = chats.pack(["weights", "tokens"], 3, separator=9)[0]
+    assert (row["weights"][2], row["tokens"][2]) == (0, 9)
+    names = ["features", "labels", "tokens", "weights"]
+    assert list(chats.pack(set(names), 3).schema)[:4] == names
+
+
 def test_a_field_of_fixed_length(chats):
     assert chats.pack("fixed", 5).take([0, 1])["fixed"].tolist() == [[1, 1, 1, 3, 3], [3, 6, 6, 6, 0]]
 
@@ -100,6 +122,27 @@ def test_packs_can_be_written(ds, path, method):
     rf.write(path, packed)
     assert rf.open(path).schema == packed.schema
     assert lists(rf.open(path).take(range(len(packed)))) == lists(packed.take(range(len(packed))))
+
+
+@pytest.mark.parametrize("other", [{"separator": 2}, {"separator": 1, "pad": 3}])
+def test_writing_packs_does_not_resume_with_another_separator_or_padding(ds, path, other):
+    broken = {8}
+
+    def fragile(row):
+        if row["id"] in broken:
+            raise KeyboardInterrupt
+        return row
+
+    def write(**options):
+        rf.write(path, ds.map(fragile, ds.schema).pack("tokens", 4, **options), resume=True, shard_rows=1, batch_size=1)
+
+    with pytest.raises(KeyboardInterrupt):
+        write(separator=1)
+    broken.clear()
+    with pytest.raises(rf.Error, match="whose view had the packing"):
+        write(**other)
+    write(separator=np.int32(1))
+    assert list(map(lists, rf.open(path))) == list(map(lists, ds.pack("tokens", 4, separator=1)))
 
 
 @methods
@@ -158,6 +201,17 @@ def test_a_map_that_changes_lengths_is_refused(ds, method, change):
         packed[0]
 
 
+def test_a_map_with_no_schema_must_keep_to_the_stored_type(chats):
+    packed = chats.map(lambda row: {"tokens": [70_000] * len(row["tokens"])}).pack("tokens", 8)
+    with pytest.raises(rf.SchemaError, match=r"map_before_pack for row 0: field 'tokens': expected uint16"):
+        packed[0]
+
+
+def test_a_map_whose_first_results_show_no_type_needs_a_schema(chats):
+    with pytest.raises(rf.SchemaError, match="the map before pack needs a schema: cannot infer the type of field 'm'"):
+        chats.map(lambda row: row | {"m": None}).pack(["tokens", "m"], 8)
+
+
 def test_a_map_that_misaligns_fields_is_refused(chats):
     packed = chats.map(lambda row: row | {"labels": row["labels"][:2]}).pack(["tokens", "labels"], 8)
     with pytest.raises(rf.SchemaError, match="row 1 has 3 tokens in field 'tokens' and 2 tokens in field 'labels'"):
@@ -196,7 +250,8 @@ def test_an_excerpt_reads_its_own_rows(ds):
         (("tokens", 8), {"pad": None}, "cannot hold its pad"),
         (("tokens", 8), {"separator": 70_000}, "cannot hold its separator"),
         (("tokens", 8), {"separator": [1, 2]}, "cannot hold its separator"),
-        (("tokens", 8), {"separator": "<eos>"}, "cannot hold its separator"),
+        (("tokens", 8), {"separator": "<eos>"}, "cannot hold its separator.*such as a token's id"),
+        (("tokens", 8), {"separator": {}}, "for no separator, pass None"),
         (("tokens", 8), {"pad": {"labels": -100}}, "pad names 'labels', which is not among"),
     ],
 )

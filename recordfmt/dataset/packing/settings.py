@@ -1,5 +1,6 @@
 """The arguments of `Dataset.pack`, checked against the view that is packed."""
 
+import numbers
 import reprlib
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -11,13 +12,17 @@ from recordfmt.dataset.plan.map import Map
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.properties import PackSettings, TokenValues
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
+from recordfmt.format.record import Record
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.infer import Inference
 from recordfmt.schema.numbers import to_numbers, to_shape
 from recordfmt.schema.refusal import Refusal
 
 POSITION_IDS, SEGMENT_IDS = "position_ids", "segment_ids"
-_LABELS = "labels"  # the field that holds tokens too, by the convention of Hugging Face's models
+# What fields hold, by the names that are usual for language models
+_TOKENS = ("tokens", "input_ids")
+_LABELS = "labels"  # which are tokens too
+_MASK_ENDINGS = ("mask", "masks")  # as in attention_mask, loss_mask and assistant_masks
 _LONGEST_ROW = 1 << 24
 _SAMPLED_DOCUMENTS = 16
 
@@ -29,17 +34,32 @@ def checked_settings(
     names = tuple(fields) if isinstance(fields, Iterable) and not isinstance(fields, str) else (fields,)
     if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
         raise ArgumentTypeError(f"pack needs a field's name or a list of distinct names, not {reprlib.repr(fields)}")
+    if isinstance(fields, set | frozenset):
+        names = tuple(sorted(names))  # a set's own order differs between ranks
     for name in {POSITION_IDS, SEGMENT_IDS}.intersection(names):
         raise SchemaError(f"pack makes the field {name!r} itself; leave it out, or rename it", field=name)
     if integer("length", length, 1) > _LONGEST_ROW:
         raise ArgumentError(f"length must be at most {_LONGEST_ROW:,}, not {length:,}")
     choice("method", method, ("concat", "best_fit"))
     choice("long", long, ("split", "cut", "error"))
-    pads = _for_each_field("pad", pad if isinstance(pad, Mapping) else dict.fromkeys(names, pad), names, {})
-    if separator is not None and not isinstance(separator, Mapping):
-        separator = {name: separator for name in names if name in (names[0], _LABELS)}
-    separators = None if separator is None else _for_each_field("separator", separator, names, pads)
+    tokens = _field_of_tokens(names)
+    masks = [name for name in names if name.endswith(_MASK_ENDINGS) and name != tokens]
+    if not isinstance(pad, Mapping):
+        pad = {name: pad for name in names if name not in masks}
+    pads, separators = _for_each_field("pad", pad, names, {}), None
+    if separator is not None:
+        if not isinstance(separator, Mapping):
+            separator = {name: separator for name in names if name in (tokens, _LABELS)}
+        if not separator:
+            raise ArgumentError("separator names no field; for no separator, pass None")
+        # A 0 in a mask would hide the separator from attention or from the loss, and a model would never learn to stop.
+        separators = _for_each_field("separator", separator, names, pads | dict.fromkeys(masks, 1))
     return PackSettings(names, int(length), method, separators, pads, long)
+
+
+def _field_of_tokens(names: tuple[str, ...]) -> str:
+    """Return the first field that has a name of tokens, or else the first that is neither labels nor a mask."""
+    return min(names, key=lambda name: (name not in _TOKENS, name.endswith(_MASK_ENDINGS), name == _LABELS))
 
 
 def _for_each_field(
@@ -56,10 +76,11 @@ def token_value(argument: str, field: Field, value: float) -> NDArray[Any]:
     try:
         return to_shape(to_numbers(value, field.dtype), (), value)
     except Refusal as refusal:
+        advice = "pass one number, such as a token's id"
+        if isinstance(value, numbers.Real):
+            advice = f"store a type that can, or give this field another, as in {argument}={{{field.name!r}: 0}}"
         raise SchemaError(
-            f"field {field.name!r} of type {field} cannot hold its {argument}: {refusal}; give each field its own, as "
-            f"in {argument}={{{field.name!r}: 0}}, or store a type that can",
-            field=field.name,
+            f"field {field.name!r} of type {field} cannot hold its {argument}: {refusal}; {advice}", field=field.name
         ) from None
 
 
@@ -69,7 +90,7 @@ def documents_of(node: Node, settings: PackSettings) -> Node:
         raise ArgumentError("pack needs a view of stored rows, and not of packs or windows; write those first")
     node = node.project(settings.fields)
     if node.properties.schema is None:
-        node = Map(node, dict, "map", _schema_of_results(node, settings.fields))
+        node = Map(node, map_before_pack, "map", _schema_of_results(node, settings.fields))
     for field in node.properties.schema or ():
         if not field.is_numeric or not field.shape or min(field.shape[1:], default=1) < 1:
             advice = "; tokenise the text first, with rf.add_fields or rf.write" if field.type == "string" else ""
@@ -81,6 +102,11 @@ def documents_of(node: Node, settings: PackSettings) -> Node:
     return node
 
 
+def map_before_pack(record: Record) -> Record:
+    """Return a record as it is. This gives types to a map that has none, and errors about them show its name."""
+    return record
+
+
 def _schema_of_results(node: Node, names: tuple[str, ...]) -> Schema:
     """Return the types of a map that was given no schema: the stored ones, or else those of its first results."""
     stored = node.properties.catalogs[0].catalog.schema
@@ -89,6 +115,10 @@ def _schema_of_results(node: Node, names: tuple[str, ...]) -> Schema:
         inference = Inference()
         for record in map(node.record, range(min(node.properties.length, _SAMPLED_DOCUMENTS))):
             inference.see({name: record[name] for name in names if name not in fields})
-        for field in inference.schema():
+        try:
+            inferred = inference.schema()
+        except SchemaError as error:
+            raise SchemaError(f"the map before pack needs a schema: {error}") from None
+        for field in inferred:
             fields[field.name] = Field(field.name, field.type, field.shape and (-1, *field.shape[1:]), nullable=True)
     return Schema(fields[name] for name in names)

@@ -1,7 +1,7 @@
 """The node behind `pack`: rows of one length, which are made of its child's documents as they are read."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -36,20 +36,26 @@ class _Carried(NamedTuple):
 
 def pack(node: Node, settings: PackSettings) -> "Pack":
     """Return the node for `Dataset.pack`, after working out its layout from the indexes."""
-    return Pack(documents_of(node, settings), settings)
+    documents = documents_of(node, settings)
+    assert documents.properties.schema is not None
+    return Pack(documents, settings, documents.properties.schema)
 
 
 class Pack(Node):
     """Lays pieces of its child's rows, the *documents*, end to end in rows of `settings.length` tokens.
 
+    Args:
+        child: The documents.
+        settings: The arguments of `Dataset.pack`.
+        packed: The packed fields. They are the child's, unless that is an earlier version, which is never read.
+
     Attributes:
         tokens: The tokens in all rows, with separators and without padding.
     """
 
-    def __init__(self, child: Node, settings: PackSettings) -> None:
-        assert child.properties.schema is not None
-        self.child, self.children, self.settings = child, (child,), settings
-        self._fillers = {field.name: FieldFiller(field, settings) for field in child.properties.schema}
+    def __init__(self, child: Node, settings: PackSettings, packed: Schema) -> None:
+        self.child, self.children, self.settings, self._packed = child, (child,), settings, packed
+        self._fillers = {field.name: FieldFiller(field, settings) for field in packed}
         self._measured = sizing.measured_fields(child, settings)[0]
         layout_of = Concatenated if settings.method == "concat" else BestFit
         self._layout: Layout = layout_of(sizing.document_sizes(child, settings), settings.length)
@@ -195,9 +201,16 @@ class Pack(Node):
         return RandomKey(0, 0, rows)
 
     def identity(self, with_maps: bool = False) -> str:
-        _, length, method, separators, _, long = self.settings
-        options = f"method={method!r}, separated={separators is not None}, long={long!r}"
-        return f"{self.child.identity(with_maps)}.pack({self._measured!r}, {length}, {options})"
+        fields, length, method, separators, _, long = self.settings
+        if with_maps:
+            what = f"{list(fields)}, {length}, method={method!r}, {self.spell_values()}"
+        else:  # only what decides the layout, with the field spelled so that a state can follow its renaming
+            what = f"field={self._measured!r}, length={length}, method={method!r}, separated={separators is not None}"
+        return f"{self.child.identity(with_maps)}.pack({what}, long={long!r})"
+
+    def spell_values(self) -> str:
+        """Return the separators and the padding as arguments of `Dataset.pack`. They are no part of the layout."""
+        return f"separator={_spell(self.settings.separators)}, pad={_spell(self.settings.pads)}"
 
     def _sizes_of(self, pieces: Pieces) -> Integers:
         """Return the size of each piece's document, by the index."""
@@ -225,7 +238,7 @@ class Pack(Node):
 
     def replay(self, children: Sequence[Node]) -> Node:
         assert self.properties.schema is not None
-        return Pack(children[0], self.settings).project(list(self.properties.schema.positions))
+        return Pack(children[0], self.settings, self._packed).project(list(self.properties.schema.positions))
 
     def project(self, names: Sequence[str] | None = None, images: str | None = None) -> Node:
         if names is None:
@@ -243,6 +256,11 @@ class Pack(Node):
         self.properties = child.properties.rearranged(self._layout.rows)._replace(
             schema=schema, rgb_fields=(), packs=(self.settings,)
         )
+
+
+def _spell(values: Mapping[str, float] | None) -> str:
+    """Return each field's value, the same for a number of Python and of NumPy."""
+    return "None" if values is None else "{" + ", ".join(f"{name!r}: {value}" for name, value in values.items()) + "}"
 
 
 def _within_sizes(saved: Segments, sizes: Integers) -> Segments:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self
 from recordfmt import limits
 from recordfmt.dataset.plan.map import FunctionNode
 from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.plan.pack import Pack
 from recordfmt.dataset.plan.scan import Scan
 from recordfmt.dataset.user_code import name_of
 from recordfmt.errors import ArgumentError, NotFoundError, SchemaError, UnfinishedError
@@ -65,6 +66,8 @@ class Provenance:
             "selected fields": [node.selected and list(node.selected) for node in maps],
             "batch_size": batch_size if plan.maps_batches() else None,
         }
+        if plan.properties.packs:
+            view["packing"] = [node.spell_values() for node in nodes if isinstance(node, Pack)]
         names, code = [name_of(node.function) for node in maps], fingerprint([node.function for node in maps])
         return cls(os.urandom(8).hex(), view, names, code, is_strict, is_inferred)
 
