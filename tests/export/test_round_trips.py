@@ -308,6 +308,23 @@ def test_files_go_back_with_their_paths(path):
     assert got.to_pylist()[0] == {"file": None, "name": "a.png", "n": 0}
 
 
+def test_features_and_their_settings_come_from_a_card(path, tmp_path):
+    (tmp_path / "repository/data").mkdir(parents=True)
+    pq.write_table(pa.table({"a": [{"bytes": b"RIFF", "path": "a.wav"}]}), tmp_path / "repository/data/train.parquet")
+    card = "dataset_info: {features: [{name: a, dtype: {audio: {sampling_rate: 16000, decode: false}}}]}"
+    (tmp_path / "repository/README.md").write_text(f"---\n{card}\n---\n")
+    convert(tmp_path / "repository", path)
+    features = json.loads(back(rf.open(path)).schema.metadata[b"huggingface"])["info"]["features"]
+    assert features == {"a": {"_type": "Audio", "sampling_rate": 16000, "decode": False}}
+
+
+def test_a_feature_that_a_manifest_cannot_hold_is_left_out(path):
+    described = '{"info": {"features": {"a": {"_type": "Audio", "sampling_rate": NaN}}}}'
+    table = pa.table({"a": [{"bytes": b"RIFF", "path": "a.wav"}]}, metadata={"huggingface": described})
+    rf.write(path, table)
+    assert back(rf.open(path)).equals(table.replace_schema_metadata(), check_metadata=True)
+
+
 @pytest.mark.parametrize("entry", [7, {"field": "int64"}, {"field": "int64", "arrow": "AAAA"}])
 def test_an_entry_that_cannot_be_read_is_passed_over(path, entry):
     rf.write(path, [{"n": 1}], metadata={"recordfmt.arrow": {"n": entry}})

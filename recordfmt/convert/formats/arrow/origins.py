@@ -1,5 +1,6 @@
 """Note the Arrow column that each field comes from, so that `Dataset.to_arrow` can give its type back."""
 
+import contextlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -10,10 +11,12 @@ from recordfmt.arrow.origin import Origin
 from recordfmt.arrow.times import DIGITS_OF_UNIT
 from recordfmt.convert.formats.arrow.file_columns import FileColumn
 from recordfmt.convert.layout.hugging_face.features import Feature
-from recordfmt.schema import Field
+from recordfmt.schema import Field, nested
 from recordfmt.schema.arrow_origins import Origins, stored_type
+from recordfmt.schema.refusal import Refusal
 
 _MOST_CATEGORIES = 10_000  # they go in the manifest
+_DEPTH = 4  # at which a feature and its path lie in the metadata
 _FEATURES_IN_THE_TYPE = ("Value", "Json", "ClassLabel")  # class names are in the metadata, where users can change them
 
 
@@ -36,7 +39,9 @@ class OriginNotes:
                 self._categories.setdefault(column.name, {})
         for feature in features:
             if feature.kind not in _FEATURES_IN_THE_TYPE and feature.described is not None:
-                self._features.setdefault(feature.path[0], {}).setdefault(feature.path[1:], feature.described)
+                with contextlib.suppress(Refusal):  # a file's description need not be strict JSON, as a manifest is
+                    path, described = nested.plain([feature.path[1:], feature.described], json=True, depth=_DEPTH)
+                    self._features.setdefault(feature.path[0], {}).setdefault(tuple(path), described)
 
     def add_values(self, name: str, column: pa.Array) -> None:
         """Take one more batch of a column into account, as the order of a dictionary is only there."""

@@ -1,5 +1,6 @@
 """Read Hugging Face's "features": its description of a table's columns, as JSON or in a dataset card's YAML."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -67,8 +68,16 @@ def _card_feature(path: tuple[str, ...], kind: str, settings: Any) -> Feature:
     feature = Feature(path, kind.title().replace("_", ""), _card_names(settings) if kind == "class_label" else None)
     if not (feature.is_file and isinstance(settings, dict)):
         return feature
-    simple = {key: value for key, value in settings.items() if isinstance(key, str) and isinstance(value, str | int)}
+    simple = {key: _card_setting(text) for key, text in settings.items() if isinstance(text, str)}
     return feature._replace(described=simple | {"_type": feature.kind})
+
+
+def _card_setting(text: str) -> object:
+    """Return the value of a setting such as `sampling_rate: 16000` or `decode: false`. A card is read as all text."""
+    try:
+        return json.loads(text.lower())
+    except (ValueError, RecursionError):
+        return text
 
 
 def _card_names(settings: Any) -> list[str] | None:
