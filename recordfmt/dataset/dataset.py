@@ -273,9 +273,9 @@ class Dataset:
             length: The tokens in each row.
             method: "concat" joins the documents in order, cuts them where a row ends, and pads only the last row.
                 "best_fit" cuts no document that fits in a row, and pads each row a little.
-            separator: A token to append to each document. One number goes in the field of tokens and in `labels`, and
-                a dict has one for each field that it names. Otherwise a mask, whose name ends in "mask" or "masks",
-                gets 1 there, and any other field its padding.
+            separator: A token to append to each document, or a dict with a value for each field. Unless it says
+                otherwise, a field `labels` gets the same token there, a mask, whose name ends in "mask" or "masks",
+                gets 1, and any other field its padding.
             pad: The value that fills up a row: one number for all fields but masks, or a dict. The others get 0.
             long: What happens to a document that is longer than a row, with its separator: "split" spreads it over
                 several, "cut" keeps only its first `length` tokens, and "error" refuses it at once.

@@ -32,7 +32,10 @@ _PROBES = 64  # positions of the first epoch's order that go into the sampler's 
 _BEGAN_ON = " < "  # in `lineage`, it comes before the `Beginning`
 _RAN_AS = " @ "  # and this before the `Timeline`, which is last
 _MIXED_AS = " | "  # and this before a `Course`
-OTHER_ORDER = "the state is from a loader with another order: its sampler, shuffle or num_samples differs"
+OTHER_ORDER = (
+    "the state is from a loader with another order: its sampler, shuffle or num_samples differs or, for Buckets, its "
+    "batch_size or drop_last"
+)
 
 
 class LoaderState(TypedDict):

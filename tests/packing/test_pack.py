@@ -73,7 +73,7 @@ def test_aligned_fields_keep_their_types_and_get_their_own_separator_and_padding
     }
     named = chats.pack(["tokens", "weights", "labels"], 5, separator={"tokens": 9, "weights": 1}, pad={"labels": -1})
     assert lists(named.select(["labels", "weights"])[0]) == {
-        "labels": [-100, 2, -1, -100, 4],
+        "labels": [-100, 2, 9, -100, 4],
         "weights": [0.5, 0.5, 1, 0.5, 0.5],
     }
 
@@ -191,6 +191,10 @@ def test_the_pieces_of_a_document_get_the_same_random_numbers_within_an_epoch(ds
     first, second = ({token // 10**6 for token in packs.tokens_in(loader)} for _ in range(2))
     assert len(first) == len(second) == 1
     assert first != second
+    sources = [
+        view.random_map(shifted, {"tokens": "int32[-1]"}).pack("tokens", 4, method) for view in (ds[8:9], ds[9:])
+    ]
+    assert len({token // 10**6 for token in packs.tokens_in(rf.Loader(sources, 3))}) == 2
 
 
 @methods

@@ -49,11 +49,12 @@ def checked_settings(
     pads, separators = _for_each_field("pad", pad, names, {}), None
     if separator is not None:
         if not isinstance(separator, Mapping):
-            separator = {name: separator for name in names if name in (tokens, _LABELS)}
+            separator = {tokens: separator}
         if not separator:
             raise ArgumentError("separator names no field; for no separator, pass None")
-        # A 0 in a mask would hide the separator from attention or from the loss, and a model would never learn to stop.
-        separators = _for_each_field("separator", separator, names, pads | dict.fromkeys(masks, 1))
+        # With its padding in a mask or in the labels, a model would never learn to stop.
+        defaults = pads | dict.fromkeys(masks, 1) | ({_LABELS: separator[tokens]} if tokens in separator else {})
+        separators = _for_each_field("separator", separator, names, defaults)
     return PackSettings(names, int(length), method, separators, pads, long)
 
 

@@ -123,8 +123,7 @@ class Pack(Node):
         unread, indices = kernel.distinct_documents(documents, -1 if carried is None else carried.document)
         sources, lengths = [], np.empty(len(unread) + 1, np.int64)  # the index -1 points to the last
         if len(unread):
-            # A document's random numbers go by its own number, so that its pieces in several rows fit together.
-            batch = self.child.batch(request.for_rows(unread, key and key._replace(positions=unread)))
+            batch = self.child.batch(request.for_rows(unread, key and self._key_of_documents(key, unread)))
             fields = self._aligned_tokens(batch, unread)
             sources.append(Source(fields, indices))
             lengths[:-1] = fields[self._measured].lengths
@@ -133,6 +132,13 @@ class Pack(Node):
             lengths[-1] = carried.fields[self._measured].lengths[0]
             sources.append(Source(carried.fields, ~indices))  # which makes 0 of -1, and any other index negative
         return sources, sizing.sizes_of(lengths[indices], self.settings)
+
+    def _key_of_documents(self, key: RandomKey, documents: Integers) -> RandomKey:
+        """Return a key that goes by each document's own number, so that its pieces in several rows fit together.
+
+        The number of tokens tells this view's documents from those of the others in a mix.
+        """
+        return key._replace(positions=documents, partitions=f"{key.partitions}/pack of {self.tokens}")
 
     def _aligned_tokens(self, batch: Batch, documents: Integers) -> dict[str, Tokens]:
         fields = {name: Tokens.of(column) for name, column in batch.items()}
