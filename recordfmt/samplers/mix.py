@@ -1,6 +1,7 @@
 """The sampler that mixes several datasets by weight. Its orders are worked out in mixing/."""
 
 import copy
+import numbers
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from recordfmt.arguments import integer
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.errors import ArgumentError, ArgumentTypeError
-from recordfmt.samplers.base import BuiltIn, LoaderSettings, Sampler, check_sampler, is_built_in, optional_count
+from recordfmt.samplers.base import BuiltIn, LoaderSettings, Sampler, is_built_in, optional_count
 from recordfmt.samplers.mixing.course import Course
 from recordfmt.samplers.mixing.mixer import Mixer, Weights
 from recordfmt.samplers.mixing.shuffled import Shuffling
@@ -67,8 +68,11 @@ class Mix(BuiltIn):
         num_samples = optional_count("num_samples", num_samples)
         if not isinstance(by, str | None):
             raise ArgumentTypeError(f"by must be a field's name, as in by='tokens', not {describe(by)}")
-        if within is not None:
-            check_sampler(within)
+        if not isinstance(within, Sampler | None):
+            given = f"the class {within.__name__}" if isinstance(within, type) else describe(within)
+            raise ArgumentTypeError(
+                f"within must be one sampler for all the datasets, as in within=Blocks(), not {given}"
+            )
         if not isinstance(weights, Mapping) and by is None and within is None:
             self._settings = self._Settings(checked_weights(weights, "dataset"), num_samples)
         else:
@@ -170,6 +174,11 @@ def _are_alike(one: Shuffling, other: Shuffling) -> bool:
 
 def _checked_schedule(given: Mapping[int, ArrayLike]) -> Weights:
     """Return a copy of a user's schedule, in rising order."""
+    if given and all(isinstance(weights, numbers.Number) for weights in given.values()):
+        raise ArgumentTypeError(
+            "a dict is a schedule, as in Mix({0: [0.7, 0.3], 1000: [0.2, 0.8]}); for one weight for each dataset, give "
+            "a list in the datasets' order"
+        )
     schedule = {}
     for start, weights in given.items():
         position = integer("a schedule's position", start, 0)

@@ -153,7 +153,12 @@ def test_the_field_may_be_called_input_ids(tmp_path, by):
 
 @pytest.mark.parametrize(
     ("kind", "short", "long"),
-    [("string", ["a", "a"], ["abc"]), ("uint8[-1]?", [None, [1, 1]], [[1, 1, 1]]), ("uint8[{}]", [[1]], [[1, 1, 1]])],
+    [
+        ("string", ["a", "a"], ["abc"]),
+        ("uint8[-1]?", [None, [1, 1]], [[1, 1, 1]]),
+        ("uint8[{}]", [[1]], [[1, 1, 1]]),
+        ("uint8[2,-1]", [[[1], [1]]], [[[1, 1, 1], [1, 1, 1]]]),  # as audio tokens of two codebooks are
+    ],
 )
 def test_any_field_with_a_length_counts(tmp_path, kind, short, long):
     for name, values in {"short": short, "long": long}.items():
@@ -170,6 +175,8 @@ def test_a_source_with_no_rows_or_no_tokens_is_left_out(sources):
     for empty, options in ((sources[0][:0], {"within": Random()}), (sources[0][::13], {"by": "tokens"})):
         with pytest.warns(UserWarning, match=r"datasets \[0\] of the mix are empty"):
             assert set(order([empty, sources[1]], Mix([1, 1], **options)) // SPAN) == {1}
+    with pytest.raises(rf.Error, match="every dataset that has any length in 'tokens' has the weight 0"):
+        order([sources[0][::13]] * 2, Mix([1, 1], by="tokens"))
     assert not len(order([sources[0][:0]] * 2, Mix({0: [1, 1]}, by="tokens", within=Blocks())))
 
 
@@ -204,7 +211,11 @@ class Unseeded(Sampler):
         (lambda: Mix([1, 1, 1], by=True), "by must be a field's name"),
         (lambda: Mix([1, 1, 1], by="token"), "no field 'token'"),
         (lambda: Mix([1, 1, 1], by="id"), "field 'id' has no lengths"),
-        (lambda: Mix([1, 1, 1], within=Blocks), "expected one of recordfmt.samplers"),
+        (lambda: Mix([1, 1, 1], by="rows"), "without `by`, the weights are shares of rows"),
+        (lambda: Mix({"web": 0.7, "code": 0.3}), "a dict is a schedule.*give a list"),
+        (lambda: Mix({0: 0.7, 1: 0.3}), "a dict is a schedule.*give a list"),
+        (lambda: Mix([1, 1, 1], within=Blocks), r"within must be one sampler.*within=Blocks\(\), not the class Blocks"),
+        (lambda: Mix([1, 1, 1], within=[Blocks()] * 3), "within must be one sampler for all the datasets"),
         (lambda: Mix([1, 1, 1], within=Buckets("tokens", 4)), "forms batches"),
         (lambda: Mix([1, 1, 1], within=Shrinking()), "41 rows of dataset 1 in its first epoch and 40 in epoch 1"),
         (lambda: Mix([1, 1, 1], within=Unseeded()), "gave two orders"),

@@ -57,7 +57,8 @@ class Mixer:
         self._round_rows = within._settings.streams if isinstance(within, Blocks) else 1
         self.sizes, self.digest = tuple(source.size for source in self._sources), digest_of(self._sources)
         self._amounts = self.sizes if by is None else tuple(self._tokens(plan, by))
-        self.weights = _without_empty(weights, self._amounts) if any(lengths) else weights
+        unit = "rows" if by is None else f"any length in {by!r}"
+        self.weights = _without_empty(weights, self._amounts, unit) if any(lengths) else weights
         self._follower: Follower | None = None
 
     @functools.cached_property
@@ -130,13 +131,13 @@ class Mixer:
         return counts
 
 
-def _without_empty(weights: Weights, amounts: tuple[int, ...]) -> Weights:
+def _without_empty(weights: Weights, amounts: tuple[int, ...], unit: str) -> Weights:
     """Return the weights with 0 for each source that has no rows or no tokens, and warn if that changes any."""
     kept = {start: np.where(np.array(amounts) > 0, given, 0.0).tolist() for start, given in weights.items()}
     for start, own in kept.items():
         if not any(own):
             where = f" from position {start} on" if len(weights) > 1 else ""
-            raise ArgumentError(f"every dataset that has rows has the weight 0{where}")
+            raise ArgumentError(f"every dataset that has {unit} has the weight 0{where}")
     if empty := [at for at, amount in enumerate(amounts) if not amount and any(one[at] for one in weights.values())]:
         warn_caller(f"datasets {empty} of the mix are empty; the others share their weight", UserWarning)
     return kept

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from recordfmt.dataset import index_queries
-from recordfmt.dataset.packing.sizes import length_reader
 from recordfmt.dataset.plan.map import FunctionNode
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.pack import Pack
@@ -14,6 +13,7 @@ from recordfmt.dataset.plan.pick import Pick, pick
 from recordfmt.dataset.rows import chunks
 from recordfmt.dataset.selectors import RowRange, Shuffle
 from recordfmt.errors import SchemaError
+from recordfmt.index.lengths import LengthReader
 from recordfmt.kernel.contract import Integers
 
 TOKENS = "tokens"  # as `by`, it also stands for whatever a pack holds, and for Hugging Face's name
@@ -27,14 +27,15 @@ def count_tokens(node: Node, by: str) -> int:
         return _packed_tokens(node, by)
     stored = node.properties.catalogs[0].catalog.schema.positions
     name = _INPUT_IDS if by == TOKENS and by not in stored and _INPUT_IDS in stored else by
+    if by == "rows" and by not in stored:
+        raise SchemaError("there is no field 'rows'; without `by`, the weights are shares of rows", field=by)
     field, length = index_queries.stored_field(node, name), node.properties.length
-    if field.shape and field.shape[0] >= 0 and not field.nullable:
+    if field.shape and not field.varies and not field.nullable:
         return length * field.shape[0] * math.prod(window.size for window in node.properties.windows)
     if node.properties.is_mapped:  # which warns if the map changes the lengths
         index_queries.lengths(pick(node, RowRange(range(min(length, _PROBED_ROWS)))), name)
     node = _unshuffled(node)
-    node.properties.catalogs[0].indexes.length_columns(name)  # which says why a field has no lengths
-    lengths_of = length_reader(node, name)
+    lengths_of = LengthReader(node.properties.catalogs[0].indexes, name, length).take  # a source has one catalog
     return sum(int(np.maximum(lengths_of(node.stored_rows(rows, name)), 0).sum()) for rows in chunks(length))
 
 
