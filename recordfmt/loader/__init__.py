@@ -9,7 +9,7 @@ A batch passes through these modules:
 - `progress` counts the batches delivered, and `state` saves and restores that position.
 
 A state from before the data changed passes through three more: `lineage` finds the versions that it names, `changes`
-compares those with the present ones, and `continuation` works out the epoch's saved order. `remix` lets a mix
+compares those with the present ones, and `continuation` works out the epoch's saved order. `mix_resume` lets a mix
 go on from its datasets' places, with new weights too.
 
 `timeline` records the ranks and batch sizes that a run has had. From that, `explain_laps` finds a step and `explain`

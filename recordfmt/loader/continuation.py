@@ -18,14 +18,14 @@ from recordfmt.dataset.rows import chunks
 from recordfmt.dataset.split import has_split
 from recordfmt.errors import ArgumentError, NotFoundError, RowError, SchemaError
 from recordfmt.kernel.contract import Integers
-from recordfmt.loader import remix, state
+from recordfmt.loader import mix_resume, state
 from recordfmt.loader.changes import START_ANEW, CatalogChange, changes_since, refusal
 from recordfmt.loader.empty_steps import Stretch, find_empty_steps
 from recordfmt.loader.reader import EpochOrders
 from recordfmt.loader.schedule import Cursor
 from recordfmt.loader.state import Beginning, Identity, Saved
 from recordfmt.runtime.caller import warn_caller
-from recordfmt.samplers.mixing.course import Course
+from recordfmt.samplers.mixing.state import MixState
 from recordfmt.samplers.orders import Batches, Rows
 
 
@@ -52,9 +52,9 @@ class ContinuedEpoch:
         return self.orders.compute(self.epoch)
 
     @functools.cached_property
-    def course(self) -> Course | None:
-        """The course that a mix follows in this epoch."""
-        return remix.course_of(self.orders)
+    def mix_state(self) -> MixState | None:
+        """The state of the sampler's mix in this epoch, if it has one."""
+        return mix_resume.mix_state_of(self.orders)
 
     def are_present(self, rows: Integers) -> NDArray[np.bool_]:
         """Return whether each of the order's rows can still be read."""
@@ -169,7 +169,7 @@ def _continued(
     except (ArgumentError, SchemaError, RowError) as error:
         raise _cannot_continue(f"this sampler cannot order the data as it was ({error})", catalogs) from error
     try:
-        sampler = remix.sampler_to_resume(orders, found, saved, beginning.sampler, may_continue)
+        sampler = mix_resume.sampler_to_resume(orders, found, saved, beginning.sampler, may_continue)
     except ArgumentError as error:
         raise _cannot_continue(str(error), catalogs) from None
     orders = replace(orders, sampler=sampler)

@@ -11,7 +11,7 @@ from recordfmt.arguments import choice, flag, integer, parse_size
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.dataset.plan.concat import concatenate
 from recordfmt.errors import ArgumentError, ArgumentTypeError
-from recordfmt.loader import remix, state
+from recordfmt.loader import mix_resume, state
 from recordfmt.loader.fetch import BatchReader
 from recordfmt.loader.hooks import Hooks, ThreadRunner
 from recordfmt.loader.lineage import Mark, marks_of
@@ -118,7 +118,7 @@ class Loader:
         )
         self._reader = EpochReader(orders, request, ThreadRunner(batch_reader, workers, read_ahead), self._hooks)
         self._progress = Progress()
-        self._course = remix.course_of(orders)
+        self._mix_state = mix_resume.mix_state_of(orders)
 
         first = Schedule(self._reader.order(0), Cursor(0), self._reader.sharing)  # so that a mistake shows at once
         self._identity = state.identify(self.dataset, orders.sampler, seed, first.order)
@@ -219,17 +219,17 @@ class Loader:
         if saved.identity.data == self._identity.data and saved.beginning is None:
             state.check_seed(saved.identity, self._identity)
             cursor = saved.cursor
-            sampler = remix.sampler_to_resume(orders, self._identity, saved, saved.identity.sampler, may_continue)
+            sampler = mix_resume.sampler_to_resume(orders, self._identity, saved, saved.identity.sampler, may_continue)
         else:
             from recordfmt.loader.continuation import cursor_after_change
 
             cursor = cursor_after_change(saved, self._identity, orders, may_continue)
-            sampler = remix.sampler_on_other_data(orders, saved, cursor)
-        # A mix's course changes no epoch's length, so the loader is still as it was if the state is refused here.
+            sampler = mix_resume.sampler_on_other_data(orders, saved, cursor)
+        # A mix's state changes no epoch's length, so the loader is still as it was if the state is refused here.
         if cursor.position and cursor.position >= len(self._reader.order_at(cursor)):
             raise ArgumentError(f"the state's cursor, {cursor.position}, lies beyond the end of the epoch")
         self._reader.use_sampler(sampler)
-        self._course = remix.course_of(self._reader.orders)
+        self._mix_state = mix_resume.mix_state_of(self._reader.orders)
         self._progress.move_to(cursor, is_restored=True)
         has_other_data = saved.identity.data != self._identity.data
         self._progress.timeline = self._progress.timeline.resumed(timeline, cursor, has_other_data)
@@ -310,9 +310,9 @@ class Loader:
 
     def _state_at(self, cursor: Cursor) -> LoaderState:
         """Return the state at a cursor, marked if the order there is not the one that release 1 would give."""
-        is_corrected = cursor.epoch > 0 and self._course is not None and self._course.corrects_release_1
+        is_corrected = cursor.epoch > 0 and self._mix_state is not None and self._mix_state.corrects_release_1
         identity = state.with_corrected_order(self._identity) if is_corrected else self._identity
-        return state.save(cursor, identity, self._marks, self._course)
+        return state.save(cursor, identity, self._marks, self._mix_state)
 
     @functools.cached_property
     def _marks(self) -> list[Mark]:

@@ -3,7 +3,7 @@
 Users keep states in checkpoints, so the keys, and the text that is hashed for the identity, must never change.
 Release 1 wrote neither `versions` nor `lineage`, and ignores both. An unused loader of unedited data leaves them out.
 
-A mix's course adds no key either, as torch.distributed.checkpoint loads only the keys that a new loader's state has. It
+A mix's state adds no key either, as torch.distributed.checkpoint loads only the keys that a new loader's state has. It
 follows the hash in `sampler`, so that release 1 refuses it. While the order is release 1's, it lies in `lineage`.
 """
 
@@ -23,7 +23,7 @@ from recordfmt.loader.lineage import Mark
 from recordfmt.loader.schedule import Cursor
 from recordfmt.loader.timeline import Timeline
 from recordfmt.samplers import Sampler
-from recordfmt.samplers.mixing.course import Course
+from recordfmt.samplers.mixing.state import MixState
 from recordfmt.samplers.orders import Batches, Rows
 
 _VERSION = 1
@@ -31,7 +31,7 @@ _COUNT_KEYS = ("version", "epoch", "cursor", "num_shards", "origin")
 _PROBES = 64  # positions of the first epoch's order that go into the sampler's hash
 _BEGAN_ON = " < "  # in `lineage`, it comes before the `Beginning`
 _RAN_AS = " @ "  # and this before the `Timeline`, which is last
-_MIXED_AS = " | "  # and this before a `Course`
+_MIXED_AS = " | "  # and this before a `MixState`
 OTHER_ORDER = (
     "the state is from a loader with another order: its sampler, shuffle or num_samples differs or, for Buckets, its "
     "batch_size or drop_last"
@@ -49,7 +49,7 @@ class LoaderState(TypedDict):
         origin: The cursor at which the number of ranks last changed. Repeated rows are taken from there on.
         data: A hash of the dataset's content and of the views that pick its rows.
         seed: The loader's seed.
-        sampler: A hash of the sampler and of a sample of its order, and the course of an interleaved mix.
+        sampler: A hash of the sampler and of a sample of its order, and the state of an interleaved mix.
         versions: The version of each dataset that was being read, or 0 for a lone shard.
         lineage: What it takes to find those versions again, and in a continued epoch those on which it began.
             Last come the ranks and batch sizes that the run has had, by which `Loader.explain` finds a step.
@@ -90,7 +90,7 @@ class Saved(NamedTuple):
     identity: Identity
     marks: Sequence[Mark]  # one for each dataset, or none in a state of release 1
     beginning: Beginning | None  # None unless it was saved in a continued epoch
-    course: Course | None  # None without a mix, and in a state of release 1
+    mix_state: MixState | None  # None without a mix, and in a state of release 1
 
 
 def identify(
@@ -135,18 +135,18 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def save(cursor: Cursor, identity: Identity, marks: Sequence[Mark], course: Course | None) -> LoaderState:
-    """Return the state at `cursor` of the loader with this identity and course, which reads the marked versions."""
+def save(cursor: Cursor, identity: Identity, marks: Sequence[Mark], mix_state: MixState | None) -> LoaderState:
+    """Return the state at `cursor` of the loader with this identity and mix, which reads the marked versions."""
     lineage = " ".join(map(str, marks))
     if cursor.continued is not None:
         data, sampler, first_marks = cursor.continued.beginning
         lineage += _BEGAN_ON + " ".join([data, sampler, *map(str, first_marks)])
         identity = identity._replace(sampler=_hash(f"{sampler}/continued"))  # so that release 1 refuses it
-        course = cursor.continued.course
-    if course is not None and course.stages:
-        identity = identity._replace(sampler=f"{identity.sampler} {course}")
-    elif course is not None:
-        lineage += f"{_MIXED_AS}{course}"
+        mix_state = cursor.continued.mix_state
+    if mix_state is not None and mix_state.stages:
+        identity = identity._replace(sampler=f"{identity.sampler} {mix_state}")
+    elif mix_state is not None:
+        lineage += f"{_MIXED_AS}{mix_state}"
     return LoaderState(
         version=_VERSION,
         epoch=cursor.epoch,
@@ -189,8 +189,8 @@ def parse(state: object) -> Saved:
         identity = Identity(state["data"], state["seed"], sampler)
         with contextlib.suppress(ValueError):
             lineage, _, shuffled = str(state.get("lineage", "")).partition(_RAN_AS)[0].partition(_MIXED_AS)
-            course = Course.parse(interleaved or shuffled) if interleaved or shuffled else None
-            return Saved(cursor, identity, *_parse_lineage(lineage), course)
+            mix_state = MixState.parse(interleaved or shuffled) if interleaved or shuffled else None
+            return Saved(cursor, identity, *_parse_lineage(lineage), mix_state)
     raise ArgumentError(f"expected what Loader.state_dict() gave, not {reprlib.repr(state)}")
 
 

@@ -11,9 +11,9 @@ from recordfmt.arguments import integer
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.samplers.base import BuiltIn, LoaderSettings, Sampler, is_built_in, optional_count
-from recordfmt.samplers.mixing.course import Course
 from recordfmt.samplers.mixing.mixer import Mixer, Weights
 from recordfmt.samplers.mixing.shuffled import Shuffling
+from recordfmt.samplers.mixing.state import MixState
 from recordfmt.samplers.orders import Rows
 from recordfmt.samplers.simple import draw_count
 from recordfmt.samplers.weighted import Floats, checked_weights
@@ -51,10 +51,10 @@ class Mix(BuiltIn):
         within: Sampler | None
 
     _settings: _Settings | _InterleavedSettings
-    _NOT_IN_IDENTITY = ("shuffles", "_is_release_1", "_loader_rows", "_course")
+    _NOT_IN_IDENTITY = ("shuffles", "_is_release_1", "_loader_rows", "_mix_state")
     _is_release_1 = False
     _loader_rows: int | None = None  # the loader's `num_samples`, if the mix has its own too
-    _course: Course | None = None  # that of a resumed run, in place of the one that the settings give
+    _mix_state: MixState | None = None  # that of a resumed run, in place of the one that the settings give
     shuffles = True
 
     def __init__(
@@ -80,13 +80,13 @@ class Mix(BuiltIn):
             self._settings = self._InterleavedSettings(schedule, num_samples, by, within)
 
     def __repr__(self) -> str:
-        return (self._course and self._course.identity) or super().__repr__()  # a chain's seeds depend on it
+        return (self._mix_state and self._mix_state.identity) or super().__repr__()  # a chain's seeds depend on it
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows:
-        course = self._course
-        if course is None or epoch < course.origin[0]:
-            course = self._own_course(dataset, seed)
-        return self._mixer(dataset, seed).order(course, int(epoch))
+        state = self._mix_state
+        if state is None or epoch < state.origin[0]:
+            state = self._initial_state(dataset, seed)
+        return self._mixer(dataset, seed).order(state, int(epoch))
 
     def _for_loader(self, loader: LoaderSettings) -> Sampler:
         if loader.num_samples is None or self._settings.num_samples is None:
@@ -98,7 +98,7 @@ class Mix(BuiltIn):
         return within is None or is_built_in(within)
 
     def _as_in_release_1(self, dataset: Dataset, seed: int) -> Sampler | None:
-        shuffling = self._own_course(dataset, seed).shuffling
+        shuffling = self._initial_state(dataset, seed).shuffling
         return None if shuffling is None or shuffling.has_whole_quotas else self._with(_is_release_1=True)
 
     def _with(self, **attributes: object) -> Self:
@@ -117,18 +117,18 @@ class Mix(BuiltIn):
             latest[seed] = mixer
         return mixer
 
-    def _own_course(self, dataset: Dataset, seed: int) -> Course:
-        """Return the course of a run that has had these settings and this data from its start."""
+    def _initial_state(self, dataset: Dataset, seed: int) -> MixState:
+        """Return the state of a run that has had these settings and this data from its start."""
         mixer = self._mixer(dataset, seed)
         rows = draw_count(self._settings.num_samples, len(dataset), len(dataset))
-        course = Course(rows if self._loader_rows is None else min(rows, self._loader_rows), mixer.sizes, mixer.digest)
+        state = MixState(rows if self._loader_rows is None else min(rows, self._loader_rows), mixer.sizes, mixer.digest)
         if isinstance(self._settings, self._InterleavedSettings):
-            return course._replace(stages=mixer.stages)
-        return course._replace(shuffling=Shuffling(tuple(mixer.weights[0]), rows, mixer.sizes, self._is_release_1))
+            return state._replace(stages=mixer.stages)
+        return state._replace(shuffling=Shuffling(tuple(mixer.weights[0]), rows, mixer.sizes, self._is_release_1))
 
 
 class BoundMix:
-    """A mix with its dataset and seed, as a loader needs it to save the course of a run and to go on with another's.
+    """A mix with its dataset and seed, as a loader needs it to save the mix's state and to go on from a saved one.
 
     Args:
         mix: The mix.
@@ -137,33 +137,33 @@ class BoundMix:
         then: What follows the mix's identity in that of its chain, if it is in one.
 
     Attributes:
-        course: The course that the mix follows.
+        state: The state that the mix has.
     """
 
     def __init__(self, mix: Mix, dataset: Dataset, seed: int, then: str) -> None:
-        self._mix, self._mixer, self._own = mix, mix._mixer(dataset, seed), mix._own_course(dataset, seed)
+        self._mix, self._mixer, self._own = mix, mix._mixer(dataset, seed), mix._initial_state(dataset, seed)
         if then:
             self._own = self._own._replace(digest=self._own.digest + then, identity=repr(mix))
-        self.course = mix._course or self._own
+        self.state = mix._mix_state or self._own
 
-    def following(self, course: Course) -> Mix:
-        """Return the mix that follows a course."""
-        return self._mix._with(_course=course)
+    def with_state(self, state: MixState) -> Mix:
+        """Return a copy of the mix that has this state."""
+        return self._mix._with(_mix_state=state)
 
-    def after(self, saved: Course, epoch: int, position: int) -> Course:
-        """Return the course that is a saved one of the same data up to a cursor, and has this mix's weights after."""
+    def with_new_weights(self, saved: MixState, epoch: int, position: int) -> MixState:
+        """Return the state that is a saved one of the same data up to a cursor, and has this mix's weights after."""
         if epoch < saved.origin[0]:  # where the saved run did not follow it
-            return self.course
+            return self.state
         return saved.with_stages(self._mixer.stages, epoch, position)
 
-    def taking_over(self, earlier: Course, epoch: int) -> Course:
-        """Return the course that goes on with this mix where one of other data is at the start of an epoch."""
+    def on_changed_data(self, earlier: MixState, epoch: int) -> MixState:
+        """Return the state that goes on with this mix where one of earlier data is at the start of an epoch."""
         if len(earlier.sizes) != len(self._own.sizes) or epoch <= 0 or epoch < earlier.origin[0]:
-            return self.course
+            return self.state
         own, shuffling = self._own.shuffling, earlier.shuffling
         if own is not None and shuffling is not None and not earlier.stages and _are_alike(own, shuffling):
-            return self.course  # a shuffled epoch depends on no other, and none has been broken off
-        return self._mixer.taking_over(earlier, self._own, epoch)
+            return self.state  # a shuffled epoch depends on no other, and none has been broken off
+        return self._mixer.on_changed_data(earlier, self._own, epoch)
 
 
 def _are_alike(one: Shuffling, other: Shuffling) -> bool:

@@ -160,7 +160,7 @@ def test_a_state_of_release_1_takes_new_weights_once_it_is_saved_again(sources):
 @pytest.mark.parametrize(
     "damage", [("[[0,", "[[-1,"), ("[1,2,3]", "[1,2]"), ("[1,2,3]", "[0,0,0]"), ("null", "7"), ("]]", "")]
 )
-def test_a_damaged_course_is_no_state(sources, damage):
+def test_a_damaged_mix_state_is_refused(sources, damage):
     make = maker(sources, Mix({0: [1, 2, 3]}))
     state = run(make, 1, 3)[1]
     assert damage[0] in state["sampler"]

@@ -6,7 +6,7 @@ sequence, and a source's *place* is its next turn. A *run position* counts the r
 - `sources` has each source's own order, and `tokens` counts its tokens.
 - `shuffled` is release 1's order, which shuffles a whole epoch's turns.
 - `interleaving` is the later one, in which each source takes its turns in order.
-- `course` says which of them a run follows, and with which weights, from where on. Saved states hold it.
-- `following` gives the epochs of a course, with `leftovers` for a shuffled epoch that was broken off.
+- `state` says which of them a run follows, and with which weights, from where on. A loader's state holds it.
+- `run_order` gives the epochs that such a state decides, with `leftovers` for a shuffled epoch that was broken off.
 - `mixer` puts these together for one list of datasets.
 """

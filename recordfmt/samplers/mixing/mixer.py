@@ -1,4 +1,4 @@
-"""A mix's sources with a seed: their orders under any course, and the course that its settings give."""
+"""A mix's sources with a seed: the rows of any epoch, and the weights as shares of rows."""
 
 import functools
 from collections.abc import Mapping
@@ -14,10 +14,10 @@ from recordfmt.kernel.contract import Integers
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.samplers.base import Sampler
 from recordfmt.samplers.blocks import Blocks
-from recordfmt.samplers.mixing.course import Course, Stage, stages_from
-from recordfmt.samplers.mixing.following import Follower
 from recordfmt.samplers.mixing.interleaving import whole_weights
-from recordfmt.samplers.mixing.sources import Ring, Sampled, Source, digest_of
+from recordfmt.samplers.mixing.run_order import RunOrder
+from recordfmt.samplers.mixing.sources import RepeatedShuffle, SampledSource, Source, digest_of
+from recordfmt.samplers.mixing.state import MixState, Stage, stages_from
 from recordfmt.samplers.orders import Rows, places_by_key
 
 Weights = Mapping[int, list[float]]  # by the run position from which they hold, in rising order
@@ -31,7 +31,7 @@ class Mixer:
         seed: The loader's.
         weights: The mix's, and so are the next two.
         by: The field whose lengths the weights share out, or None for rows.
-        within: Each source's own order, or None for a ring.
+        within: Each source's own order, or None to repeat one shuffle.
 
     Attributes:
         sizes: The rows in each source's pass.
@@ -49,9 +49,9 @@ class Mixer:
         self._seed, self._first_rows = seed, np.cumsum([0, *lengths])
         self._sources: list[Source]
         if within is None:
-            self._sources = [Ring(length, seed, number) for number, length in enumerate(lengths)]
+            self._sources = [RepeatedShuffle(length, seed, number) for number, length in enumerate(lengths)]
         else:
-            self._sources = [Sampled(one, within, seed, number) for number, one in enumerate(source_plans(plan))]
+            self._sources = [SampledSource(one, within, seed, number) for number, one in enumerate(source_plans(plan))]
         # Blocks takes from its streams in turn, as ranks do from the order. With a row of each stream in every round,
         # a rank stays with the same streams of each source, and so reads blocks that no other rank does.
         self._round_rows = within._settings.streams if isinstance(within, Blocks) else 1
@@ -59,7 +59,7 @@ class Mixer:
         self._amounts = self.sizes if by is None else tuple(self._tokens(plan, by))
         unit = "rows" if by is None else f"any length in {by!r}"
         self.weights = _without_empty(weights, self._amounts, unit) if any(lengths) else weights
-        self._follower: Follower | None = None
+        self._run_order: RunOrder | None = None
 
     @functools.cached_property
     def stages(self) -> tuple[Stage, ...]:
@@ -73,9 +73,9 @@ class Mixer:
                 stages.append(Stage(start, own))
         return tuple(stages)
 
-    def order(self, course: Course, epoch: int) -> Rows:
-        """Return an epoch of a course."""
-        draw_turns = self._following(course).epoch(epoch)
+    def order(self, state: MixState, epoch: int) -> Rows:
+        """Return an epoch of the run that has this state."""
+        draw_turns = self._run_order_of(state).epoch(epoch)
 
         def draw(positions: Integers) -> Integers:
             (sources, turns), rows = draw_turns(positions), np.empty(len(positions), np.int64)
@@ -83,10 +83,10 @@ class Mixer:
                 rows[places] = self._first_rows[source] + self._sources[source].rows(turns[places])
             return rows
 
-        return Rows(course.epoch_rows, draw)
+        return Rows(state.epoch_rows, draw)
 
-    def taking_over(self, earlier: Course, own: Course, epoch: int) -> Course:
-        """Return the course on this data that goes on where one on other data is at the start of an epoch.
+    def on_changed_data(self, earlier: MixState, own: MixState, epoch: int) -> MixState:
+        """Return the state on this data that goes on where one on earlier data is at the start of an epoch.
 
         A source that has another size now keeps its number of passes, and its place within the pass if it can.
         """
@@ -95,7 +95,7 @@ class Mixer:
             earlier = earlier.with_stages(self.stages, epoch, 0)
             counted = [0] * len(self.sizes)
         elif earlier.epoch_rows:
-            counted = Follower(earlier, self._seed, self._round_rows).places_at(start).tolist()
+            counted = RunOrder(earlier, self._seed, self._round_rows).places_at(start).tolist()
         else:
             counted = list(earlier.places or [0] * len(self.sizes))
         places = []
@@ -112,11 +112,11 @@ class Mixer:
             identity=(earlier.identity or own.identity) if own.identity else "",
         )
 
-    def _following(self, course: Course) -> Follower:
-        follower = self._follower
-        if follower is None or follower.course != course:
-            follower = self._follower = Follower(course, self._seed, self._round_rows)
-        return follower
+    def _run_order_of(self, state: MixState) -> RunOrder:
+        run_order = self._run_order
+        if run_order is None or run_order.state != state:
+            run_order = self._run_order = RunOrder(state, self._seed, self._round_rows)
+        return run_order
 
     def _tokens(self, plan: Node, by: str) -> list[int]:
         from recordfmt.samplers.mixing.tokens import count_tokens

@@ -58,7 +58,7 @@ class ShuffledEpoch:
         stretches = (_stretches_of_release_1 if shuffling.is_release_1 else _stretches)(_shares(shuffling), epoch)
         self._bounds, self._slots = np.array(stretches.bounds), permutation(stretches.bounds[-1], seed, epoch, "mix")
         self.counts = np.diff(self._bounds)
-        # A ring repeats, so whole passes can be left out. That keeps the turns of any epoch within int64.
+        # All passes are alike, so whole ones can be left out. That keeps the turns of any epoch within int64.
         places = zip(stretches.first_turns, shuffling.sizes, strict=True)
         self.first_turns = np.array([turn % max(size, 1) for turn, size in places], np.int64)
 

@@ -37,7 +37,7 @@ class Source(ABC):
         return plan
 
 
-class Ring(Source):
+class RepeatedShuffle(Source):
     """A source that repeats one shuffle, so that any `size` turns in a row give every row once."""
 
     def __init__(self, size: int, seed: int, number: int) -> None:
@@ -47,7 +47,7 @@ class Ring(Source):
         return self._shuffle.many(turns % self.size)
 
 
-class Sampled(Source):
+class SampledSource(Source):
     """A source whose passes are the epochs of a sampler, Mix's `within`."""
 
     def __init__(self, plan: Node, sampler: Sampler, seed: int, number: int) -> None:

@@ -1,4 +1,4 @@
-"""The sources and turns at each position of a run that follows a course."""
+"""The sources and turns at each position of a run, as a mix's state decides them."""
 
 import functools
 import itertools
@@ -7,32 +7,32 @@ from collections.abc import Callable
 import numpy as np
 
 from recordfmt.kernel.contract import Integers
-from recordfmt.samplers.mixing.course import Course
 from recordfmt.samplers.mixing.interleaving import Interleaving
 from recordfmt.samplers.mixing.leftovers import Leftovers, leftovers_of
 from recordfmt.samplers.mixing.shuffled import ShuffledEpoch
+from recordfmt.samplers.mixing.state import MixState
 from recordfmt.samplers.orders import places_by_key
 
 Draw = Callable[[Integers], tuple[Integers, Integers]]  # from positions in an epoch to their sources and turns
 
 
-class Follower:
-    """A course with a seed. It keeps what all epochs share.
+class RunOrder:
+    """The order of a whole run's sources and turns. It keeps what all epochs share.
 
     Args:
-        course: The course.
+        state: The mix's state.
         seed: The loader's.
         round_rows: As for `Interleaving`.
     """
 
-    def __init__(self, course: Course, seed: int, round_rows: int) -> None:
-        self.course, self._seed = course, seed
-        self._starts = np.array([stage.start for stage in course.stages], np.int64)
-        self._interleavings = [Interleaving(stage.weights, seed, round_rows) for stage in course.stages]
+    def __init__(self, state: MixState, seed: int, round_rows: int) -> None:
+        self.state, self._seed = state, seed
+        self._starts = np.array([stage.start for stage in state.stages], np.int64)
+        self._interleavings = [Interleaving(stage.weights, seed, round_rows) for stage in state.stages]
 
     def epoch(self, epoch: int) -> Draw:
-        """Return what draws an epoch's positions. The epoch must not lie before the course's origin."""
-        shuffling, start = self.course.shuffling, self.course.run_position(epoch)
+        """Return what draws an epoch's positions. The epoch must not lie before the state's origin."""
+        shuffling, start = self.state.shuffling, self.state.run_position(epoch)
         if shuffling is None or (len(self._starts) and start >= self._starts[0]):
             return lambda positions: self._interleaved(start + positions)
         shuffled = ShuffledEpoch(shuffling, self._seed, epoch)
@@ -66,7 +66,7 @@ class Follower:
     @functools.cached_property
     def _offsets(self) -> list[Integers]:
         """For each stage, what to add to its interleaving's count of a source's positions to get the source's place."""
-        offsets = [np.array(self.course.places or 0) - self._interleavings[0].counts_before(int(self._starts[0]))]
+        offsets = [np.array(self.state.places or 0) - self._interleavings[0].counts_before(int(self._starts[0]))]
         for start, (last, own) in zip(self._starts[1:].tolist(), itertools.pairwise(self._interleavings), strict=True):
             offsets.append(offsets[-1] + last.counts_before(start) - own.counts_before(start))
         return offsets
@@ -74,7 +74,7 @@ class Follower:
     @functools.cached_property
     def _leftovers(self) -> dict[int, Leftovers]:
         """What the shuffled order has left of each source, but for those that have since got another number of rows."""
-        shuffling, until, sizes = self.course.shuffling, self.course.shuffled_until, self.course.sizes
+        shuffling, until, sizes = self.state.shuffling, self.state.shuffled_until, self.state.sizes
         if shuffling is None or until is None:
             return {}
         found = leftovers_of(ShuffledEpoch(shuffling, self._seed, until[0]), shuffling.sizes, until[1])

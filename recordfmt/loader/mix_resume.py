@@ -1,4 +1,4 @@
-"""The sampler with which a state goes on. A mix takes up its saved course, also with new weights or on other data."""
+"""The sampler with which a state goes on. A mix goes on from its saved state, also with new weights or data."""
 
 from recordfmt.errors import ArgumentError
 from recordfmt.loader.reader import EpochOrders
@@ -7,18 +7,18 @@ from recordfmt.loader.state import OTHER_ORDER, Identity, Saved, with_corrected_
 from recordfmt.samplers import Mix, Sampler
 from recordfmt.samplers.base import as_in_release_1, first_in_chain, with_first_in_chain
 from recordfmt.samplers.mix import BoundMix
-from recordfmt.samplers.mixing.course import Course
+from recordfmt.samplers.mixing.state import MixState
 
-_NO_COURSE = (
+_NO_MIX_STATE = (
     "it does not say where each dataset of its mix is, as it has no Mix, is from release 1, or has lost its key "
     "'lineage'; to change the weights, load it with the old ones, and save it again"
 )
 
 
-def course_of(orders: EpochOrders) -> Course | None:
-    """Return the course of the sampler's mix, or None if it has none."""
+def mix_state_of(orders: EpochOrders) -> MixState | None:
+    """Return the state of the sampler's mix, or None if it has none."""
     mix = _bound_mix(orders)
-    return None if mix is None else mix.course
+    return None if mix is None else mix.state
 
 
 def sampler_to_resume(orders: EpochOrders, own: Identity, saved: Saved, saved_hash: str, may_continue: bool) -> Sampler:
@@ -31,43 +31,45 @@ def sampler_to_resume(orders: EpochOrders, own: Identity, saved: Saved, saved_ha
         saved_hash: The `sampler` of the state's identity on that data.
         may_continue: Whether the user has allowed a change.
     """
-    mix, course, cursor = _bound_mix(orders), saved.course, saved.cursor
+    mix, earlier, cursor = _bound_mix(orders), saved.mix_state, saved.cursor
     if saved_hash in (own.sampler, with_corrected_order(own).sampler):
-        if mix is not None and course is not None and course.stages:
-            if course.sizes != mix.course.sizes:
+        if mix is not None and earlier is not None and earlier.stages:
+            if earlier.sizes != mix.state.sizes:
                 raise ArgumentError(OTHER_ORDER)
-            return with_first_in_chain(orders.sampler, mix.following(course))
+            return with_first_in_chain(orders.sampler, mix.with_state(earlier))
         if cursor.epoch > 0 and saved_hash == own.sampler:
             return as_in_release_1(orders.sampler, orders.dataset, orders.seed) or orders.sampler
         return orders.sampler
     if mix is None:
         raise ArgumentError(OTHER_ORDER)
     is_unused = cursor == Cursor(0)
-    if not is_unused and (obstacle := _obstacle(mix.course, course, cursor)):
-        raise ArgumentError(f"{OTHER_ORDER}; {obstacle}")
+    if not is_unused and (reason := _why_not_continue(mix.state, earlier, cursor)):
+        raise ArgumentError(f"{OTHER_ORDER}; {reason}")
     if not may_continue:
         raise ArgumentError(
             f'{OTHER_ORDER}; if you have changed the weights of the mix, load_state_dict(state, changed="continue") '
             "lets each dataset go on from its own place"
         )
-    if is_unused or course is None:
+    if is_unused or earlier is None:
         return orders.sampler
-    return with_first_in_chain(orders.sampler, mix.following(mix.after(course, cursor.epoch, cursor.position)))
+    return with_first_in_chain(
+        orders.sampler, mix.with_state(mix.with_new_weights(earlier, cursor.epoch, cursor.position))
+    )
 
 
 def sampler_on_other_data(orders: EpochOrders, saved: Saved, cursor: Cursor) -> Sampler:
     """Return the sampler for the epochs on the present data, after a state of other data that goes on at `cursor`."""
     mix, continued = _bound_mix(orders), cursor.continued
-    earlier, epoch = (saved.course, cursor.epoch) if continued is None else (continued.course, cursor.epoch + 1)
+    earlier, epoch = (saved.mix_state, cursor.epoch) if continued is None else (continued.mix_state, cursor.epoch + 1)
     if mix is None or earlier is None:
         return orders.sampler
-    return with_first_in_chain(orders.sampler, mix.following(mix.taking_over(earlier, epoch)))
+    return with_first_in_chain(orders.sampler, mix.with_state(mix.on_changed_data(earlier, epoch)))
 
 
-def _obstacle(own: Course, saved: Course | None, cursor: Cursor) -> str | None:
+def _why_not_continue(own: MixState, saved: MixState | None, cursor: Cursor) -> str | None:
     """Return why a run cannot go on from its places with this mix, or None if it can."""
     if saved is None:
-        return _NO_COURSE
+        return _NO_MIX_STATE
     if saved.digest != own.digest:
         return (
             "a mix can go on with other weights, but `within`, and any sampler that follows it, must stay as they were"

@@ -1,4 +1,4 @@
-"""The course of a mix through a run: which weights hold from where on, and from which places the sources start."""
+"""The state of a mix in a run: which weights hold from where on, and from which places the sources start."""
 
 import json
 from typing import Any, NamedTuple, Self
@@ -14,12 +14,12 @@ class Stage(NamedTuple):
     weights: tuple[int, ...]  # of rows
 
 
-class Course(NamedTuple):
+class MixState(NamedTuple):
     """All that decides a mix's orders, besides the seed and the sources' own orders.
 
-    A new mix has a course of only `shuffling` or only `stages`. New weights at a resume replace the stages from there
-    on. Other data begins another course at the next epoch, which takes over the places. Its text is in users'
-    checkpoints, so that form must stay readable.
+    It changes only at a resume. A new mix has only `shuffling` or only `stages`. New weights replace the stages from
+    the cursor on. Changed data moves `origin` to the next epoch, where the sources start from `places`. Its text is in
+    users' checkpoints, so that form must stay readable.
 
     Attributes:
         epoch_rows: The rows in an epoch.
@@ -54,8 +54,8 @@ class Course(NamedTuple):
         first_epoch, start = self.origin
         return start + (epoch - first_epoch) * self.epoch_rows + position
 
-    def with_stages(self, stages: tuple[Stage, ...], epoch: int, position: int) -> "Course":
-        """Return the course that is this one up to a position in an epoch, and follows other stages from there on."""
+    def with_stages(self, stages: tuple[Stage, ...], epoch: int, position: int) -> "MixState":
+        """Return the state that is this one up to a position in an epoch, and follows other stages from there on."""
         start = self.run_position(epoch, position)
         kept = [stage for stage in self.stages if stage.start < start]
         for stage in stages_from(stages, start):
@@ -67,19 +67,19 @@ class Course(NamedTuple):
         return self._replace(stages=tuple(kept), shuffled_until=until)
 
     def __str__(self) -> str:
-        return json.dumps(self, separators=(",", ":")).replace(" ", r"\u0020")  # a state parts its texts by spaces
+        return json.dumps(self, separators=(",", ":")).replace(" ", r"\u0020")  # a loader's state splits at spaces
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Return the course that `str` gave this text for, or raise ValueError."""
+        """Return the state that `str` gave this text for, or raise ValueError."""
         try:
             rows, sizes, digest, stages, shuffling, until, origin, places, identity = _tuples(json.loads(text))
-            course = cls(
+            parsed = cls(
                 rows, sizes, digest, tuple(Stage(*one) for one in stages), shuffling and Shuffling(*shuffling),
                 until, origin, places, identity,
             )  # fmt: skip
-            if course._is_sound():
-                return course
+            if parsed._is_sound():
+                return parsed
         except (TypeError, RecursionError):
             pass
         raise ValueError(text)
