@@ -206,16 +206,17 @@ class Loader:
         Args:
             state_dict: What `state_dict` returned, from a loader with the same data, sampler and seed. Its numbers of
                 ranks and workers may differ, and so may its batch size unless the sampler forms batches.
-            changed: What to do if the data has been edited or appended to since, or if a `Mix` has other weights.
-                "error" refuses the state, and names the remedy. "continue" finishes the epoch in its saved order with
-                the present values: deleted rows are left out, as is a step in which no rank has a row left, and
-                appended ones join at the next epoch. New weights hold at once, and each dataset of the mix goes on
-                from its own place.
+            changed: What to do if the data has been edited or appended to since, or if a `Mix` has other weights or
+                further datasets. "error" refuses the state, and names the remedy. "continue" finishes the epoch in its
+                saved order with the present values: deleted rows are left out, as is a step in which no rank has a row
+                left, and appended ones join at the next epoch. New weights hold at once, and each dataset of the mix
+                goes on from its own place.
         """
         choice("changed", changed, ON_CHANGE)
         saved = state.parse(state_dict)
         timeline = state.timeline_of(state_dict, saved.cursor)
         orders, may_continue = replace(self._reader.orders, sampler=self._sampler), changed == "continue"
+        saved, timeline = mix_resume.with_added_datasets(orders, self._identity, saved, timeline)
         if saved.identity.data == self._identity.data and saved.beginning is None:
             state.check_seed(saved.identity, self._identity)
             cursor = saved.cursor

@@ -25,7 +25,7 @@ class Mix(BuiltIn):
 
     The datasets are those of the list given to the loader or to `rf.open`. One with fewer rows than its share repeats
     evenly, and one with more goes on in the next epoch. A loader's `load_state_dict(state, changed="continue")` takes
-    the state of a mix with other weights, and each dataset then goes on from its own place.
+    the state of a mix with other weights or a shorter list, and each dataset then goes on from its own place.
 
     With only a list of weights, each epoch is shuffled as a whole and meets them to within a row. With a schedule, `by`
     or `within`, the datasets are interleaved, and any stretch of the order meets them to within a few rows.
@@ -121,7 +121,8 @@ class Mix(BuiltIn):
         """Return the state of a run that has had these settings and this data from its start."""
         mixer = self._mixer(dataset, seed)
         rows = draw_count(self._settings.num_samples, len(dataset), len(dataset))
-        state = MixState(rows if self._loader_rows is None else min(rows, self._loader_rows), mixer.sizes, mixer.digest)
+        epoch_rows = rows if self._loader_rows is None else min(rows, self._loader_rows)
+        state = MixState(epoch_rows, mixer.sizes, mixer.order_hashes)
         if isinstance(self._settings, self._InterleavedSettings):
             return state._replace(stages=mixer.stages)
         return state._replace(shuffling=Shuffling(tuple(mixer.weights[0]), rows, mixer.sizes, self._is_release_1))
@@ -143,7 +144,7 @@ class BoundMix:
     def __init__(self, mix: Mix, dataset: Dataset, seed: int, then: str) -> None:
         self._mix, self._mixer, self._own = mix, mix._mixer(dataset, seed), mix._initial_state(dataset, seed)
         if then:
-            self._own = self._own._replace(digest=self._own.digest + then, identity=repr(mix))
+            self._own = self._own._replace(identity=repr(mix), then=then)
         self.state = mix._mix_state or self._own
 
     def with_state(self, state: MixState) -> Mix:

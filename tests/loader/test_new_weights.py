@@ -131,7 +131,7 @@ def test_a_chain_takes_new_weights_between_epochs(sources):
         (Mix([1, 2, 3]), Mix([1, 2, 3], within=Sequential()), "continue", "`within`.*must stay"),
         (Mix([1, 2, 3], within=Blocks(4)), Mix([3, 2, 1], within=Blocks(5)), "continue", "`within`.*must stay"),
         (Mix([1, 2, 3]), Mix([3, 2, 1]).then(Random()), "continue", "any sampler that follows it, must stay"),
-        (Mix([1, 2, 3]), Mix([3, 2, 1], 500), "continue", "must keep their 112 rows"),
+        (Mix([1, 2, 3]), Mix([3, 2, 1], 500), "continue", "must keep their 112 rows; pass num_samples=112,"),
         (Random(), Mix([3, 2, 1]), "continue", "does not say where each dataset of its mix is"),
         (Mix({0: [1, 2, 3]}), Random(), "continue", "another order"),
     ],
@@ -168,6 +168,7 @@ def test_a_damaged_mix_state_is_refused(sources, damage):
         make().load_state_dict(state | {"sampler": state["sampler"].replace(*damage)})
 
 
+@pytest.mark.filterwarnings(r"ignore:datasets \[1\] of the mix have changed")
 @pytest.mark.parametrize("new_weights", [False, True])
 @pytest.mark.parametrize("steps", [56, 70])
 @pytest.mark.parametrize("options", [{}, {"by": "tokens"}, {"within": Sequential()}], ids=repr)
@@ -186,6 +187,7 @@ def test_sources_keep_their_places_when_one_is_edited_too(tmp_path, options, ste
     check_takes_turns(before, [one for one in after if one // SPAN != 1], SIZES)
 
 
+@pytest.mark.filterwarnings(r"ignore:datasets \[0\] of the mix have changed")
 def test_weights_change_again_within_an_epoch_that_is_continued_on_edited_data(tmp_path):
     sources = write_sources(tmp_path)
     before, state = run(maker(sources, Mix([1, 0, 1])), 1, 5)
@@ -196,6 +198,53 @@ def test_weights_change_again_within_an_epoch_that_is_continued_on_edited_data(t
     after, _ = run(maker(sources, Mix([1, 0, 0])), 1, 40, state, **CONTINUE)
     unseen = set(range(60)) - {*before, *middle}
     assert sorted(after[: len(unseen)]) == sorted(unseen)
+
+
+def test_a_source_that_loses_its_order_within_a_pass_is_warned_of(tmp_path):
+    def make(within):
+        return maker([rf.open(tmp_path / name) for name in "01"], Mix([1, 1], 40, within=within))
+
+    write_source(tmp_path / "0", 0, 60, shard_size=300)
+    write_source(tmp_path / "1", 1, 60)
+    (before, counted), (_, by_files) = (run(make(within), 1, 20) for within in (Blocks(6, streams=2), Blocks()))
+    whole_pass = run(make(Blocks(streams=2)), 1, 60)[1]
+    rf.compact(tmp_path / "0")  # the rows stay, but blocks are pieces of files unless `block_rows` is given
+    with pytest.warns(RuntimeWarning, match=r"datasets \[0\] of the mix .* another order from epoch 1 on"):
+        run(make(Blocks()), 1, 1, by_files, **CONTINUE)
+    check_takes_turns(before, run(make(Blocks(6, streams=2)), 1, 50, counted, **CONTINUE)[0], (60, 60))
+    run(make(Blocks(streams=2)), 1, 1, whole_pass, **CONTINUE)
+
+
+@pytest.mark.parametrize("steps", [0, 7, 20, 33])
+@pytest.mark.parametrize("options", [{}, {"by": "tokens"}, {"within": Blocks(4, streams=2)}], ids=repr)
+def test_a_dataset_that_joins_is_one_that_had_the_weight_0(sources, options, steps):
+    before, state = run(maker(sources[:2], Mix([0.7, 0.31], 40, **options)), 1, steps)
+    same, listed = run(maker(sources, Mix([0.7, 0.31, 0], 40, **options)), 1, steps)
+    make = maker(sources, Mix([1, 1, 3], 40, **options))
+    after, later = run(make, 2, 30, state, **CONTINUE)
+    assert (before, (after, later)) == (same, run(make, 2, 30, listed, **CONTINUE))
+    if steps:
+        check_takes_turns(before, after, SIZES)
+        loader = make()
+        loader.load_state_dict(later)
+        named = [one["source"] * SPAN + one["row_id"] for step in range(steps) for one in loader.explain(step)]
+        assert named == before
+
+
+@pytest.mark.parametrize(
+    ("numbers", "sampler", "changed", "message"),
+    [
+        ([0, 1, 2], Mix([1, 1, 1], 79), "error", 'changed="continue"'),
+        ([0, 1, 2], Mix([1, 1, 1]), "continue", "pass num_samples=79,"),
+        ([0, 1, 2], Mix([1, 1, 1], 79, within=Random()), "continue", "`within`.*must stay"),
+        ([2, 0, 1], Mix([1, 1, 1], 79), "continue", "put it at the end of the list"),
+        ([0], Mix([1], 79), "continue", "give it the weight 0"),
+    ],
+)
+def test_another_list_is_refused_with_the_remedy(sources, numbers, sampler, changed, message):
+    loader = maker([sources[number] for number in numbers], sampler)()
+    with pytest.raises(rf.Error, match=message):
+        loader.load_state_dict(run(maker(sources[:2], Mix([1, 1])), 1, 3)[1], changed=changed)
 
 
 def test_a_source_in_order_goes_on_into_its_appended_rows(tmp_path):
@@ -215,6 +264,7 @@ def test_steps_before_a_change_are_still_explained(sources):
     assert named == before + after
 
 
+@pytest.mark.filterwarnings(r"ignore:datasets \[0\] of the mix have changed")
 def test_packs_take_new_weights_while_documents_are_deleted(tmp_path):
     def make(weights):
         packs = [source.pack("tokens", 4) for source in sources]

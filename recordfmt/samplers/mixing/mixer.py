@@ -16,9 +16,10 @@ from recordfmt.samplers.base import Sampler
 from recordfmt.samplers.blocks import Blocks
 from recordfmt.samplers.mixing.interleaving import whole_weights
 from recordfmt.samplers.mixing.run_order import RunOrder
-from recordfmt.samplers.mixing.sources import RepeatedShuffle, SampledSource, Source, digest_of
+from recordfmt.samplers.mixing.sources import RepeatedShuffle, SampledSource, Source
 from recordfmt.samplers.mixing.state import MixState, Stage, stages_from
 from recordfmt.samplers.orders import Rows, places_by_key
+from recordfmt.samplers.simple import Sequential
 
 Weights = Mapping[int, list[float]]  # by the run position from which they hold, in rising order
 
@@ -35,7 +36,7 @@ class Mixer:
 
     Attributes:
         sizes: The rows in each source's pass.
-        digest: A hash of the sources' own orders.
+        order_hashes: A hash of each source's own order.
         weights: Those given, with 0 for a source that is empty.
     """
 
@@ -46,7 +47,7 @@ class Mixer:
                 f"Mix has {len(weights[0])} weights, so the loader needs a list of as many datasets, as in "
                 "rf.Loader([a, b], 32, sampler=Mix([0.7, 0.3])); filter each by itself, and put Mix first in a chain"
             )
-        self._seed, self._first_rows = seed, np.cumsum([0, *lengths])
+        self._seed, self._within, self._first_rows = seed, within, np.cumsum([0, *lengths])
         self._sources: list[Source]
         if within is None:
             self._sources = [RepeatedShuffle(length, seed, number) for number, length in enumerate(lengths)]
@@ -55,7 +56,8 @@ class Mixer:
         # Blocks takes from its streams in turn, as ranks do from the order. With a row of each stream in every round,
         # a rank stays with the same streams of each source, and so reads blocks that no other rank does.
         self._round_rows = within._settings.streams if isinstance(within, Blocks) else 1
-        self.sizes, self.digest = tuple(source.size for source in self._sources), digest_of(self._sources)
+        self.sizes = tuple(source.size for source in self._sources)
+        self.order_hashes = tuple(source.order_hash() for source in self._sources)
         self._amounts = self.sizes if by is None else tuple(self._tokens(plan, by))
         unit = "rows" if by is None else f"any length in {by!r}"
         self.weights = _without_empty(weights, self._amounts, unit) if any(lengths) else weights
@@ -98,6 +100,7 @@ class Mixer:
             counted = RunOrder(earlier, self._seed, self._round_rows).places_at(start).tolist()
         else:
             counted = list(earlier.places or [0] * len(self.sizes))
+        self._warn_of_new_orders(earlier, counted, epoch)
         places = []
         for place, size, new_size in zip(counted, earlier.sizes, self.sizes, strict=True):
             passes, within = divmod(place, max(size, 1))
@@ -105,12 +108,30 @@ class Mixer:
         return earlier._replace(
             epoch_rows=own.epoch_rows,
             sizes=own.sizes,
-            digest=own.digest,
+            order_hashes=own.order_hashes,
             stages=stages_from(self.stages, start),
             origin=(epoch, start),
             places=tuple(places),
             identity=(earlier.identity or own.identity) if own.identity else "",
+            then=own.then,
         )
+
+    def _warn_of_new_orders(self, earlier: MixState, places: list[int], epoch: int) -> None:
+        """Warn of the sources whose order has changed in the middle of a pass, where their places mean other rows."""
+        if isinstance(self._within, Sequential):
+            return
+        sources = zip(places, earlier.sizes, earlier.order_hashes, self.order_hashes, strict=True)
+        reordered = [
+            number
+            for number, (place, size, old, new) in enumerate(sources)
+            if old != new and size > 1 and (place % size or earlier.shuffling is not None)
+        ]
+        if reordered:
+            warn_caller(
+                f"datasets {reordered} of the mix have changed so that they get another order from epoch {epoch} on, "
+                "and some of their rows may come again before the others have come; to avoid that, go on with the "
+                "versions in state['versions']"
+            )
 
     def _run_order_of(self, state: MixState) -> RunOrder:
         run_order = self._run_order

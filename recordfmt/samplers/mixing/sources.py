@@ -16,7 +16,7 @@ from recordfmt.samplers.base import Sampler, derived_seed
 from recordfmt.samplers.blocks import Blocks
 from recordfmt.samplers.orders import Batches, Rows, as_order, places_by_key
 
-_PROBES = 64  # turns of each source that go into the digest
+_PROBES = 64  # turns of each source that go into its hash
 
 
 class Source(ABC):
@@ -35,6 +35,11 @@ class Source(ABC):
     def pass_of(self, plan: Node) -> Node:
         """Return the rows that a pass has, in any order, given the dataset's plan."""
         return plan
+
+    def order_hash(self) -> str:
+        """Return a short hash of the source's own order, by a sample of its first pass."""
+        sample = self.rows(np.arange(_PROBES) * self.size // _PROBES).tolist() if self.size else []
+        return hashlib.sha256(f"{self.size}/{sample}".encode()).hexdigest()[:6]
 
 
 class RepeatedShuffle(Source):
@@ -89,9 +94,3 @@ class SampledSource(Source):
                 f"within={self._sampler!r} forms batches, but a mix takes rows; write Mix(weights).then(sampler)"
             )
         return order
-
-
-def digest_of(sources: list[Source]) -> str:
-    """Return a short hash of the sources' own orders, by a sample of their first passes."""
-    samples = [one.rows(np.arange(_PROBES) * one.size // _PROBES).tolist() for one in sources if one.size]
-    return hashlib.sha256(f"{[one.size for one in sources]}/{samples}".encode()).hexdigest()[:8]

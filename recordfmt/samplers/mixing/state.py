@@ -24,24 +24,26 @@ class MixState(NamedTuple):
     Attributes:
         epoch_rows: The rows in an epoch.
         sizes: The rows in each source's pass.
-        digest: A hash of the sources' own orders, and then the identity of the rest of any chain.
+        order_hashes: A hash of each source's own order.
         stages: In rising order. Before the first, or with none, the order is shuffled.
         shuffling: Release 1's order, if the run began in that.
         shuffled_until: The epoch and the position in it at which the run left that order, if it has.
         origin: The first epoch on this data, and the run position at which that begins.
         places: Each source's place at the first stage, or nothing if all are 0.
         identity: That of the mix with which the run began, if that is the first of a chain.
+        then: What follows that in the chain's identity.
     """
 
     epoch_rows: int
     sizes: tuple[int, ...]
-    digest: str
+    order_hashes: tuple[str, ...]
     stages: tuple[Stage, ...] = ()
     shuffling: Shuffling | None = None
     shuffled_until: tuple[int, int] | None = None
     origin: tuple[int, int] = (0, 0)
     places: tuple[int, ...] = ()
     identity: str = ""
+    then: str = ""
 
     @property
     def corrects_release_1(self) -> bool:
@@ -66,6 +68,23 @@ class MixState(NamedTuple):
             until = epoch, position
         return self._replace(stages=tuple(kept), shuffled_until=until)
 
+    def with_sources_of(self, longer: "MixState") -> "MixState":
+        """Return the state of this run if it had had another's further sources all along, with the weight 0."""
+        count = len(self.sizes)
+        sizes, zeros = longer.sizes[count:], (0,) * (len(longer.sizes) - count)
+        shuffling = self.shuffling
+        if shuffling is not None:
+            shuffling = shuffling._replace(
+                weights=shuffling.weights + (0.0,) * len(sizes), sizes=shuffling.sizes + sizes
+            )
+        return self._replace(
+            sizes=self.sizes + sizes,
+            order_hashes=self.order_hashes + longer.order_hashes[count:],
+            stages=tuple(Stage(start, weights + zeros) for start, weights in self.stages),
+            shuffling=shuffling,
+            places=self.places and self.places + zeros,
+        )
+
     def __str__(self) -> str:
         return json.dumps(self, separators=(",", ":")).replace(" ", r"\u0020")  # a loader's state splits at spaces
 
@@ -73,10 +92,10 @@ class MixState(NamedTuple):
     def parse(cls, text: str) -> Self:
         """Return the state that `str` gave this text for, or raise ValueError."""
         try:
-            rows, sizes, digest, stages, shuffling, until, origin, places, identity = _tuples(json.loads(text))
+            rows, sizes, hashes, stages, shuffling, until, origin, places, identity, then = _tuples(json.loads(text))
             parsed = cls(
-                rows, sizes, digest, tuple(Stage(*one) for one in stages), shuffling and Shuffling(*shuffling),
-                until, origin, places, identity,
+                rows, sizes, hashes, tuple(Stage(*one) for one in stages), shuffling and Shuffling(*shuffling),
+                until, origin, places, identity, then,
             )  # fmt: skip
             if parsed._is_sound():
                 return parsed
@@ -95,7 +114,7 @@ class MixState(NamedTuple):
                 return False
         return (
             all(type(one) is int and 0 <= one < 1 << 63 for part in (counts, *lists) for one in part)
-            and all(len(one) == len(self.sizes) for one in lists)
+            and all(len(one) == len(self.sizes) for one in (*lists, self.order_hashes))
             and all(sum(one) < 2 * MOST_WEIGHT and (any(one) or not self.epoch_rows) for one in weights)
             and starts == sorted(set(starts))
             and bool(self.stages or self.shuffling)
