@@ -219,6 +219,7 @@ def test_a_mix_whose_weights_change(sources, options):
 
 
 @pytest.mark.parametrize("options", [{}, {"by": "tokens"}], ids=str)
+@pytest.mark.filterwarnings("ignore:datasets .* of the mix have changed")
 def test_weights_and_data_change_at_once(tmp_path, options):
     def make(weights):
         return maker(list(map(rf.open, paths)), 4, sampler=Mix(weights, **options))
