@@ -1,5 +1,6 @@
 """The making of a batch for a trainer's model from records, with or without the user's collator."""
 
+import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,17 +8,19 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from transformers.trainer_utils import unwrap_peft_model
 
-from recordfmt.errors import ArgumentError
+from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.record import Record
 from recordfmt.huggingface.rows import LOSS_MASKS, has_loss_mask, is_pack, masked_labels
 from recordfmt.runtime.caller import warn_caller
-from recordfmt.torch.language_models import TransformersCollator
+from recordfmt.torch.language_models import TokenCollator, TransformersCollator
 from recordfmt.torch.token_rows import COMPANIONS, IGNORED
 
 Collator = Callable[[list[Record]], Any]
+_LABELS = ("labels", "label", "label_ids")  # Trainer's default collator gives them all the first name
 # The columns that a causal model's batch is made of, and the class labels that it has no use for.
-_TOKEN_COLUMNS = frozenset({"input_ids", "tokens", "label", "label_ids", "seq_lengths", *COMPANIONS, *LOSS_MASKS})
+_TOKEN_COLUMNS = frozenset({"input_ids", "tokens", "seq_lengths", *_LABELS, *COMPANIONS, *LOSS_MASKS})
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,20 @@ class ModelNeeds:
     is_causal: bool
     pad: int
     arguments: Collection[str] | None
+
+    @classmethod
+    def of(cls, trainer: transformers.Trainer) -> "ModelNeeds":
+        """Return the needs of a trainer's model."""
+        model = unwrap_peft_model(trainer.accelerator.unwrap_model(trainer.model, keep_torch_compile=False))
+        is_transformers = isinstance(model, transformers.PreTrainedModel)
+        is_causal = is_transformers and model.can_generate() and not model.config.is_encoder_decoder
+        # A classifier finds a row's last token by its own idea of padding, so that counts before the tokenizer's.
+        tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
+        pads = (getattr(owner, "pad_token_id", None) for owner in (getattr(model, "config", None), tokenizer))
+        pad = next((pad for pad in pads if pad is not None and pad >= 0), 0)
+        trainer._set_signature_columns_if_needed()  # a subclass may keep more columns than the model takes
+        arguments = {*inspect.signature(model.forward).parameters, *trainer._signature_columns}
+        return cls(is_transformers, is_causal, pad, arguments if trainer.args.remove_unused_columns else None)
 
     def takes(self, name: str) -> bool:
         """Return whether a column goes into the batch. `tokens` is there as `input_ids` already."""
@@ -66,8 +83,10 @@ class Collation:
         has_packs = is_pack(rows[0]) and "input_ids" in rows[0]
         if has_packs:
             rows = [_without(row, "attention_mask") for row in rows]
-        elif self.model.is_causal and not self.is_prepared and has_loss_mask(rows[0]):
+        elif self.model.is_causal and not self.is_prepared and any(map(has_loss_mask, rows)):
             rows = [row | {"labels": masked_labels(row)} for row in rows]
+        if not self.takes_records:
+            self._check_has_input(rows[0])
         if self.is_users:
             batch = self.collator(list(records) if self.takes_records else rows)
             return self._guarded(batch, rows if has_packs else None)
@@ -79,6 +98,15 @@ class Collation:
         if "input_ids" not in rows[0] or (self.is_prepared and not has_packs):
             return self.collator(rows)
         return self._causal_batch(rows) if self.model.is_causal else self._padded_batch(rows)
+
+    def _check_has_input(self, row: Record) -> None:
+        """Raise if Trainer is to remove every column of a row but its labels."""
+        removes = self.model.arguments is not None and not isinstance(self.collator, TokenCollator)
+        if removes and not self.is_prepared and not any(map(self.model.takes, row.keys() - _LABELS)):
+            raise SchemaError(
+                f"the model takes none of the fields {', '.join(map(repr, row))} as its input; with map, tokenise a "
+                "text or name the tokens 'input_ids', or set remove_unused_columns=False if a data_collator does that"
+            )
 
     def _causal_batch(self, rows: list[Record]) -> Any:
         batch = TransformersCollator(pad=self.model.pad)(rows)
@@ -94,9 +122,12 @@ class Collation:
 
     def _stacked(self, rows: list[Record], names: list[str]) -> Any:
         """Return those of some columns that the model takes as tensors, with vectors padded to the longest."""
-        fillers = {"input_ids": self.model.pad, "decoder_input_ids": self.model.pad, "labels": IGNORED}
+        fillers = dict.fromkeys(("input_ids", "decoder_input_ids"), self.model.pad)
+        fillers |= {"labels": IGNORED, "label_ids": IGNORED}
         taken = filter(self.model.takes, names)
         columns = {name: _padded([row[name] for row in rows], fillers.get(name, 0)) for name in taken}
+        if "label_ids" in columns and "labels" not in columns:
+            columns["labels"] = columns.pop("label_ids")  # under that name, arrays of classes would be made floats
         padded = [{name: column[at] for name, column in columns.items()} for at in range(len(rows))]
         return transformers.default_data_collator(padded)
 
@@ -111,27 +142,50 @@ class Collation:
         return batch
 
 
+def has_own_mask(batch: Mapping[str, Any]) -> bool:
+    """Return whether a batch has a mask for each pair of tokens, which alone decides what they see."""
+    return getattr(batch.get("attention_mask"), "ndim", 0) > 2
+
+
+def keeps_bounds(batch: Mapping[str, Any], packs: Sequence[Record]) -> bool:
+    """Return whether a collator's batch, of any shape, tells a model where the documents of some packs begin."""
+    if batch.get("attention_mask") is not None:
+        return has_own_mask(batch)
+    documents = sum(int(np.max(pack["segment_ids"])) for pack in packs)
+    return "position_ids" in batch and int((batch["position_ids"] == 0).sum()) >= documents
+
+
 def _kept_apart(batch: dict[str, Any], packs: list[Record]) -> dict[str, Any]:
     """Return a user's batch of packs with no attention or loss across documents, and no loss on padding.
 
     The collators of `transformers` take a pack for one document, and add a mask that makes a model do so too.
     """
     right = TransformersCollator()(packs)
-    has_own_mask = getattr(batch.get("attention_mask"), "ndim", 0) > 2
     if batch["input_ids"].shape != right["input_ids"].shape:
-        documents = sum(int(np.max(pack["segment_ids"])) for pack in packs)
-        restarts = int((batch["position_ids"] == 0).sum()) if "position_ids" in batch else 0
-        if has_own_mask or (restarts >= documents and batch.get("attention_mask") is None):
-            return batch
+        if keeps_bounds(batch, packs):
+            return batch | {"use_cache": False}
         raise ArgumentError(
             "the data_collator reshapes packs and loses the bounds of their documents; leave it out, or have it give "
             "position_ids that restart with each document, and no attention_mask"
         )
-    if "labels" in batch:
+    if batch.get("labels") is not None:
+        _warn_of_lost_separator(batch["labels"], right)
         batch["labels"] = batch["labels"].masked_fill(right["labels"] == IGNORED, IGNORED)
-    if has_own_mask:
+    if has_own_mask(batch):
         return batch
     return _without(batch, "attention_mask") | _without(right, "input_ids", "labels")
+
+
+def _warn_of_lost_separator(labels: torch.Tensor, right: Mapping[str, Any]) -> None:
+    """Warn if all that a collator takes out of the loss is one token that ends documents."""
+    is_lost = (labels == IGNORED) & (right["labels"] != IGNORED)
+    is_last = right["position_ids"].roll(-1, 1) == 0
+    lost = right["input_ids"][is_lost].unique()
+    if len(lost) == 1 and (is_lost & is_last).any():
+        warn_caller(
+            f"the data_collator takes token {int(lost)} out of the loss, so the model does not learn to end a "
+            "document; that happens if the tokenizer pads with the separator, and packs need no data_collator"
+        )
 
 
 def _without_padding(batch: dict[str, Any], packs: list[Record]) -> dict[str, Any]:
@@ -139,7 +193,7 @@ def _without_padding(batch: dict[str, Any], packs: list[Record]) -> dict[str, An
     is_token = torch.from_numpy(np.stack([pack["segment_ids"] for pack in packs]) != 0)
     if getattr(batch.get("labels"), "shape", None) == is_token.shape:
         batch["labels"] = batch["labels"].masked_fill(~is_token, IGNORED)
-    if getattr(batch.get("attention_mask"), "ndim", 0) <= 2:
+    if not has_own_mask(batch):
         warn_caller(
             "the documents of a pack see each other, as the model is not causal; to keep them apart, have the "
             "data_collator make an attention_mask of four dimensions"

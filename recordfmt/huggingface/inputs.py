@@ -1,12 +1,13 @@
 """What a trainer may be given as a dataset, and the stand-in for it through which TRL's preparation is learned."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 from recordfmt.dataset.dataset import Dataset
-from recordfmt.errors import ArgumentError
+from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.record import Record
-from recordfmt.huggingface.lazy_dataset import LazyDataset
+from recordfmt.huggingface.lazy_dataset import LazyDataset, dataset
 from recordfmt.huggingface.rows import ModelRow
 from recordfmt.loader.loader import Loader, one_dataset
 
@@ -34,19 +35,46 @@ def input_of(given: object) -> Input | None:
     members = given if isinstance(given, list | tuple) else [given]
     if not any(isinstance(member, Dataset | LazyDataset) for member in members):
         return None
-    dataset = one_dataset(given if isinstance(given, Dataset) else list(map(_source, members)))
-    return Input(dataset, ModelRow.of(dataset))
+    records = one_dataset(given if isinstance(given, Dataset) else _sources(members))
+    return Input(records, ModelRow.of(records))
 
 
-def _source(member: Any) -> Any:
-    if not isinstance(member, LazyDataset):
-        return member
-    if len(member.steps.functions) > 1:
+def _sources(members: Sequence[Any]) -> list[Any]:
+    """Return a list's datasets as recordfmt's. If one has a map, all give the rows of `dataset`, so that they agree."""
+    if any(isinstance(member, LazyDataset) and len(member.steps.functions) > 1 for member in members):
+        sources = [rows.source.map(rows.steps) for rows in map(dataset, members)]
+    else:
+        sources = [member.source if isinstance(member, LazyDataset) else member for member in members]
+    if one_dataset(sources).schema is None:
+        _check_same_columns(sources)
+    return sources
+
+
+def _check_same_columns(sources: Sequence[Dataset]) -> None:
+    """Raise unless mapped datasets begin with the same columns. TRL takes the first row's format for that of all."""
+    firsts = {number: ModelRow.of(source)(source[0]) for number, source in enumerate(sources) if len(source)}
+    for (number, row), (next_number, next_row) in itertools.pairwise(firsts.items()):
+        if row.keys() != next_row.keys():
+            raise SchemaError(
+                f"dataset {number} of the list has the columns {sorted(row)}, and dataset {next_number} has "
+                f"{sorted(next_row)}; map them to the same ones"
+            )
+
+
+def check_trl_arguments(args: object, records: Dataset) -> None:
+    """Raise if an `SFTConfig` asks for what the mixin would not do with a dataset."""
+    if getattr(args, "packing", False):
+        raise ArgumentError("packing=True would copy the dataset; leave it False, and pass ds.pack(...)")
+    packed_fields = ModelRow.of(records).packed_fields
+    if packed_fields and getattr(args, "assistant_only_loss", False):
         raise ArgumentError(
-            "the datasets of a list must not be mapped one by one; map the recordfmt datasets, or pass the list to "
-            "recordfmt.huggingface.dataset and map that"
+            "assistant_only_loss=True is for rows of messages; leave it False, and pack a field 'assistant_masks' with "
+            "the tokens, which then always applies"
         )
-    return member.source
+    if "completion_mask" in packed_fields and getattr(args, "completion_only_loss", None) is False:
+        raise ArgumentError(
+            "the 'completion_mask' of packs always applies; for completion_only_loss=False, pack the tokens without it"
+        )
 
 
 def for_trl(given: Any) -> Any:

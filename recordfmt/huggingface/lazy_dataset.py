@@ -2,21 +2,27 @@
 
 import copy
 import functools
+import itertools
+import math
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import datasets
 import numpy as np
-import torch
 
 from recordfmt.arguments import suggestion
 from recordfmt.dataset.dataset import Dataset
-from recordfmt.errors import ArgumentError, SchemaError
+from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.record import Record
 from recordfmt.huggingface.features import Feature, declared_features, feature_of
+from recordfmt.huggingface.lazy_steps import check_row_count, on_batch_of_one, with_names, with_results
 from recordfmt.huggingface.rows import DatasetsRow, Steps, is_pack
+from recordfmt.huggingface.stock_guard import check_stock_trainer
 from recordfmt.loader.loader import one_dataset
 from recordfmt.runtime.caller import warn_caller
+from recordfmt.schema.refusal import describe
+from recordfmt.torch.padding_guard import trainer_of
 
 # Arguments of `datasets` that only say how to work through a table and where to keep the result.
 _CACHE_OPTIONS = (
@@ -28,6 +34,9 @@ _CACHE_OPTIONS = (
     "load_from_cache_file",
     "new_fingerprint",
     "num_proc",
+    "test_indices_cache_file_name",
+    "train_indices_cache_file_name",
+    "try_original_type",
     "writer_batch_size",
 )
 _PROBED_ROWS = 8
@@ -41,7 +50,15 @@ def dataset(ds: Dataset | Sequence[Dataset]) -> "LazyDataset":
     Args:
         ds: A dataset or any view, packs too, or a list of them with one schema.
     """
-    return ds if isinstance(ds, LazyDataset) else LazyDataset(one_dataset(ds))
+    if isinstance(ds, LazyDataset):
+        return ds
+    for member in ds if isinstance(ds, list | tuple) else [ds]:
+        if not isinstance(member, Dataset):
+            raise ArgumentTypeError(
+                f"recordfmt.huggingface.dataset needs a dataset from rf.open, or a list of them, not {describe(member)}"
+                "; a loader goes straight to a trainer with TrainerMixin"
+            )
+    return LazyDataset(one_dataset(ds))
 
 
 class LazyDataset(datasets.Dataset):  # type: ignore[misc]
@@ -65,8 +82,9 @@ class LazyDataset(datasets.Dataset):  # type: ignore[misc]
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or hasattr(datasets.Dataset, name):
             raise AttributeError(
-                f"a dataset from recordfmt.huggingface.dataset has no Arrow table, and so no {name!r}; do this to the "
-                "recordfmt dataset first, or make a copy with datasets.Dataset.from_list(list(rows))"
+                f"a dataset from recordfmt.huggingface.dataset has no Arrow table, which this call needs (for {name}); "
+                "do this to the recordfmt dataset first, give a trainer with TrainerMixin a list of datasets to join "
+                "or mix them, or make a copy with datasets.Dataset.from_list(list(rows))"
             )
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
@@ -119,7 +137,8 @@ class LazyDataset(datasets.Dataset):  # type: ignore[misc]
     def __getitem__(self, key: Any) -> Any:
         """Return a row for a number, a list of values for a column's name, and a dict of lists for several rows."""
         if isinstance(key, str):
-            return [row[key] for row in self.select_columns(key)]
+            (name,) = self._known(key)
+            return [row[name] for row in self]
         if isinstance(key, slice):
             key = range(len(self))[key]
         elif not np.ndim(key):
@@ -164,13 +183,45 @@ class LazyDataset(datasets.Dataset):  # type: ignore[misc]
         _check_options("shuffle", options)
         return self._with_source(self.source.shuffle(seed or 0))
 
+    def train_test_split(
+        self,
+        test_size: float | None = None,
+        train_size: float | None = None,
+        shuffle: bool = True,
+        *,
+        seed: int | None = None,
+        **options: Any,
+    ) -> Any:
+        """Return a `DatasetDict` of two views, "train" and "test". Each size is a count or a fraction of the rows."""
+        _check_options("train_test_split", options)
+        if self._has_packs:
+            raise ArgumentError("pieces of one document would land on both sides; split the dataset before you pack it")
+        train, test = _split_sizes(len(self), train_size, test_size)
+        rows = self.shuffle(seed) if shuffle else self
+        return datasets.DatasetDict(train=rows.select(range(train)), test=rows.select(range(train, train + test)))
+
     def filter(
-        self, function: Callable[..., object], *, fn_kwargs: Mapping[str, object] | None = None, **options: Any
+        self,
+        function: Callable[..., Any],
+        *,
+        batched: bool = False,
+        batch_size: int | None = 1000,
+        fn_kwargs: Mapping[str, object] | None = None,
+        **options: Any,
     ) -> Self:
         """Return the rows that a function accepts. This reads each row once, and keeps only the numbers."""
         _check_options("filter", options)
-        rows = datasets.utils.tqdm(self, unit=" examples", desc=options.get("desc") or "Filter")
-        is_kept = np.fromiter((bool(function(row, **(fn_kwargs or {}))) for row in rows), bool, len(self))
+        accepts = functools.partial(function, **(fn_kwargs or {}))
+        answers: Iterable[object]
+        if batched:
+            batches = self.iter(batch_size if batch_size and batch_size > 0 else max(len(self), 1))
+            answers = itertools.chain.from_iterable(map(accepts, batches))
+        else:
+            answers = map(accepts, self)
+        shown = datasets.utils.tqdm(answers, total=len(self), unit=" examples", desc=options.get("desc") or "Filter")
+        is_kept = np.fromiter(map(bool, shown), bool)
+        if len(is_kept) != len(self):
+            raise ArgumentError(f"a batched filter gave {len(is_kept):,} answers for {len(self):,} rows")
         return self if is_kept.all() else self._with_source(self.source.subset(is_kept))
 
     # Changing rows
@@ -189,23 +240,32 @@ class LazyDataset(datasets.Dataset):  # type: ignore[misc]
         _check_options("map", options)
         bound: Callable[..., Mapping[str, Any] | None] = functools.partial(function, **(fn_kwargs or {}))
         if batched and len(self):
-            _check_row_count(bound(self[:_PROBED_ROWS]), min(len(self), _PROBED_ROWS))
-            bound = functools.partial(_on_batch_of_one, bound)
-        mapped = self._with_step(functools.partial(_updated, bound, self._known(remove_columns or ())))
+            check_row_count(bound(self[:_PROBED_ROWS]), min(len(self), _PROBED_ROWS))
+            bound = functools.partial(on_batch_of_one, bound)
+        mapped = self._with_step(functools.partial(with_results, bound, self._known(remove_columns or ())))
         mapped._declared |= features or {}
         return mapped
 
     def remove_columns(self, column_names: str | Sequence[str]) -> Self:
         """Return the rows without some columns."""
         removed = self._known(column_names)
-        return self.select_columns([name for name in self.column_names if name not in removed])
+        kept = [name for name in self.column_names if name not in removed]
+        if self._has_packs and is_pack(self._sample) and (trainer := trainer_of(sys._getframe(1))) is not None:
+            # The probed rows include the last, which is where `concat` has its padding.
+            probed = np.linspace(0, len(self) - 1, min(len(self), _PROBED_ROWS), dtype=np.int64)
+            if len(probed):
+                check_stock_trainer(trainer, self.__getitems__(probed.tolist()), kept)
+        return self.select_columns(kept)
 
     def select_columns(self, column_names: str | Sequence[str]) -> Self:
         """Return the rows with only some columns."""
         names = self._known(column_names)
-        if self._has_packs and "input_ids" in names and "seq_lengths" not in names:
-            _warn_of_lost_bounds(has_positions="position_ids" in names)
-        return self._with_step(functools.partial(_renamed, {name: name for name in names}))
+        if self._has_packs and "input_ids" in names and not {"position_ids", "seq_lengths"}.intersection(names):
+            warn_caller(
+                "packs are losing their 'position_ids', so their documents will see each other; Trainer removes that "
+                "column if the model has no such argument"
+            )
+        return self._with_step(functools.partial(with_names, {name: name for name in names}))
 
     def rename_column(self, original_column_name: str, new_column_name: str) -> Self:
         """Return the rows with another name for one column."""
@@ -215,9 +275,11 @@ class LazyDataset(datasets.Dataset):  # type: ignore[misc]
         """Return the rows with other names for some columns."""
         self._known(list(column_mapping))
         names = {name: column_mapping.get(name, name) for name in self.column_names}
+        if names.get("tokens") == names.get("input_ids") == "input_ids" and _has_tokens_twice(self._sample):
+            del names["input_ids"]
         if len(set(names.values())) < len(names):
             raise ArgumentError(f"renaming would give two columns one name: {list(names.values())}")
-        renamed = self._with_step(functools.partial(_renamed, names))
+        renamed = self._with_step(functools.partial(with_names, names))
         renamed._declared = {names[name]: feature for name, feature in self._declared.items() if name in names}
         return renamed
 
@@ -241,6 +303,8 @@ class LazyDataset(datasets.Dataset):  # type: ignore[misc]
         changed._sample = after = step(before) if len(self) else before
         kept = [name for name in after if name in before and after[name] is before[name]]
         changed._declared = {name: self._declared[name] for name in kept if name in self._declared}
+        if "input_ids" in kept and _has_tokens_twice(before) and "tokens" in after and not _has_tokens_twice(after):
+            warn_caller("a map changes 'tokens' but not 'input_ids', which is what a model gets; change that instead")
         if self._has_packs and {"input_ids", "seq_lengths"} <= after.keys() and len(self):
             _check_pack_length(after)
         return changed
@@ -252,14 +316,21 @@ def _check_options(method: str, options: Mapping[str, object]) -> None:
             raise ArgumentError(f"{method} of a dataset from recordfmt.huggingface.dataset does not take {name}")
 
 
-def _check_row_count(columns: Mapping[str, Any] | None, rows: int) -> None:
-    for name, column in (columns or {}).items():
-        if len(column) != rows:
-            raise SchemaError(
-                f"a lazy map must give one row for each, and gave {len(column)} of {name!r} for {rows}; to join "
-                "documents, use Dataset.pack",
-                field=name,
-            )
+def _split_sizes(rows: int, train_size: float | None, test_size: float | None) -> tuple[int, int]:
+    """Return the rows for training and for testing, rounded as by `datasets`. By default a quarter are for testing."""
+    if train_size is None and test_size is None:
+        test_size = 0.25
+    train = math.floor(train_size * rows) if isinstance(train_size, float) else train_size
+    test = math.ceil(test_size * rows) if isinstance(test_size, float) else test_size
+    train, test = rows - (test or 0) if train is None else train, rows - (train or 0) if test is None else test
+    if train < 1 or test < 1 or train + test > rows:
+        raise ArgumentError(f"{rows:,} rows cannot be split into {train:,} for training and {test:,} for testing")
+    return train, test
+
+
+def _has_tokens_twice(row: Record) -> bool:
+    """Return whether a row's `input_ids` are its `tokens`, as `dataset` makes them."""
+    return "tokens" in row and "input_ids" in row and np.array_equal(row["tokens"], row["input_ids"])
 
 
 def _check_pack_length(row: Record) -> None:
@@ -268,35 +339,3 @@ def _check_pack_length(row: Record) -> None:
         raise ArgumentError(
             f"a map changes packs of {length} tokens to {len(row['input_ids'])}; with TRL, set max_length=None"
         )
-
-
-def _warn_of_lost_bounds(has_positions: bool) -> None:
-    """Warn if a stock Trainer, which keeps only the model's arguments, may let packed documents see each other."""
-    if not has_positions:
-        warn_caller(
-            "packs are losing their 'position_ids', so their documents will see each other; Trainer removes that "
-            "column if the model has no such argument"
-        )
-    elif torch.cuda.is_available():
-        warn_caller(
-            "with flash attention, a stock Trainer lets the documents of a pack see each other unless a batch has one "
-            "row; recordfmt.huggingface.TrainerMixin keeps them apart with any attention"
-        )
-
-
-def _on_batch_of_one(function: Callable[..., Mapping[str, Any] | None], row: Record) -> Record:
-    columns = function({name: [value] for name, value in row.items()})
-    _check_row_count(columns, 1)
-    return {name: column[0] for name, column in (columns or {}).items()}
-
-
-def _updated(function: Callable[..., Mapping[str, Any] | None], removed: Sequence[str], row: Record) -> Record:
-    """Return a row as `datasets` maps it: a removed column stays only if the function gives a new one of that name."""
-    given = dict(row)
-    result = function(given)
-    kept = {name: value for name, value in given.items() if name not in removed}
-    return kept if result is None or result is given else kept | dict(result)
-
-
-def _renamed(names: Mapping[str, str], row: Record) -> Record:
-    return {new: row[old] for old, new in names.items()}

@@ -1,6 +1,5 @@
 """`recordfmt.huggingface.TrainerMixin`."""
 
-import inspect
 import math
 import os
 from collections.abc import Callable
@@ -9,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 import transformers
-from transformers.trainer_utils import unwrap_peft_model
 
 from recordfmt.arguments import choice
 from recordfmt.errors import ArgumentError, ArgumentTypeError, UnsupportedError
 from recordfmt.huggingface import checkpoints
 from recordfmt.huggingface.collation import Collation, ModelNeeds
 from recordfmt.huggingface.epochs import EpochKeeper, TrainingBatches
-from recordfmt.huggingface.inputs import Input, for_trl, input_of
+from recordfmt.huggingface.inputs import Input, check_trl_arguments, for_trl, input_of
 from recordfmt.huggingface.loading import Ranks, for_training, new_loader, worker_options
 from recordfmt.huggingface.rows import ModelRow
 from recordfmt.loader.adapter import LoaderHandle
@@ -75,19 +73,19 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         given |= options
         if given.get("data_collator") is collate:  # which would pad labels with 0, and give no attention_mask
             given["data_collator"] = None
-        self._has_users_collator = given.get("data_collator") is not None
+        has_users_collator = given.get("data_collator") is not None
         found = input_of(given.get("train_dataset"))
         if found is None and (sampler is not None or changed is not None):
             raise ArgumentError("sampler and changed need a train_dataset from recordfmt")
         if found is not None and found.loader is not None and sampler is not None:
             raise ArgumentError("the train_dataset is a loader, which has a sampler of its own")
         if self._is_trl:
-            if found is not None and getattr(given.get("args"), "packing", False):
-                raise ArgumentError("packing=True would copy the dataset; leave it False, and pass ds.pack(...)")
+            if found is not None:
+                check_trl_arguments(given.get("args"), found.dataset)
             given |= {name: for_trl(given[name]) for name in ("train_dataset", "eval_dataset") if name in given}
         leading = [given.pop(name) for name in list(given)[: min(len(arguments), 5)]]
         super().__init__(*leading, *arguments[5:], **given)
-        self._default_collator = None if self._has_users_collator else self.data_collator
+        self._default_collator = None if has_users_collator else self.data_collator
 
     # Training
 
@@ -162,11 +160,12 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         self._check_model(inputs)
         return super().training_step(model, inputs, *more, **options)
 
-    def save_model(self, output_dir: str | None = None, *more: Any, **options: Any) -> None:
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
         """Save the model and, in a checkpoint, the position after the batches that it was trained on."""
-        if self._run_saver is not None and output_dir is not None:
+        # A user's own call may name a checkpoint that is finished, and must stay so.
+        if _internal_call and self._run_saver is not None and output_dir is not None:
             self._run_saver.before_weights(Path(output_dir), self.args, self.state)
-        super().save_model(output_dir, *more, **options)
+        super().save_model(output_dir, _internal_call)
 
     def _remove_callbacks(self) -> None:
         self._run_saver = None
@@ -215,14 +214,14 @@ class TrainerMixin(_Base):  # type: ignore[misc]
     def _collation(self, found: Input) -> Callable[[list[Any]], Any]:
         """Return the function that makes a batch of a dataset's records."""
         collator, is_users = self.data_collator, self.data_collator is not self._default_collator
-        make_row, needs = found.make_row, _needs_of(self)
+        needs = ModelNeeds.of(self)
         if found.loader is not None and (loaders_own := _collate_of(found.loader)) is not None:
             if is_users:
                 raise ArgumentError("the loader has a collate function and the trainer a data_collator; pass one")
             return Collation(ModelRow.of(found.dataset), needs, loaders_own, is_users=True, takes_records=True)
         if not isinstance(collator, TokenCollator):  # which picks its own fields
             collator = self._get_collator_with_removed_columns(collator)
-        return Collation(make_row, needs, collator, is_users, is_prepared=self._is_trl)
+        return Collation(found.make_row, needs, collator, is_users, is_prepared=self._is_trl)
 
     def _check_model(self, inputs: Any) -> None:
         """At the first batch of packs, raise if the model would let their documents see each other."""
@@ -230,7 +229,7 @@ class TrainerMixin(_Base):  # type: ignore[misc]
             return
         if self.get_cp_size() > 1:
             raise UnsupportedError("context parallelism would let the documents of a pack see each other")
-        if _needs_of(self).is_causal:
+        if ModelNeeds.of(self).is_causal:
             try:
                 with torch.random.fork_rng(devices=[]):
                     TransformersCollator().check(self.model)
@@ -257,18 +256,6 @@ def _is_sft_trainer(trainer: type) -> bool:
                 "recordfmt.huggingface.dataset(ds)"
             )
     return bool(of_trl)
-
-
-def _needs_of(trainer: transformers.Trainer) -> ModelNeeds:
-    model = unwrap_peft_model(trainer.accelerator.unwrap_model(trainer.model, keep_torch_compile=False))
-    is_transformers = isinstance(model, transformers.PreTrainedModel)
-    is_causal = is_transformers and model.can_generate() and not model.config.is_encoder_decoder
-    # A classifier finds a row's last token by its own idea of padding, so that counts before the tokenizer's.
-    tokenizer = getattr(trainer.processing_class, "tokenizer", trainer.processing_class)
-    pads = (getattr(owner, "pad_token_id", None) for owner in (getattr(model, "config", None), tokenizer))
-    pad = next((pad for pad in pads if pad is not None and pad >= 0), 0)
-    arguments = {*inspect.signature(model.forward).parameters, "label", "label_ids", *trainer.label_names}
-    return ModelNeeds(is_transformers, is_causal, pad, arguments if trainer.args.remove_unused_columns else None)
 
 
 def _collate_of(loader: Loader) -> Callable[[list[Any]], Any] | None:

@@ -40,6 +40,8 @@ class TokenCollator(ABC):
             return self.from_columns(columns_of(records))
         for record in records:
             check_has_tokens(self.field, record)
+        if all(record.get("attention_mask") is None for record in records):  # as in packs of `huggingface.dataset`
+            records = [{name: record[name] for name in record if name != "attention_mask"} for record in records]
         per_token = [name for name in (self.field, *COMPANIONS) if all(name in record for record in records)]
         others = [{name: value for name, value in record.items() if name not in per_token} for record in records]
         return self.from_columns({name: _sequences(name, records) for name in per_token} | self._other_columns(others))

@@ -33,12 +33,10 @@ def check_when_copied(batch: Mapping[str, Any], caller: FrameType) -> None:
 
     Trainer calls nothing of a batch but its constructor, and that happens in the main process, whoever made the batch.
     """
-    trainer = caller.f_locals.get("self") if caller.f_globals.get("__name__") == "transformers.trainer" else None
-    if trainer is None:
+    trainer = trainer_of(caller)
+    if trainer is None or not has_stock_loss(trainer):
         return
-    model = getattr(trainer.model, "get_base_model", lambda: trainer.model)()  # as PEFT wraps it
-    if not _has_stock_loss(trainer, model):
-        return
+    model = _base_model(trainer)
     if _has_packs(trainer, batch) and "position_ids" not in inspect.signature(model.forward).parameters:
         raise SchemaError(
             f"{type(model).__name__} takes no position_ids, so it would train across a pack's documents; train it on "
@@ -51,11 +49,22 @@ def check_when_copied(batch: Mapping[str, Any], caller: FrameType) -> None:
         warn_caller(f"under Trainer, {doubt}")
 
 
-def _has_stock_loss(trainer: Any, model: Any) -> bool:
+def trainer_of(frame: FrameType) -> Any:
+    """Return the Trainer whose own method a frame is running, or None."""
+    return frame.f_locals.get("self") if frame.f_globals.get("__name__") == "transformers.trainer" else None
+
+
+def _base_model(trainer: Any) -> Any:
+    """Return a trainer's model without PEFT's wrapper."""
+    return getattr(trainer.model, "get_base_model", lambda: trainer.model)()
+
+
+def has_stock_loss(trainer: Any) -> bool:
     """Return whether no code of the user's has a chance to apply the masks."""
     if getattr(trainer, "compute_loss_func", None) is not None:
         return False
-    functions = (type(model).forward, trainer.compute_loss, trainer.training_step, trainer._prepare_inputs)
+    forward = type(_base_model(trainer)).forward
+    functions = (forward, trainer.compute_loss, trainer.training_step, trainer._prepare_inputs)
     return all(getattr(function, "__module__", "").partition(".")[0] in _STOCK_PACKAGES for function in functions)
 
 

@@ -124,6 +124,23 @@ def test_a_mix_in_every_form(kind, form, tmp_path, web, code):
     assert trained(kind, tmp_path, data, **options).seen == loader_order([web, code], sampler=mix)
 
 
+@BOTH
+def test_a_mix_of_datasets_that_are_mapped_one_by_one(kind, tmp_path, web, code):
+    texts = dataset(written(tmp_path / "texts", [{"text": hf.words_of(number)} for number in range(50, 80)]))
+    tokenised = texts.map(lambda row: {"input_ids": hf.tokenizer().encode(row["text"])}, remove_columns="text")
+    mix = Mix([0.75, 0.25], num_samples=20)
+    made = assert_resumes(kind, tmp_path, [dataset(web).select_columns("input_ids"), tokenised], steps=[2], sampler=mix)
+    assert made.seen == loader_order([web, code], sampler=mix)
+
+
+@BOTH
+def test_a_mix_of_mapped_datasets_with_other_columns_is_refused(kind, tmp_path, web):
+    texts = web.map(lambda record: {"text": "w9 w10"})
+    completions = web.map(lambda record: {"prompt": "w9 ", "completion": "w10"})
+    with pytest.raises(rf.SchemaError, match=r"dataset 1 has \['completion', 'prompt'\]"):
+        trainer(kind, tmp_path, [texts, completions])
+
+
 def test_a_loader_keeps_its_collate_and_its_position(tmp_path, web):
     loader = rf.torch.DataLoader(
         web, 4, shuffle=True, seed=42, collate_fn=rf.torch.TransformersCollator("tokens", length=9)
@@ -281,6 +298,16 @@ def test_a_subclass_with_its_own_save_model_resumes(tmp_path, web):
             self.model.save_pretrained(output_dir)
 
     assert_resumes(Saving, tmp_path, web, steps=[2], max_steps=3, restore_callback_states_from_checkpoint=True)
+
+
+def test_saving_the_model_into_a_finished_checkpoint_leaves_it_finished(tmp_path, web):
+    class SavingAgain(transformers.TrainerCallback):
+        def on_save(self, args, state, control, **_):
+            made.save_model(str(tmp_path / f"checkpoint-{state.global_step}"))
+
+    made = trainer(Trainer, tmp_path, web, save_steps=2, max_steps=2, callbacks=[SavingAgain()])
+    made.train()
+    assert trained(Trainer, tmp_path, web, resume=True, max_steps=3).seen == loader_order(web, shuffle=True)[2:3]
 
 
 def test_a_checkpoint_with_no_position_or_another_seed_is_refused(tmp_path, web):
@@ -451,8 +478,13 @@ PACK_TRAINERS = {
     "mixin, our collator": lambda packs: (Trainer, packs, {"data_collator": rf.torch.TransformersCollator("tokens")}),
     "mixin, plain collate": lambda packs: (Trainer, packs, {"data_collator": rf.torch.collate}),
     "SFT": lambda packs: (SFTTrainer, packs, {"max_length": 8}),
-    "stock": lambda packs: (StockTrainer, dataset(packs), {}),
-    "stock SFT": lambda packs: (StockSFTTrainer, dataset(packs), {}),
+    "stock": lambda packs: (transformers.Trainer, dataset(packs), {}),
+    "stock, our collator": lambda packs: (
+        transformers.Trainer,
+        dataset(packs),
+        {"data_collator": rf.torch.TransformersCollator(), "processing_class": hf.tokenizer(), "use_cache": True},
+    ),
+    "stock SFT": lambda packs: (trl.SFTTrainer, dataset(packs), {"use_cache": True}),
 }
 
 
@@ -492,8 +524,71 @@ def test_packs_that_would_train_wrongly_are_refused(tmp_path, web):
         trainer(StockSFTTrainer, tmp_path, dataset(packs), max_length=8)
     with pytest.raises(ArgumentError, match="packing=False"), pytest.warns(RuntimeWarning, match="see each other"):
         trainer(StockSFTTrainer, tmp_path, dataset(packs), packing=True)
-    with pytest.raises(ValueError, match="attention_mask"):  # the tokenizer's collator would make up a mask
-        trained(StockTrainer, tmp_path, dataset(packs), processing_class=hf.tokenizer())
+
+
+def with_tokens_as_labels(rows):
+    return rows.map(lambda row: {"labels": row["input_ids"]})
+
+
+def with_mask_of_ones(rows):
+    return rows.map(lambda row: {"attention_mask": [1] * len(row["input_ids"])})
+
+
+STOCK_MISTAKES = {
+    "a tokenizer": (copy.copy, {"processing_class": hf.tokenizer()}, "would give packs an attention_mask"),
+    "a padding collator": (copy.copy, {"data_collator": language_collator()}, "would give packs an attention_mask"),
+    "flattening": (copy.copy, {"data_collator": transformers.DataCollatorWithFlattening()}, "would see each other"),
+    "plain collate": (copy.copy, {"data_collator": rf.torch.collate}, "would see each other"),
+    "a cache": (copy.copy, {"use_cache": True}, "use_cache=True"),
+    "a mask": (with_mask_of_ones, {}, "would see each other"),
+    "new labels": (with_tokens_as_labels, {}, "would count in the loss"),
+}
+
+
+@pytest.mark.parametrize("case", STOCK_MISTAKES)
+def test_a_stock_trainer_that_would_train_wrongly_on_packs_is_refused(case, tmp_path, web):
+    change, options, message = STOCK_MISTAKES[case]
+    rows = change(dataset(web.pack("tokens", 16)))
+    made = trainer(transformers.Trainer, tmp_path, rows, **options)
+    for use in (made.train, lambda: made.evaluate(rows)):
+        with pytest.raises(ArgumentError, match=message):
+            use()
+
+
+def test_a_stock_trainer_with_a_step_of_its_own_is_only_warned(tmp_path, web):
+    with pytest.warns(RuntimeWarning, match="would see each other"):
+        made = trained(StockTrainer, tmp_path, with_mask_of_ones(dataset(web.pack("tokens", 16))), max_steps=1)
+    assert made.state.global_step == 1
+
+
+def test_a_stock_trainer_is_warned_of_flash_attention_on_several_packs(tmp_path, web):
+    made = trainer(transformers.Trainer, tmp_path, dataset(web.pack("tokens", 16)))
+    made.model.config._attn_implementation = "flash_attention_2"
+    with pytest.warns(RuntimeWarning, match="with flash attention"):
+        made.get_train_dataloader()
+
+
+def test_a_collator_that_takes_the_separator_for_padding_is_warned_of(tmp_path, web):
+    options = {"data_collator": language_collator(), "max_steps": 1}
+    with pytest.warns(RuntimeWarning, match=f"takes token {hf.PAD} out of the loss"):
+        trained(Trainer, tmp_path, web.pack("tokens", 16, separator=hf.PAD), **options)
+
+
+def test_a_collator_that_flattens_packs_rightly_runs_with_no_cache(tmp_path, path):
+    def flattening(rows):
+        return {name: torch.cat([torch.as_tensor(row[name]) for row in rows])[None] for name in rows[0]}
+
+    documents = varied(path)
+    packs = documents.pack("tokens", 16, "best_fit")
+    made = trainer(Trainer, tmp_path, packs, hf.gpt(0), data_collator=flattening, use_cache=True)
+    assert made.evaluate(packs)["eval_loss"] == pytest.approx(loss_one_by_one(hf.gpt(0), documents), rel=1e-5)
+
+
+def test_trl_s_choices_of_loss_that_packs_would_ignore_are_refused(tmp_path, path):
+    packs = varied(path, masks=True).pack(["tokens", "completion_mask"], 16)
+    for option, value in (("completion_only_loss", False), ("assistant_only_loss", True)):
+        with pytest.raises(ArgumentError, match=f"{option}={value}"):
+            trainer(SFTTrainer, tmp_path, packs, **{option: value})
 
 
 def test_a_masked_language_model_ignores_the_padding_of_packs(tmp_path, path):
@@ -532,9 +627,9 @@ def test_a_model_of_your_own_gets_the_fields_that_it_names(tmp_path, web):
     assert {name: column.tolist() for name, column in batch.items()} == expected
 
 
-def test_labels_for_each_token_are_padded_with_no_loss(tmp_path, path):
-    records = [{"input_ids": [7, 8, 9], "labels": [0, 1, 1]}, {"input_ids": [7], "labels": [1]}]
-    data = written(path, records, {"input_ids": "uint16[-1]", "labels": "uint8[-1]"})
+@pytest.mark.parametrize("name", ["labels", "label_ids"])
+def test_labels_for_each_token_are_padded_with_no_loss(name, tmp_path, path):
+    data = written(path, [([7, 8, 9], [0, 1, 1]), ([7], [1])], {"input_ids": "uint16[-1]", name: "uint8[-1]"})
     model = hf.bert(transformers.BertForTokenClassification)
     (batch,) = trained(Trainer, tmp_path, data, model, train_sampling_strategy="sequential").batches
     assert batch["labels"].tolist() == [[0, 1, 1], [1, -100, -100]]
@@ -551,6 +646,12 @@ def test_a_loss_mask_decides_the_labels(kind, adapt, tmp_path, path):
     assert batch["labels"][:, :3].tolist() == [[-100, -100, 9], [-100, 8, -100]]
     if kind is Trainer:
         assert batch["token_type_ids"].tolist() == [[1, 1, 1], [1, 1, 0]]
+
+
+def test_a_loss_mask_applies_if_only_some_rows_have_one(tmp_path, web):
+    masked = web[:2].map(lambda record: record | ({"loss_mask": [0, 0, 1]} if record["url"] == "u1" else {}))
+    (batch,) = trained(Trainer, tmp_path, masked, train_sampling_strategy="sequential").batches
+    assert batch["labels"].tolist() == [[-100, 100, -100], [-100, -100, 101]]
 
 
 def test_an_encoder_and_decoder_gets_labels_of_their_own_length(tmp_path, path):
@@ -594,6 +695,18 @@ def test_a_user_s_collator_gets_the_rows_and_is_warned_of_loss_on_padding(tmp_pa
     assert list(map(set, given)) == [{"input_ids", "label"}, {"input_ids", "label", "tokens", "url"}]
 
 
+def test_a_subclass_may_keep_a_column_for_its_collator(tmp_path, web):
+    class Keeping(Trainer):
+        def _set_signature_columns_if_needed(self):
+            self._signature_columns = ["url"]
+
+    def collator(rows):
+        return rf.torch.TransformersCollator()([{"input_ids": hf.tokens_of(int(row["url"][1:]))} for row in rows])
+
+    made = trained(Keeping, tmp_path, web.select("url"), data_collator=collator, max_steps=2)
+    assert made.seen == loader_order(web, shuffle=True)[:2]
+
+
 def test_mistakes_are_refused(tmp_path, web):
     with pytest.raises(ArgumentTypeError, match="must come before"):
         type("Backwards", (transformers.Trainer, TrainerMixin), {})
@@ -606,12 +719,15 @@ def test_mistakes_are_refused(tmp_path, web):
         ("pass one", Trainer, rf.Loader(web, 4, collate=list), {"data_collator": language_collator()}),
         ("Buckets", Trainer, web, {"train_sampling_strategy": "group_by_length"}),
         ("has no batch", Trainer, web[:3], {"dataloader_drop_last": True}),
-        ("one by one", Trainer, [dataset(web).map(dict), dataset(web)], {}),
         ("no finished checkpoint", Trainer, web, {"resume": True}),
         ("ds.pack", SFTTrainer, web, {"packing": True}),
     ]:
         with pytest.raises(ArgumentError, match=message):
             trained(kind, tmp_path, data, **options)
+    with pytest.raises(rf.SchemaError, match="takes none of the fields 'url', 'label'"):
+        trained(Trainer, tmp_path, web.select(["url", "label"]), processing_class=hf.tokenizer())
+    with pytest.raises(ArgumentTypeError, match="a loader goes straight to a trainer"):
+        dataset(rf.Loader(web, 4))
 
 
 # TRL's kinds of rows
@@ -704,6 +820,14 @@ CHANGES = {
     "map": lambda rows: rows.map(lambda row, by: {"n": row["n"] * by}, fn_kwargs={"by": 2}, remove_columns="n"),
     "map in place": lambda rows: rows.map(lambda row: row.update(m=1) or row, remove_columns=["text"], num_proc=None),
     "batched": lambda rows: rows.map(lambda batch: hf.tokenizer()(batch["text"]), batched=True, batch_size=4),
+    "batched in place": lambda rows: rows.map(
+        lambda batch: batch.update(m=batch["n"]) or batch, batched=True, remove_columns="text"
+    ),
+    "dict": lambda rows: datasets.DatasetDict(a=rows).map(lambda row: {"m": 1}).filter(lambda row: row["n"] > 2)["a"],
+    "batched filter": lambda rows: rows.filter(lambda batch: [n % 3 for n in batch["n"]], batched=True, batch_size=4),
+    "test rows": lambda rows: rows.train_test_split(shuffle=False)["test"],
+    "test rows, by two sizes": lambda rows: rows.train_test_split(0.3, 0.5, shuffle=False)["test"],
+    "training rows": lambda rows: rows.train_test_split(train_size=4, shuffle=False)["train"],
     "filter": lambda rows: rows.filter(lambda row: row["n"] % 3).select([2, 0, 2]),
     "slices": lambda rows: rows.skip(1).take(7).shard(2, 1),
     "columns": lambda rows: rows.rename_column("n", "m").remove_columns("text").select_columns(["m"]),
@@ -724,6 +848,24 @@ def test_methods_give_what_they_give_on_a_copy(change, path):
     assert list(ours.iter(2)) == list(theirs.iter(2))
 
 
+def test_a_split_shares_out_the_rows(web):
+    parts = dataset(web).train_test_split(0.1, seed=3)
+    assert parts["train"]["url"] + parts["test"]["url"] == web.shuffle(3).take(range(38))["url"]
+    assert len(parts["test"]) == 4
+    with pytest.raises(ArgumentError, match="cannot be split"):
+        dataset(web).train_test_split(38)
+    with pytest.raises(ArgumentError, match="before you pack"):
+        dataset(web.pack("tokens", 16)).train_test_split(0.1)
+
+
+def test_tokens_and_their_copy_as_input_ids(web):
+    rows = dataset(web)
+    assert rows.rename_column("tokens", "input_ids")[1] == {"input_ids": hf.tokens_of(1), "label": 1, "url": "u1"}
+    with pytest.warns(RuntimeWarning, match="changes 'tokens' but not 'input_ids'"):
+        rows.map(lambda row: {"tokens": [*row["tokens"], hf.EOS]})
+    assert dataset(web.pack("tokens", 4))["input_ids"][0] == [100, 100, 101, 101]
+
+
 def test_what_needs_a_table_is_refused(web, tmp_path):
     rows = dataset(web)
     assert rows.shuffle(seed=3)["url"] == web.shuffle(3).take(range(38))["url"]
@@ -735,7 +877,6 @@ def test_what_needs_a_table_is_refused(web, tmp_path):
         lambda: rows.unique("label"),
         lambda: rows.set_format("torch"),
         lambda: rows.with_transform(dict),
-        lambda: rows.train_test_split(0.5),
         lambda: rows.save_to_disk(tmp_path / "copy"),
         lambda: datasets.concatenate_datasets([rows, rows]),
     ):
