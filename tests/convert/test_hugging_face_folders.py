@@ -154,9 +154,10 @@ def test_configurations_are_never_mixed(tmp_path, path):
     assert "converted the configuration 'en'; --subset picks another: no" in outcome.notes
 
 
-def test_a_card_that_was_saved_on_windows(tmp_path, path):
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_a_card_with_other_line_ends(tmp_path, path, line_end):
     card = repository(tmp_path / "in", LANGUAGES, {"en/a.csv": 0, "norsk/a.csv": 1}) / "README.md"
-    card.write_text(card.read_text(), "utf-8-sig", newline="\r\n")
+    card.write_text(card.read_text(), "utf-8-sig", newline=line_end)
     assert converted(card.parent, path, subset="no")[0] == [{"n": 1}]
 
 

@@ -10,7 +10,7 @@ from recordfmt.convert.source import BadInput
 
 CARD = "README.md"
 _MAX_CARD_BYTES = 32 << 20
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _LAYOUT_KEY = re.compile(r"""^["']?(configs|dataset_info)["']?[ \t]*:""", re.MULTILINE)
 _LAYOUT_SETTINGS = ("config_name", "data_files", "data_dir", "default", "features", "description", "version")
 _MAX_NODES = 5_000_000  # with aliases expanded, by which a few lines can stand for billions
@@ -82,7 +82,7 @@ def _configuration(folder: Path, config: dict[str, Any], infos: dict[str, dict[s
 
 def _front_matter(file: Path) -> str:
     text = first_bytes(file, _MAX_CARD_BYTES).decode("utf-8-sig", "replace") if file.is_file() else ""
-    match = _FRONT_MATTER.match(text)
+    match = _FRONT_MATTER.match(re.sub(r"\r\n?", "\n", text))
     return match[1] if match else ""
 
 
