@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from recordfmt.arrow.nesting import LeafPath, nested_fields
 from recordfmt.schema import Field
-from recordfmt.schema.arrow_origins import stored_type
+from recordfmt.schema.arrow_origins import ORDERED, stored_type
 
 _EXTENSION_NAME, _EXTENSION_SETTINGS = b"ARROW:extension:name", b"ARROW:extension:metadata"
 # The extension types whose stored values mean just what they seem to.
@@ -66,7 +66,7 @@ class Origin:
         """Return a text for all that the type says and no stored value shows. It is empty if there is nothing."""
         facts = [(path, fact) for path, field in nested_fields(self.column) for fact in _unseen_facts(field)]
         for path, values in self.categories.items():
-            facts.append((path, f"ordered categories {hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]}"))
+            facts.append((path, f"{ORDERED} {hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]}"))
         return ", ".join(sorted(f"{'.'.join(path)}: {fact}" if path else fact for path, fact in facts))
 
 

@@ -14,7 +14,8 @@ from recordfmt.maintenance.compact import copy_fragments, edited_fragments, frag
 from recordfmt.maintenance.inventory import WITHOUT_EDITS, has_marker
 from recordfmt.maintenance.progress import Progress, ProgressCounter
 from recordfmt.maintenance.remains import has_dictionary, last_removal
-from recordfmt.schema.arrow_origins import users_metadata, with_origins
+from recordfmt.runtime.caller import warn_caller
+from recordfmt.schema.arrow_origins import Origins, origins_in, unit_difference, users_metadata, with_origins
 from recordfmt.schema.classes import all_classes, class_difference
 from recordfmt.storage import Location, StorageOptions, folder_at
 from recordfmt.table.catalog import Catalog, merged_origins
@@ -115,7 +116,23 @@ def _merged_metadata(snapshots: list[Snapshot], overrides: dict[str, object]) ->
     classes = all_classes(each)  # a longer list of names is no dispute
     if keys := sorted(disputed - set(classes)):
         warnings.warn(f"the parts' metadata differ in {keys}; the first value is kept", RuntimeWarning, stacklevel=4)
+    _warn_of_mixed_units([snapshot for snapshot in snapshots if snapshot.manifest.rows])
     return with_origins(merged | classes | overrides, merged_origins(snapshots))
+
+
+def _warn_of_mixed_units(snapshots: list[Snapshot]) -> None:
+    """Warn if a field came from Arrow columns whose numbers differ in meaning, such as seconds and nanoseconds."""
+    seen: Origins = {}
+    for snapshot in snapshots:
+        origins = origins_in(snapshot.manifest.metadata)
+        if difference := unit_difference(seen, origins):
+            name, earlier, own = difference
+            warn_caller(
+                f"field {name!r} is {own} in {snapshot} and {earlier} in an earlier part; each value is stored as it "
+                "is, and the field forgets its Arrow type"
+            )
+            return
+        seen |= {name: entry for name, entry in origins.items() if entry.get("meaning")}
 
 
 def _add_part(transaction: Transaction, part: Snapshot, counter: ProgressCounter) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 from recordfmt.schema.fields import Field
 
 ARROW_ORIGINS = "recordfmt.arrow"
+ORDERED = "ordered categories"  # how a `meaning` starts to speak of a dictionary
 Origins = dict[str, dict[str, Any]]  # an entry for each field that has one, by the field's name
 
 
@@ -63,6 +64,19 @@ def joined_origins(parts: Sequence[Origins]) -> Origins:
 def appended_origins(own: Origins, added: Origins) -> Origins:
     """Return a dataset's entries after an append. Rows that came from no Arrow column are in the dataset's terms."""
     return joined_origins([own, own | added])
+
+
+def unit_difference(own: Origins, other: Origins) -> tuple[str, str, str] | None:
+    """Return a field whose stored values mean one thing here and another there, with both meanings, if there is one.
+
+    Categories do not count, as they are stored by their values and only their order would be lost.
+    """
+    for name, entry in own.items():
+        meanings = [str(one.get("meaning", "")) for one in (entry, other.get(name, {}))]
+        first, second = ([fact for fact in one.split(", ") if fact and ORDERED not in fact] for one in meanings)
+        if first and second and first != second:
+            return name, ", ".join(first), ", ".join(second)
+    return None
 
 
 def renamed_origins(origins: Origins, new_names: Mapping[str, str | None]) -> Origins:

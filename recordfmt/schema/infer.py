@@ -108,7 +108,8 @@ def _guess_item(value: Any, depth: int) -> _Guess:
         if array.dtype.name in ITEM_SIZES:
             return array.dtype.name, array.shape
         if array.dtype.kind in "OUST" and array.ndim == 1:
-            return _guess_list(array.tolist(), depth)[0], (-1,)
+            item_type = _guess_list(array.tolist(), depth)[0]
+            return item_type, () if item_type == "msgpack" else (-1,)
     for python_type, name in _PYTHON_TYPES.items():  # for their subclasses, such as enums
         if isinstance(value, python_type):
             return name, ()

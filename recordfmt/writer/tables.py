@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from recordfmt.errors import ArgumentTypeError
+from recordfmt.errors import ArgumentTypeError, SchemaError
 from recordfmt.extras import needs_extra
 from recordfmt.format.manifest import Manifest
 from recordfmt.schema import Schema
+from recordfmt.schema.arrow_origins import origins_in, unit_difference
 from recordfmt.storage import AnyFolder, Location
 from recordfmt.table.files import MODES, read_journal
 from recordfmt.writer.options import check_metadata
@@ -16,10 +17,21 @@ from recordfmt.writer.writer import Writer
 # Classes are known by name, so that `datasets` is never imported for a program that does not use it.
 _DATASET, _ITERABLE_DATASET = "datasets.arrow_dataset.Dataset", "datasets.iterable_dataset.IterableDataset"
 _SPLITS = ("datasets.dataset_dict.DatasetDict", "datasets.dataset_dict.IterableDatasetDict")
+# What gives an Arrow stream, for tables that are none themselves. Lance's classes are derived from pyarrow's.
+_WAYS_TO_A_STREAM = {
+    "pyarrow._dataset.Dataset": "table.scanner().to_reader()",
+    "pyarrow._dataset.Scanner": "table.to_reader()",
+    "pyarrow.parquet.core.ParquetFile": "table.read()",
+    "polars.lazyframe.frame.LazyFrame": "table.collect()",
+}
 
 
-def refuse_splits(records: Any) -> None:
-    """Raise `ArgumentTypeError` for Hugging Face's dict of datasets, which is no one table."""
+def refuse_near_tables(records: Any) -> None:
+    """Raise `ArgumentTypeError`, with what to pass instead, for a dict of splits or a table that has no stream."""
+    if not (hasattr(records, "__iter__") or has_arrow_stream(records)):
+        for base in type(records).__mro__:
+            if way := _WAYS_TO_A_STREAM.get(f"{base.__module__}.{base.__name__}"):
+                raise ArgumentTypeError(f"a {type(records).__name__} is no Arrow stream; write rf.write(path, {way})")
     if _class_name(records) in _SPLITS:
         raise ArgumentTypeError(
             f"this {type(records).__name__} holds a dataset for each of the splits {list(map(str, records))}; write "
@@ -46,7 +58,10 @@ def unfinished_schema(folder: AnyFolder) -> dict[str, str] | None:
 def is_table(records: object, schema: Mapping[str, object] | None) -> bool:
     """Return whether to read `records` by Arrow columns, for a dataset that has these fields, and not row by row."""
     if is_hugging_face(records):
-        return _has_rows_as_stored(records, None if schema is None else Schema.parse(schema))
+        with needs_extra("tables"):
+            from recordfmt.convert.streams.opening import can_open_hugging_face
+
+        return can_open_hugging_face(records, None if schema is None else Schema.parse(schema))
     return has_arrow_stream(records)
 
 
@@ -75,6 +90,13 @@ def write_table(
     required |= {} if schema is None else Schema.parse(schema).spelling()
     given = check_metadata(options.get("metadata"))
     with open_table(source, required, is_hugging_face(source)) as table:
+        if existing and (difference := unit_difference(origins_in(existing.metadata), origins_in(table.metadata))):
+            name, own, other = difference
+            raise SchemaError(
+                f"field {name!r} is {own} in the dataset but {other} in the table, so their numbers would mean "
+                "different things; cast the column first",
+                field=name,
+            )
         settings = {"index": None if required else table.index, **options, "metadata": table.metadata | given}
         with Writer(path, table.schema.spelling(), **settings) as writer:
             report(writer.rows, table.rows)
@@ -87,14 +109,3 @@ def write_table(
 
 def _class_name(value: object) -> str:
     return f"{type(value).__module__}.{type(value).__name__}"
-
-
-def _has_rows_as_stored(dataset: Any, schema: Schema | None) -> bool:
-    """Return whether the columns of a Hugging Face dataset hold what its rows have, and what the schema asks for."""
-    if dataset.features is None:  # an iterable dataset after a map
-        return False
-    if _class_name(dataset) == _DATASET and dataset.format["format_kwargs"]:  # a transform, or another dtype
-        return False
-    features = {name: getattr(feature, "feature", feature) for name, feature in dataset.features.items()}
-    images = [name for name, feature in features.items() if type(feature).__name__ == "Image"]
-    return not any(field.name in images and field.is_numeric for field in schema or ())  # which needs pixels

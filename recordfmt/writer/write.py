@@ -18,7 +18,7 @@ from recordfmt.writer.tables import (
     has_arrow_stream,
     is_hugging_face,
     is_table,
-    refuse_splits,
+    refuse_near_tables,
     unfinished_schema,
     write_table,
 )
@@ -151,7 +151,7 @@ def _reporting(progress: object) -> contextlib.AbstractContextManager[Callable[[
 
 
 def _check_arguments(records: object, options: dict[str, Any]) -> None:
-    refuse_splits(records)
+    refuse_near_tables(records)
     has_columns = isinstance(records, Mapping) or (hasattr(records, "columns") and is_array(records))
     is_iterable = not isinstance(records, str | bytes) and (hasattr(records, "__iter__") or is_indexed(records))
     if (has_columns or not is_iterable) and not has_arrow_stream(records):

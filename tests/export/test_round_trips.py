@@ -278,10 +278,13 @@ def test_rows_with_the_same_types_are_joined(events, path, tmp_path):
 def test_counts_of_different_units_are_no_durations(events, path, tmp_path):
     in_seconds = EVENTS.set_column(2, "took", EVENTS["took"].cast(pa.duration("s")))
     rf.write(tmp_path / "other", in_seconds)
-    rf.merge([path, tmp_path / "other"], tmp_path / "merged")
+    with pytest.warns(RuntimeWarning, match=r"'took' is duration\[s\] in .* and duration\[ms\] in an earlier part"):
+        rf.merge([path, tmp_path / "other"], tmp_path / "merged")
     joined = [rf.open(tmp_path / "merged"), rf.open([path, tmp_path / "other"])]
-    with pytest.warns(RuntimeWarning, match=r"'took' is duration\[ms\] in .* and duration\[s\] in the new rows"):
+    with pytest.raises(rf.SchemaError, match=r"'took' is duration\[ms\] in the dataset but duration\[s\] in the table"):
         rf.write(path, in_seconds, mode="append")
+    with pytest.warns(RuntimeWarning, match=r"'took' is duration\[ms\] in .* and duration\[s\] in the new rows"):
+        rf.write(path, rf.open(tmp_path / "other"), mode="append")
     for ds in (*joined, rf.open(path)):
         assert back(ds)["took"].to_pylist() == [1000, 2000, 1, 2]
         assert back(ds)["at"].type == EVENTS["at"].type

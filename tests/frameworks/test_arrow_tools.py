@@ -175,7 +175,7 @@ VIEWS = {
     "shuffle": lambda source: source.shuffle(3),
     "filter": lambda source: source.filter(lambda n: n % 2, input_columns="n"),
     "no rows": lambda source: source.select([]),
-    "format": lambda source: source.shuffle(1).with_format("numpy"),
+    "format": lambda source: source.shuffle(1).with_format(columns=["n", "image"]),
     "iterable": lambda source: source.to_iterable_dataset(2).filter(lambda row: row["n"] != 2).skip(1),
     "iterable columns": lambda source: source.to_iterable_dataset(2).skip(1).take(3),
     "iterable map": lambda source: source.to_iterable_dataset().map(lambda row: {"n": -row["n"]}, features=FEATURES),
@@ -262,3 +262,45 @@ def test_json_is_stored_as_the_values_that_the_rows_have(path):
 def test_a_dict_of_splits_is_refused(source, path):
     with pytest.raises(TypeError, match=r"splits \['train', 'test'\].*splits\['train'\]"):
         rf.write(path, source.train_test_split(0.5))
+
+
+def test_text_that_looks_like_json_stays_text_in_an_iterable_dataset(path):
+    features = Features({"answer": datasets.Json()})
+    source = datasets.Dataset.from_dict({"answer": ['"123"', '"true"', {"a": 1}]}, features).to_iterable_dataset()
+    rf.write(path, source.map(lambda row: row, features=features).filter(lambda row: True))
+    assert [row["answer"] for row in rf.open(path)] == ["123", "true", {"a": 1}]
+
+
+@pytest.mark.parametrize("is_iterable", [False, True])
+def test_a_format_of_arrays_gives_the_shapes_that_its_rows_have(path, tmp_path, is_iterable):
+    features = {"ids": List(Value("int32")), "more": List(Value("int32")), "grid": datasets.Array2D((1, 2), "uint8")}
+    columns = {"ids": [[1, 2], [3, 4]], "more": [[1], [2, 3]], "grid": [[[1, 2]]] * 2}
+    source = datasets.Dataset.from_dict(columns, Features(features))
+    formatted = (source.to_iterable_dataset() if is_iterable else source).with_format("numpy")
+    rf.write(path, formatted)
+    assert rf.open(path).schema == {"ids": "int32[2]", "more": "int32[-1]", "grid": "uint8[1,2]"}
+    rf.write(path, formatted, mode="append")
+    assert to_datasets(rf.open(path)).features == source.features
+    assert to_datasets(rf.open(path)).to_list() == source.to_list() * 2
+
+
+def test_a_format_of_arrays_gives_images_as_its_rows_have_them(source, path):
+    pictures = source.select([0]).with_format("torch", columns=["image"])
+    rf.write(path, pictures)
+    assert rf.open(path)[0]["image"].tolist() == pictures[0]["image"].tolist()
+
+
+def test_a_column_that_the_features_lack_is_refused(source, path):
+    numbers = source.select_columns("n").to_iterable_dataset()
+    mapped = numbers.map(lambda row: {"twice": 2 * row["n"]}, features=numbers.features)
+    with pytest.raises(rf.SchemaError, match="rows have 'twice', which its features lack"):
+        rf.write(path, mapped)
+    rf.write(path, iter(mapped))
+    assert list(rf.open(path)) == list(mapped)
+
+
+def test_a_list_of_structs_beside_such_images(source, path):
+    chats = source.select_columns("image").add_column("chat", [[{"role": "user"}]] * len(source))
+    rf.write(path, chats.with_format("numpy"))  # whose rows have arrays of dicts
+    assert rf.open(path).schema["chat"] == "msgpack"
+    assert rf.open(path)[0]["chat"] == [{"role": "user"}]

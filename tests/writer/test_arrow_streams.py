@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 import support
@@ -99,7 +100,7 @@ def test_the_schema_overrides_some_types_or_all(path):
         (pa.table({"a": ["1", "x"]}), {"a": "int8"}, "row 1: field 'a': expected int8, got 'x'"),
         (pa.table({"label": [1]}), {"lable": "int8"}, "no column 'lable'.*'label'"),
         (pa.table([[1], [2]], ["a", "a"]), None, "two columns named 'a'"),
-        (pa.table({"m": pa.array([[(1, 1), (1, 2)]], pa.map_(pa.int8(), pa.int8()))}), None, "rows 0 to 0: field 'm'"),
+        (pa.table({"m": pa.array([[(1, 1), (1, 2)]], pa.map_(pa.int8(), pa.int8()))}), None, "row 0: field 'm'"),
         (pa.table({"f": [{"bytes": b"x", "path": "a"}, {"bytes": None, "path": "b"}]}), None, "row 1.*the path 'b'"),
         (pd.DataFrame({"a": [1, "x"]}), None, "cannot read the DataFrame.*column a"),
     ],
@@ -190,3 +191,45 @@ def test_a_dataset_s_own_stream_gives_that_dataset(path, tmp_path):
     copy = rf.open(tmp_path / "copy")
     assert (copy.schema, copy.metadata, len(copy.where(name="a"))) == (schema, {"a": 1}, 1)
     support.assert_same(list(copy), list(rf.open(path)))
+
+
+def test_a_replaced_column_is_not_rounded_to_the_exported_type(path, tmp_path):
+    rf.write(tmp_path / "source", [(1, {"a": 1})], {"score": "float32", "meta": "msgpack"})
+    table = pa.table(rf.open(tmp_path / "source")).set_column(0, "score", [[0.1]])
+    with pytest.raises(rf.SchemaError, match="'score' is double, but .* exported from float32"):
+        rf.write(path, table)
+    rf.write(path, rf.open(tmp_path / "source").to_arrow().read_all().set_column(0, "score", [[0.1]]))
+    assert list(rf.open(path)) == [{"score": 0.1, "meta": {"a": 1}}]
+
+
+def test_a_path_after_the_first_batch_is_not_lost(path, monkeypatch):
+    monkeypatch.setattr(tables, "BATCH_ROWS", 2)
+    table = pa.table({"sound": [{"bytes": b"x", "path": name} for name in (None, None, None, "a.wav")]})
+    with pytest.raises(rf.SchemaError, match="row 3: field 'sound' has a path, .* no field 'sound_path'"):
+        rf.write(path, table, {"sound": "bytes"})
+    rf.write(path, table, {"sound": "bytes", "sound_path": "string?"})
+    assert rf.open(path)[3] == {"sound": b"x", "sound_path": "a.wav"}
+
+
+@pytest.mark.parametrize("row", [0, 3, 4])
+def test_a_map_with_a_key_twice_is_refused_with_its_row(path, row):
+    values = [{"counts": [("a", 1), ("a" if at == row else "b", 2)]} for at in range(5)]
+    table = pa.table({"meta": pa.array(values, pa.struct({"counts": pa.map_(pa.string(), pa.int8())}))})
+    with pytest.raises(rf.SchemaError, match=f"row {row}: field 'meta' cannot be read: a map .* has a key twice"):
+        rf.write(path, table)
+
+
+def test_a_table_that_is_no_stream_is_told_how_to_give_one(path):
+    dataset = pyarrow.dataset.dataset(TABLE)
+    for table, way in ((dataset, "scanner"), (dataset.scanner(), "to_reader"), (pl.LazyFrame({"n": [1]}), "collect")):
+        with pytest.raises(rf.Error, match=f"is no Arrow stream; write rf.write.path, table.{way}"):
+            rf.write(path, table)
+    assert rf.write(path, dataset.scanner().to_reader()) == 3
+
+
+def test_other_categories_can_be_appended(path):
+    low, high = (pd.DataFrame({"size": pd.Categorical([name], ordered=True)}) for name in ("low", "high"))
+    rf.write(path, low)
+    with pytest.warns(Warning, match="forgets its Arrow type"):
+        rf.write(path, high, mode="append")
+    assert list(rf.open(path)) == [{"size": "low"}, {"size": "high"}]

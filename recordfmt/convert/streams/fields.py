@@ -25,6 +25,7 @@ from recordfmt.schema.arrow_origins import with_origins
 from recordfmt.schema.classes import classes_metadata
 
 TABLE = Path("the table")  # what messages call it, in place of a file
+_UNREADABLE = (pa.ArrowException, KeyError, ValueError)  # what pyarrow raises for a value that Python cannot hold
 Decoder = Callable[[Any], Any]  # from a value as Arrow has it to the one to store; it may raise `BadInput`
 
 
@@ -159,10 +160,23 @@ class ArrowFields(TableFields):
                 columns |= self._columns_of(name, array, first_row)
             except SchemaError:
                 raise
-            except (pa.ArrowException, KeyError, ValueError) as error:  # such as a map that has a key twice
-                rows = f"rows {first_row} to {first_row + len(array) - 1}"
-                raise SchemaError(f"{rows}: field {name!r} cannot be read: {error}", field=name) from None
+            except _UNREADABLE as error:
+                raise self._unreadable(name, array, first_row, error) from None
         return columns
+
+    def _unreadable(self, name: str, array: pa.Array, first_row: int, error: Exception) -> SchemaError:
+        """Return the error for the first row that pyarrow cannot give as Python's values, by halving its batch."""
+        while (middle := len(array) // 2) > 0:
+            try:
+                self._columns_of(name, array[:middle], first_row)
+            except _UNREADABLE as earlier:
+                array, error = array[:middle], earlier
+            else:
+                array, first_row = array[middle:], first_row + middle
+        # For such a map inside a struct, pyarrow blames the names of the struct's members.
+        is_map = "duplicate" in str(error) and "map<" in str(array.type)
+        cause = "a map or a struct in it has a key twice, which a dict cannot hold" if is_map else error
+        return SchemaError(f"row {first_row}: field {name!r} cannot be read: {cause}", row=first_row, field=name)
 
     def _columns_of(self, name: str, array: pa.Array, first_row: int) -> dict[str, BatchColumn]:
         """Return the field, or the two, that one column of a batch gives."""
@@ -170,12 +184,27 @@ class ArrowFields(TableFields):
         steps = [step for step in (self._decoder(name), value_changer(self._own_fields[name], field)) if step]
         if name in self._files:
             files = _after(steps[:1], array.to_pylist(), name, first_row)
+            self._refuse_lost_paths(name, files, first_row)
             members = {name: "bytes", self._files[name].path_name: "path"}
             kept = {one: members[one] for one in self._own_fields if one in members}
             return {one: [member_of_files(value, member) for value in files] for one, member in kept.items()}
         if steps:
             return {name: _after(steps, column.values(array, field), name, first_row)}
         return {name: column.column(array, field)}
+
+    def _refuse_lost_paths(self, name: str, files: list[Any], first_row: int) -> None:
+        """Raise `SchemaError` if these files have paths, and the first batch, which settled the fields, had none."""
+        path_name = self._files[name].path_name
+        if path_name in self._own_fields or not self._keeps_paths(self._own_fields[name]):
+            return
+        for row, value in enumerate(files, first_row):
+            if any(file and file["path"] is not None for file in (value if isinstance(value, list) else [value])):
+                raise SchemaError(
+                    f"row {row}: field {name!r} has a path, for which there is no field {path_name!r}; add that to the "
+                    "schema, or pass none",
+                    row=row,
+                    field=name,
+                )
 
 
 def _after(steps: Sequence[Decoder], values: list[Any], name: str, first_row: int) -> list[Any]:

@@ -1,5 +1,6 @@
 """Read a `datasets.Dataset` or `IterableDataset` by its Arrow columns, with the values that its rows would have."""
 
+import dataclasses
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -8,16 +9,20 @@ from typing import Any
 
 import datasets
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from recordfmt.arrow.nesting import is_list
 from recordfmt.convert.formats.arrow.file_columns import FileColumn, has_lone_paths
 from recordfmt.convert.source import BadInput
 from recordfmt.convert.streams.fields import ArrowFields, Decoder
 from recordfmt.convert.streams.tables import ArrowTable, in_small_batches
-from recordfmt.schema import Field, images
+from recordfmt.errors import SchemaError
+from recordfmt.schema import Field, Schema, images
 
 _ROWS_AT_ONCE = 1024  # of a dataset, whose slices are views of its files
 _STREAMED_ROWS_AT_ONCE = 128  # of an iterable one, whose rows are in memory and may be large
 _ROWS_WITH_PATHS = 16  # of a batch whose files are yet to be read, and so may be of any size
+_ARRAY_FORMATS = ("numpy", "torch", "tensorflow", "jax")
 _ORIENTATION = 0x0112  # EXIF's tag
 
 
@@ -27,6 +32,8 @@ class HuggingFaceFields(ArrowFields):
     def __init__(self, dataset: Any, required: Mapping[str, str], cleanup: ExitStack) -> None:
         table = _open_dataset(dataset)
         self._features = {name: dataset.features[name] for name in table.schema.names}
+        # The least and greatest lengths of each column's lists, where a format makes arrays of those.
+        self._lengths: dict[str, set[int]] = {name: set() for name in self._features if _has_array_format(dataset)}
         super().__init__(table, required, cleanup)
         self._decoders = {name: _value_decoder(one, name in self._files) for name, one in self._features.items()}
 
@@ -43,8 +50,20 @@ class HuggingFaceFields(ArrowFields):
     def _decoder(self, name: str) -> Decoder | None:
         return self._decoders[name] or super()._decoder(name)
 
+    def _add_values(self, batch: pa.RecordBatch) -> int:
+        for name, lengths in self._lengths.items():
+            column = batch.column(name)
+            column = column.storage if isinstance(column, pa.ExtensionArray) else column
+            if is_list(column.type) and column.null_count < len(column):
+                lengths.update(pc.min_max(pc.list_value_length(column)).as_py().values())
+        return super()._add_values(batch)
+
     def _fields(self, rows: int) -> dict[str, Field]:
         fields = super()._fields(rows)
+        for name, lengths in self._lengths.items():  # as for any other arrays, so that a batch of them is one array
+            field = fields[name]
+            if field.is_numeric and field.shape and len(lengths) == 1 and name not in self._required:
+                fields[name] = dataclasses.replace(field, shape=(min(lengths) or -1, *field.shape[1:]))
         for name in self._json_columns():  # JSON has a null of its own
             fields[name] = Field(name, "msgpack", None, fields[name].nullable or _is_json(self._features[name]))
         return fields
@@ -54,12 +73,42 @@ class HuggingFaceFields(ArrowFields):
         return _ROWS_WITH_PATHS if has_paths else super()._rows_at_once(batch)
 
 
+def has_rows_as_stored(dataset: Any, schema: Schema | None) -> bool:
+    """Return whether the columns of a dataset hold what its rows have, and what the schema asks for."""
+    if dataset.features is None:  # an iterable dataset after a map
+        return False
+    if isinstance(dataset, datasets.IterableDataset):
+        # After a step in Python, its JSON may or may not be parsed already, and the text "1" would pass for a number.
+        if any(map(_has_json, dataset.features.values())):
+            return False
+    elif dataset.format["format_kwargs"]:  # a transform, or another dtype
+        return False
+    items = {name: getattr(feature, "feature", feature) for name, feature in dataset.features.items()}
+    pictures = {name for name, item in items.items() if isinstance(item, datasets.Image)}
+    if schema is None and _has_array_format(dataset):  # its images are arrays, and torch's have their channels first
+        return pictures.isdisjoint(_shown_columns(dataset))
+    return not any(field.name in pictures and field.is_numeric for field in schema or ())  # which needs pixels
+
+
+def _has_array_format(dataset: Any) -> bool:
+    """Return whether a dataset's format makes arrays or tensors of its lists and images."""
+    if isinstance(dataset, datasets.IterableDataset):  # which has no public way to tell
+        return getattr(getattr(dataset, "_formatting", None), "format_type", None) in _ARRAY_FORMATS
+    return dataset.format["type"] in _ARRAY_FORMATS
+
+
+def _shown_columns(dataset: Any) -> list[str]:
+    """Return the columns that a dataset's rows have."""
+    has_all = isinstance(dataset, datasets.IterableDataset) or dataset.format["output_all_columns"]
+    return list(dataset.column_names if has_all else dataset.format["columns"])
+
+
 def _open_dataset(dataset: Any) -> ArrowTable:
     """Return the rows and the columns that iterating over the dataset gives, in their stored types."""
     if isinstance(dataset, datasets.IterableDataset):
         features, rows, tables = dataset.features, None, partial(_streamed_tables, dataset)
     else:
-        shown = dataset.column_names if dataset.format["output_all_columns"] else dataset.format["columns"]
+        shown = _shown_columns(dataset)
         features = datasets.Features({name: feature for name, feature in dataset.features.items() if name in shown})
         rows, tables = len(dataset), partial(dataset.with_format("arrow").iter, _ROWS_AT_ONCE)
     return ArrowTable(features.arrow_schema, lambda: _batches(tables(), features), rows)
@@ -72,6 +121,12 @@ def _streamed_tables(dataset: Any) -> Iterator[pa.Table]:
     undecoded = dataset.with_format("arrow") if has_columns else dataset.with_format(None).decode(False)
     undecoded.set_epoch(dataset.epoch)  # which decides a shuffle, and which `with_format` forgets
     for batch in undecoded.iter(_STREAMED_ROWS_AT_ONCE):
+        if others := sorted(set(batch.column_names if has_columns else batch).difference(dataset.features)):
+            raise SchemaError(
+                f"the dataset's rows have {others[0]!r}, which its features lack; add it to them, or write "
+                "iter(dataset) to infer the types from the rows",
+                field=others[0],
+            )
         yield batch if has_columns else datasets.Dataset.from_dict(batch, dataset.features).data.table
 
 

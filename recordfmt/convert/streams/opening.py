@@ -3,11 +3,16 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 
+import pyarrow as pa
+
+from recordfmt.arrow.nesting import BINARY_TYPES, TEXT_TYPES, is_list
 from recordfmt.convert.formats.arrow.source import export_description
 from recordfmt.convert.source import BadInput
 from recordfmt.convert.streams.fields import TABLE, ArrowFields, ExportedFields, TableFields
 from recordfmt.convert.streams.tables import open_stream
 from recordfmt.errors import SchemaError
+from recordfmt.export.arrow_numbers import number_type
+from recordfmt.schema import Field, Schema
 
 
 @contextlib.contextmanager
@@ -27,6 +32,13 @@ def open_table(source: object, required: Mapping[str, str], is_hugging_face: boo
         yield fields
 
 
+def can_open_hugging_face(dataset: object, schema: Schema | None) -> bool:
+    """Return whether `open_table` gives what the rows of a Hugging Face dataset have, for these fields."""
+    from recordfmt.convert.streams.hugging_face import has_rows_as_stored
+
+    return has_rows_as_stored(dataset, schema)
+
+
 def _fields_of(
     source: object, required: Mapping[str, str], is_hugging_face: bool, cleanup: contextlib.ExitStack
 ) -> TableFields:
@@ -36,6 +48,22 @@ def _fields_of(
         return HuggingFaceFields(source, required, cleanup)
     table = open_stream(source)
     description = export_description(TABLE, table.schema)
-    return (
-        ArrowFields(table, required, cleanup) if description is None else ExportedFields(table, description, required)
-    )
+    if description is None:
+        return ArrowFields(table, required, cleanup)
+    for field in Schema.parse(description.schema):
+        _check_exported_type(field, table.schema.field(field.name).type)
+    return ExportedFields(table, description, required)
+
+
+def _check_exported_type(field: Field, column: pa.DataType) -> None:
+    """Raise `SchemaError` if a column was replaced by one of other items, through which Arrow keeps the description."""
+    items = column
+    for _ in field.shape or ():
+        items = items.value_type if is_list(items) else pa.null()
+    exported = [number_type(field)] if field.is_numeric else TEXT_TYPES if field.type == "string" else BINARY_TYPES
+    if items not in exported:
+        raise SchemaError(
+            f"column {field.name!r} is {column}, but the table's metadata says that it was exported from {field}; to "
+            "change columns, start from ds.to_arrow(), or drop that metadata with table.replace_schema_metadata()",
+            field=field.name,
+        )

@@ -53,7 +53,7 @@ class Caster:
         try:
             return self._cast(array, target, path)
         except (pa.ArrowException, ValueError) as error:
-            raise Misfit(path, f"a value that is no {target} ({error!s:.200})") from None
+            raise Misfit(path, f"a value ({error!s:.200})") from None
 
     def _cast(self, array: pa.Array, target: pa.DataType, path: LeafPath) -> pa.Array:
         if isinstance(target, pa.BaseExtensionType):
