@@ -1,9 +1,10 @@
 """Infer a schema from records."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt import kernel, limits
 from recordfmt.errors import SchemaError
@@ -13,6 +14,8 @@ from recordfmt.schema.refusal import Refusal, describe
 
 _PYTHON_TYPES = {bool: "bool", int: "int64", float: "float64", complex: "complex128", str: "string", bytes: "bytes"}
 _TYPES_OF_KINDS = {"b": "bool", "i": "int64", "f": "float64"}  # as a dtype is slow to give its name
+_FLAT_GUESSES = {kind: (name, (-1,)) for kind, name in _TYPES_OF_KINDS.items()}
+_NO_ARRAYS: Mapping[str, NDArray[Any]] = {}
 
 # A guess at a field: the type of its items, and its shape. If only empty lists were seen, the type is None and the
 # shape may lack its inner sizes. A plain tuple, as one is made for each value.
@@ -27,8 +30,13 @@ class Inference:
         self._nullable: set[str] = set()
         self._rows = 0
 
-    def see(self, record: Mapping[str, Any]) -> None:
-        """Take one more record into account. The first names the fields, and the writer refuses one with others."""
+    def see(self, record: Mapping[str, Any], flat_lists: Mapping[str, NDArray[Any]] = _NO_ARRAYS) -> None:
+        """Take one more record into account. The first names the fields, and the writer refuses one with others.
+
+        Args:
+            record: The values, by their fields' names.
+            flat_lists: What `array_from_lists` has made of any of its flat lists, which saves reading them again.
+        """
         if not self._rows:
             self._guesses = dict.fromkeys(record)
         for name, known in self._guesses.items():
@@ -38,12 +46,32 @@ class Inference:
                 self._nullable.add(name)
                 continue
             try:
-                guess = _guess(record[name])
+                guess = _FLAT_GUESSES[flat_lists[name].dtype.kind] if name in flat_lists else _guess(record[name])
                 if guess != known:
                     self._guesses[name] = guess if known is None else _merge(known, guess)
             except Refusal as refusal:
                 raise _inference_error(name, f"row {self._rows} has {refusal}", "<type>", self._rows) from None
         self._rows += 1
+
+    def see_all(self, records: Sequence[dict[str, Any]]) -> None:
+        """Take more records into account, as `see` would in turn. It is quick for fields that they do not widen."""
+        names = [name for name in self._guesses if not self._holds(name, records)]
+        if len(names) == len(self._guesses):
+            for record in records:
+                self.see(record)
+        elif names:
+            for record in records:
+                self.see({name: record[name] for name in names if name in record})
+        else:
+            self._rows += len(records)
+
+    def _holds(self, name: str, records: Sequence[dict[str, Any]]) -> bool:
+        """Return whether one quick look shows that these records leave the guess for a list of numbers as it is."""
+        guess = self._guesses[name]
+        if guess is None or guess[0] not in ("int64", "float64") or guess[1] != (-1,):
+            return False
+        column = kernel.column_from_lists([record.get(name) for record in records], np.dtype(guess[0]), (-1,), False)
+        return column is not None and (name in self._nullable or not np.any(column.nulls))
 
     def schema(self) -> Schema:
         """Return the schema. Raise `SchemaError` if a field's values were all None or all empty."""
@@ -71,7 +99,8 @@ def _guess(value: Any) -> _Guess:
     if not isinstance(value, list | tuple):
         return _guess_item(value, 0)
     if (array := kernel.array_from_lists(value)) is not None:
-        return _TYPES_OF_KINDS[array.dtype.kind], (-1, *array.shape[1:])
+        kind = array.dtype.kind
+        return _FLAT_GUESSES[kind] if array.ndim == 1 else (_TYPES_OF_KINDS[kind], (-1, *array.shape[1:]))
     try:
         item_type, shape = _guess_item(value, 0)
     except Refusal:

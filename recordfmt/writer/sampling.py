@@ -20,6 +20,9 @@ from recordfmt.writer.records import as_mapping, from_row
 
 SAMPLE_ROWS = 10_000
 SAMPLE_BYTES = 64 << 20
+_IMMUTABLE = frozenset({bool, int, float, str, bytes, type(None)})
+_ROWS_AT_ONCE = 64  # few enough for long lists to stay in the processor's cache
+_BITS_PER_DIGIT = np.array(sys.int_info.bits_per_digit)  # as an array, which NumPy need not convert at each use
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,18 +58,28 @@ class InferredSchema:
 
 def show_sample(inference: Inference, records: Any) -> Iterable[Any]:
     """Show `inference` all of a list, or the first records of anything else. Return all records again."""
-    in_memory, rest = isinstance(records, list | tuple), from_row(records, 0)
-    sample, size = [], 0
+    if isinstance(records, list | tuple):
+        for start in range(0, len(records), _ROWS_AT_ONCE):
+            some = enumerate(records[start : start + _ROWS_AT_ONCE], start)
+            inference.see_all([one if type(one) is dict else _as_dict(as_mapping(one, None, row)) for row, one in some])
+        return list(records)
+    sample, size, rest = [], 0, from_row(records, 0)
     for row, record in enumerate(rest):
-        mapping = _as_dict(as_mapping(record, None, row))
-        inference.see(mapping)
-        if not in_memory:
-            copied, own_size = copy_of(mapping)
-            sample.append(copied)
-            size += own_size
-            if len(sample) >= SAMPLE_ROWS or size >= SAMPLE_BYTES:
-                break
-    return list(records) if in_memory else itertools.chain(sample, rest)
+        mapping = record if type(record) is dict else _as_dict(as_mapping(record, None, row))
+        # A flat list of numbers is read only once: its array is its copy, gives its type, and is what is written.
+        copied, flat_lists, sizes = {}, {}, [sys.getsizeof(mapping)]
+        for name, value in mapping.items():
+            if type(value) is list and (numbers := kernel.array_from_lists(value)) is not None and numbers.ndim == 1:
+                copied[name] = flat_lists[name] = numbers
+                size += sys.getsizeof(value) + _size_of_items(value, numbers)
+            else:
+                copied[name] = _deep_copy(value, sizes, 1)
+        inference.see(mapping, flat_lists)
+        sample.append(copied)
+        size += sum(sizes)
+        if len(sample) >= SAMPLE_ROWS or size >= SAMPLE_BYTES:
+            break
+    return itertools.chain(sample, rest)
 
 
 def copy_of(record: Any) -> tuple[dict[str, Any], int]:
@@ -82,6 +95,8 @@ def _as_dict(record: Any) -> dict[str, Any]:
 def _deep_copy(value: Any, sizes: list[int], depth: int = 0) -> Any:
     """Return a copy, since a generator may fill the same dict or buffer again. Its bytes are added to `sizes`."""
     sizes.append(sys.getsizeof(value))
+    if type(value) in _IMMUTABLE:
+        return value
     if depth > limits.NESTING + 1:
         return value  # too deep for any field, so the writer refuses it
     if isinstance(value, Mapping):
@@ -108,6 +123,7 @@ def _deep_copy(value: Any, sizes: list[int], depth: int = 0) -> Any:
 
 def _size_of_items(items: Sequence[object], numbers: NDArray[Any]) -> int:
     """Return the bytes of the objects in a list of numbers of one type, given the same as an array."""
-    # The size of an int grows with its distance from 0.
-    sizes = {sys.getsizeof(number.item()) for number in (numbers.dtype.type(0), numbers.min(), numbers.max())}
-    return len(items) * sizes.pop() if len(sizes) == 1 else sum(map(sys.getsizeof, items))
+    # Only the size of an int varies: it grows with each further digit of its distance from 0.
+    if numbers.dtype.kind == "i" and np.count_nonzero(abs(numbers) >> _BITS_PER_DIGIT):
+        return sum(map(sys.getsizeof, items))
+    return len(items) * sys.getsizeof(items[0])

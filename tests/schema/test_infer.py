@@ -1,6 +1,7 @@
 """Inferring a schema from records."""
 
 import collections
+import sys
 
 import numpy as np
 import pytest
@@ -86,6 +87,38 @@ def test_a_generator_may_reuse_its_buffers(path):
 
     rf.write(path, records())
     assert [(r["x"][0], r["y"][0], r["z"]["n"]) for r in rf.open(path)] == [(n, n, n) for n in range(3)]
+
+
+@pytest.mark.parametrize("container", [list, iter])
+@pytest.mark.parametrize(
+    ("usual", "odd", "kind"),
+    [
+        ([1, 2], [True], "int64[-1]"),
+        ([1, 2], None, "int64[-1]?"),
+        ([1, 2], [1.0], "float64[-1]"),
+        ([1, 2], [2**63], "uint64[-1]"),
+        ([1, 2], [1, "a"], "msgpack"),
+        ([True], [1], "int64[-1]"),
+        ([0.5], [1j], "complex128[-1]"),
+    ],
+)
+def test_one_odd_list_among_many(path, container, usual, odd, kind):
+    records = [{"x": odd if row == 150 else usual, "y": [row]} for row in range(200)]
+    rf.write(path, container(records))
+    data = rf.open(path)
+    assert data.schema == {"x": kind, "y": "int64[-1]"}
+    assert [np.asarray(data[row]["x"], object).tolist() for row in (0, 150)] == [usual, odd]
+
+
+@pytest.mark.parametrize("item", [0, -100, 2**30, -(2**63), 0.5, True])
+def test_a_sample_ends_at_the_size_of_its_python_objects(path, monkeypatch, item):
+    record = {"x": [item] * 10}
+    size = sys.getsizeof(record) + sys.getsizeof(record["x"]) + 10 * sys.getsizeof(item)
+    monkeypatch.setattr("recordfmt.writer.sampling.SAMPLE_BYTES", 3 * size)
+    with pytest.raises(rf.SchemaError, match="The schema was inferred"):
+        rf.write(path, iter([record] * 3 + [{"x": None}]))
+    monkeypatch.setattr("recordfmt.writer.sampling.SAMPLE_BYTES", 3 * size + 1)
+    assert rf.write(path, iter([record] * 3 + [{"x": None}])) == 4
 
 
 def test_named_tuples_name_their_fields(path):
