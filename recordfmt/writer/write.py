@@ -48,6 +48,7 @@ def write(
     processes: int = 0,
     batch_size: int | None = None,
     progress: Callable[[int, Any], object] | bool | None = None,
+    recheck: bool = True,
     **options: Any,
 ) -> int:
     """Write records as a dataset, publish it, and return their number.
@@ -67,8 +68,10 @@ def write(
             256 for a mapped view, or fewer if its rows are large.
         progress: What to call from time to time with the rows done and the rows in all, which are None if the records
             have no length. True shows a bar, if standard error is a terminal.
-        **options: Those of `rf.Writer`. With `resume=True`, the records that an earlier run checkpointed are skipped,
-            and nothing is done if such a run has created the dataset from the same view.
+        recheck: Whether to compute a few batches of a mapped view again before an earlier run's rows are kept, and to
+            refuse if they differ. It applies if that run or this one has `processes`, `batch_size` or `map_batches`.
+        **options: Those of `rf.Writer`. With `resume=True`, the records that an earlier run checkpointed are skipped.
+            A call with one of those three then writes nothing if the same call has created the dataset.
 
     Raises:
         SchemaError: A record does not fit the schema.
@@ -77,6 +80,7 @@ def write(
     _check_arguments(records, options)
     processes = integer("processes", processes, 0)
     batch_size = None if batch_size is None else integer("batch_size", batch_size, 1)
+    choice("recheck", recheck, (True, False))
     if not isinstance(records, Dataset) and (processes or batch_size):
         raise ArgumentError(
             f"processes and batch_size are for a recordfmt view, not {type(records).__name__}; write the records as "
@@ -90,7 +94,7 @@ def write(
         if isinstance(records, Dataset):
             from recordfmt.writer.view_job.job import Running, ViewJob
 
-            job = ViewJob(path, records, Running(processes, batch_size, report), options)
+            job = ViewJob(path, records, Running(processes, batch_size, report, recheck), options)
             return job.run(records.schema if schema is None else schema, existing)
         if schema is None and options.get("resume") and is_hugging_face(records):
             schema = unfinished_schema(folder_at(path, options.get("storage_options")))
@@ -159,7 +163,7 @@ def _check_arguments(records: object, options: dict[str, Any]) -> None:
         raise ArgumentTypeError(f"expected an iterable of records, not {type(records).__name__}{advice}")
     known = list(inspect.signature(Writer).parameters)[2:]
     if unknown := [name for name in options if name not in known]:
-        advice = suggestion(unknown[0], [*known, "processes", "batch_size", "progress"])
+        advice = suggestion(unknown[0], [*known, "processes", "batch_size", "progress", "recheck"])
         raise ArgumentTypeError(f"there is no option {unknown[0]!r}; {advice}")
     choice("mode", options.get("mode", "create"), MODES)
     choice("resume", options.get("resume"), (None, True, False))

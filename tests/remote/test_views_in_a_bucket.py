@@ -39,7 +39,7 @@ def test_a_job_resumes_and_is_not_run_again(data, bucket, processes, shard_rows)
     with pytest.raises(rf.UnfinishedError, match="56 rows checkpointed"):
         write(None)
     with pytest.warns(RuntimeWarning, match="functions have changed"):
-        assert write(55, resume=True) == 100
-    assert write(55, resume=True) == 100
+        assert write(40, resume=True) == 100
+    assert write(40, resume=True) == 100
     assert support.ids(bucket / "copy") == list(range(100))
     assert not [name for name in bucket.names("copy") if ".staging" in name or ".pending" in name]

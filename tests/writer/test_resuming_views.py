@@ -60,7 +60,7 @@ def test_only_the_missing_batches_are_computed(source, path, tmp_path, mode, sha
         write(path, source, Function(), **options)
     break_off(path, source, 60, failure=failure, resume=True, **options)
     assert write(path, source, function := Function(), resume=True, **options) == ROWS
-    assert function.rows == list(range(56, ROWS))
+    assert function.rows == list(range(48, ROWS))  # the last kept batch is checked
     assert list(rf.open(path)) == (EXPECTED[:1] if mode == "append" else []) + EXPECTED
     write(tmp_path / "whole", source, Function(), **options)
     assert (path / "manifest.json").read_bytes() == (tmp_path / "whole/manifest.json").read_bytes()
@@ -79,7 +79,7 @@ def test_an_inferred_schema_is_not_inferred_again(source, path, monkeypatch):
     monkeypatch.setattr("recordfmt.writer.view_job.inferring.SAMPLE_ROWS", 10)
     break_off(path, source, schema=None)
     write(path, source, function := Function(), None, resume=True)
-    assert (rf.open(path).schema, list(rf.open(path)), function.rows[0]) == (SCHEMA, EXPECTED, 56)
+    assert (rf.open(path).schema, list(rf.open(path)), function.rows[0]) == (SCHEMA, EXPECTED, 48)
 
 
 def test_the_fields_may_be_given_in_another_order(source, path):
@@ -106,7 +106,7 @@ def test_another_view_or_other_settings_are_refused(source, path, shard_rows):
     ]:
         with pytest.raises(rf.Error, match=message):
             rf.write(path, view, **{"resume": True, "batch_size": BATCH} | options)
-    write(path, source, function := Function(), resume=True)
+    write(path, source, function := Function(), resume=True, recheck=False)
     assert (list(rf.open(path)), function.rows[0]) == (EXPECTED, 56)
 
 
@@ -129,18 +129,29 @@ def test_discarding_leaves_nothing_behind(source, path):
     assert list(rf.open(path)) == EXPECTED and not (path / ".staging").exists()
 
 
-def test_changed_code_is_pointed_out(source, path):
-    def scale(factor, bad_row):
-        return lambda record: {"x": record["id"] * factor // (record["id"] != bad_row)}
+def scaled(source, factor, bad_row=None):
+    return rf.open(source).map(lambda record: {"x": record["id"] * factor // (record["id"] != bad_row)}, {"x": "int64"})
 
+
+def test_changed_code_is_pointed_out(source, path):
+    options = {"resume": True, "batch_size": BATCH}
     with pytest.raises(ZeroDivisionError):
-        rf.write(path, rf.open(source).map(scale(1, 60), {"x": "int64"}), resume=True)
+        rf.write(path, scaled(source, 1, 60), **options)
     with pytest.warns(RuntimeWarning, match="first 60 rows stay as they were computed"):
-        rf.write(path, rf.open(source).map(scale(2, None), {"x": "int64"}), resume=True)
-    assert rf.write(path, rf.open(source).map(scale(2, None), {"x": "int64"}), resume=True) == ROWS
-    assert rf.open(path).take([59, 60])["x"].tolist() == [59, 120]
+        rf.write(path, scaled(source, 1), **options)
+    assert rf.write(path, scaled(source, 1), **options) == ROWS
     with pytest.raises(rf.ExistsError):
-        rf.write(path, rf.open(source).map(scale(3, None), {"x": "int64"}), resume=True)
+        rf.write(path, scaled(source, 3), **options)
+
+
+def test_a_call_of_release_1_keeps_only_checkpoints_and_refuses_a_finished_dataset(source, path):
+    with pytest.raises(ZeroDivisionError):
+        rf.write(path, scaled(source, 1, 60), resume=True)
+    rf.write(path, scaled(source, 2), resume=True)
+    assert [record["x"] for record in rf.open(path)] == list(range(0, 2 * ROWS, 2))
+    assert not list(path.glob(".*"))
+    with pytest.raises(rf.ExistsError):
+        rf.write(path, scaled(source, 2), resume=True)
 
 
 @pytest.mark.parametrize("schema", [SCHEMA, None])
@@ -157,6 +168,9 @@ def test_a_finished_job_is_not_run_again(source, path, schema):
     ):
         with pytest.raises(rf.ExistsError):
             other()
+    rf.delete(rf.open(path)[:1])
+    with pytest.raises(rf.ExistsError, match="99 rows"):
+        write(path, source, Function(), schema, resume=True)
     rf.write(path, EXPECTED[::-1], SCHEMA, mode="overwrite")
     with pytest.raises(rf.ExistsError):
         write(path, source, Function(), schema, resume=True)
@@ -206,4 +220,4 @@ def test_after_a_process_is_ended(source, path, end, seconds):
     assert end != "worker" or "exited with status 3 while it worked on rows 56 to 63 of the view" in errors
     with pytest.warns(RuntimeWarning, match="functions have changed"):
         write(path, source, function := Function(), resume=True)
-    assert (list(rf.open(path)), function.rows[0]) == (EXPECTED, 56)
+    assert (list(rf.open(path)), function.rows[0]) == (EXPECTED, 48)

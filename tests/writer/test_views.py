@@ -153,7 +153,7 @@ def test_indexed_paths_stay_with_their_field(path, tmp_path):
     rf.write(path, [{"n": n, "meta": {"source": "ab"[n % 2]}} for n in range(6)], index=["meta.source"])
     for name, view in [("picked", rf.open(path)[1:]), ("mapped", rf.open(path)[1:].map_batches(lambda batch: batch))]:
         for _ in range(2):
-            rf.write(tmp_path / name, view, resume=True)
+            rf.write(tmp_path / name, view, resume=True, batch_size=4)
         assert rf.open(tmp_path / name).counts("meta.source") == {"a": 2, "b": 3}
     assert rf.write(tmp_path / "without", rf.open(path).select("n")) == 6
 

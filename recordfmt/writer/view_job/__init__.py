@@ -2,5 +2,6 @@
 
 `job` runs it. It cuts the view into runs of rows that depend on nothing but the view, and has `encoding` turn each
 into records, here or in worker processes. One writer stores those in order. `inferring` finds a schema, `spool` keeps
-computed records until their shard is sealed, and `provenance` says whether an earlier job wrote the same view.
+computed records until their shard is sealed, `provenance` says whether an earlier job wrote the same view, and
+`recheck` whether its functions still give the same rows.
 """

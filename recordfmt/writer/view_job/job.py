@@ -3,24 +3,25 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from recordfmt.dataset import copying, iteration
 from recordfmt.dataset.dataset import Dataset, plan_of
-from recordfmt.errors import Error, LockedError, UnfinishedError
+from recordfmt.errors import Error, ExistsError, LockedError, UnfinishedError
 from recordfmt.format.journal import Journal
 from recordfmt.format.manifest import Manifest
 from recordfmt.schema import Schema
 from recordfmt.schema.infer import Inference
 from recordfmt.storage import Location, folder_at
 from recordfmt.table.files import MODES, read_journal, read_manifest
+from recordfmt.table.snapshot import Snapshot, checkpointed_snapshot
 from recordfmt.table.staging import remove_spools
 from recordfmt.writer.encoded import EncodedWriter
 from recordfmt.writer.options import WriterOptions, check_metadata
 from recordfmt.writer.records import check_resumable
 from recordfmt.writer.sampling import SAMPLE_ROWS, InferredSchema
-from recordfmt.writer.view_job import inferring
+from recordfmt.writer.view_job import inferring, recheck
 from recordfmt.writer.view_job.encoding import Piece, Target, Task, TaskRunner, ViewEncoder
 from recordfmt.writer.view_job.provenance import Provenance, Receipt, check_same_settings
 from recordfmt.writer.view_job.spool import Spool
@@ -29,6 +30,8 @@ from recordfmt.writer.views import copy_options, warn_of_changed_labels
 if TYPE_CHECKING:
     from recordfmt.runtime.processes import ProcessPool
 
+_CAUSE = "a function has changed, or an object that it uses, such as a tokenizer."
+
 
 class Running(NamedTuple):
     """How a view is to be read. The attributes are arguments of `rf.write`, which has checked them."""
@@ -36,6 +39,7 @@ class Running(NamedTuple):
     processes: int
     batch_size: int | None
     progress: Callable[[int, int], object]
+    recheck: bool
 
 
 class ViewJob:
@@ -54,9 +58,9 @@ class ViewJob:
         self._mode, self._resume = options.get("mode", "create"), options.get("resume")
         plan, is_mapped = self._plan, self._plan.properties.is_mapped
         self._batch_size = running.batch_size or (iteration.batch_rows if is_mapped else iteration.piece_rows)(plan)
-        self._is_strict = running.processes > 0 or running.batch_size is not None or plan.maps_batches()
         # Any other call is one of release 1's, which leaves nothing but checkpoints.
-        self._keeps_results = self._is_strict or bool(self._resume)
+        self._is_strict = running.processes > 0 or running.batch_size is not None or plan.maps_batches()
+        self._rechecks = running.recheck and is_mapped
         self._reported = 0
         self._pool: ProcessPool[Task, Any] | None = None
         if running.processes:
@@ -86,6 +90,8 @@ class ViewJob:
             with _ViewWriter(self._path, fields.spelling(), provenance, earlier, options) as writer:
                 check_resumable(len(self._view), writer.rows)
                 target = Target(writer.transaction.settings.schema, list(fields.positions), inferred)
+                if earlier is not None and provenance.is_strict:
+                    self._check_kept_rows(earlier, writer.rows, provenance, target)
                 self._write_rows(writer, provenance, target, sample)
                 self._prepare_commit(writer, provenance)
         if "metadata" not in self._options:
@@ -94,7 +100,7 @@ class ViewJob:
 
     def _earlier_job(self) -> tuple[Journal | None, int]:
         """Return the unfinished job to go on from, if there is one, and about how many rows it has computed."""
-        if self._resume is False or not self._keeps_results:
+        if self._resume is False or not (self._resume or self._is_strict):
             return None, 0
         journal = read_journal(self._folder)
         if journal is None or journal.kind not in MODES:
@@ -111,14 +117,52 @@ class ViewJob:
 
     def _is_finished(self, provenance: Provenance, schema: Mapping[str, object] | None) -> bool:
         """Return whether the job to resume has ended, and the dataset that it was to create is there."""
-        if not self._resume or self._mode != "create" or (published := read_manifest(self._folder)) is None:
+        if not self._resume or not self._is_strict or self._mode != "create":
             return False
-        if (receipt := Receipt.read(self._folder)) is None:
+        if (published := read_manifest(self._folder)) is None or (receipt := Receipt.read(self._folder)) is None:
             return False
         fields = Schema.parse(receipt.schema if schema is None else schema)
         options = copy_options(self._view, fields, None, self._options)
         wanted = WriterOptions(fields, options["index"], options["compression"], check_metadata(options["metadata"]))
-        return receipt == Receipt.of(provenance, wanted.for_new_dataset(), published.shards)
+        if receipt != Receipt.of(provenance, wanted.for_new_dataset(), published.shards):
+            return False
+        if (snapshot := Snapshot(self._folder, published)).requires:  # its rows have been edited since
+            return False
+        if runs := self._runs_to_check(len(self._view)):
+            stored = recheck.rows_in_shards(snapshot, runs)
+            if change := self._find_change(stored, runs, Target(fields, list(fields.positions), None)):
+                raise ExistsError(
+                    f"{self._folder} holds a dataset from the same call, but {change}: {_CAUSE} Pass mode='overwrite' "
+                    "to write it again, or recheck=False to keep it as it is"
+                )
+        return True
+
+    def _check_kept_rows(self, earlier: Journal, checkpointed: int, provenance: Provenance, target: Target) -> None:
+        """Raise if the view no longer gives a sample of the rows in an earlier job's checkpoints and spool."""
+        spool = Spool(self._folder, provenance.token)
+        if not (runs := self._runs_to_check(max(checkpointed, spool.end_row))):
+            return
+        sealed = [range(run.start, min(run.stop, checkpointed)) for run in runs]
+        stored = recheck.rows_in_shards(checkpointed_snapshot(self._folder, earlier), sealed, earlier.earlier_rows)
+        stored |= recheck.rows_in_pieces(spool.saved_pieces(checkpointed), target.schema, runs)
+        if change := self._find_change(stored, runs, target):
+            raise UnfinishedError(
+                f"cannot resume the job in {self._folder}, as {change}: {_CAUSE} Undo that, pass resume=False to start "
+                "afresh, or pass recheck=False to go on and keep the earlier rows as they are"
+            )
+
+    def _runs_to_check(self, stored_rows: int) -> list[range]:
+        return recheck.runs_to_check(stored_rows, self._batch_size) if self._rechecks else []
+
+    def _find_change(self, stored: recheck.Rows, runs: list[range], target: Target) -> str | None:
+        encoder = ViewEncoder(self._plan, target)
+
+        def compute(run: range) -> recheck.Rows:
+            if self._plan.maps_batches():  # a result may depend on the other rows of its batch
+                run = range(run.start, min(run.start + self._batch_size, len(self._view)))
+            return recheck.rows_in_pieces(self._computed(encoder, target, [run]), target.schema, [run])
+
+        return recheck.find_change(stored, runs, compute, str(self._folder))
 
     def _infer(self, earlier: Journal | None) -> tuple[InferredSchema, list[inferring.SampleRow]]:
         """Return the schema of a view that has none, and the rows that were computed to find it."""
@@ -148,7 +192,7 @@ class ViewJob:
     ) -> None:
         """Write the rows that the job lacks. After a failure, the spool keeps those that are in no checkpoint."""
         transaction, spool = writer.transaction, None
-        if self._keeps_results and self._plan.properties.is_mapped:
+        if provenance.is_strict and self._plan.properties.is_mapped:
             spool = Spool(self._folder, provenance.token)
             for piece in spool.saved_pieces(writer.rows):
                 writer.add(piece)
@@ -188,7 +232,10 @@ class ViewJob:
         sample.clear()
         if self._plan.maps_batches() and row < len(self._view):  # a result may depend on the other rows of its batch
             row -= row % self._batch_size
-        runs = iteration.runs_of(self._plan, self._batch_size, row)
+        yield from self._computed(encoder, target, iteration.runs_of(self._plan, self._batch_size, row))
+
+    def _computed(self, encoder: ViewEncoder, target: Target, runs: Iterable[range]) -> Iterator[Piece]:
+        """Yield the records of some runs of rows, which the workers compute if there are any."""
         if self._pool is None:
             for request in iteration.requests_for(encoder.plan, runs):
                 yield from encoder.encode(request)
@@ -197,7 +244,7 @@ class ViewJob:
 
     def _prepare_commit(self, writer: "_ViewWriter", provenance: Provenance) -> None:
         """Once all rows are in checkpoints, delete the spool, and leave the receipt that `_is_finished` looks for."""
-        if self._keeps_results:
+        if provenance.is_strict:
             if self._plan.properties.is_mapped:
                 remove_spools(self._folder)
             if self._mode == "create":
