@@ -19,6 +19,8 @@ from benchmarks.workloads import WORKLOADS
 
 _BUILD = Path(__file__).parents[2] / "build" / "bench"
 _FILE = click.Path(dir_okay=False, path_type=Path)
+# The parts that need none of the peers, with what each measures against
+_OWN_PACKAGES = {"release1": [], "convert": ["tensorflow"], "lists": ["pyarrow"], "packing": ["grain"]}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -75,8 +77,9 @@ def _measure(parts: tuple[str, ...], plan: Plan, store: Store) -> None:
     libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
     # As installing does. With PYTHONDONTWRITEBYTECODE, each new process would compile the package again.
     compileall.compile_dir(recordfmt.__path__[0], quiet=2)
-    packages = [] if set(parts) <= {"release1", "convert"} else [PEERS[name].distribution for name in plan.peers]
-    packages += ["tensorflow"] if "convert" in parts else []
+    has_peers = not set(parts) <= _OWN_PACKAGES.keys()
+    packages = [PEERS[name].distribution for name in plan.peers] if has_peers else []
+    packages += [name for part in parts for name in _OWN_PACKAGES.get(part, ())]
     where = setting.describe(packages) + (", in a quick run" if plan.quick else "")
     click.echo(where)
     start = time.monotonic()

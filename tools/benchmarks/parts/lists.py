@@ -17,7 +17,7 @@ from benchmarks.timing import interleave
 
 Rows = list[list[Any]]
 _BATCH = 1000
-_RIVAL = "`pa.array`"
+_TYPED, _UNTYPED = "`pa.array`", "`pa.array` with no type"
 
 
 def _by_record(path: Path, rows: Rows, spelling: str) -> None:
@@ -41,11 +41,9 @@ _WAYS = {"`write`": _by_record, "`write_batch`": _by_batch, "`rf.write` with no 
 
 def _workloads(count: int) -> Iterator[tuple[str, str, Rows]]:
     random = np.random.default_rng(0)
-    yield (
-        "tokens",
-        "uint16[-1]",
-        [random.integers(50_257, size=size).tolist() for size in random.integers(1024, size=count)],
-    )
+    for name, rows, most in (("tokens", count, 1024), ("short rows of tokens", 10 * count, 40)):
+        sizes = random.integers(most, size=rows)
+        yield name, "uint16[-1]", [random.integers(50_257, size=size).tolist() for size in sizes]
     yield "embeddings", "float32[512]", random.standard_normal((count, 512), np.float32).tolist()
 
 
@@ -75,8 +73,9 @@ def run(plan: Plan) -> Iterator[Result]:
         for way in ways.values():
             _rate(way, items, path)
             _check(path, rows)
-        ways[_RIVAL] = partial(pa.array, rows, pa.list_(item_type))
+        ways |= {_TYPED: partial(pa.array, rows, pa.list_(item_type)), _UNTYPED: partial(pa.array, rows)}
         samples = interleave({title: partial(_rate, way, items, path) for title, way in ways.items()}, plan.rounds(7))
-        for title in _WAYS:
-            pair = {"recordfmt": samples[title], _RIVAL: samples[_RIVAL]}
-            yield Result(name, title, "numbers/s", pair, [_RIVAL], at_least=1)
+        for title, way in _WAYS.items():
+            rival = _UNTYPED if way is _inferred else _TYPED
+            pair = {"recordfmt": samples[title], rival: samples[rival]}
+            yield Result(name, title, "numbers/s", pair, [rival], at_least=1)

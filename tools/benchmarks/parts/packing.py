@@ -18,7 +18,7 @@ from benchmarks.timing import interleave
 
 _LENGTH, _BATCH = 2048, 32
 _METHODS = ("concat", "best_fit")
-_MEAN_LENGTHS = (250, 1000)  # of the documents, in tokens
+_MEAN_LENGTHS = (250, 500, 1000)  # of the documents, in tokens
 _GRAIN_BINS = (8, 128)  # fewer are faster, and more are fuller
 
 Rows = NDArray[np.uint16]  # a batch's tokens
