@@ -61,7 +61,7 @@ def _medians(result: Result, names: Iterable[str]) -> str:
 def _number(value: float) -> str:
     """Three significant digits."""
     value = float(f"{value:.3g}")
-    for size, suffix in ((1e6, "M"), (1e3, "k")):
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if value >= size:
             return f"{value / size:.3g}{suffix}"
     return f"{value:.3g}"
