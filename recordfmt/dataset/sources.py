@@ -19,6 +19,13 @@ def source_numbers(plan: Node, rows: Integers) -> Integers:
     return np.asarray(np.searchsorted(np.cumsum(lengths), rows, side="right"), np.int64)
 
 
+def dataset_sources(node: Node) -> list[int]:
+    """Return the number of each stored dataset's source, in the order of `properties.snapshots`."""
+    if isinstance(node, Concat):
+        return [number for number, member in enumerate(node.children) for _ in member.properties.snapshots]
+    return dataset_sources(node.children[0]) if node.children else list(range(len(node.properties.snapshots)))
+
+
 def source_plans(plan: Node) -> list[Node]:
     """Return each source by itself, with the maps over the list. They must all be whole: see `member_lengths`."""
     lengths = plan.properties.member_lengths

@@ -8,12 +8,12 @@ A batch passes through these modules:
 - `reader` runs the steps through a runner from `hooks`, which may use threads, and `fetch` reads the batch of each.
 - `progress` counts the batches delivered, and `state` saves and restores that position.
 
-A state from before the data changed passes through three more: `lineage` finds the versions that it names, `changes`
-compares those with the present ones, and `continuation` works out the epoch's saved order. `mix_resume` lets a mix
-go on from its datasets' places, with new weights too.
+`resume` decides where a loaded state goes on. If the data has changed, `lineage` finds the versions that the state
+names, `changes` compares those with the present ones, and `continuation` works out the epoch's saved order.
+`mix_resume` lets a mix go on from its datasets' places, with new weights too.
 
-`timeline` records the ranks and batch sizes that a run has had. From that, `explain_laps` finds a step and `explain`
-names its rows. `description` turns a loader into JSON, and makes it again of that.
+`timeline` records the ranks and batch sizes that a run has had. From that, `step_finder` finds the `epoch_part` with a
+step, and `explain` names its rows. `description` turns a loader into JSON, and rebuilds it from that.
 
 An *iteration* is one loop over a loader: a whole epoch, or the rest of one after a state was loaded. A *cursor* is a
 position in an epoch. Adapters for frameworks use `adapter`, with `dense` and `signature` for their arrays.

@@ -81,7 +81,7 @@ class LoaderHandle:
         self.batch_size = request.batch_size
         self.drops_last = request.drop_last
         self.masks_repeats = request.remainder == "mask"  # so that batches have the column `_valid`
-        self.tells_source = self._reader.batch_reader.with_source  # so that they have the column `_source`
+        self.with_source = self._reader.batch_reader.with_source  # so that they have the column `_source`
         self.request, self.collate = request, self._reader.batch_reader.collate
         self.has_collate = self.collate is not None
         self.threads = self._reader.threads.workers
@@ -125,10 +125,8 @@ class LoaderHandle:
     def repeats_rows_among(self, job: DistributedJob) -> bool:
         """Return whether the loader's ranks are the job's, and even out their shares with repeated rows."""
         sharing = self._reader.sharing
-        return (sharing.num_shards, sharing.shard_id) == (job.size, job.rank) and sharing.remainder in (
-            "repeat",
-            "mask",
-        )
+        has_jobs_ranks = (sharing.num_shards, sharing.shard_id) == (job.size, job.rank)
+        return has_jobs_ranks and sharing.remainder in ("repeat", "mask")
 
     def masks_of_last_step(self, cursor: Cursor) -> list[NDArray[np.bool_]]:
         """Return the `_valid` that remainder="mask" gives each rank's last batch, in an iteration from `cursor`."""

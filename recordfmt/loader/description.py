@@ -1,6 +1,6 @@
 """`Loader.describe`, and the loader that such a description makes again, proved against the state that it holds.
 
-Users keep descriptions in checkpoints, so their form must stay readable. docs/tracing.md shows one.
+Users keep descriptions in checkpoints, so their form must stay readable. docs/tracing.md says what one holds.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -10,12 +10,12 @@ from recordfmt.dataset.description import Description, NotDescribableError, desc
 from recordfmt.errors import ArgumentError, Error, NotFoundError, UnsupportedError
 from recordfmt.loader import state
 from recordfmt.loader.changes import Change
-from recordfmt.loader.explain_laps import present_schedule
 from recordfmt.loader.lineage import Mark
 from recordfmt.loader.loader import Loader
 from recordfmt.loader.progress import Progress
 from recordfmt.loader.reader import EpochReader
 from recordfmt.loader.state import LoaderState
+from recordfmt.loader.step_finder import present_schedule
 from recordfmt.samplers import Sampler
 from recordfmt.samplers.description import describe_sampler, make_sampler
 from recordfmt.storage import Location

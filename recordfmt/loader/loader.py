@@ -18,6 +18,7 @@ from recordfmt.loader.lineage import Mark, marks_of
 from recordfmt.loader.progress import Iteration, Progress
 from recordfmt.loader.ranks import SharingRequest
 from recordfmt.loader.reader import EpochOrders, EpochReader
+from recordfmt.loader.resume import resume_point
 from recordfmt.loader.schedule import Cursor, Schedule
 from recordfmt.loader.state import LoaderState
 from recordfmt.loader.stats import Stats
@@ -213,26 +214,16 @@ class Loader:
                 goes on from its own place.
         """
         choice("changed", changed, ON_CHANGE)
-        saved = state.parse(state_dict)
-        timeline = state.timeline_of(state_dict, saved.cursor)
-        orders, may_continue = replace(self._reader.orders, sampler=self._sampler), changed == "continue"
-        saved, timeline = mix_resume.with_added_datasets(orders, self._identity, saved, timeline)
-        if saved.identity.data == self._identity.data and saved.beginning is None:
-            state.check_seed(saved.identity, self._identity)
-            cursor = saved.cursor
-            sampler = mix_resume.sampler_to_resume(orders, self._identity, saved, saved.identity.sampler, may_continue)
-        else:
-            from recordfmt.loader.continuation import cursor_after_change
-
-            cursor = cursor_after_change(saved, self._identity, orders, may_continue)
-            sampler = mix_resume.sampler_on_other_data(orders, saved, cursor)
+        orders = replace(self._reader.orders, sampler=self._sampler)
+        cursor, sampler, timeline, has_other_data = resume_point(
+            state_dict, orders, self._identity, changed == "continue"
+        )
         # A mix's state changes no epoch's length, so the loader is still as it was if the state is refused here.
         if cursor.position and cursor.position >= len(self._reader.order_at(cursor)):
             raise ArgumentError(f"the state's cursor, {cursor.position}, lies beyond the end of the epoch")
         self._reader.use_sampler(sampler)
         self._mix_state = mix_resume.mix_state_of(self._reader.orders)
         self._progress.move_to(cursor, is_restored=True)
-        has_other_data = saved.identity.data != self._identity.data
         self._progress.timeline = self._progress.timeline.resumed(timeline, cursor, has_other_data)
 
     def explain(self, step: int, epoch: int | None = None) -> "list[Document]":
@@ -254,9 +245,9 @@ class Loader:
             `stop` lie at `offset` in the row. In a window, the row is number `window_offset`.
         """
         from recordfmt.loader.explain import explain
-        from recordfmt.loader.explain_laps import Run
+        from recordfmt.loader.step_finder import StepFinder
 
-        return explain(Run(self._reader, self._progress), step, epoch)
+        return explain(StepFinder(self._reader, self._progress), step, epoch)
 
     def steps_of(self, row_id: int, source: int | None = None, epoch: int | None = None) -> "list[Document]":
         """Return each time that any rank gets a stored row, as the dicts that `explain` gives for it, by step.
@@ -268,9 +259,9 @@ class Loader:
                 the start of the run to the end of the current epoch.
         """
         from recordfmt.loader.explain import steps_of
-        from recordfmt.loader.explain_laps import Run
+        from recordfmt.loader.step_finder import StepFinder
 
-        return steps_of(Run(self._reader, self._progress), row_id, source, epoch)
+        return steps_of(StepFinder(self._reader, self._progress), row_id, source, epoch)
 
     def count_steps(self, accumulate: int = 1, first: int = 0) -> None:
         """Make `explain` and `steps_of` count steps as the trainer's log does. It changes no batch.

@@ -147,7 +147,7 @@ def _empty_batch(handle: LoaderHandle) -> Batch:
     batch = handle.loader.dataset.take(np.empty(0, np.int64))
     if handle.masks_repeats:
         batch[VALID] = np.empty(0, bool)
-    if handle.tells_source:
+    if handle.with_source:
         batch[SOURCE] = np.empty(0, np.int64)
     return batch
 

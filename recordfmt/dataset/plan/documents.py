@@ -89,13 +89,6 @@ def rows_with(node: Node, row_id: int, datasets: Sequence[int]) -> Integers:
     return np.concatenate([wanted[:0], *found])
 
 
-def dataset_sources(node: Node) -> list[int]:
-    """Return each dataset's *source*: its position in the list that the loader was given, or else `rf.open`."""
-    if isinstance(node, Concat):
-        return [number for number, member in enumerate(node.children) for _ in member.properties.snapshots]
-    return dataset_sources(node.children[0]) if node.children else list(range(len(node.properties.snapshots)))
-
-
 def _is_stored(node: Node) -> bool:
     """Return whether a node's rows are just the stored rows of one catalog."""
     return not node.children or (node.properties.is_whole and len(node.properties.catalogs) == 1)

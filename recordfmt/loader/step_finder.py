@@ -1,106 +1,26 @@
-"""Finding a step in a run. A *lap* is the part of one phase of the timeline that lies in one epoch."""
+"""Finding the `EpochPart` that has a step of a run, and saying why if the timeline cannot tell."""
 
 import contextlib
 import itertools
 from collections.abc import Iterator
 
-import numpy as np
-
 from recordfmt.dataset.dataset import plan_of
 from recordfmt.dataset.plan import replay
-from recordfmt.dataset.plan.node import Node
-from recordfmt.dataset.rows import chunks
 from recordfmt.display import counted
 from recordfmt.errors import ArgumentError
-from recordfmt.kernel.contract import Integers
+from recordfmt.loader.epoch_part import EpochPart
 from recordfmt.loader.progress import Progress
 from recordfmt.loader.reader import EpochReader
 from recordfmt.loader.schedule import Cursor, Schedule
-from recordfmt.loader.timeline import MOST_PHASES, Moment, Phase, Setup, data_label
+from recordfmt.loader.timeline import MOST_PHASES, Moment, Phase, data_label
 from recordfmt.runtime.caller import warn_caller
-from recordfmt.samplers.orders import Batches, Rows
 
 _MOST_EPOCHS = 10_000  # that are measured to find a global step
-_BATCHES_AT_ONCE = 1024
 _EARLIER_STATE = "load a state that was saved before then, on the data as it was"
 
 
 class _LostOrderError(ArgumentError):
     """A phase had an order that the loader cannot work out."""
-
-
-class Lap:
-    """All ranks' batches from `start` to the end of its epoch, or of its phase. They are counted from the lap's start.
-
-    Args:
-        setup: The phase's.
-        start: Where the lap begins.
-        cursor: The same place, as a schedule wants it.
-        order: The epoch's.
-        plan: What the order's rows are rows of.
-        end: The position at which the next phase takes over, or None if none does in this epoch.
-    """
-
-    def __init__(
-        self, setup: Setup, start: Moment, cursor: Cursor, order: Rows | Batches, plan: Node, end: int | None
-    ) -> None:
-        self.setup, self.start, self.plan = setup, start, plan
-        self._cursor, self._order, self._end = cursor, order, len(order) if end is None else min(end, len(order))
-        self._schedules: dict[int, Schedule] = {}
-        longest = self.schedule(0)
-        self._batches = longest.steps if end is None else min(longest.steps, longest.number_at(end))
-        self.steps = -(-self._batches // setup.batches_per_step)
-
-    def schedule(self, rank: int) -> Schedule:
-        """Return one rank's schedule from the lap's start."""
-        if rank not in self._schedules:
-            self._schedules[rank] = Schedule(self._order, self._cursor, self.setup.sharing(rank))
-        return self._schedules[rank]
-
-    def batches_of(self, step: int) -> list[tuple[int, int]]:
-        """Return the rank and the number of each batch of a step, which is counted from the lap's start."""
-        size = self.setup.batches_per_step
-        numbers = range(step * size, min((step + 1) * size, self._batches))
-        return [pair for pair in itertools.product(range(self.setup.num_shards), numbers) if self._is_delivered(*pair)]
-
-    def batches_that_may_have(self, rows: Integers) -> list[tuple[int, int]]:
-        """Return the number and the rank of a few batches, in order, among which are all that have any of the rows."""
-        if not len(rows):
-            return []
-        ranks, longest = self.setup.num_shards, self.schedule(0)
-        positions = np.concatenate([rows[:0], *self._positions_of(rows), *self._positions_of_lost_batches()]).tolist()
-        found = {(longest.number_at(position), (position - self.start.position) % ranks) for position in positions}
-        found |= {(self._batches - 1, rank) for rank in range(ranks)}  # which may have repeats of any row
-        return sorted((batch, rank) for batch, rank in found if self._is_delivered(rank, batch))
-
-    def _is_delivered(self, rank: int, batch: int) -> bool:
-        return 0 <= batch < min(self._batches, self.schedule(rank).steps)
-
-    def _positions_of(self, rows: Integers) -> Iterator[Integers]:
-        """Yield the positions whose units have any of the rows. It goes through the order in pieces."""
-        order, first = self._order, self.start.position
-        if isinstance(order, Rows):
-            for offsets in chunks(self._end - first):
-                yield offsets[np.isin(order.many(offsets + first), rows)] + first
-            return
-        for start in range(first, self._end, _BATCHES_AT_ONCE):
-            batches = list(map(order.batch, range(start, min(start + _BATCHES_AT_ONCE, self._end))))
-            places = np.flatnonzero(np.isin(np.concatenate(batches), rows))
-            yield start + np.searchsorted(np.cumsum(list(map(len, batches))), places, side="right")
-
-    def _positions_of_lost_batches(self) -> Iterator[Integers]:
-        """Yield the first position of each batch whose rows have all been deleted, so that any row may stand in."""
-        continued, ranks = self._cursor.continued, self.setup.num_shards
-        if continued is None:
-            return
-        size = 1 if isinstance(self._order, Batches) else self.setup.batch_size or 1
-        for numbers in chunks(-(-(self._end - self.start.position) // (size * ranks)) * ranks):
-            firsts = self.start.position + numbers // ranks * (size * ranks) + numbers % ranks
-            for turn in range(size):  # a batch's first unit mostly settles the matter
-                units = np.minimum(firsts + turn * ranks, len(self._order) - 1)  # only a last batch goes past the end
-                if not len(firsts := firsts[~continued.have_present_rows(units)]):
-                    break
-            yield firsts
 
 
 def present_schedule(reader: EpochReader, progress: Progress) -> Schedule:
@@ -111,8 +31,8 @@ def present_schedule(reader: EpochReader, progress: Progress) -> Schedule:
     return reader.schedule(progress.start)
 
 
-class Run:
-    """A loader's run: the steps that were delivered, and those that follow if it goes on as it is."""
+class StepFinder:
+    """A search of a loader's steps: those that were delivered, and those that follow if it goes on as it is."""
 
     def __init__(self, reader: EpochReader, progress: Progress) -> None:
         self._reader, self._epoch, self.plan = reader, progress.start.epoch, plan_of(reader.orders.dataset)
@@ -123,8 +43,8 @@ class Run:
             following = Schedule(reader.order_at(upcoming), upcoming, schedule.sharing)
             self.timeline = self.timeline.finished(schedule).entered(following)
 
-    def lap_of_global_step(self, step: int) -> Lap:
-        """Return the lap with a step that is counted from the run's start, with the run's first number."""
+    def part_with_global_step(self, step: int) -> EpochPart:
+        """Return the part with a step that is counted from the run's start, with the run's first number."""
         timeline, wanted = self.timeline, step - self.timeline.first
         if timeline.counted is not None and wanted >= timeline.counted:
             raise self._uncounted_error()
@@ -136,29 +56,29 @@ class Run:
         if timeline.counted is None and earlier[-1] == len(timeline.phases) - 1 and end.epoch > start.epoch:
             latest_epoch = Moment(end.epoch, 0, 0, end.global_step - end.step)  # which spares measuring those before
             start = latest_epoch if latest_epoch.global_step <= wanted else start
-        for lap in itertools.islice(self._laps_from(earlier[-1], start), _MOST_EPOCHS):
-            if wanted < lap.start.global_step + lap.steps:
-                return lap
-            if not lap.plan.properties.length:
+        for part in itertools.islice(self._parts_from(earlier[-1], start), _MOST_EPOCHS):
+            if wanted < part.start.global_step + part.steps:
+                return part
+            if not part.plan.properties.length:
                 raise ArgumentError(f"there is no step {step}: the data is empty, so the run has no batch")
         raise ArgumentError(f"step {step} is not within {_MOST_EPOCHS:,} epochs from epoch {start.epoch}")
 
-    def lap_of_step(self, step: int, epoch: int) -> Lap:
-        """Return the lap with a step that is counted from the start of an epoch."""
+    def part_with_step(self, step: int, epoch: int) -> EpochPart:
+        """Return the part with a step that is counted from the start of an epoch."""
         earlier = [(number, start) for number, start in self._starts_in(epoch) if start.step <= step]
         if not earlier:
             raise self._forgotten_error(f"step {step} of epoch {epoch}")
         self._warn_of_doubts(epoch)
-        lap = self._lap(*earlier[-1])
-        if step >= (steps := lap.start.step + lap.steps):
+        part = self._part(*earlier[-1])
+        if step >= (steps := part.start.step + part.steps):
             raise ArgumentError(
                 f"epoch {epoch} has {counted(steps, 'step')}, counted from 0, and so no step {step}; for a step that "
                 "is counted from the start of the run, leave out the epoch"
             )
-        return lap
+        return part
 
-    def laps_so_far(self) -> Iterator[Lap]:
-        """Yield the laps from the run's start to the end of the current epoch. Warn of any that are left out."""
+    def parts_so_far(self) -> Iterator[EpochPart]:
+        """Yield the parts from the run's start to the end of the current epoch. Warn of any that are left out."""
         phases = self.timeline.phases
         if self.timeline.counted is not None:
             raise self._uncounted_error()
@@ -171,10 +91,10 @@ class Run:
                 following = phases[number + 1].start
                 last_epoch = following.epoch if following.position else following.epoch - 1
             with self._skipping_lost_orders():
-                yield from itertools.islice(self._laps_from(number, phase.start), last_epoch + 1 - phase.start.epoch)
+                yield from itertools.islice(self._parts_from(number, phase.start), last_epoch + 1 - phase.start.epoch)
 
-    def laps_of_epoch(self, epoch: int) -> Iterator[Lap]:
-        """Yield an epoch's laps. Warn of any that are left out."""
+    def parts_of_epoch(self, epoch: int) -> Iterator[EpochPart]:
+        """Yield an epoch's parts. Warn of any that are left out."""
         starts = self._starts_in(epoch)
         if not starts:
             raise self._forgotten_error(f"epoch {epoch}")
@@ -183,11 +103,11 @@ class Run:
             self._warn_of_gap(self._forgotten_error(f"the start of epoch {epoch}"))
         for number, start in starts[:-1]:
             with self._skipping_lost_orders():
-                yield self._lap(number, start)
-        yield self._lap(*starts[-1])
+                yield self._part(number, start)
+        yield self._part(*starts[-1])
 
     def _starts_in(self, epoch: int) -> list[tuple[int, Moment]]:
-        """Return the phase's number and the start of each of an epoch's laps. Of a repeated epoch, the last counts."""
+        """Return the phase's number and the start of each of an epoch's parts. Of a repeated epoch, the last counts."""
         found: list[tuple[int, Moment]] = []
         for number, phase in enumerate(self.timeline.phases):
             if phase.start.epoch < epoch:
@@ -196,30 +116,30 @@ class Run:
                 found = [*(found if phase.start.position else ()), (number, phase.start)]
         return found
 
-    def _laps_from(self, number: int, start: Moment) -> Iterator[Lap]:
-        """Yield a phase's laps from one on, as if the phase had no end."""
+    def _parts_from(self, number: int, start: Moment) -> Iterator[EpochPart]:
+        """Yield a phase's parts from one on, as if the phase had no end."""
         while True:
-            yield (lap := self._lap(number, start))
-            start = Moment(start.epoch + 1, 0, 0, start.global_step + lap.steps)
+            yield (part := self._part(number, start))
+            start = Moment(start.epoch + 1, 0, 0, start.global_step + part.steps)
 
-    def _lap(self, number: int, start: Moment) -> Lap:
-        """Return the lap of a phase that begins at `start`."""
+    def _part(self, number: int, start: Moment) -> EpochPart:
+        """Return the part of a phase that begins at `start`."""
         phase, *later = self.timeline.phases[number:]
         setup, reader, continued = phase.setup, self._reader, self.timeline.continued
         following = later[0].start if later else Moment()
         end = following.position if following.epoch == start.epoch and following.position else None
         cursor = Cursor(start.epoch, start.position, setup.num_shards, phase.origin if start.position else 0)
         if setup.data == data_label(self.timeline.data):
-            return Lap(setup, start, cursor, reader.order_at(cursor), self.plan, end)
+            return EpochPart(setup, start, cursor, reader.order_at(cursor), self.plan, end)
         if continued is not None:
             if setup.data == data_label(self.timeline.data, continued) and start.epoch == continued.epoch:
                 cursor = cursor._replace(continued=continued)
-                return Lap(setup, start, cursor, reader.order_at(cursor), continued.plan, end)
+                return EpochPart(setup, start, cursor, reader.order_at(cursor), continued.plan, end)
             plan = plan_of(continued.orders.dataset)
             is_kept = not any(isinstance(leaf, replay.Expired) for leaf in replay.leaves(plan))
             if setup.data == data_label(continued.beginning.data) and is_kept:
                 order = continued.order if start.epoch == continued.epoch else continued.orders.compute(start.epoch)
-                return Lap(setup, start, cursor, order, plan, end)
+                return EpochPart(setup, start, cursor, order, plan, end)
         raise _LostOrderError(
             f"the steps before {self._describe(later[0])} were on an earlier version of the data; {_EARLIER_STATE}"
         )
