@@ -29,7 +29,7 @@ class Input(NamedTuple):
 def input_of(given: object) -> Input | None:
     """Return what a trainer's `train_dataset` or `eval_dataset` holds, or None if it is not from recordfmt."""
     if isinstance(given, LazyDataset):
-        return Input(given.source, given.steps, given.loader if isinstance(given, StandIn) else None)
+        return Input(given.source, given.transforms, given.loader if isinstance(given, StandIn) else None)
     if isinstance(given, Loader):
         return Input(given.dataset, ModelRow.of(given.dataset), given)
     members = given if isinstance(given, list | tuple) else [given]
@@ -41,8 +41,8 @@ def input_of(given: object) -> Input | None:
 
 def _sources(members: Sequence[Any]) -> list[Any]:
     """Return a list's datasets as recordfmt's. If one has a map, all give the rows of `dataset`, so that they agree."""
-    if any(isinstance(member, LazyDataset) and len(member.steps.functions) > 1 for member in members):
-        sources = [rows.source.map(rows.steps) for rows in map(dataset, members)]
+    if any(isinstance(member, LazyDataset) and len(member.transforms.functions) > 1 for member in members):
+        sources = [rows.source.map(rows.transforms) for rows in map(dataset, members)]
     else:
         sources = [member.source if isinstance(member, LazyDataset) else member for member in members]
     if one_dataset(sources).schema is None:

@@ -16,8 +16,8 @@ from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.record import Record
 from recordfmt.huggingface.features import Feature, declared_features, feature_of
-from recordfmt.huggingface.lazy_steps import check_row_count, on_batch_of_one, with_names, with_results
-from recordfmt.huggingface.rows import DatasetsRow, Steps, is_pack
+from recordfmt.huggingface.lazy_transforms import check_row_count, on_batch_of_one, with_names, with_results
+from recordfmt.huggingface.rows import DatasetsRow, Transforms, is_pack
 from recordfmt.huggingface.stock_guard import check_stock_trainer
 from recordfmt.loader.loader import one_dataset
 from recordfmt.runtime.caller import warn_caller
@@ -69,13 +69,13 @@ class LazyDataset(datasets.Dataset):  # type: ignore[misc]
 
     Attributes:
         source: The recordfmt dataset, which has the same rows in the same order.
-        steps: What makes a row of one of its records.
+        transforms: What makes a row of one of its records.
     """
 
     _split = None
 
     def __init__(self, source: Dataset) -> None:
-        self.source, self.steps = source, Steps((DatasetsRow.of(source),))
+        self.source, self.transforms = source, Transforms((DatasetsRow.of(source),))
         self._declared = declared_features(source)
         self._has_packs = is_pack(self._sample)
 
@@ -99,7 +99,7 @@ class LazyDataset(datasets.Dataset):  # type: ignore[misc]
 
     @functools.cached_property
     def _sample(self) -> Record:
-        """The first row, which shows what columns the steps give. With no row, it has None in each field."""
+        """The first row, which shows what columns the transforms give. With no row, it has None in each field."""
         return self[0] if len(self) else dict.fromkeys(self._declared)
 
     @functools.cached_property
@@ -142,15 +142,15 @@ class LazyDataset(datasets.Dataset):  # type: ignore[misc]
         if isinstance(key, slice):
             key = range(len(self))[key]
         elif not np.ndim(key):
-            return self.steps(self.source[key])
+            return self.transforms(self.source[key])
         rows = self.__getitems__(key)
         return {name: [row[name] for row in rows] for name in self.column_names}
 
     def __getitems__(self, keys: Sequence[int]) -> list[Record]:
-        return list(map(self.steps, self.source.__getitems__(keys)))
+        return list(map(self.transforms, self.source.__getitems__(keys)))
 
     def __iter__(self) -> Iterator[Record]:
-        return map(self.steps, self.source)
+        return map(self.transforms, self.source)
 
     def iter(self, batch_size: int, drop_last_batch: bool = False) -> Iterator[dict[str, list[Any]]]:
         """Yield the rows in batches, each a dict of lists."""
@@ -242,7 +242,7 @@ class LazyDataset(datasets.Dataset):  # type: ignore[misc]
         if batched and len(self):
             check_row_count(bound(self[:_PROBED_ROWS]), min(len(self), _PROBED_ROWS))
             bound = functools.partial(on_batch_of_one, bound)
-        mapped = self._with_step(functools.partial(with_results, bound, self._known(remove_columns or ())))
+        mapped = self._with_transform(functools.partial(with_results, bound, self._known(remove_columns or ())))
         mapped._declared |= features or {}
         return mapped
 
@@ -265,7 +265,7 @@ class LazyDataset(datasets.Dataset):  # type: ignore[misc]
                 "packs are losing their 'position_ids', so their documents will see each other; Trainer removes that "
                 "column if the model has no such argument"
             )
-        return self._with_step(functools.partial(with_names, {name: name for name in names}))
+        return self._with_transform(functools.partial(with_names, {name: name for name in names}))
 
     def rename_column(self, original_column_name: str, new_column_name: str) -> Self:
         """Return the rows with another name for one column."""
@@ -279,7 +279,7 @@ class LazyDataset(datasets.Dataset):  # type: ignore[misc]
             del names["input_ids"]
         if len(set(names.values())) < len(names):
             raise ArgumentError(f"renaming would give two columns one name: {list(names.values())}")
-        renamed = self._with_step(functools.partial(with_names, names))
+        renamed = self._with_transform(functools.partial(with_names, names))
         renamed._declared = {names[name]: feature for name, feature in self._declared.items() if name in names}
         return renamed
 
@@ -296,11 +296,11 @@ class LazyDataset(datasets.Dataset):  # type: ignore[misc]
         chosen.source, chosen._sample = source, self._sample
         return chosen
 
-    def _with_step(self, step: Callable[[Record], Record]) -> Self:
-        """Return the rows after one more step. A column keeps its feature if the step leaves it alone."""
+    def _with_transform(self, transform: Callable[[Record], Record]) -> Self:
+        """Return the rows after one more transform. A column keeps its feature if the transform leaves it alone."""
         changed, before = copy.copy(self), self._sample
-        changed.steps = self.steps.then(step)
-        changed._sample = after = step(before) if len(self) else before
+        changed.transforms = self.transforms.then(transform)
+        changed._sample = after = transform(before) if len(self) else before
         kept = [name for name in after if name in before and after[name] is before[name]]
         changed._declared = {name: self._declared[name] for name in kept if name in self._declared}
         if "input_ids" in kept and _has_tokens_twice(before) and "tokens" in after and not _has_tokens_twice(after):

@@ -19,8 +19,8 @@ _CHAT_FIELDS = ("messages", "conversations", "prompt")
 
 
 @dataclass(frozen=True)
-class Steps:
-    """Functions from a row to a row, which are applied in turn."""
+class Transforms:
+    """A chain of functions from a row to a row, which are applied in turn."""
 
     functions: tuple[Callable[[Record], Record], ...]
 
@@ -29,17 +29,17 @@ class Steps:
             row = function(row)
         return row
 
-    def then(self, function: Callable[[Record], Record]) -> "Steps":
-        """Return these steps and one more."""
-        return Steps((*self.functions, function))
+    def then(self, function: Callable[[Record], Record]) -> "Transforms":
+        """Return these transforms and one more."""
+        return Transforms((*self.functions, function))
 
     def __reduce__(self) -> tuple[object, ...]:
         """Pickle the functions by value, as TRL's are local ones and a worker that is not forked needs them."""
-        return _unpickled_steps, (cloudpickle.dumps(self.functions),)
+        return _unpickled_transforms, (cloudpickle.dumps(self.functions),)
 
 
-def _unpickled_steps(pickled: bytes) -> Steps:
-    return Steps(cloudpickle.loads(pickled))
+def _unpickled_transforms(pickled: bytes) -> Transforms:
+    return Transforms(cloudpickle.loads(pickled))
 
 
 @dataclass(frozen=True)

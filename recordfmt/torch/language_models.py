@@ -88,7 +88,7 @@ class NextTokenCollator(TokenCollator):
             "position_ids": rows.position_ids(),
             "segment_ids": rows.segment_ids(),
             "cu_seqlens": rows.bounds.astype(np.int32),
-            "max_seqlen": rows.longest_run,
+            "max_seqlen": rows.longest_sequence,
         }
         return _with_fields(made, batch, [name for name in batch if name not in (self.field, *COMPANIONS)])
 
@@ -132,9 +132,9 @@ class TransformersCollator(TokenCollator):
         made: Batch = {"input_ids": rows.input_ids, "labels": rows.labels}
         if rows.is_packed:
             bounds = rows.bounds.astype(np.int32)
-            made |= {"position_ids": rows.position_ids(), "use_cache": False, "seq_idx": rows.run_numbers()}
+            made |= {"position_ids": rows.position_ids(), "use_cache": False, "seq_idx": rows.sequence_numbers()}
             made |= {"cu_seq_lens_q": bounds, "cu_seq_lens_k": bounds.copy()}
-            made |= {"max_length_q": rows.longest_run, "max_length_k": rows.longest_run}
+            made |= {"max_length_q": rows.longest_sequence, "max_length_k": rows.longest_sequence}
         else:
             made["attention_mask"] = rows.is_token.astype(np.int64)
         return _with_fields(made, batch, self.keep)

@@ -19,14 +19,16 @@ COMPANIONS = ("labels", "position_ids", "segment_ids", "attention_mask")  # fiel
 
 @dataclass(frozen=True)
 class TokenRows:
-    """Rows of tokens, divided into *runs*: a document, a piece of one, or a stretch of padding. No run spans rows.
+    """A rectangle of tokens, divided into *sequences* as for `cu_seqlens`.
+
+    A sequence is a document, a piece of one, or a stretch of padding. None spans rows.
 
     Attributes:
         input_ids: The tokens, as `[rows, length]`.
         labels: What each token counts as in the loss: `IGNORED` for padding and for a document's first token, which
             nothing in that document comes before. They are not shifted.
         is_token: False for padding.
-        bounds: Where each run starts in the rows laid end to end, and then where the last one ends.
+        bounds: Where each sequence starts in the rows laid end to end, and then where the last one ends.
         is_packed: Whether the data says where documents begin within a row.
     """
 
@@ -37,8 +39,8 @@ class TokenRows:
     is_packed: bool
 
     @property
-    def longest_run(self) -> int:
-        """The length of the longest run, be it of padding."""
+    def longest_sequence(self) -> int:
+        """The length of the longest sequence, be it of padding."""
         return int(np.diff(self.bounds).max(initial=0))
 
     def position_ids(self) -> NDArray[np.int64]:
@@ -56,12 +58,12 @@ class TokenRows:
         in_earlier_rows = (so_far - is_document)[starts % length == 0]
         return self._spread((so_far - in_earlier_rows[starts // length]) * is_document)
 
-    def run_numbers(self) -> NDArray[np.int32]:
-        """Return the number of each token's run within the batch, from 0."""
+    def sequence_numbers(self) -> NDArray[np.int32]:
+        """Return the number of each token's sequence within the batch, from 0."""
         return self._spread(np.arange(len(self.bounds) - 1, dtype=np.int32))
 
-    def _spread(self, of_each_run: NDArray[Any]) -> NDArray[Any]:
-        return np.repeat(of_each_run, np.diff(self.bounds)).reshape(self.input_ids.shape)
+    def _spread(self, of_each_sequence: NDArray[Any]) -> NDArray[Any]:
+        return np.repeat(of_each_sequence, np.diff(self.bounds)).reshape(self.input_ids.shape)
 
 
 def token_rows(batch: Batch, field: str, pad: int, length: int | None, multiple_of: int | None) -> TokenRows:
@@ -113,7 +115,7 @@ def _stored_places(field: str, tokens: Ragged, length: int | None, multiple_of: 
 def _first_places(
     is_token: NDArray[np.bool_], segments: NDArray[Any] | None, positions: NDArray[Any] | None
 ) -> NDArray[np.bool_]:
-    """Return the mask of the places at which a run starts."""
+    """Return the mask of the places at which a sequence starts."""
     is_first = np.ones_like(is_token)
     is_first[:, 1:] = is_token[:, 1:] != is_token[:, :-1]
     if segments is not None:

@@ -92,9 +92,9 @@ def write(
         schema = existing.schema.spelling()
     with _reporting(progress) as report:
         if isinstance(records, Dataset):
-            from recordfmt.writer.view_job.job import Running, ViewJob
+            from recordfmt.writer.view_job.job import JobOptions, ViewJob
 
-            job = ViewJob(path, records, Running(processes, batch_size, report, recheck), options)
+            job = ViewJob(path, records, JobOptions(processes, batch_size, report, recheck), options)
             return job.run(records.schema if schema is None else schema, existing)
         if schema is None and options.get("resume") and is_hugging_face(records):
             schema = unfinished_schema(folder_at(path, options.get("storage_options")))

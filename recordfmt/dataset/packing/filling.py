@@ -41,7 +41,7 @@ class Tokens(NamedTuple):
         return Tokens(self.values, self.bounds[-2:], self.lengths[-1:])
 
 
-class Source(NamedTuple):
+class ReadDocuments(NamedTuple):
     """Documents that were read together, and the segments that are taken from them."""
 
     fields: dict[str, Tokens]
@@ -49,7 +49,7 @@ class Source(NamedTuple):
 
 
 class FieldFiller:
-    """Fills one field's packed rows with tokens, separators and padding."""
+    """A maker of one field's packed rows, from tokens, separators and padding."""
 
     def __init__(self, field: Field, settings: PackSettings) -> None:
         assert field.shape
@@ -61,10 +61,10 @@ class FieldFiller:
             self._separator = np.full(items, token_value("separator", field, settings.separators[field.name]))
         self.field = Field(field.name, field.type, self._shape)
 
-    def fill(self, rows: int, segments: Segments, sources: Sequence[Source]) -> NDArray[Any]:
+    def fill(self, rows: int, segments: Segments, reads: Sequence[ReadDocuments]) -> NDArray[Any]:
         """Return the field's column in a batch of so many rows."""
         column = kernel.padded_rows(rows, self._shape[0], segments.places, segments.counts, self._pad)
-        for fields, indices in sources:
+        for fields, indices in reads:
             values, bounds, _ = fields[self._name]
             kernel.copy_segments(column, segments, indices, values, bounds, self._separator)
         return column.reshape(rows, *self._shape)

@@ -36,7 +36,7 @@ def checked_settings(
         raise ArgumentTypeError(f"pack needs a field's name or a list of distinct names, not {reprlib.repr(fields)}")
     if isinstance(fields, set | frozenset):
         names = tuple(sorted(names))  # a set's own order differs between ranks
-    for name in {POSITION_IDS, SEGMENT_IDS}.intersection(names):
+    if name := next((name for name in names if name in (POSITION_IDS, SEGMENT_IDS)), None):
         raise SchemaError(f"pack makes the field {name!r} itself; leave it out, or rename it", field=name)
     if integer("length", length, 1) > _LONGEST_ROW:
         raise ArgumentError(f"length must be at most {_LONGEST_ROW:,}, not {length:,}")
@@ -85,7 +85,7 @@ def token_value(argument: str, field: Field, value: float) -> NDArray[Any]:
         ) from None
 
 
-def documents_of(node: Node, settings: PackSettings) -> Node:
+def packable_view(node: Node, settings: PackSettings) -> Node:
     """Return the node with only the packed fields, and with a schema, after checking that those can be packed."""
     if node.properties.packs or node.properties.windows:
         raise ArgumentError("pack needs a view of stored rows, and not of packs or windows; write those first")

@@ -25,7 +25,7 @@ class SortedIntegers:
 
 
 class SortedIntegersBuilder:
-    """Codes a `SortedIntegers` as its values come, so that they are never all held as int64."""
+    """A builder that codes a `SortedIntegers` as its values come, so that they are never all held as int64."""
 
     def __init__(self) -> None:
         self._words, self._block_sizes, self._firsts = [_NONE], [np.zeros(1, np.int64)], [_NONE]

@@ -90,7 +90,7 @@ class FunctionNode(Node):
 
 
 class Map(FunctionNode):
-    """Calls a function with each of its child's records. It streams them, and never holds a whole batch of inputs."""
+    """A node that calls a function with each of its child's records. It streams them, and never holds a whole batch."""
 
     def record(self, row: int) -> Record:
         if self._is_random:

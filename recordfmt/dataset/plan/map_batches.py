@@ -31,7 +31,7 @@ def map_batches(node: Node, function: Callable[..., object], schema: Mapping[str
     return MapBatches(node, function, "map_batches", None if schema is None else Schema.parse(schema))
 
 
-class Result(NamedTuple):
+class BatchResult(NamedTuple):
     """What the function gave for one batch.
 
     Attributes:
@@ -49,7 +49,7 @@ class Result(NamedTuple):
 
 
 class MapBatches(FunctionNode):
-    """Calls a function once for each request, with its child's batch of those rows."""
+    """A node that calls a function once for each request, with its child's batch of those rows."""
 
     def records(self, request: ReadRequest) -> list[Record]:
         return self.result(request).records() if len(request.rows) else []
@@ -69,7 +69,7 @@ class MapBatches(FunctionNode):
     def maps_batches(self) -> bool:
         return True
 
-    def result(self, request: ReadRequest) -> Result:
+    def result(self, request: ReadRequest) -> BatchResult:
         """Call the function with some rows, of which there is at least one, and return its checked result."""
         batch, rows = self.child.batch(request), request.rows
         typed_lists = self._typed_lists(batch)
@@ -82,7 +82,7 @@ class MapBatches(FunctionNode):
             message = f"the result of {name_of(self.function)} for {place}: {error}"
             raise SchemaError(message, row=row, field=error.field) from None
         fields = {name: field_of_array(name, one) or _same_as(name, one, typed_lists) for name, one in columns.items()}
-        return Result(columns, {name: field for name, field in fields.items() if field is not None})
+        return BatchResult(columns, {name: field for name, field in fields.items() if field is not None})
 
     def _typed_lists(self, batch: Batch) -> list[tuple[Field, list[object]]]:
         """Return each list of a batch whose field is known, as a copy that the function cannot change."""

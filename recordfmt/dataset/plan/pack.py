@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from recordfmt import kernel
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.packing import sizes as sizing
-from recordfmt.dataset.packing.filling import FieldFiller, Source, Tokens
+from recordfmt.dataset.packing.filling import FieldFiller, ReadDocuments, Tokens
 from recordfmt.dataset.packing.layouts import BestFit, Concatenated, Layout, Pieces, Segments
-from recordfmt.dataset.packing.settings import POSITION_IDS, SEGMENT_IDS, documents_of
+from recordfmt.dataset.packing.settings import POSITION_IDS, SEGMENT_IDS, packable_view
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.properties import PackSettings
 from recordfmt.dataset.plan.request import ReadRequest
@@ -36,13 +36,13 @@ class _Carried(NamedTuple):
 
 def pack(node: Node, settings: PackSettings) -> "Pack":
     """Return the node for `Dataset.pack`, after working out its layout from the indexes."""
-    documents = documents_of(node, settings)
+    documents = packable_view(node, settings)
     assert documents.properties.schema is not None
     return Pack(documents, settings, documents.properties.schema)
 
 
 class Pack(Node):
-    """Lays pieces of its child's rows, the *documents*, end to end in rows of `settings.length` tokens.
+    """A node that lays pieces of its child's rows, the *documents*, end to end in rows of `settings.length` tokens.
 
     Args:
         child: The documents.
@@ -77,9 +77,9 @@ class Pack(Node):
     def batch(self, request: ReadRequest) -> Batch:
         rows, length, schema = len(request.rows), self.settings.length, self.properties.schema
         assert schema is not None
-        segments, sources = self._read_segments(request) if self._are_present is None else self._read_changed(request)
+        segments, reads = self._read_segments(request) if self._are_present is None else self._read_changed(request)
         fillers = self._fillers.items()
-        columns = {name: filler.fill(rows, segments, sources) for name, filler in fillers if name in schema.positions}
+        columns = {name: filler.fill(rows, segments, reads) for name, filler in fillers if name in schema.positions}
         if len(columns) < len(schema):
             ids = kernel.number_tokens(rows, length, segments.places, segments.counts)
             columns[POSITION_IDS], columns[SEGMENT_IDS] = ids
@@ -93,10 +93,10 @@ class Pack(Node):
         fields = self.properties.schema or ()
         return max(sum(field.dtype.itemsize * int(np.prod(field.shape or ())) for field in fields), 1)
 
-    def _read_segments(self, request: ReadRequest) -> tuple[Segments, list[Source]]:
+    def _read_segments(self, request: ReadRequest) -> tuple[Segments, list[ReadDocuments]]:
         """Return the segments and their documents, which must have the sizes that the layout went by."""
         pieces = self._layout.pieces(request.rows)
-        sources, sizes = self._read(pieces.documents, request)
+        reads, sizes = self._read(pieces.documents, request)
         starts, counts, offsets, misfit = kernel.place_segments(
             pieces.places, pieces.starts, sizes, self.settings.length
         )
@@ -104,15 +104,15 @@ class Pack(Node):
             misfit = int((sizes != indexed).argmax())
         if misfit >= 0:
             raise self._wrong_size(pieces.documents.item(misfit))
-        return Segments(pieces.places, pieces.documents, starts, counts, offsets), sources
+        return Segments(pieces.places, pieces.documents, starts, counts, offsets), reads
 
-    def _read_changed(self, request: ReadRequest) -> tuple[Segments, list[Source]]:
+    def _read_changed(self, request: ReadRequest) -> tuple[Segments, list[ReadDocuments]]:
         """Return the segments of documents that may have other sizes by now. Each has at most the room that it had."""
         saved = self.segments(request.rows)
-        sources, sizes = self._read(saved.documents, request)
-        return _within_sizes(saved, sizes), sources
+        reads, sizes = self._read(saved.documents, request)
+        return _within_sizes(saved, sizes), reads
 
-    def _read(self, documents: Integers, request: ReadRequest) -> tuple[list[Source], Integers]:
+    def _read(self, documents: Integers, request: ReadRequest) -> tuple[list[ReadDocuments], Integers]:
         """Read each of the pieces' documents once, unless it is at hand. Return them, and the size of each piece's."""
         if not len(documents):
             return [], documents
@@ -121,17 +121,17 @@ class Pack(Node):
         if carried is not None and (carried.document != documents.item(0) or carried.epoch != epoch):
             carried = None
         unread, indices = kernel.distinct_documents(documents, -1 if carried is None else carried.document)
-        sources, lengths = [], np.empty(len(unread) + 1, np.int64)  # the index -1 points to the last
+        reads, lengths = [], np.empty(len(unread) + 1, np.int64)  # the index -1 points to the last
         if len(unread):
             batch = self.child.batch(request.for_rows(unread, key and self._key_of_documents(key, unread)))
             fields = self._aligned_tokens(batch, unread)
-            sources.append(Source(fields, indices))
+            reads.append(ReadDocuments(fields, indices))
             lengths[:-1] = fields[self._measured].lengths
             self._carried = _Carried(unread.item(-1), epoch, {name: own.last() for name, own in fields.items()})
         if carried is not None:
             lengths[-1] = carried.fields[self._measured].lengths[0]
-            sources.append(Source(carried.fields, ~indices))  # which makes 0 of -1, and any other index negative
-        return sources, sizing.sizes_of(lengths[indices], self.settings)
+            reads.append(ReadDocuments(carried.fields, ~indices))  # which makes 0 of -1, and any other index negative
+        return reads, sizing.sizes_of(lengths[indices], self.settings)
 
     def _key_of_documents(self, key: RandomKey, documents: Integers) -> RandomKey:
         """Return a key that goes by each document's own number, so that its pieces in several rows fit together.

@@ -19,7 +19,7 @@ from recordfmt.schema.refusal import describe
 
 
 class Builder:
-    """Makes arrays that a `Caster` can give a type: with large lists, and with leaves as a dataset stores them.
+    """A builder of arrays that a `Caster` can give a type: with large lists, and with leaves as a dataset stores them.
 
     Args:
         has_json_values: Whether a value at a place of the type JSON is to be written as JSON, or is its text already.

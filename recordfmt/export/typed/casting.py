@@ -33,7 +33,7 @@ class Misfit(Exception):
 
 
 class Caster:
-    """Casts the batches of one column.
+    """A converter of one column's batches to its final type.
 
     Once it has been shown all of them, they share each dictionary, unless that is large. Arrow's file format and Lance
     need that, and pandas makes one set of categories of it.

@@ -5,7 +5,7 @@ A condition passes through these modules in order. `tree` defines the nodes that
 1. `tokens` and `parser` turn its text into a tree, with sqlglot.
 2. `normalize` spells out shorthands such as BETWEEN, so that equivalent conditions become the same comparisons.
 3. `resolve` replaces names with the dataset's fields and parameters with their values. Keywords start here.
-   It leaves comparisons of a path into a `msgpack` field to `paths`.
+   It has `operands` check each node's use, and leaves comparisons of a path into a `msgpack` field to `paths`.
 4. `checks` finds what the index would answer misleadingly.
 5. `compiler` writes the SQL for the tables of a `scope`, and `values` converts each value to the form that they hold.
 

@@ -17,8 +17,16 @@ from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.predicate import functions, paths
 from recordfmt.index.predicate.compiler import evaluate
+from recordfmt.index.predicate.operands import (
+    check_comparable,
+    check_operands,
+    computable,
+    list_error,
+    not_a_list,
+    null_test,
+    truth,
+)
 from recordfmt.index.predicate.tree import (
-    ARITHMETIC,
     COMPARISONS,
     MIRRORED,
     Call,
@@ -62,7 +70,7 @@ def resolve_keyword(indexes: Indexes, name: str, wanted: object) -> Node:
         return HasValue(field, ordinary)
     tests: list[Node] = [HasValue(field, ordinary)] if ordinary else []
     if None in values:
-        tests.append(_null_test(indexes, field, "IS"))
+        tests.append(null_test(indexes, field, "IS"))
     if any(map(is_nan, values)):
         tests.append(IsNan(field))
     return join("OR", tests)
@@ -112,15 +120,15 @@ class _Resolver:
 
     def condition(self, node: Node) -> Node:
         """Resolve a node that is taken as true or false."""
-        return _truth(self._resolve(node))
+        return truth(self._resolve(node))
 
     def _scalar(self, node: Node) -> Node:
         """Resolve a node that SQLite computes with, which a list field cannot be."""
-        return _computable(self._resolve(node))
+        return computable(self._resolve(node))
 
     def _convertible(self, node: Node) -> Node:
         """As `_scalar`, for the operand of CAST or `typeof`, in which a path may have values of several families."""
-        return _computable(self._resolve(node), may_be_mixed=True)
+        return computable(self._resolve(node), may_be_mixed=True)
 
     def _resolve(self, node: Node) -> Node:
         if isinstance(node, Operation):
@@ -215,7 +223,7 @@ class _Resolver:
         if operator in ("AND", "OR", "NOT"):
             return Operation(operator, tuple([self.condition(operand) for operand in operands]))
         if operator == "IN":
-            return self._membership(_not_a_list(self._resolve(operands[0])), operands[1])
+            return self._membership(not_a_list(self._resolve(operands[0])), operands[1])
         if len(operands) == 1:
             return self._signed(operator, operands[0])
         return Operation(operator, tuple([self._scalar(operand) for operand in operands]))
@@ -224,7 +232,7 @@ class _Resolver:
         resolved = self._resolve(operand)
         if sign == "+" and isinstance(resolved, PathValue):  # which has no affinity for the sign to take away
             return resolved
-        resolved = _computable(resolved)
+        resolved = computable(resolved)
         if isinstance(resolved, Literal) and isinstance(resolved.value, int | float):
             return Literal(-resolved.value) if sign == "-" else resolved
         if sign == "-" and isinstance(operand, Parameter) and isinstance(resolved, Literal):
@@ -237,7 +245,7 @@ class _Resolver:
         direct = self._direct(left, operator, right) or self._direct(right, MIRRORED[operator], left)
         if direct:
             return direct
-        _check_operands(operator, _computable(left), _computable(right))
+        check_operands(operator, computable(left), computable(right))
         return Operation(operator, (left, right))
 
     def _direct(self, subject: Node, operator: str, other: Node) -> Node | None:
@@ -253,10 +261,10 @@ class _Resolver:
         if not isinstance(other, Literal):
             return None
         if other.value is None and operator in ("IS", "IS NOT"):
-            return _null_test(self._indexes, field, operator)
+            return null_test(self._indexes, field, operator)
         if field.shape is not None:
-            raise _list_error(field)
-        _check_comparable(field, [other.value])
+            raise list_error(field)
+        check_comparable(field, [other.value])
         return Comparison(field, operator, other.value)
 
     def _direct_of_path(self, path: IndexedPath, operator: str, other: Node) -> Node | None:
@@ -265,7 +273,7 @@ class _Resolver:
             return None
         if other.value is None and operator in ("IS", "IS NOT"):
             return paths.null_test(path, operator)
-        _check_comparable(path, [other.value])
+        check_comparable(path, [other.value])
         return paths.comparison(path, operator, other.value)
 
     def _membership(self, subject: Node, collection: Node) -> Node:
@@ -284,17 +292,17 @@ class _Resolver:
             resolved = [self._scalar(item) for item in items]
             values = [item.value for item in resolved if isinstance(item, Literal)]
             if len(values) < len(resolved):
-                return Operation("IN", (_computable(subject), *resolved))
+                return Operation("IN", (computable(subject), *resolved))
         if isinstance(subject, PathValue):
-            _check_comparable(subject.path, values)
+            check_comparable(subject.path, values)
             is_false = Operation("IN", (PathCell(subject.path.column),))  # as SQL has it, even for NULL
             return paths.has_value(subject.path, values) if values else is_false
         if isinstance(bare := without_plus(subject), FieldValue):
-            _check_comparable(bare.field, values)
+            check_comparable(bare.field, values)
             return HasValue(bare.field, tuple(values))
         literals = [Literal(value) for value in values]
         for literal in literals:
-            _check_operands("=", subject, literal)
+            check_operands("=", subject, literal)
         return Operation("IN", (subject, *literals))
 
     def _containment(self, item: Node, collection: Node) -> Node:
@@ -307,15 +315,15 @@ class _Resolver:
             raise SchemaError(f"field {field.name!r} is no list, so nothing can be IN it", field=field.name)
         item = self._fold(item)
         if not isinstance(item, Literal):
-            raise _list_error(field)
-        _check_comparable(field, [item.value])
+            raise list_error(field)
+        check_comparable(field, [item.value])
         return HasValue(field, (item.value,))
 
     def _containment_in_path(self, item: Node, path: IndexedPath) -> Node:
         """Resolve `item IN path`. As with a list field, a row that has None there contains nothing."""
         if not isinstance(item := self._fold(item), Literal):
             raise SchemaError(f"only a value can be looked for IN the path {path.name!r}", field=path.name)
-        _check_comparable(path, [item.value])
+        check_comparable(path, [item.value])
         return paths.comparison(path, "IS", item.value)
 
     def _call(self, call: Call) -> Node:
@@ -338,7 +346,7 @@ class _Resolver:
         if function == "NULLIF" and len(resolved) == 2 and _is_float_field(resolved[0]):
             return Case((self._comparison("=", *resolved), Literal(None), resolved[0]))
         if function in ("IIF", "IF") and len(resolved) == 3:
-            resolved[0] = _truth(resolved[0])
+            resolved[0] = truth(resolved[0])
         if functions.is_date_function(call):
             resolved = [self._fold(argument) for argument in resolved]  # so that 'n' || 'ow' is seen for what it is
         call = dataclasses.replace(call, operands=tuple(resolved))
@@ -360,69 +368,8 @@ class _Resolver:
         return node
 
 
-def _truth(node: Node) -> Node:
-    """Return a resolved node as a condition. A numeric field is true unless it is 0, so NaN is true."""
-    if isinstance(node, PathValue):
-        return paths.truth(node.path)
-    if isinstance(bare := without_plus(_not_a_list(node)), FieldValue) and bare.field.is_numeric:
-        return Comparison(bare.field, "!=", 0)
-    return node
-
-
-def _null_test(indexes: Indexes, field: Field, operator: str) -> Node:
-    """Return `field IS NULL` or IS NOT NULL. A list has no column of its own, but its length is NULL when it is."""
-    if field.shape is None:
-        return Comparison(field, operator, None)
-    return Operation(operator, (Length(indexes.length_columns(field.name)[-1]), Literal(None)))
-
-
 def _is_float_field(node: Node) -> bool:
     return isinstance(node, FieldValue) and node.field.is_float
-
-
-def _not_a_list(node: Node) -> Node:
-    if isinstance(node, FieldValue) and node.field.shape is not None:
-        raise _list_error(node.field)
-    return node
-
-
-def _computable(node: Node, may_be_mixed: bool = False) -> Node:
-    """Return a resolved node if SQLite can compute with it."""
-    if isinstance(node, PathValue):
-        paths.check_computable(node.path, may_be_mixed)
-    return _not_a_list(node)
-
-
-def _check_comparable(field: Field | IndexedPath, values: list[Value]) -> None:
-    """Refuse the values that a field never equals in SQL, even in the rows that have them."""
-    if None in values:
-        raise ArgumentError(f"in SQL nothing equals NULL; write `{field.name} IS NULL`, or IS NOT NULL")
-    if any(map(is_nan, values)):
-        raise ArgumentError(f"nothing equals NaN; write `isnan({field.name})`")
-
-
-def _check_operands(operator: str, left: Node, right: Node) -> None:
-    """Refuse a comparison, other than of a field with a value, that plainly can never hold."""
-    left, right = without_plus(left), without_plus(right)
-    if isinstance(left, FieldValue) and isinstance(right, FieldValue):
-        one, other = left.field, right.field
-        if one.type != other.type and not (one.is_numeric and other.is_numeric):
-            raise SchemaError(f"field {one.name!r} is {one}, and field {other.name!r} is {other}", field=one.name)
-    for subject, literal in (left, right), (right, left):
-        if isinstance(subject, PathValue):
-            paths.check_same_family(subject.path, literal)
-        if not isinstance(literal, Literal):
-            continue
-        if literal.value is None and operator not in ("IS", "IS NOT"):
-            raise ArgumentError("in SQL nothing equals NULL; write IS NULL or IS NOT NULL")
-        is_number = isinstance(subject, Length) or (isinstance(subject, Operation) and subject.operator in ARITHMETIC)
-        if is_number and isinstance(literal.value, str | bytes):
-            raise SchemaError(f"a number cannot equal {describe(literal.value)}")
-
-
-def _list_error(field: Field) -> SchemaError:
-    usage = f"write `value IN {field.name}`, or where({field.name}=value), for the rows that contain a value"
-    return SchemaError(f"field {field.name!r} is a list; {usage}", field=field.name)
 
 
 def _subquery_error() -> ArgumentError:

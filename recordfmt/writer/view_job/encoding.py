@@ -10,7 +10,7 @@ from recordfmt.dataset import copying
 from recordfmt.dataset.iteration import request_for
 from recordfmt.dataset.plan.concat import Concat
 from recordfmt.dataset.plan.map import Map
-from recordfmt.dataset.plan.map_batches import MapBatches, Result
+from recordfmt.dataset.plan.map_batches import BatchResult, MapBatches
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.plan.scan import Scan
@@ -89,7 +89,7 @@ def _plan_to_read(plan: Node, target: Schema) -> Node:
 
 
 class ViewEncoder:
-    """Encodes a view's rows in the quickest way that its plan allows: as stored values, as columns, or one by one.
+    """An encoder of a view's rows that takes the quickest way: as stored values, as columns, or one by one.
 
     Attributes:
         plan: The plan that requests are for.
@@ -146,7 +146,7 @@ class ViewEncoder:
             self._records.write_batch(columns)
         except SchemaError as error:
             at = error.row or 0
-            raise self._refusal(error, first_row + at, Result(columns, {}).records()[at]) from None
+            raise self._refusal(error, first_row + at, BatchResult(columns, {}).records()[at]) from None
         return Piece(first_row, *self._records.drain())
 
     def _copy(self, first_row: int, scan: Scan, request: ReadRequest) -> Piece:

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _CAUSE = "a function has changed, or an object that it uses, such as a tokenizer."
 
 
-class Running(NamedTuple):
+class JobOptions(NamedTuple):
     """How a view is to be read. The attributes are arguments of `rf.write`, which has checked them."""
 
     processes: int
@@ -43,30 +43,30 @@ class Running(NamedTuple):
 
 
 class ViewJob:
-    """Writes a view as a dataset.
+    """A job that writes a view as a dataset.
 
     Args:
         path: The dataset's folder or URL.
         view: The rows.
-        running: How they are read.
+        job_options: How they are read.
         options: Those of `rf.Writer` that the user gave.
     """
 
-    def __init__(self, path: Location, view: Dataset, running: Running, options: dict[str, Any]) -> None:
+    def __init__(self, path: Location, view: Dataset, job_options: JobOptions, options: dict[str, Any]) -> None:
         self._path, self._view, self._plan, self._options = path, view, plan_of(view), options
-        self._folder, self._progress = folder_at(path, options.get("storage_options")), running.progress
+        self._folder, self._progress = folder_at(path, options.get("storage_options")), job_options.progress
         self._mode, self._resume = options.get("mode", "create"), options.get("resume")
         plan, is_mapped = self._plan, self._plan.properties.is_mapped
-        self._batch_size = running.batch_size or (iteration.batch_rows if is_mapped else iteration.piece_rows)(plan)
+        self._batch_size = job_options.batch_size or (iteration.batch_rows if is_mapped else iteration.piece_rows)(plan)
         # Any other call is one of release 1's, which leaves nothing but checkpoints.
-        self._is_strict = running.processes > 0 or running.batch_size is not None or plan.maps_batches()
-        self._rechecks = running.recheck and is_mapped
+        self._is_strict = job_options.processes > 0 or job_options.batch_size is not None or plan.maps_batches()
+        self._rechecks = job_options.recheck and is_mapped
         self._reported = 0
         self._pool: ProcessPool[Task, Any] | None = None
-        if running.processes:
+        if job_options.processes:
             from recordfmt.runtime import processes  # slow to import
 
-            self._pool = processes.ProcessPool(TaskRunner(plan), running.processes)
+            self._pool = processes.ProcessPool(TaskRunner(plan), job_options.processes)
 
     def run(self, schema: Mapping[str, object] | None, existing: Manifest | None) -> int:
         """Write and publish the rows, and return their number.
@@ -105,8 +105,8 @@ class ViewJob:
         journal = read_journal(self._folder)
         if journal is None or journal.kind not in MODES:
             return None, 0
-        source = Provenance.in_journal(journal)
-        spooled = 0 if source is None else Spool(self._folder, source.token).end_row
+        provenance = Provenance.in_journal(journal)
+        spooled = 0 if provenance is None else Spool(self._folder, provenance.token).end_row
         rows = max(journal.rows, spooled)
         if spooled and not self._resume:
             raise UnfinishedError(
@@ -166,7 +166,7 @@ class ViewJob:
 
     def _infer(self, earlier: Journal | None) -> tuple[InferredSchema, list[inferring.SampleRow]]:
         """Return the schema of a view that has none, and the rows that were computed to find it."""
-        if earlier is not None and (source := Provenance.in_journal(earlier)) and source.is_inferred:
+        if earlier is not None and (provenance := Provenance.in_journal(earlier)) and provenance.is_inferred:
             known = earlier.settings.schema.spelling()
             return InferredSchema(Inference(), known, list(known)), []
         rows = self._first_rows()
@@ -264,11 +264,11 @@ class _ViewWriter(EncodedWriter):
         self,
         path: Location,
         schema: dict[str, str],
-        source: Provenance,
+        provenance: Provenance,
         earlier: Journal | None,
         options: dict[str, Any],
     ) -> None:
-        self._source, self._earlier = source, earlier
+        self._provenance, self._earlier = provenance, earlier
         super().__init__(path, schema, **options)
         self.transaction = self._transaction
 
@@ -283,9 +283,9 @@ class _ViewWriter(EncodedWriter):
         if resume and earlier != (transaction.resumable if earlier is None else transaction.unfinished):
             raise LockedError(f"another writer has been at work in {transaction.folder} meanwhile; try again")
         if earlier is not None:
-            if self._source.is_strict or not earlier.rows:
+            if self._provenance.is_strict or not earlier.rows:
                 check_same_settings(earlier, options, mode, self._folder)
                 options = dataclasses.replace(options, schema=earlier.settings.schema)  # the spool's order of fields
             transaction.keep_journal()
-        transaction.source = dataclasses.asdict(self._source)
+        transaction.source = dataclasses.asdict(self._provenance)
         super()._begin(options, mode, resume)

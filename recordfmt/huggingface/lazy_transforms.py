@@ -1,4 +1,4 @@
-"""The steps with which `map` and the renaming of columns work on one row, as `datasets` does on a table."""
+"""The transforms with which `map` and the renaming of columns work on one row, as `datasets` does on a table."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
