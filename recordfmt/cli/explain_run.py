@@ -211,4 +211,5 @@ def _sampler(flags: OrderFlags) -> _Json:
             raise click.UsageError("--mix-by needs --mix")
         return {"sampler": "Random" if flags.shuffle else "Blocks" if flags.blocks else "Sequential"}
     within = {"within": {"chain": [{"sampler": "Blocks"}]}} if flags.blocks else {}
-    return {"sampler": "Mix", "weights": flags.mix, **({"by": flags.mix_by} if flags.mix_by else {}), **within}
+    by = {"by": "tokens"} if flags.mix_by == "tokens" else {}  # Mix would take "rows" for a field's name
+    return {"sampler": "Mix", "weights": flags.mix, **by, **within}

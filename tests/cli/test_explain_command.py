@@ -114,6 +114,7 @@ def test_flags_are_checked_against_a_state(sources, saved):
     run = Run().train(packed_mix(sources), 3, 2).train(packed_mix(sources), 2, 2)
     state = saved({"step": 4, "callbacks": [{"loader": run.state}]}) / "recordfmt_run.json"
     check(run, state, *sources, *PACKED_MIX)
+    check(run, state, *sources, *PACKED_MIX, "--mix-by", "rows")
     for arguments, message in [
         ([*sources, *PACKED_MIX[2:]], "a view picks other rows"),
         ([*sources, *PACKED_MIX, "--separator"], "a view picks other rows"),
