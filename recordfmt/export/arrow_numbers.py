@@ -41,7 +41,7 @@ def numbers_to_arrow(field: Field, column: NDArray[Any] | Ragged, nulls: NDArray
             lengths, mask = np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1) * present), None
         else:
             lengths, mask = shapes[:, 0] * present, None if nulls is None else pa.array(nulls)
-        array = pa.LargeListArray.from_arrays(_offsets(lengths), array, mask=mask)
+        array = pa.LargeListArray.from_arrays(offsets_of(lengths), array, mask=mask)
     return array
 
 
@@ -59,7 +59,7 @@ def numbers_from_arrow(field: Field, column: pa.Array, shapes: list[list[int] | 
         if not hasattr(items, "value_lengths") or (levels and items.null_count):
             break
         lengths = items.value_lengths().fill_null(0).to_numpy()
-        levels.append((_offsets(lengths), _offsets(lengths[1:] != lengths[:-1])))
+        levels.append((offsets_of(lengths), offsets_of(lengths[1:] != lengths[:-1])))
         items = items.flatten()
     is_as_exported = len(levels) == len(field.shape or ()) and items.type == number_type(field)
     values = _items_from_arrow(field, items) if is_as_exported and not (levels and items.null_count) else None
@@ -82,7 +82,7 @@ def numbers_from_arrow(field: Field, column: pa.Array, shapes: list[list[int] | 
         yield values[start:end].reshape(shape) if len(shape) == len(levels) else column[row].as_py()
 
 
-def _offsets(lengths: NDArray[Any]) -> Integers:
+def offsets_of(lengths: NDArray[Any]) -> Integers:
     """Return the running sum of some lengths, starting with 0."""
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
 

@@ -181,15 +181,15 @@ class ArrowFields(TableFields):
     def _columns_of(self, name: str, array: pa.Array, first_row: int) -> dict[str, BatchColumn]:
         """Return the field, or the two, that one column of a batch gives."""
         field, column = self.schema[name], self._arrow_columns[name]
-        steps = [step for step in (self._decoder(name), value_changer(self._own_fields[name], field)) if step]
+        decoders = [one for one in (self._decoder(name), value_changer(self._own_fields[name], field)) if one]
         if name in self._files:
-            files = _after(steps[:1], array.to_pylist(), name, first_row)
+            files = _decoded(decoders[:1], array.to_pylist(), name, first_row)
             self._refuse_lost_paths(name, files, first_row)
             members = {name: "bytes", self._files[name].path_name: "path"}
             kept = {one: members[one] for one in self._own_fields if one in members}
             return {one: [member_of_files(value, member) for value in files] for one, member in kept.items()}
-        if steps:
-            return {name: _after(steps, column.values(array, field), name, first_row)}
+        if decoders:
+            return {name: _decoded(decoders, column.values(array, field), name, first_row)}
         return {name: column.column(array, field)}
 
     def _refuse_lost_paths(self, name: str, files: list[Any], first_row: int) -> None:
@@ -207,13 +207,13 @@ class ArrowFields(TableFields):
                 )
 
 
-def _after(steps: Sequence[Decoder], values: list[Any], name: str, first_row: int) -> list[Any]:
-    """Return a field's values after some steps, or raise the error of the first row at which one fails."""
+def _decoded(decoders: Sequence[Decoder], values: list[Any], name: str, first_row: int) -> list[Any]:
+    """Return a field's values after each decoder in turn, or raise the error of the first row at which one fails."""
     changed: list[Any] = []
     for row, value in enumerate(values, first_row):
         try:
-            for step in steps:
-                value = step(value)
+            for decode in decoders:
+                value = decode(value)
         except BadInput as error:
             cause = str(error).removeprefix(f"field {name!r}: ")
             raise SchemaError(f"row {row}: field {name!r}: {cause}", row=row, field=name) from None

@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyarrow import types
 
 from recordfmt.arrow.nesting import BINARY_TYPES, LeafPath, decoded_type, is_list
+from recordfmt.export.arrow_numbers import offsets_of
 from recordfmt.export.typed.casting import Misfit
 from recordfmt.schema.refusal import describe
 
@@ -89,9 +90,7 @@ def _containers(values: list[Any], kind: type, path: LeafPath) -> tuple[list[Any
 
 
 def _offsets(containers: list[Any]) -> pa.Array:
-    offsets = np.zeros(len(containers) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, containers), np.int64, len(containers)), out=offsets[1:])
-    return pa.array(offsets)
+    return pa.array(offsets_of(np.fromiter(map(len, containers), np.int64, len(containers))))
 
 
 def _leaves(values: list[Any], target: pa.DataType, path: LeafPath) -> pa.Array:

@@ -47,14 +47,14 @@ class Interleaving:
         sources, before = np.empty_like(positions), np.empty_like(positions)
         pending = [(self._drawn, np.arange(len(positions)), rounds)]
         while pending:
-            group, places, counts = pending.pop()
+            group, indices, counts = pending.pop()
             if len(group) == 1:
-                sources[places], before[places] = group[0], counts
-            elif len(places):
+                sources[indices], before[indices] = group[0], counts
+            elif len(indices):
                 lower_counts, is_lower = self._halve(group, counts)
                 lower, upper = _halves(group)
-                pending.append((lower, places[is_lower], lower_counts[is_lower]))
-                pending.append((upper, places[~is_lower], (counts - lower_counts)[~is_lower]))
+                pending.append((lower, indices[is_lower], lower_counts[is_lower]))
+                pending.append((upper, indices[~is_lower], (counts - lower_counts)[~is_lower]))
         return sources, before * self._round_rows + within
 
     def counts_before(self, position: int) -> Integers:

@@ -56,7 +56,7 @@ def leftovers_of(epoch: ShuffledEpoch, sizes: tuple[int, ...], position: int) ->
     ]
     for positions in chunks(position):
         sources, turns = epoch.draw(positions)
-        for source, places in places_by_key(sources):
+        for source, indices in places_by_key(sources):
             own = deliveries[source]
-            np.add.at(own, turns[places] % sizes[source], own.dtype.type(1))
+            np.add.at(own, turns[indices] % sizes[source], own.dtype.type(1))
     return list(map(Leftovers, epoch.first_turns.tolist(), sizes, deliveries))

@@ -16,7 +16,7 @@ from recordfmt.samplers.base import Sampler
 from recordfmt.samplers.blocks import Blocks
 from recordfmt.samplers.mixing.interleaving import whole_weights
 from recordfmt.samplers.mixing.run_order import RunOrder
-from recordfmt.samplers.mixing.sources import RepeatedShuffle, SampledSource, Source
+from recordfmt.samplers.mixing.sources import RepeatedShuffle, SampledOrder, SourceOrder
 from recordfmt.samplers.mixing.state import MixState, Stage, stages_from
 from recordfmt.samplers.orders import Rows, places_by_key
 from recordfmt.samplers.simple import Sequential
@@ -48,11 +48,11 @@ class Mixer:
                 "rf.Loader([a, b], 32, sampler=Mix([0.7, 0.3])); filter each by itself, and put Mix first in a chain"
             )
         self._seed, self._within, self._first_rows = seed, within, np.cumsum([0, *lengths])
-        self._sources: list[Source]
+        self._sources: list[SourceOrder]
         if within is None:
             self._sources = [RepeatedShuffle(length, seed, number) for number, length in enumerate(lengths)]
         else:
-            self._sources = [SampledSource(one, within, seed, number) for number, one in enumerate(source_plans(plan))]
+            self._sources = [SampledOrder(one, within, seed, number) for number, one in enumerate(source_plans(plan))]
         # Blocks takes from its streams in turn, as ranks do from the order. With a row of each stream in every round,
         # a rank stays with the same streams of each source, and so reads blocks that no other rank does.
         self._round_rows = within._settings.streams if isinstance(within, Blocks) else 1
@@ -81,8 +81,8 @@ class Mixer:
 
         def draw(positions: Integers) -> Integers:
             (sources, turns), rows = draw_turns(positions), np.empty(len(positions), np.int64)
-            for source, places in places_by_key(sources):
-                rows[places] = self._first_rows[source] + self._sources[source].rows(turns[places])
+            for source, indices in places_by_key(sources):
+                rows[indices] = self._first_rows[source] + self._sources[source].rows(turns[indices])
             return rows
 
         return Rows(state.epoch_rows, draw)

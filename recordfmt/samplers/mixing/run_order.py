@@ -54,13 +54,13 @@ class RunOrder:
 
     def _interleaved(self, run_positions: Integers) -> tuple[Integers, Integers]:
         sources, turns = np.empty_like(run_positions), np.empty_like(run_positions)
-        for stage, places in places_by_key(self._starts.searchsorted(run_positions, side="right") - 1):
-            own, before = self._interleavings[stage].draw(run_positions[places])
-            sources[places], turns[places] = own, self._offsets[stage][own] + before
+        for stage, indices in places_by_key(self._starts.searchsorted(run_positions, side="right") - 1):
+            own, before = self._interleavings[stage].draw(run_positions[indices])
+            sources[indices], turns[indices] = own, self._offsets[stage][own] + before
         if self._leftovers:
-            for source, places in places_by_key(sources):
+            for source, indices in places_by_key(sources):
                 if source in self._leftovers:
-                    turns[places] = self._leftovers[source].turns(turns[places])
+                    turns[indices] = self._leftovers[source].turns(turns[indices])
         return sources, turns
 
     @functools.cached_property

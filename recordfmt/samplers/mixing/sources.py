@@ -19,8 +19,8 @@ from recordfmt.samplers.orders import Batches, Rows, as_order, places_by_key
 _PROBES = 64  # turns of each source that go into its hash
 
 
-class Source(ABC):
-    """One dataset of a mix.
+class SourceOrder(ABC):
+    """The order in which one dataset of a mix gives its rows.
 
     Attributes:
         size: The rows in each of its passes.
@@ -42,8 +42,8 @@ class Source(ABC):
         return hashlib.sha256(f"{self.size}/{sample}".encode()).hexdigest()[:6]
 
 
-class RepeatedShuffle(Source):
-    """A source that repeats one shuffle, so that any `size` turns in a row give every row once."""
+class RepeatedShuffle(SourceOrder):
+    """An order that repeats one shuffle, so that any `size` turns in a row give every row once."""
 
     def __init__(self, size: int, seed: int, number: int) -> None:
         self.size, self._shuffle = size, permutation(size, seed, number, "ring")
@@ -52,8 +52,8 @@ class RepeatedShuffle(Source):
         return self._shuffle.many(turns % self.size)
 
 
-class SampledSource(Source):
-    """A source whose passes are the epochs of a sampler, Mix's `within`."""
+class SampledOrder(SourceOrder):
+    """An order whose passes are the epochs of a sampler, Mix's `within`."""
 
     def __init__(self, plan: Node, sampler: Sampler, seed: int, number: int) -> None:
         self._dataset, self._number, self._seed = Dataset(plan), number, derived_seed(seed, f"within/{number}")
@@ -65,8 +65,8 @@ class SampledSource(Source):
 
     def rows(self, turns: Integers) -> Integers:
         (passes, positions), rows = np.divmod(turns, self.size), np.empty_like(turns)
-        for number, places in places_by_key(passes):
-            rows[places] = self._pass(number).many(positions[places])
+        for number, indices in places_by_key(passes):
+            rows[indices] = self._pass(number).many(positions[indices])
         return rows
 
     def pass_of(self, plan: Node) -> Node:
