@@ -1,7 +1,7 @@
 """Collators that make the batches of a causal language model, from packs or from single documents."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,9 @@ class TokenCollator(ABC):
     """A collate function for tokens that can also take a batch as columns, as `recordfmt.torch.DataLoader` reads it."""
 
     def __init__(
-        self, field: str = "input_ids", *, pad: int = 0, length: int | None = None, multiple_of: int | None = None
+        self, field: str | None = None, *, pad: int = 0, length: int | None = None, multiple_of: int | None = None
     ) -> None:
-        if not isinstance(field, str):
+        if not isinstance(field, str | None):
             raise ArgumentTypeError(f"field must be the name of the field of tokens, not {describe(field)}")
         self.field, self.pad = field, integer("pad", pad, 0)
         self.length = None if length is None else integer("length", length, 1)
@@ -38,11 +38,12 @@ class TokenCollator(ABC):
         """
         if getattr(records, "schema", None) is not None:
             return self.from_columns(columns_of(records))
+        field = self._field_among(records[0] if records else ())
         for record in records:
-            check_has_tokens(self.field, record)
+            check_has_tokens(field, record)
         if all(record.get("attention_mask") is None for record in records):  # as in packs of `huggingface.dataset`
             records = [{name: record[name] for name in record if name != "attention_mask"} for record in records]
-        per_token = [name for name in (self.field, *COMPANIONS) if all(name in record for record in records)]
+        per_token = [name for name in (field, *COMPANIONS) if all(name in record for record in records)]
         others = [{name: value for name, value in record.items() if name not in per_token} for record in records]
         return self.from_columns({name: _sequences(name, records) for name in per_token} | self._other_columns(others))
 
@@ -55,7 +56,13 @@ class TokenCollator(ABC):
         return columns_of(records)
 
     def _token_rows(self, batch: Batch) -> TokenRows:
-        return token_rows(batch, self.field, self.pad, self.length, self.multiple_of)
+        return token_rows(batch, self._field_among(batch), self.pad, self.length, self.multiple_of)
+
+    def _field_among(self, names: Collection[str]) -> str:
+        """Return the name of the field of tokens, for a record or a batch with these fields."""
+        if self.field is not None:
+            return self.field
+        return "tokens" if "tokens" in names and "input_ids" not in names else "input_ids"
 
 
 class NextTokenCollator(TokenCollator):
@@ -72,7 +79,7 @@ class NextTokenCollator(TokenCollator):
       stretch of padding counts as a sequence, so that every output of the attention is written.
 
     Args:
-        field: The name of the field of tokens.
+        field: The name of the field of tokens. By default it is `input_ids`, or else `tokens`.
         pad: The token that fills up shorter documents. It takes no part in the loss.
         length: The length of a padded row. By default it is that of the batch's longest. Nothing is ever cut off.
         multiple_of: A number to a multiple of which the length is rounded up.
@@ -90,7 +97,8 @@ class NextTokenCollator(TokenCollator):
             "cu_seqlens": rows.bounds.astype(np.int32),
             "max_seqlen": rows.longest_sequence,
         }
-        return _with_fields(made, batch, [name for name in batch if name not in (self.field, *COMPANIONS)])
+        used = (self._field_among(batch), *COMPANIONS)
+        return _with_fields(made, batch, [name for name in batch if name not in used])
 
 
 class TransformersCollator(TokenCollator):
@@ -108,7 +116,7 @@ class TransformersCollator(TokenCollator):
     Some architectures ignore all that, so call `check` before you train on packs.
 
     Args:
-        field: The name of the field of tokens.
+        field: The name of the field of tokens. By default it is `input_ids`, or else `tokens`.
         pad: The token that fills up shorter documents. It takes no part in the loss.
         length: The length of a padded row. By default it is that of the batch's longest. Nothing is ever cut off.
         multiple_of: A number to a multiple of which the length is rounded up.
@@ -117,7 +125,7 @@ class TransformersCollator(TokenCollator):
 
     def __init__(
         self,
-        field: str = "input_ids",
+        field: str | None = None,
         *,
         pad: int = 0,
         length: int | None = None,

@@ -171,7 +171,7 @@ def test_repeated_rows_have_no_labels(documents, view):
     ("collator", "records", "message"),
     [
         (NextTokenCollator(), [{"input_id": [1]}], "no field 'input_ids' of tokens; did you mean 'input_id'"),
-        (TransformersCollator(), [{"tokens": [1]}], "no field 'input_ids' of tokens; choose from 'tokens'"),
+        (TransformersCollator("input_ids"), [{"tokens": [1]}], "no field 'input_ids' of tokens; choose from 'tokens'"),
         (NextTokenCollator(), [{"input_ids": [1.5]}], "row 0 of the batch has 1.5"),
         (NextTokenCollator(), [{"input_ids": "text"}], "sequence of integers"),
         (NextTokenCollator(), [{"input_ids": [1, 2], "labels": 1}], "'labels' must have a sequence"),
@@ -185,6 +185,14 @@ def test_repeated_rows_have_no_labels(documents, view):
 def test_unfit_records(collator, records, message):
     with pytest.raises(rf.SchemaError, match=message):
         collator(records)
+
+
+@pytest.mark.parametrize("kind", [NextTokenCollator, TransformersCollator])
+def test_the_field_is_input_ids_or_else_tokens(documents, kind):
+    packs = documents.pack("tokens", 6)
+    expected = listed(DataLoader(packs, 3, collate_fn=kind("tokens")).peek())
+    assert listed(DataLoader(packs, 3, collate_fn=kind()).peek()) == listed(kind()(list(packs))) == expected
+    assert kind()([{"tokens": ["a", "b"], "input_ids": [7, 8]}])["input_ids"].tolist() == [[7, 8]]
 
 
 def test_cast_comes_before_the_padding(documents):
