@@ -34,6 +34,7 @@ class Records(list[Record]):
 
     schema: dict[str, str] | None = None
     rgb_fields: Collection[str] = ()
+    is_packed = False
 
 
 class Dataset:
@@ -145,6 +146,7 @@ class Dataset:
         """Return these rows' records. torch's DataLoader calls this in place of `ds[i]` for each."""
         records = Records(self._plan.records(ReadRequest(many_rows(rows, self._length))))
         records.schema, records.rgb_fields = self.schema, self._plan.properties.rgb_fields
+        records.is_packed = bool(self._plan.properties.packs)
         return records
 
     def __iter__(self) -> Iterator[Record]:

@@ -17,6 +17,7 @@ from recordfmt.schema.numbers import to_numbers
 from recordfmt.schema.refusal import Refusal, describe
 
 Casts = Mapping[str, torch.dtype]
+_TOKEN_FIELDS = ("tokens", "input_ids", "labels")
 
 
 def numpy_dtypes(cast: Casts | None) -> dict[str, np.dtype[Any]]:
@@ -33,6 +34,12 @@ def _numpy_dtype(name: str, dtype: object) -> np.dtype[Any]:
     if spelling not in ITEM_SIZES:
         raise ArgumentError(f"cast[{name!r}] cannot be {dtype}, which no field can have")
     return np.dtype(getattr(ml_dtypes, spelling, spelling))
+
+
+def token_dtypes(packs: Batch) -> dict[str, np.dtype[Any]]:
+    """Return the default casts of a batch of packs: int64 for tokens and labels, as embeddings and losses take that."""
+    arrays = {name: column for name in _TOKEN_FIELDS if isinstance(column := packs.get(name), np.ndarray)}
+    return {name: np.dtype(np.int64) for name, array in arrays.items() if array.dtype.kind in "iu"}
 
 
 def cast_columns(batch: Batch, dtypes: Mapping[str, np.dtype[Any]]) -> Batch:

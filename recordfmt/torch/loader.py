@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import torch
 
 from recordfmt.arguments import choice, integer
-from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.errors import ArgumentError
 from recordfmt.format.record import Batch
 from recordfmt.loader.adapter import AdaptedLoader, ReadingOptions
@@ -41,7 +41,8 @@ class DataLoader(AdaptedLoader):
         pad: With `ragged="pad"`, for each field named, the shape of a padded row or the arguments of `Ragged.pad`.
             By default, rows are padded with zeros to the batch's longest.
         cast: For each field named, the torch dtype that it is to have, such as `{"tokens": torch.int64}`. The cast
-            comes before the padding. A float may be rounded; any other value that would change is an error.
+            comes before the padding. A float may be rounded; any other value that would change is an error. In a
+            packed view, integer `tokens`, `input_ids` and `labels` are int64 by default.
         num_workers: The number of processes that read batches. For threads, pass `workers` instead.
         collate_fn: Torch's name for `collate`: a function that makes a batch from a list of records. With a
             `NextTokenCollator` or a `TransformersCollator`, batches are still read whole.
@@ -90,8 +91,9 @@ class DataLoader(AdaptedLoader):
             raise ArgumentError("pass num_workers for processes or workers for threads, not both")
         if collate_fn is not None and options.setdefault("collate", collate_fn) is not collate_fn:
             raise ArgumentError("collate and collate_fn are one argument; pass one")
+        is_packed = bool(plan_of(one_dataset(ds)).properties.packs)
         convert: Callable[[Batch], Batch] = functools.partial(
-            tensors.plain_batch, ragged=ragged, pad=pad, dtypes=numpy_dtypes(cast)
+            tensors.plain_batch, ragged=ragged, pad=pad, dtypes=numpy_dtypes(cast), is_packed=is_packed
         )
         collate = options.get("collate")
         if cast and collate not in (None, tensors.collate):

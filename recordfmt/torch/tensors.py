@@ -16,7 +16,7 @@ from recordfmt.loader.dense import Padding, densify
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Schema
 from recordfmt.schema.fields import ML_TYPES
-from recordfmt.torch.casts import Casts, cast_columns, numpy_dtypes
+from recordfmt.torch.casts import Casts, cast_columns, numpy_dtypes, token_dtypes
 from recordfmt.torch.padding_guard import REMEDY, check_when_copied, check_when_made
 
 RAGGED_FORMS = ("pad", "list", "jagged")
@@ -97,8 +97,12 @@ def batch_to_tensors(batch: Batch, ragged: str, pad: Padding | None) -> TensorBa
     return tensors
 
 
-def plain_batch(batch: Batch, ragged: str, pad: Padding | None, dtypes: Mapping[str, np.dtype[Any]]) -> TensorBatch:
+def plain_batch(
+    batch: Batch, ragged: str, pad: Padding | None, dtypes: Mapping[str, np.dtype[Any]], is_packed: bool
+) -> TensorBatch:
     """Return the batch that `DataLoader` and `collate` give for some columns."""
+    if is_packed:
+        dtypes = {**token_dtypes(batch), **dtypes}
     tensors = batch_to_tensors(cast_columns(batch, dtypes) if dtypes else batch, ragged, pad)
     check_when_made(tensors)
     return tensors
@@ -146,4 +150,4 @@ def collate(
             raise
         # Transformers' Trainer copies the records, which loses their schema.
         raise SchemaError(f"{error}; under Trainer, {REMEDY}", row=error.row, field=error.field) from None
-    return plain_batch(columns, ragged, pad, numpy_dtypes(cast))
+    return plain_batch(columns, ragged, pad, numpy_dtypes(cast), getattr(records, "is_packed", False))

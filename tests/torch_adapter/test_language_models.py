@@ -205,6 +205,16 @@ def test_cast_comes_before_the_padding(documents):
     assert torch.nn.Embedding(65536, 1)(jagged.values()).shape == (4, 1)
 
 
+def test_packs_go_straight_into_an_embedding_and_a_loss(documents):
+    packs = documents.map(lambda row: row | {"labels": row["tokens"], "other": row["tokens"]})
+    packs = packs.pack(["tokens", "labels", "other"], 6)
+    for batch in (DataLoader([packs, packs], 2).peek(), collate(packs.__getitems__([0, 1]))):
+        assert batch["tokens"].tolist() == [[65535, 2, 3, 4, 5, 6], [7, 8, 9, 10, 11, 12]]
+        assert torch.nn.Embedding(65536, 1)(batch["tokens"]).shape == (2, 6, 1)
+        assert (batch["labels"].dtype, batch["other"].dtype) == (torch.int64, torch.uint16)
+    assert DataLoader(packs, 2, cast={"tokens": torch.uint16}).peek()["tokens"].dtype == torch.uint16
+
+
 def test_cast_keeps_the_mask_of_none(path):
     rf.write(path, [([1, 2],), (None,)], {"x": "uint8[2]?"})
     batch = DataLoader(rf.open(path), 2, cast={"x": torch.float32}).peek()
