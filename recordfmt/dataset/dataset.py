@@ -146,7 +146,11 @@ class Dataset:
         """Return these rows' records. torch's DataLoader calls this in place of `ds[i]` for each."""
         records = Records(self._plan.records(ReadRequest(many_rows(rows, self._length))))
         records.schema, records.rgb_fields = self.schema, self._plan.properties.rgb_fields
-        records.is_packed = bool(self._plan.properties.packs)
+        if self._plan.properties.packs:
+            from recordfmt.dataset.packing.stock_trainer import warn_of_stock_trainer
+
+            records.is_packed = True
+            warn_of_stock_trainer(self, records)
         return records
 
     def __iter__(self) -> Iterator[Record]:

@@ -1,6 +1,7 @@
 """The torch adapter's batches in real models of transformers, and under a plain Trainer."""
 
 import os
+import warnings
 
 import numpy as np
 import pytest
@@ -149,6 +150,20 @@ def test_trainer_refuses_packs_for_a_model_with_no_positions(documents, tmp_path
     with pytest.raises(rf.SchemaError, match="BloomForCausalLM takes no position_ids"):
         trainer(tmp_path, packs, TransformersCollator(), remove_unused_columns=removes_columns, **options).train()
     assert trainer(tmp_path, packs.select("input_ids"), TransformersCollator(), **options).train().global_step == 1
+
+
+def test_packs_with_a_collator_of_transformers_are_warned_of(documents, tmp_path):
+    packs = documents.pack(["input_ids", "labels"], LENGTH).map(lambda row: {n: row[n].astype(int) for n in row})
+    mended = packs.map(lambda row: row | {"labels": np.where(row["position_ids"] > 0, row["labels"], -100)})
+    masked = mended.map(lambda row: row | {"attention_mask": np.minimum(row["segment_ids"], 1)})
+    for wrong in (packs, masked):
+        with pytest.warns(RuntimeWarning, match="takes each of these packs for one document"):
+            trainer(tmp_path, wrong, remove_unused_columns=True).train()
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        trainer(tmp_path, packs, TransformersCollator()).train()
+        loss = trainer(tmp_path, mended, remove_unused_columns=True).train().training_loss
+    pieces = list(pieces_of(documents, "concat"))
+    assert loss * sum((piece["labels"][1:] != -100).sum() for piece in pieces) == loss_one_by_one(tiny(), pieces)
 
 
 def test_a_loop_of_ones_own_is_warned_and_gets_the_usual_batch(documents):

@@ -7,4 +7,5 @@ row is made of *segments*, each a piece of one document, and then of padding.
 - `sizes` gets the documents' sizes from the indexes.
 - `layouts` decides from those which documents are in each row, and keeps that in `sorted_integers`.
 - `filling` makes a batch of rows from the documents that were read.
+- `stock_trainer` warns when a trainer of transformers takes each such row for one document.
 """
