@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import click
@@ -121,6 +122,9 @@ def _checkpoint(path: str) -> _Json | None:
         raise ArgumentError(f"there is no checkpoint or dataset at {path}")
     file = os.path.join(path, RUN_FILE) if os.path.isdir(path) else path
     if not os.path.exists(file):
+        if inner := list(Path(path).glob(f"*/{RUN_FILE}")):  # as in the output folder of a trainer
+            latest = max(inner, key=os.path.getmtime).parent
+            raise ArgumentError(f"{path} is a folder of checkpoints; name one, such as the latest, {latest}")
         raise ArgumentError(f"{path} is no dataset, and no checkpoint with a {RUN_FILE}; {_SAVE_IT}")
     try:
         with open(file, "rb") as opened:

@@ -82,8 +82,9 @@ def write(
     batch_size = None if batch_size is None else integer("batch_size", batch_size, 1)
     choice("recheck", recheck, (True, False))
     if not isinstance(records, Dataset) and (processes or batch_size):
+        given = "a dataset of Hugging Face's" if is_hugging_face(records) else type(records).__name__
         raise ArgumentError(
-            f"processes and batch_size are for a recordfmt view, not {type(records).__name__}; write the records as "
+            f"processes and batch_size are for a recordfmt view, not {given}; write the records as "
             "they are, and then write rf.open(path).map_batches(fn)"
         )
     is_append = options.get("mode") == "append"

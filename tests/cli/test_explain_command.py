@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import pickle
 import shutil
 
@@ -220,13 +221,19 @@ def test_mistakes(sources, saved, tmp_path):
     (tmp_path / "weights.pt").write_bytes(pickle.dumps(state))
     (tmp_path / "truncated").write_text(json.dumps(state)[:-9])
     (tmp_path / "empty").touch()
+    for age, name in enumerate(["checkpoint-10", "checkpoint-9"]):
+        (file := tmp_path / "out" / name / "recordfmt_run.json").parent.mkdir(parents=True)
+        file.touch()
+        os.utime(file, (100 - age, 100 - age))
+    (tmp_path / "other").mkdir()
     for arguments, status, message in [
         ([checkpoint, "--row-id", 0], 2, "either --step or --row-id"),
         ([checkpoint, "--source", 0], 2, "--source needs --row-id"),
         ([checkpoint, "--shuffle"], 2, "leave out --shuffle"),
         ([checkpoint, path, path], 1, "one for each of the run's datasets"),
         ([checkpoint, "-c", "txt"], 1, "did you mean 'text'"),
-        ([tmp_path], 1, "no checkpoint with a recordfmt_run.json"),
+        ([tmp_path / "other"], 1, "no checkpoint with a recordfmt_run.json"),
+        ([tmp_path / "out"], 1, f"such as the latest, {tmp_path / 'out' / 'checkpoint-10'}"),
         ([tmp_path / "missing"], 1, "there is no checkpoint or dataset at"),
         ([tmp_path / "weights.pt"], 1, "nothing is unpickled"),
         ([tmp_path / "truncated"], 1, "is cut short or damaged"),

@@ -79,7 +79,8 @@ def token_value(argument: str, field: Field, value: float) -> NDArray[Any]:
     except Refusal as refusal:
         advice = "pass one number, such as a token's id"
         if isinstance(value, numbers.Real):
-            advice = f"store a type that can, or give this field another, as in {argument}={{{field.name!r}: 0}}"
+            example = {field.name: 1 if value == 0 else 0}  # float8_e8m0fnu has no 0
+            advice = f"store a type that can, or give this field another, as in {argument}={example}"
         raise SchemaError(
             f"field {field.name!r} of type {field} cannot hold its {argument}: {refusal}; {advice}", field=field.name
         ) from None
