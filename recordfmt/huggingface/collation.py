@@ -12,10 +12,10 @@ from transformers.trainer_utils import unwrap_peft_model
 
 from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.record import Record
-from recordfmt.huggingface.rows import LOSS_MASKS, has_loss_mask, is_pack, masked_labels
+from recordfmt.huggingface.rows import has_loss_mask, is_pack
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.torch.language_models import TokenCollator, TransformersCollator
-from recordfmt.torch.token_rows import COMPANIONS, IGNORED
+from recordfmt.torch.token_rows import COMPANIONS, IGNORED, LOSS_MASKS, masked_labels
 
 Collator = Callable[[list[Record]], Any]
 _LABELS = ("labels", "label", "label_ids")  # Trainer's default collator gives them all the first name

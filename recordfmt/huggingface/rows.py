@@ -12,9 +12,8 @@ from PIL import Image
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.errors import SchemaError
 from recordfmt.format.record import Record
-from recordfmt.torch.token_rows import IGNORED
+from recordfmt.torch.token_rows import IGNORED, LOSS_MASKS, masked_labels
 
-LOSS_MASKS = ("loss_mask", "completion_mask", "assistant_masks")  # fields that are 0 at tokens with no loss
 _CHAT_FIELDS = ("messages", "conversations", "prompt")
 
 
@@ -115,20 +114,6 @@ def is_pack(row: Mapping[str, object]) -> bool:
 def has_loss_mask(row: Mapping[str, object]) -> bool:
     """Return whether a row has tokens, and says which of them count in the loss."""
     return "input_ids" in row and any(name in row for name in LOSS_MASKS)
-
-
-def masked_labels(row: Record) -> NDArray[np.int64]:
-    """Return a row's labels, or else its tokens, with `IGNORED` wherever one of `LOSS_MASKS` is 0."""
-    labels = np.asarray(row.get("labels", row["input_ids"]), np.int64)
-    for name in LOSS_MASKS:
-        if row.get(name) is not None:
-            if np.shape(row[name]) != labels.shape:
-                raise SchemaError(
-                    f"field {name!r} has the shape {list(np.shape(row[name]))} in a row of {labels.size} tokens",
-                    field=name,
-                )
-            labels = np.where(row[name], labels, IGNORED)
-    return labels
 
 
 def _is_integers(value: object) -> bool:

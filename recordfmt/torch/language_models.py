@@ -15,7 +15,15 @@ from recordfmt.ragged import Ragged, join_rows
 from recordfmt.schema.numbers import to_numbers
 from recordfmt.schema.refusal import Refusal, describe
 from recordfmt.torch.tensors import TensorBatch, batch_to_tensors, columns_of
-from recordfmt.torch.token_rows import COMPANIONS, IGNORED, TokenRows, check_has_tokens, token_rows
+from recordfmt.torch.token_rows import (
+    COMPANIONS,
+    IGNORED,
+    LOSS_MASKS,
+    TokenRows,
+    check_has_tokens,
+    masked_labels,
+    token_rows,
+)
 
 
 class TokenCollator(ABC):
@@ -43,6 +51,8 @@ class TokenCollator(ABC):
             check_has_tokens(field, record)
         if all(record.get("attention_mask") is None for record in records):  # as in packs of `huggingface.dataset`
             records = [{name: record[name] for name in record if name != "attention_mask"} for record in records]
+        if any(name in record for record in records for name in LOSS_MASKS):  # which some records may lack
+            records = [_with_masked_labels(record, field) for record in records]
         per_token = [name for name in (field, *COMPANIONS) if all(name in record for record in records)]
         others = [{name: value for name, value in record.items() if name not in per_token} for record in records]
         return self.from_columns({name: _sequences(name, records) for name in per_token} | self._other_columns(others))
@@ -72,7 +82,8 @@ class NextTokenCollator(TokenCollator):
 
     - `input_ids`: the tokens, `int64 [rows, length]`.
     - `targets`: the token that follows each, or -100 at a document's last token and on padding. With a field `labels`,
-      they are taken from that, which must be aligned with the tokens and not shifted.
+      they are taken from that, which must be aligned with the tokens and not shifted. A token is no target where a
+      `loss_mask`, `completion_mask` or `assistant_masks` is 0.
     - `position_ids`: `int64`, from 0 in each document.
     - `segment_ids`: `int32`, from 1 in each row and 0 on padding, for `document_mask`.
     - `cu_seqlens`, `int32`, and `max_seqlen`, an int: for variable-length attention over the rows laid end to end. A
@@ -105,8 +116,9 @@ class TransformersCollator(TokenCollator):
     """A collate function for a causal language model of `transformers`, which takes a batch as `model(**batch)`.
 
     A batch has `input_ids` and `labels`, both `int64 [rows, length]`. The labels are the tokens or the field `labels`,
-    with -100 at each document's first token and on padding; the model shifts them. Single documents come with an
-    `attention_mask`. Packs come with what keeps their documents apart:
+    with -100 at each document's first token, on padding, and where a `loss_mask`, `completion_mask` or
+    `assistant_masks` is 0; the model shifts them. Single documents come with an `attention_mask`. Packs come with
+    what keeps their documents apart:
 
     - `position_ids`, and `use_cache=False`. With a cache or an `attention_mask`, the model ignores the restarts.
     - `cu_seq_lens_q`, `cu_seq_lens_k`, `max_length_q` and `max_length_k`, as flash attention finds the restarts by
@@ -193,6 +205,12 @@ def document_mask(segment_ids: torch.Tensor) -> torch.Tensor:
         segment_ids: A batch's `segment_ids`. Move them first, as the mask is made on their device.
     """
     return (segment_ids[:, None, :, None] == segment_ids[:, None, None, :]).tril_()
+
+
+def _with_masked_labels(record: Record, field: str) -> Record:
+    """Return a record with labels to which its loss masks are applied. An empty document may be None."""
+    is_none = record.get("labels", record[field]) is None
+    return {**record, "labels": None if is_none else masked_labels(record, field)}
 
 
 def _sequences(name: str, records: Sequence[Record]) -> Ragged:

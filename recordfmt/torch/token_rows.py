@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from recordfmt.arguments import suggestion
 from recordfmt.errors import ArgumentError, SchemaError
-from recordfmt.format.record import Batch
+from recordfmt.format.record import Batch, Record
 from recordfmt.loader.fetch import VALID
 from recordfmt.ragged import Ragged
 
 IGNORED = -100  # the label that torch's cross entropy and transformers leave out of the loss
 COMPANIONS = ("labels", "position_ids", "segment_ids", "attention_mask")  # fields with an item for each token
+LOSS_MASKS = ("loss_mask", "completion_mask", "assistant_masks")  # fields that are 0 at tokens with no loss
 
 
 @dataclass(frozen=True)
@@ -85,10 +86,26 @@ def token_rows(batch: Batch, field: str, pad: int, length: int | None, multiple_
 
     labels = given.get("labels", input_ids).astype(np.int64)
     labels[is_first | ~is_token] = IGNORED
+    for name in batch.keys() & LOSS_MASKS:
+        labels[_rectangle(_aligned(name, batch[name], field, tokens), is_stored) == 0] = IGNORED
     if VALID in batch:
         labels[~batch[VALID]] = IGNORED
     bounds = np.append(np.flatnonzero(is_first), is_first.size)
     return TokenRows(input_ids, labels, is_token, bounds, is_packed="segment_ids" in given or "position_ids" in given)
+
+
+def masked_labels(row: Record, field: str = "input_ids") -> NDArray[np.int64]:
+    """Return a row's labels, or else its tokens, with `IGNORED` wherever one of `LOSS_MASKS` is 0."""
+    labels = np.asarray(row.get("labels", row[field]), np.int64)
+    for name in LOSS_MASKS:
+        if row.get(name) is not None:
+            if np.shape(row[name]) != labels.shape:
+                raise SchemaError(
+                    f"field {name!r} has the shape {list(np.shape(row[name]))} in a row of {labels.size} tokens",
+                    field=name,
+                )
+            labels = np.where(row[name], labels, IGNORED)
+    return labels
 
 
 def check_has_tokens(field: str, names: Collection[str]) -> None:
@@ -139,7 +156,7 @@ def _as_ragged(name: str, column: object) -> Ragged:
         raise SchemaError(
             f"field {name!r} must have a sequence of integers in each row, one for each token", field=name
         )
-    if values.dtype.kind not in "iub":
+    if values.dtype.kind not in "iub" and name not in LOSS_MASKS:  # which may be weights
         raise SchemaError(f"field {name!r} must hold integers, not {values.dtype.name}", field=name)
     return Ragged(values, np.append(0, np.cumsum(lengths)), lengths[:, None])
 

@@ -195,6 +195,22 @@ def test_the_field_is_input_ids_or_else_tokens(documents, kind):
     assert kind()([{"tokens": ["a", "b"], "input_ids": [7, 8]}])["input_ids"].tolist() == [[7, 8]]
 
 
+@pytest.mark.parametrize("name", ["loss_mask", "completion_mask", "assistant_masks"])
+@pytest.mark.parametrize("kind", ["bool", "float32"])
+def test_a_loss_mask_applies_by_every_route(path, name, kind):
+    rows = [([1, 2, 3], np.array([0, 0, 1], kind)), ([4, 5, 6, 7], np.array([1, 1, 0, 1], kind))]
+    rf.write(path, rows, {"tokens": "uint16[-1]", name: f"{kind}[-1]"})
+    documents, packs = rf.open(path), rf.open(path).pack(["tokens", name], 8)
+    of_documents, of_packs = [[-100, -100, 3, -100], [-100, 5, -100, 7]], [[-100, -100, 3, -100, 5, -100, 7, -100]]
+    for view, labels in ((documents, of_documents), (packs, of_packs)):
+        assert DataLoader(view, 2, collate_fn=TransformersCollator()).peek()["labels"].tolist() == labels
+        assert TransformersCollator()(list(view))["labels"].tolist() == labels
+        batch = DataLoader(view, 2, collate_fn=NextTokenCollator()).peek()
+        assert batch["targets"].tolist() == [[*row[1:], -100] for row in labels] and name in batch
+    unmasked = TransformersCollator()([documents[0], {"tokens": [8, 9, 10]}, {"tokens": None, name: None}])
+    assert unmasked["labels"][1:].tolist() == [[-100, 9, 10], [-100] * 3]
+
+
 def test_cast_comes_before_the_padding(documents):
     options = {"cast": {"tokens": torch.int64, "id": torch.bfloat16}, "pad": {"tokens": {"value": -100}}}
     for batch in (DataLoader(documents, 2, **options).peek(), collate(documents.__getitems__([0, 1]), **options)):
