@@ -338,6 +338,22 @@ def test_a_global_step_is_explained(kind, tmp_path, web):
     assert explained(tmp_path / "checkpoint-8", 8) == sorted(rows)
 
 
+def test_from_a_hugging_face_dataset_to_the_documents_of_each_step_of_a_changed_mix(tmp_path):
+    rows = [{"text": hf.words_of(number), "meta": {"source": "ab"[number % 2]}} for number in range(120)]
+    texts = written(tmp_path / "texts", datasets.Dataset.from_list(rows), index=["meta.source"])
+    tokenizer, packs = hf.tokenizer(), []
+    for source in "ab":
+        view = texts.where(f"meta.source = '{source}'").map_batches(lambda batch: tokenizer(batch["text"]))
+        packs.append(written(tmp_path / source, view).shuffle(0).pack("input_ids", 16, "best_fit", hf.EOS))
+    options = {"per_device_train_batch_size": 2, "save_steps": 3}
+    first = trained(SFTTrainer, tmp_path, packs, sampler=Mix([3, 1], by="tokens"), max_steps=3, **options)
+    options |= {"per_device_train_batch_size": 3, "changed": "continue", "resume": True}
+    later = trained(SFTTrainer, tmp_path, packs, sampler=Mix([0, 1], by="tokens"), max_steps=6, **options)
+    seen = first.seen + later.seen
+    assert len(set(flat(seen))) == len(flat(seen)) and {number % 2 for number in flat(later.seen)} == {1}
+    assert [[2 * one["row_id"] + one["source"] for one in later.loader.explain(step)] for step in range(1, 7)] == seen
+
+
 # Two ranks
 
 RANK = """

@@ -58,6 +58,8 @@ def test_an_8_bit_float_keeps_every_byte_if_torch_has_it(path, kind):
         return
     (tensor,) = next(iter(DataLoader(rf.open(path), 1)))["x"]
     assert tensor.dtype == getattr(torch, kind) and tensor.view(torch.uint8).tolist() == list(range(256))
+    packed = DataLoader(rf.open(path).pack("x", 128, pad=1), 2).peek()["x"]
+    assert packed.view(torch.uint8).ravel().tolist() == list(range(256))
     rf.write(path, [{"x": tensor}], mode="append")
     assert np.array_equal(rf.open(path)[1]["x"].astype(float), items.astype(float), equal_nan=True)
     rf.write(path, [{"x": tensor}], mode="overwrite")

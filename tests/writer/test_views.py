@@ -155,6 +155,8 @@ def test_indexed_paths_stay_with_their_field(path, tmp_path):
         for _ in range(2):
             rf.write(tmp_path / name, view, resume=True, batch_size=4)
         assert rf.open(tmp_path / name).counts("meta.source") == {"a": 2, "b": 3}
+        chosen = rf.open(tmp_path / name).where("meta.source = 'a'").to_arrow().read_all()
+        assert chosen["meta"].to_pylist() == [{"source": "a"}] * 2
     assert rf.write(tmp_path / "without", rf.open(path).select("n")) == 6
 
 
