@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from support import command
 from support.key_paths import OPERANDS, at, counts, equals, ordered, random_meta
+from support.spec_reader import reader
 
 import recordfmt as rf
 from recordfmt.convert import convert
@@ -16,7 +17,6 @@ from recordfmt.errors import ArgumentError
 from recordfmt.maintenance.reindex import reindex
 from recordfmt.maintenance.repair import repair
 from recordfmt.viewer.browsing import Explorer, PageState
-from spec import reader
 
 pytestmark = pytest.mark.once
 SCHEMA = {"n": "int64", "meta": "msgpack?"}

@@ -1,5 +1,6 @@
 """Reading rows from shards that are attached as memory or as files, in the compiled kernel and its twin."""
 
+import gc
 import os
 
 import numpy as np
@@ -49,6 +50,7 @@ def stored(path):
 
 
 def descriptors():
+    gc.collect()  # or it may close an earlier test's files between two counts
     return len(os.listdir("/dev/fd"))
 
 

@@ -56,8 +56,8 @@ def values(draw, field):
     array = data.view(field.dtype).reshape(shape)
     if field.shape is not None:
         return array
-    # Python's floats do not carry every NaN of the narrower types.
-    return array.item() if array.item() == array.item() else type(array.item())(math.nan)
+    # Python's floats do not carry every NaN of the narrower types. The only one of a "fnuz" type has the sign bit.
+    return array.item() if array.item() == array.item() else np.array(math.nan, array.dtype).item()
 
 
 @st.composite
