@@ -66,7 +66,7 @@ def _differs_at(node: Node, subject: Field | KeyPath, aspect: Aspect, rows: Inte
     is_same: Callable[[Field, Any, Any], bool] = _is_same_value if aspect == "value" else _is_same_length
     if isinstance(subject, KeyPath):
         is_same = functools.partial(_is_same_at_path, subject)
-    with _random_state_kept():
+    with random_state_kept():
         for request in ReadRequest(rows).in_runs(_RUN_ROWS):
             # A row that is damaged, or that a map refuses, raises its error when it is really read.
             with contextlib.suppress(Exception):
@@ -84,8 +84,8 @@ def _differs_at(node: Node, subject: Field | KeyPath, aspect: Aspect, rows: Inte
 
 
 @contextlib.contextmanager
-def _random_state_kept() -> Iterator[None]:
-    """Put back the global generators that a map may draw from, so that probing changes no seeded program's results."""
+def random_state_kept() -> Iterator[None]:
+    """Put back the global generators of Python, NumPy and torch, so that no seeded program's results change."""
     with contextlib.ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         if "numpy.random" in sys.modules:

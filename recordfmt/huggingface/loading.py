@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
+import numpy.random
 import torch
 from transformers import TrainingArguments
 
 from recordfmt.dataset.dataset import Dataset
+from recordfmt.dataset.probe import random_state_kept
 from recordfmt.errors import ArgumentError
 from recordfmt.huggingface.collation import Collator
 from recordfmt.loader.adapter import LoaderHandle
@@ -100,13 +101,8 @@ class _SeededReader(BatchReader):
 @contextlib.contextmanager
 def _generators_seeded(key: str) -> Iterator[None]:
     """Seed the generators of Python, NumPy and torch on the CPU, and afterwards put them back as they were."""
-    of_python, of_numpy, of_torch = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    random.seed(key)
-    np.random.seed(random.getrandbits(32))
-    torch.default_generator.manual_seed(random.getrandbits(63))
-    try:
+    with random_state_kept():
+        random.seed(key)
+        numpy.random.seed(random.getrandbits(32))
+        torch.default_generator.manual_seed(random.getrandbits(63))
         yield
-    finally:
-        random.setstate(of_python)
-        np.random.set_state(of_numpy)
-        torch.set_rng_state(of_torch)

@@ -11,10 +11,10 @@ from recordfmt.index.column_store import Chunk, IndexColumn
 from recordfmt.index.histograms import MOST_BARS, Histogram
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
+from recordfmt.kernel.contract import EXACT_INTEGERS
 from recordfmt.schema import Field
 
 _MOST_CLASSES = 200  # a bin's code is a byte
-_EXACT_IN_FLOATS = 1 << 53  # up to which a float64 has every integer
 
 
 def value_histogram(field: Field, is_class: bool) -> Histogram:
@@ -39,7 +39,7 @@ def _common_dtype(path: IndexedPath) -> np.dtype[Any]:
     for chunk in path.chunks(np.dtype(object)):
         for value in chunk.values.tolist():
             has_floats |= isinstance(value, float)
-            has_long_integers |= isinstance(value, int) and abs(value) > _EXACT_IN_FLOATS
+            has_long_integers |= isinstance(value, int) and abs(value) > EXACT_INTEGERS
     if not has_floats:
         return np.dtype(np.int64)
     return np.dtype(object if has_long_integers else np.float64)

@@ -91,7 +91,8 @@ class DataLoader(AdaptedLoader):
             raise ArgumentError("pass num_workers for processes or workers for threads, not both")
         if collate_fn is not None and options.setdefault("collate", collate_fn) is not collate_fn:
             raise ArgumentError("collate and collate_fn are one argument; pass one")
-        is_packed = bool(plan_of(one_dataset(ds)).properties.packs)
+        dataset = one_dataset(ds)
+        is_packed = bool(plan_of(dataset).properties.packs)
         convert: Callable[[Batch], Batch] = functools.partial(
             tensors.plain_batch, ragged=ragged, pad=pad, dtypes=numpy_dtypes(cast), is_packed=is_packed
         )
@@ -103,7 +104,7 @@ class DataLoader(AdaptedLoader):
         # The same batches come faster if they are read whole.
         if collate is tensors.collate:
             del options["collate"]
-        elif isinstance(collate, TokenCollator) and _can_take_columns(collate, ds):
+        elif isinstance(collate, TokenCollator) and _can_take_columns(collate, dataset):
             convert = collate.from_columns
             del options["collate"]
         if generator is not None:
@@ -159,9 +160,9 @@ class DataLoader(AdaptedLoader):
             return super().__getattribute__(name)
 
 
-def _can_take_columns(collator: TokenCollator, ds: Dataset | Sequence[Dataset]) -> bool:
+def _can_take_columns(collator: TokenCollator, dataset: Dataset) -> bool:
     """Return whether `from_columns` may stand in for a call. Without a schema, unequal rows cannot be a column."""
-    return type(collator).__call__ is TokenCollator.__call__ and one_dataset(ds).schema is not None
+    return type(collator).__call__ is TokenCollator.__call__ and dataset.schema is not None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from recordfmt.kernel.contract import EXACT_INTEGERS
 from recordfmt.schema import Field
 
 _NON_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
 _NUMBER_OR_BOOL = re.compile(r"-?(?:0|[1-9][0-9]{0,19})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?|true|false")
-LARGEST_EXACT_IN_FLOAT64 = 1 << 53
 
 
 class LongInteger(str):
@@ -71,7 +71,7 @@ def json_value_reader(field: Field) -> Callable[[object], object]:
             return value
         if type(value) is list:
             return value if set(map(type, value)) <= ready_types else list(map(read, value))
-        if is_integer and type(value) is float and abs(value) >= LARGEST_EXACT_IN_FLOAT64:
+        if is_integer and type(value) is float and abs(value) >= EXACT_INTEGERS:
             raise ValueError(f"{value!r} has a point or an exponent, so it may have lost digits as a float")
         if field.type == "string":
             return str(value) if type(value) in (int, LongInteger) else value
@@ -101,5 +101,5 @@ def scalar_respeller(field: Field) -> Callable[[object], object] | None:
 
 def _as_text(value: object) -> object:
     """Return a bool or a float as text, unless it is so large that parsing may have changed its whole part."""
-    is_exact = type(value) is bool or (type(value) is float and abs(value) < LARGEST_EXACT_IN_FLOAT64)
+    is_exact = type(value) is bool or (type(value) is float and abs(value) < EXACT_INTEGERS)
     return json.dumps(value) if is_exact else value

@@ -3,7 +3,8 @@
 from typing import Any
 
 from recordfmt import limits
-from recordfmt.convert.common.json_values import LARGEST_EXACT_IN_FLOAT64, LongInteger
+from recordfmt.convert.common.json_values import LongInteger
+from recordfmt.kernel.contract import EXACT_INTEGERS
 from recordfmt.schema import Field
 
 
@@ -108,5 +109,5 @@ class ValueProfile:
                 return "int64"
             return "uint64" if self._min_integer >= 0 else None
         if float in types and types <= {int, float}:
-            return "float64" if max(self._max_integer, -self._min_integer) <= LARGEST_EXACT_IN_FLOAT64 else None
+            return "float64" if max(self._max_integer, -self._min_integer) <= EXACT_INTEGERS else None
         return "string" if types <= {str, LongInteger} or types == {int, LongInteger} else None

@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from recordfmt.arrow.nesting import LeafPath
+from recordfmt.kernel.contract import EXACT_INTEGERS
 
 MOST_MEMBERS = 1000  # of a struct; dicts that have more keys between them make a map
 DEEPEST = 16  # levels of lists and dicts, of which Parquet and other readers allow only so many
-_EXACT_IN_A_FLOAT = 2**53
 _LARGE = 1 << 28  # items, bytes or characters in one batch, from which 32-bit offsets are not safe
 _KINDS = {bool: "bools", int: "integers", float: "floats", str: "text", bytes: "bytes", list: "lists", dict: "dicts"}
 
@@ -86,7 +86,7 @@ class Place:
     def _misfit(self) -> str | None:
         """Return why no Arrow type holds the values here, whatever is inside them, or None if one does."""
         if self._kinds == {int, float}:
-            is_exact = max(-self._least, self._most) <= _EXACT_IN_A_FLOAT
+            is_exact = max(-self._least, self._most) <= EXACT_INTEGERS
             return None if is_exact else "floats, and integers that no float holds"
         if len(self._kinds) > 1:
             return " and ".join(words for kind, words in _KINDS.items() if kind in self._kinds)
