@@ -1,4 +1,4 @@
-"""Builds the kernel. It is optional: with no compiler, the package runs on its Python twin.
+"""Builds the kernel and the JPEG decoder. With no compiler, the package runs on the Python twin and on Pillow.
 
 With RECORDFMT_KERNEL=compiled, as for published wheels, a failure to compile fails the build.
 """
@@ -10,14 +10,20 @@ import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-kernel = Path("recordfmt/kernel")
-native = Extension(
-    "recordfmt.kernel.native",
-    [(kernel / "native.pyx").as_posix()],
-    depends=[path.as_posix() for path in kernel.glob("compiled/*")],
-    include_dirs=[str(kernel), np.get_include()],
-    define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-)
-(native,) = cythonize([native], build_dir="build/cython")
-native.optional = os.environ.get("RECORDFMT_KERNEL") != "compiled"  # cythonize does not carry this over
-setup(ext_modules=[native])
+
+def extension(package: str) -> Extension:
+    """Return the module `native` of one of recordfmt's packages."""
+    folder = Path("recordfmt", package)
+    return Extension(
+        f"recordfmt.{package}.native",
+        [(folder / "native.pyx").as_posix()],
+        depends=[path.as_posix() for path in folder.glob("compiled/*")],
+        include_dirs=[str(folder), np.get_include()],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
+    )
+
+
+extensions = cythonize([extension("kernel"), extension("jpeg")], build_dir="build/cython")
+for module in extensions:
+    module.optional = os.environ.get("RECORDFMT_KERNEL") != "compiled"  # cythonize does not carry this over
+setup(ext_modules=extensions)

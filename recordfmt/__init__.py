@@ -88,7 +88,7 @@ __all__ = [
 ]
 
 # Only reading is imported with the package, to keep that quick. The rest is imported when it is first used.
-_LAZY_MODULES = ("huggingface", "jax", "mindspore", "ray", "samplers", "tensorflow", "torch")
+_LAZY_MODULES = ("huggingface", "images", "jax", "mindspore", "ray", "samplers", "tensorflow", "torch")
 _LAZY_NAMES = {
     "Loader": "loader.loader",
     "Writer": "writer.writer",

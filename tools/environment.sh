@@ -7,7 +7,7 @@ install_project() {
     [ -x "$venv/bin/python" ] || "${PYTHON:-python3}" -m venv "$venv"
     source "$venv/bin/activate"
     local stamp="$venv/installed-${1:-project}" sources
-    sources=$(cat <(pwd) pyproject.toml setup.py recordfmt/kernel/native.pyx recordfmt/kernel/compiled/* | cksum)
+    sources=$(cat <(pwd) pyproject.toml setup.py recordfmt/*/native.pyx recordfmt/*/compiled/* | cksum)
     if [ "$(cat "$stamp" 2>/dev/null)" != "$sources" ]; then
         echo "Installing into $venv ..." >&2
         pip install --quiet 'pip>=25.1'
@@ -24,8 +24,18 @@ install_bench() {
     pip install --quiet --no-deps --group bench-bare
     install_fashion_mnist
     install_seaweedfs
+    install_photographs
+    install_speech
+}
+
+install_photographs() {
     [ -d "${PHOTOGRAPHS:-/usr/share/backgrounds/mate/nature}" ] ||
         install_from_debian mate-backgrounds "Set PHOTOGRAPHS to a folder of large photographs (*.jpg)."
+}
+
+install_speech() {
+    [ -d "${SPEECH:-/usr/share/pocketsphinx/test/data}" ] ||
+        install_from_debian pocketsphinx-testdata "Set SPEECH to the folder test/data of PocketSphinx."
 }
 
 install_torch() {

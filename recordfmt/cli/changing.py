@@ -18,7 +18,7 @@ _SHOWN_NAMES = 20
 
 def open_latest(path: str) -> rf.Dataset:
     """Open the latest version of a dataset. A lone shard is refused now, so that a dry run refuses it too."""
-    return dataset_of([latest_version(location_of(path), None)], images="bytes", mmap=False)
+    return dataset_of([latest_version(location_of(path), None)], "bytes", mmap=False)
 
 
 def rows_meeting(dataset: rf.Dataset, conditions: Iterable[str]) -> rf.Dataset:

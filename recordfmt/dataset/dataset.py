@@ -19,6 +19,7 @@ from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.extras import needs_extra
 from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Damage
+from recordfmt.schema.images import ImageModes
 from recordfmt.table.catalog import merged_metadata
 
 if TYPE_CHECKING:
@@ -366,7 +367,7 @@ def catalog_of(dataset: Dataset) -> OpenCatalog:
     return opened
 
 
-def project(dataset: Dataset, columns: str | Iterable[str] | None = None, images: str | None = None) -> Dataset:
+def project(dataset: Dataset, columns: str | Iterable[str] | None = None, images: ImageModes | None = None) -> Dataset:
     """Return a view with only some fields, or with another form of images unless a map decides it. None keeps each."""
     if columns is not None and not isinstance(columns, Iterable):
         raise ArgumentTypeError(f"expected a list of field names, not {reprlib.repr(columns)}")

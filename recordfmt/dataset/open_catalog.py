@@ -7,18 +7,23 @@ from recordfmt.io.shard_set import ShardSet
 from recordfmt.table.catalog import Catalog
 
 if TYPE_CHECKING:
+    from recordfmt.dataset.forms import ValueForms
     from recordfmt.index.indexes import Indexes
 
 
 class OpenCatalog:
-    """A catalog with the means to read it: its shards and its indexes, each opened when it is first needed."""
+    """A catalog with the means to read it: its shards and its indexes, each opened when it is first needed.
 
-    def __init__(self, catalog: Catalog, mmap: bool) -> None:
-        self.catalog = catalog
+    Attributes:
+        forms: The forms that `rf.open` was asked to give values in, if it made this.
+    """
+
+    def __init__(self, catalog: Catalog, mmap: bool, forms: "ValueForms | None" = None) -> None:
+        self.catalog, self.forms = catalog, forms
         self.shards = ShardSet(catalog, mmap)
 
-    def __reduce__(self) -> tuple[type["OpenCatalog"], tuple[Catalog, bool]]:
-        return OpenCatalog, (self.catalog, self.shards.mmap)
+    def __reduce__(self) -> tuple[type["OpenCatalog"], tuple[Catalog, bool, "ValueForms | None"]]:
+        return OpenCatalog, (self.catalog, self.shards.mmap, self.forms)
 
     @property
     def memory_maps(self) -> bool:

@@ -3,12 +3,12 @@
 import dataclasses
 import warnings
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from recordfmt.arguments import choice, parse_size, partition
 from recordfmt.dataset.dataset import Dataset, project
+from recordfmt.dataset.forms import ValueForms
 from recordfmt.dataset.open_catalog import OpenCatalog
-from recordfmt.dataset.plan.scan import Scan
 from recordfmt.errors import ArgumentError
 from recordfmt.schema.classes import class_difference
 from recordfmt.schema.images import MODES
@@ -17,13 +17,16 @@ from recordfmt.table.catalog import Catalog
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.snapshot import Snapshot, check_same_schema
 
+if TYPE_CHECKING:
+    from recordfmt.images.choices import ImagesArgument
+
 
 def open(
     path: Location | Sequence[Location],
     columns: str | Iterable[str] | None = None,
     num_shards: int = 1,
     shard_id: int = 0,
-    images: str = "rgb",
+    images: "ImagesArgument" = "rgb",
     *,
     version: int | str | Sequence[int | str | None] | None = None,
     mmap: bool = True,
@@ -39,7 +42,8 @@ def open(
         num_shards: How many readers share the rows, as for `Dataset.shard`.
         shard_id: This reader's number among them, from 0.
         images: The form of `image` fields: "rgb" (uint8 [height, width, 3]), "raw" (an array in the file's own mode),
-            "pil" or "bytes".
+            "pil", "bytes", or a transform from `recordfmt.images`, which crops and resizes as it decodes. A dict gives
+            some fields a form each.
         version: The number or tag of an earlier version to read. A list of paths takes one for all, or a list.
         mmap: Whether local shards are memory-mapped. Pass False on network and FUSE mounts, where a failed read of a
             memory-mapped file would kill the process.
@@ -47,7 +51,8 @@ def open(
         cache: For URLs, a local folder that keeps what is fetched.
         cache_size: The most that the cache keeps, in bytes or as in "10GB".
     """
-    choice("images", images, MODES)
+    if isinstance(images, str):
+        choice("images", images, MODES)
     count, number = partition(num_shards, shard_id)
     paths: Sequence[Any] = path if isinstance(path, list | tuple) else [path]
     if not paths:
@@ -61,16 +66,16 @@ def open(
     check_same_schema(snapshots)
     if difference := class_difference((str(one), one.manifest.metadata) for one in snapshots):
         warnings.warn(f"{difference}; the labels are read as they are stored", RuntimeWarning, stacklevel=2)
-    dataset = dataset_of(snapshots, images, mmap)
+    dataset = dataset_of(snapshots, ValueForms(images), mmap)
     if columns is not None:
         dataset = project(dataset, columns)
     return dataset if count == 1 else dataset.shard(count, number)
 
 
-def dataset_of(snapshots: Sequence[Snapshot], images: str = "rgb", mmap: bool = True) -> Dataset:
-    """Return all rows and fields of some versions that have one schema, end to end."""
-    catalog = Catalog(snapshots)
-    return Dataset(Scan(OpenCatalog(catalog, mmap), catalog.schema, images))
+def dataset_of(snapshots: Sequence[Snapshot], forms: ValueForms | str = "rgb", mmap: bool = True) -> Dataset:
+    """Return all rows and fields of some versions that have one schema, end to end. `forms` may be a mode of images."""
+    forms = ValueForms(forms) if isinstance(forms, str) else forms
+    return Dataset(forms.plan(OpenCatalog(Catalog(snapshots), mmap, forms)))
 
 
 def _with_cache(folder: AnyFolder, cache: LocalPath | None, limit: int) -> AnyFolder:

@@ -1,9 +1,10 @@
-"""What the generators of a `random_map` are seeded from."""
+"""What the random numbers of a `random_map` or a transform are made from."""
 
 import hashlib
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.kernel.contract import Integers
 
@@ -24,3 +25,14 @@ class RandomKey(NamedTuple):
         """Return the generator for row number `at` of these. `stream` tells a view's random maps apart."""
         text = f"recordfmt/map/{self.seed}/{self.epoch}/{self.positions[at]}/{stream}{self.partitions}"
         return np.random.default_rng(np.frombuffer(hashlib.sha256(text.encode()).digest(), "<u4"))
+
+    def uniforms(self, count: int) -> NDArray[np.float64]:
+        """Return `count` numbers from 0 up to 1 for each row, for a transform. A greater count only adds numbers.
+
+        They are the bits of a hash, which takes a tenth of the time of making a generator.
+        """
+        texts = (
+            f"recordfmt/transform/{self.seed}/{self.epoch}/{at}{self.partitions}" for at in self.positions.tolist()
+        )
+        bits = np.frombuffer(b"".join(hashlib.shake_128(text.encode()).digest(4 * count) for text in texts), "<u4")
+        return np.ldexp(bits.reshape(len(self.positions), count), -32, dtype=np.float64)

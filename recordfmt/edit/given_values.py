@@ -136,7 +136,7 @@ def stored_copy(dataset: Dataset, schema: Schema | None) -> Iterator[Dataset]:
     """
     properties, stored = plan_of(dataset).properties, catalog_of(dataset).catalog.schema
     own = properties.schema
-    is_computed = properties.is_mapped or properties.windows or properties.packs
+    is_computed = properties.is_mapped or properties.transforms or properties.windows or properties.packs
     is_stored = own and not is_computed and own.positions.keys() <= stored.positions.keys()
     if is_stored and all(_has_type_of(stored[field.name], field) for field in schema or ()):
         yield dataset

@@ -45,6 +45,7 @@ def describe_inputs(view: Dataset) -> dict[str, Any]:
         "maps": maps,
         "fields": view.schema,
         "images": node.properties.images if plan.decodes_images() else "bytes",
+        **({"transforms": plan.properties.transforms} if plan.properties.transforms else {}),
         # A random map's values depend on the rows' positions and on any seed.
         "order": plan.identity() if plan.properties.random_maps else None,
     }

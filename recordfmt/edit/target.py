@@ -85,9 +85,8 @@ class Target:
 
     def reopened(self, manifest: Manifest) -> Dataset:
         """Return the whole dataset at another version, to be read in the way that the view's is."""
-        images = self._nodes()[-1].properties.images
-        assert images is not None
-        return dataset_of([Snapshot(self.snapshot.folder, manifest)], images, self.opened.shards.mmap)
+        forms = self.opened.forms.for_schema(manifest.schema) if self.opened.forms else "rgb"
+        return dataset_of([Snapshot(self.snapshot.folder, manifest)], forms, self.opened.shards.mmap)
 
     def _nodes(self) -> list[Node]:
         """Return the view's plan, from its top down to the scan."""

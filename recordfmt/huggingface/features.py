@@ -10,6 +10,7 @@ from PIL import Image
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.schema import Field
 from recordfmt.schema.classes import class_names
+from recordfmt.schema.images import mode_of
 
 Feature = Any  # `datasets` has no base class for its features
 
@@ -25,7 +26,9 @@ def declared_features(dataset: Dataset) -> dict[str, Feature]:
         if names and len(set(names)) == len(names):  # `ClassLabel` refuses a name that comes twice
             feature = datasets.ClassLabel(names=names)
         elif field.type == "image":
-            feature = datasets.Value("binary") if properties.images == "bytes" else datasets.Image()
+            feature = (
+                datasets.Value("binary") if mode_of(properties.images, field.name) == "bytes" else datasets.Image()
+            )
         else:
             feature = _item_feature(field)
         for size in reversed(field.shape or ()):

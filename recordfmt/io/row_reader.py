@@ -12,6 +12,7 @@ from recordfmt.format.record import RecordReader, Unreadable
 from recordfmt.io.shard_set import ShardSet
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field
+from recordfmt.schema.images import ImageModes
 
 if TYPE_CHECKING:
     from recordfmt.io.prefetched import PrefetchedRecords
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def open_rows(shards: ShardSet, fields: Sequence[Field], images: str) -> "RowReader":
+def open_rows(shards: ShardSet, fields: Sequence[Field], images: ImageModes) -> "RowReader":
     """Return a reader of some of the catalog's fields. `images` is as for `rf.open`."""
     return (_JoiningRowReader if shards.catalog.is_edited else RowReader)(shards, fields, images)
 
@@ -32,7 +33,7 @@ class RowReader:
         reader: Decodes the spans that `read` finds.
     """
 
-    def __init__(self, shards: ShardSet, fields: Sequence[Field], images: str) -> None:
+    def __init__(self, shards: ShardSet, fields: Sequence[Field], images: ImageModes) -> None:
         self._shards, self.names = shards, tuple(field.name for field in fields)
         self.reader = RecordReader(shards.catalog.schema, fields, images, shards.decompressor, shards.sources)
 

@@ -25,7 +25,6 @@ else:
 crc32c = _kernel.crc32c
 array_from_lists = _kernel.array_from_lists
 column_from_lists = _kernel.column_from_lists
-pack_pixels = _kernel.pack_pixels
 wrap = _kernel.wrap
 Permutation = _kernel.Permutation
 Spans = _kernel.Spans

@@ -47,7 +47,6 @@ cdef extern from "compiled/crc32c.h" nogil:
     void rf_store(uint8_t *at, uint64_t value, size_t width)
     void rf_copy_item(uint8_t *to, const void *source, size_t size)
     void rf_join_planes(uint8_t *to, const uint8_t *planes, size_t items, size_t itemsize)
-    void rf_pack_pixels(uint8_t *to, const uint8_t *source, size_t count)
     void rf_prefetch(const void *address)
     void rf_prefetch_from(rf_upcoming next, size_t at)
 
@@ -93,7 +92,6 @@ include "compiled/heads.pxi"
 include "compiled/joins.pxi"
 include "compiled/values.pxi"
 include "compiled/decode.pxi"
-include "compiled/pixels.pxi"
 include "compiled/lists.pxi"
 include "compiled/encode.pxi"
 include "compiled/examples.pxi"

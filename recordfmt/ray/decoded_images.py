@@ -13,6 +13,7 @@ import ray.data
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Schema
+from recordfmt.schema.images import mode_of
 
 _CONTEXT_KEY = "recordfmt.decoded_images"
 
@@ -21,7 +22,8 @@ def note_decoded_images(ray_dataset: ray.data.Dataset, dataset: Dataset) -> None
     """Note on a Ray dataset which image fields of `dataset`, which it reads, come from decoded files."""
     names = []
     if plan_of(dataset).decodes_images():
-        names = [field.name for field in Schema.parse(dataset.schema) if field.type == "image"]
+        pictures = [field.name for field in Schema.parse(dataset.schema) if field.type == "image"]
+        names = [name for name in pictures if mode_of(plan_of(dataset).properties.images, name) != "bytes"]
     ray_dataset.context.set_config(_CONTEXT_KEY, names)
 
 

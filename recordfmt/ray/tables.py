@@ -13,6 +13,7 @@ from recordfmt.format.record import Batch
 from recordfmt.loader.dense import MASK, NULL, companion, densify
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.fields import ML_TYPES
+from recordfmt.schema.images import mode_of
 
 TYPE_KEY = b"recordfmt.type"  # in an Arrow field's metadata: the type as a schema spells it
 # The types that Arrow lacks, each with what the error suggests converting it to.
@@ -26,7 +27,7 @@ def arrow_schema(dataset: Dataset) -> pa.Schema:
     schema, images = Schema.parse(dataset.schema), plan_of(dataset).properties.images
     columns = []
     for field in schema:
-        kind = arrow_type(field, images)
+        kind = arrow_type(field, mode_of(images, field.name))
         columns.append(pa.field(field.name, kind, metadata={TYPE_KEY: str(field)}))
         if suffix := null_suffix(field, kind):
             marks = _fixed_type(pa.bool_(), field.shape if suffix == MASK else None)

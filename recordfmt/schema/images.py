@@ -1,28 +1,34 @@
 """Encode images as files, and decode files to pixels. Pillow is imported only when an image is handled."""
 
 import io
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from recordfmt import kernel
+from recordfmt.jpeg import open_jpeg
 from recordfmt.schema.numbers import Array, as_array, is_array, is_pil_image, load_image
 from recordfmt.schema.refusal import Refusal, describe
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
+    from recordfmt.jpeg.native import Jpeg
+
 # The forms in which a reader can give an image: as uint8 [height, width, 3], as an array with the file's own channels
 # and depth, as a PIL image, or as its file.
 MODES = ("rgb", "raw", "pil", "bytes")
+ImageModes = str | Mapping[str, str]  # one of those for all image fields, or for some of them by name
 
 # Formats that Pillow decodes by itself. It would hand EPS to Ghostscript, which runs what the file holds.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF")
 # The PIL modes that each format stores without loss.
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _TIFF_MODES = ("I", "F", "CMYK", "LAB")
+_ORIENTATION_TAG = 0x0112
+_ORIENTATION_MARKS = (b"Exif", b"eXIf", b"exif", b"xmp", b"tiff:Orientation")  # a file with the tag has one of these
 
 
 class Undecodable(Exception):
@@ -31,6 +37,15 @@ class Undecodable(Exception):
 
 class NoRgbForm(Exception):
     """An image is intact, but its pixels, such as floats, cannot be turned into 8-bit RGB."""
+
+
+@overload
+def mode_of(images: ImageModes, name: str) -> str: ...
+@overload
+def mode_of(images: None, name: str) -> None: ...
+def mode_of(images: ImageModes | None, name: str) -> str | None:
+    """Return one image field's mode, or None if the modes are not known."""
+    return images.get(name, "rgb") if isinstance(images, Mapping) else images
 
 
 def encode(value: Any) -> tuple[bytes, int, int]:
@@ -94,68 +109,77 @@ def open_lazily(data: bytes) -> "Image":
 
 def decode(data: bytes, mode: str) -> Any:
     """Decode an image's file to the form that `mode` names: "rgb", "raw" or "pil"."""
-    image = open_lazily(data)
-    if mode == "pil" or not _is_colour_jpeg(image):
-        return _load(image, mode)
-    pixels = np.empty((image.height, image.width, 3), np.uint8)
-    _decode_jpeg_into(image, data, pixels.reshape(-1))
+    jpeg = None if mode == "pil" else open_jpeg(data)
+    if jpeg is None or (jpeg.is_grey and mode == "raw"):
+        return _decode_by_pillow(data, mode)
+    pixels = np.empty((jpeg.height, jpeg.width, 3), np.uint8)
+    _decode_jpeg_into(jpeg, data, pixels.reshape(-1))
     return pixels
 
 
 def plan_rgb(data: bytes) -> tuple[tuple[int, ...], Callable[[Array], None]]:
     """Return an image's shape as RGB, and a function that writes its pixels into a flat array.
 
-    A colour JPEG is decoded only by that function, so that a batch can first allocate room for all of its images.
+    A JPEG is decoded only by that function, so that a batch can first allocate room for all of its images.
     """
-    image = open_lazily(data)
-    if _is_colour_jpeg(image):
-        return (image.height, image.width, 3), partial(_decode_jpeg_into, image, data)
-    pixels = _load(image, "rgb")
+    if jpeg := open_jpeg(data):
+        return (jpeg.height, jpeg.width, 3), partial(_decode_jpeg_into, jpeg, data)
+    pixels = _decode_by_pillow(data, "rgb")
     return pixels.shape, lambda out: np.copyto(out, pixels.reshape(-1))
 
 
-def _is_colour_jpeg(image: "Image") -> bool:
-    return image.format == "JPEG" and image.mode == "RGB"
+def _decode_jpeg_into(jpeg: "Jpeg", data: bytes, out: Array) -> None:
+    if jpeg.decode_into(out):
+        return
+    # Pillow says what is wrong with the file, or bears with it.
+    pixels = _decode_by_pillow(data, "rgb")
+    if pixels.shape != (jpeg.height, jpeg.width, 3):
+        raise Undecodable("an image that cannot be decoded: it states two different sizes")
+    out[:] = pixels.reshape(-1)
 
 
-def _decode_jpeg_into(image: "Image", data: bytes, out: Array) -> None:
-    """Decode a colour JPEG into a flat RGB array.
-
-    Pillow is made to decode into memory that NumPy owns. Copying the pixels out of Pillow's own memory would take as
-    long as decoding them, and would hold the GIL.
-    """
-    from PIL import Image
-
-    padded = np.zeros(4 * image.height * image.width, np.uint8)
-    try:
-        canvas = Image.frombuffer("RGBX", image.size, padded, "raw", "RGBX", 0, 1)
-        canvas.frombytes(data, "jpeg", "RGB", "")
-    except (OSError, ValueError):
-        pass  # `_load` below reports the cause, or succeeds if Pillow was told to accept truncated files
-    else:
-        if canvas.readonly:  # if not, Pillow has switched to a copy, and `padded` was not filled
-            kernel.pack_pixels(out, padded)
-            return
-    out[:] = _load(image, "rgb").reshape(-1)
+def _decode_by_pillow(data: bytes, mode: str) -> Any:
+    image = open_lazily(data)
+    image = load_rgb(image) if mode == "rgb" else _load(image)
+    if mode == "pil":
+        return image
+    pixels = np.array(image)
+    return pixels.view(np.uint8) != 0 if pixels.dtype == bool else pixels  # Pillow's True is the byte 255
 
 
-def _load(image: "Image", mode: str) -> Any:
-    """Decode an opened image, and return it in the form that `mode` names."""
+def _load(image: "Image") -> "Image":
+    """Decode an opened image in place, and return it."""
     try:
         image.load()
     except (OSError, ValueError, SyntaxError, EOFError) as error:
         raise Undecodable(f"an image that cannot be decoded: {error}") from error
-    if mode == "pil":
+    return image
+
+
+def load_rgb(image: "Image") -> "Image":
+    """Decode an opened image, and return it in the mode RGB. Raise `Undecodable` or `NoRgbForm` if that fails."""
+    if _load(image).mode == "RGB":
         return image
-    if mode == "raw" or image.mode == "RGB":
-        pixels = np.array(image)
-        return pixels.view(np.uint8) != 0 if pixels.dtype == bool else pixels  # Pillow's True is the byte 255
     if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):  # Pillow would clip these at 255
-        return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[:, :, None], 3, axis=2)
+        return from_array((np.asarray(image) >> 8).astype(np.uint8)).convert("RGB")
     if image.mode in ("I", "F", "LAB"):
         raise NoRgbForm(f"an image in mode {image.mode}, which has no RGB form; open with images='raw'")
     image.info.pop("transparency", None)
-    return np.array(image.convert("RGB"))
+    return image.convert("RGB")
+
+
+def exif_orientation(data: bytes) -> int:
+    """Return the EXIF orientation that remains to be applied to an image's decoded pixels. 1 means none."""
+    if data.startswith((b"\xff\xd8", b"\x89PNG")) and not any(mark in data for mark in _ORIENTATION_MARKS):
+        return 1  # Pillow would decode a whole PNG to look for the tag
+    image = open_lazily(data)
+    if image.format == "TIFF":
+        return 1  # Pillow turns these as it decodes them
+    try:
+        orientation = image.getexif().get(_ORIENTATION_TAG)
+    except (OSError, ValueError, SyntaxError, TypeError, struct.error):
+        return 1  # as in a browser, a damaged tag does not make the image unreadable
+    return orientation if isinstance(orientation, int) else 1
 
 
 def caption(data: bytes) -> str:

@@ -100,17 +100,6 @@ def test_a_batch_too_large_for_the_caches_is_copied_and_checked():
         buffer[bounds[1:][rows] - 1] ^= 1
 
 
-@both
-def test_packing_pixels_writes_nothing_beyond_them(module):
-    for count in [*range(40), 20_001]:
-        padded, room = np.arange(4 * count).astype(np.uint8), np.full(3 * count + 8, 255, np.uint8)
-        module.pack_pixels(room[: 3 * count], padded)
-        assert room.tobytes() == padded.reshape(-1, 4)[:, :3].tobytes() + b"\xff" * 8
-    for to, padded in [(2, 4), (4, 4), (3, 5)]:
-        with pytest.raises(ValueError, match="three bytes of every four"):
-            module.pack_pixels(np.empty(to, np.uint8), np.empty(padded, np.uint8))
-
-
 @given(datasets(), st.booleans(), st.data())
 def test_same_bytes_and_same_values(dataset, compress, data):
     schema, records = Schema.parse(dataset[0]), dataset[1]

@@ -17,6 +17,7 @@ from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Integers
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema.classes import class_difference
+from recordfmt.schema.images import mode_of
 from recordfmt.table.catalog import merged_metadata
 
 if TYPE_CHECKING:
@@ -52,7 +53,8 @@ class Concat(Node):
             schema=own[0].schema if has_schema else None,
             catalogs=tuple(catalog for one in own for catalog in one.catalogs),
             images=own[0].images if all(one.images == own[0].images for one in own) else None,
-            rgb_fields=own[0].rgb_fields if has_schema and all(one.images in ("rgb", None) for one in own) else (),
+            rgb_fields=tuple(name for name in own[0].rgb_fields if has_schema and _may_all_be_rgb(own, name)),
+            transforms={name: text for one in own for name, text in one.transforms.items()},
             is_whole=all(one.is_whole for one in own),
             member_lengths=tuple(one.length for one in own),
             is_mapped=any(one.is_mapped for one in own),
@@ -148,3 +150,7 @@ def _naming_member(number: int) -> Iterator[None]:
     except Exception as error:
         error.add_note(f"recordfmt: in dataset {number} of the loader's list")
         raise
+
+
+def _may_all_be_rgb(members: Sequence[Properties], name: str) -> bool:
+    return all(mode_of(one.images, name) in ("rgb", None) for one in members)

@@ -16,6 +16,7 @@ from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Schema
 from recordfmt.schema.conform import conform
+from recordfmt.schema.images import ImageModes
 from recordfmt.schema.refusal import describe
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class FunctionNode(Node):
     def with_children(self, children: Sequence[Node]) -> Node:
         return type(self)(children[0], self.function, self.method, self._declared, self.selected)
 
-    def project(self, names: Sequence[str] | None = None, images: str | None = None) -> Node:
+    def project(self, names: Sequence[str] | None = None, images: ImageModes | None = None) -> Node:
         """Return a node that keeps only these fields of each result. The function gets its records as before."""
         if names is None:
             return self

@@ -25,6 +25,7 @@ from recordfmt.dataset.random_key import RandomKey
 from recordfmt.dataset.rows import chunks
 from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Integers
+from recordfmt.schema.images import ImageModes
 
 if TYPE_CHECKING:
     from recordfmt.dataset.plan.scan import Scan
@@ -128,7 +129,7 @@ class Node(ABC):
         """
         return self.with_children(children)
 
-    def project(self, names: Sequence[str] | None = None, images: str | None = None) -> "Node":
+    def project(self, names: Sequence[str] | None = None, images: ImageModes | None = None) -> "Node":
         """Return the same rows with only these fields, or with another form of images. None changes nothing."""
         return self.with_children([child.project(names, images) for child in self.children])
 

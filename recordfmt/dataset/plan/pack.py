@@ -22,6 +22,7 @@ from recordfmt.format.record import Batch, Record
 from recordfmt.index.rowset import RowSet
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field, Schema
+from recordfmt.schema.images import ImageModes
 
 _ASK_FIRST = "ask the view of the documents, before pack"
 
@@ -246,7 +247,7 @@ class Pack(Node):
         assert self.properties.schema is not None
         return Pack(children[0], self.settings, self._packed).project(list(self.properties.schema.positions))
 
-    def project(self, names: Sequence[str] | None = None, images: str | None = None) -> Node:
+    def project(self, names: Sequence[str] | None = None, images: ImageModes | None = None) -> Node:
         if names is None:
             return self
         assert self.properties.schema is not None

@@ -8,6 +8,7 @@ import numpy as np
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Schema
+from recordfmt.schema.images import ImageModes
 from recordfmt.table.catalog import mean_row_bytes
 from recordfmt.table.snapshot import Snapshot
 
@@ -45,12 +46,13 @@ class Properties(NamedTuple):
     schema: Schema | None  # None after a map that was given none
     # The data behind the rows, one for each scan. Stored rows are numbered through these, end to end.
     catalogs: tuple[OpenCatalog, ...]
-    images: str | None  # the form of images, as in `rf.open`; None where a map decides it, or members differ
+    images: ImageModes | None  # the form of images, as in `rf.open`; None where a map decides it, or members differ
     rgb_fields: tuple[str, ...]  # the fields whose column in a batch is a Ragged of RGB images
+    transforms: Mapping[str, str]  # for each stored field that a transform decodes on the way here, its `repr`
     is_whole: bool  # whether row i comes from stored row i, for all stored rows
     member_lengths: tuple[int, ...] | None  # of the datasets laid end to end here, while all are still whole
     is_mapped: bool  # whether a user's function has made the records, through `map` or `random_map`
-    random_maps: int  # how many of those functions take a random generator
+    random_maps: int  # how many of those functions take a random generator, and 1 more for random transforms
     is_shuffled: bool
     partitions: str  # the `shard` views on the way here, such as "/0 of 8"; random keys include this text
     windows: tuple[WindowSettings, ...]

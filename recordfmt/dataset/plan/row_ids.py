@@ -10,6 +10,7 @@ from recordfmt.dataset.random_key import RandomKey
 from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Schema
+from recordfmt.schema.images import ImageModes
 from recordfmt.table.catalog import ROW_ID
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class RowIds(Node):
     def with_children(self, children: Sequence[Node]) -> Node:
         return children[0].project(self._names)
 
-    def project(self, names: Sequence[str] | None = None, images: str | None = None) -> Node:
+    def project(self, names: Sequence[str] | None = None, images: ImageModes | None = None) -> Node:
         assert self.properties.schema is not None
         self.properties.schema.pick(names or ())  # which refuses a field that an earlier `select` left out
         return self._scan.project(self._names if names is None else names, images)

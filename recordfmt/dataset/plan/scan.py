@@ -18,6 +18,7 @@ from recordfmt.format.record import Batch, Record, Unreadable
 from recordfmt.io.row_reader import open_rows
 from recordfmt.kernel.contract import Damage, Integers
 from recordfmt.schema import Schema
+from recordfmt.schema.images import ImageModes, mode_of
 from recordfmt.table.catalog import ROW_ID
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class Scan(Node):
 
     children = ()
 
-    def __init__(self, opened: OpenCatalog, schema: Schema, images: str) -> None:
+    def __init__(self, opened: OpenCatalog, schema: Schema, images: ImageModes) -> None:
         self.opened, self._schema, self._images = opened, schema, images
         self.rows = open_rows(opened.shards, schema.fields, images)
         self.reader = self.rows.reader
@@ -44,6 +45,7 @@ class Scan(Node):
             catalogs=(opened,),
             images=images,
             rgb_fields=tuple(field.name for field in self.reader.rgb_fields),
+            transforms={},
             is_whole=True,
             member_lengths=tuple(snapshot.manifest.rows for snapshot in opened.catalog.snapshots),
             is_mapped=False,
@@ -55,7 +57,7 @@ class Scan(Node):
             holds_row_lists=False,
         )
 
-    def __reduce__(self) -> tuple[type["Scan"], tuple[OpenCatalog, Schema, str]]:
+    def __reduce__(self) -> tuple[type["Scan"], tuple[OpenCatalog, Schema, ImageModes]]:
         return Scan, (self.opened, self._schema, self._images)
 
     def record(self, row: int) -> Record:
@@ -95,7 +97,7 @@ class Scan(Node):
         return max(sum(field.dtype.itemsize * math.prod(field.shape or ()) for field in fixed), self._stored_row_bytes)
 
     def decodes_images(self) -> bool:
-        return self._images != "bytes" and any(field.type == "image" for field in self._schema)
+        return any(field.type == "image" and mode_of(self._images, field.name) != "bytes" for field in self._schema)
 
     def inputs(self, rows: Integers) -> Iterator[tuple[Node, Integers]]:
         return iter(())
@@ -118,7 +120,7 @@ class Scan(Node):
     def with_children(self, children: Sequence[Node]) -> Node:
         return self
 
-    def project(self, names: Sequence[str] | None = None, images: str | None = None) -> Node:
+    def project(self, names: Sequence[str] | None = None, images: ImageModes | None = None) -> Node:
         if names is None and images is None:
             return self
         if names is not None and ROW_ID.name in names and ROW_ID.name not in self.opened.catalog.schema.positions:

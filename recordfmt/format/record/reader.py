@@ -15,7 +15,7 @@ from recordfmt.ragged import Ragged
 from recordfmt.runtime.timing import SPENT
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.content import Malformed, content_unpacker
-from recordfmt.schema.images import NoRgbForm, Undecodable, plan_rgb
+from recordfmt.schema.images import ImageModes, NoRgbForm, Undecodable, mode_of, plan_rgb
 
 # The types of the values depend on the schema, which is known only at run time.
 Record = dict[str, Any]  # one row's value for each field
@@ -78,16 +78,21 @@ class RecordReader:
         self,
         schema: Schema,
         fields: Sequence[Field],
-        images: str,
+        images: ImageModes,
         decompressor: Decompressor,
         sources: Sources | None = None,
     ) -> None:
         self._schema, self._joins = schema, sources is not None
         positions = [schema.positions[field.name] for field in fields]
         self.decoder = kernel.Decoder(slots_of(schema), positions, decompressor, sources)
-        self.unpackers = {field.name: unpack for field in fields if (unpack := content_unpacker(field, images))}
+        modes = {field.name: mode_of(images, field.name) for field in fields}
+        self.unpackers = {
+            field.name: unpack for field in fields if (unpack := content_unpacker(field, modes[field.name]))
+        }
         self.heads_only = all(field.is_scalar for field in fields)
-        self.rgb_fields = [field for field in fields if field.type == "image" and not field.shape and images == "rgb"]
+        self.rgb_fields = [
+            field for field in fields if field.type == "image" and not field.shape and modes[field.name] == "rgb"
+        ]
         self._ragged_or_masked = [field for field in fields if field.is_numeric and (field.nullable or field.varies)]
 
     def record(self, spans: kernel.Spans) -> Record:

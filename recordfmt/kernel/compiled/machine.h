@@ -1,4 +1,4 @@
-/* Moving bytes: unaligned loads and stores, byte planes, pixels and cache hints. */
+/* Moving bytes: unaligned loads and stores, byte planes and cache hints. */
 #ifndef RECORDFMT_MACHINE_H
 #define RECORDFMT_MACHINE_H
 
@@ -65,15 +65,6 @@ static void rf_join_planes(uint8_t *to, const uint8_t *planes, size_t items, siz
     case 8: rf_interleave(to, planes, items, 8); break;
     default: rf_interleave(to, planes, items, itemsize);
     }
-}
-
-/* Three bytes of every four. Each wide store ends in two bytes that the next one overwrites. */
-static void rf_pack_pixels(uint8_t *to, const uint8_t *from, size_t count) {
-    for (; count > 2; count -= 2, from += 8, to += 6) {
-        uint64_t pair = rf_load64(from);
-        rf_store(to, (pair & 0xFFFFFF) | (pair >> 32 << 24), 8);
-    }
-    for (; count; count--, from += 4, to += 3) memcpy(to, from, 3);
 }
 
 #endif

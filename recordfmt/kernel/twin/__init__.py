@@ -17,7 +17,6 @@ from recordfmt.kernel.twin.packing import (
     padded_rows,
     place_segments,
 )
-from recordfmt.kernel.twin.pixels import pack_pixels
 from recordfmt.kernel.twin.router import Router
 from recordfmt.kernel.twin.shards import Shards
 from recordfmt.kernel.twin.spans import Spans
@@ -41,7 +40,6 @@ __all__ = [
     "elias_fano_blocks",
     "find_tfrecords",
     "number_tokens",
-    "pack_pixels",
     "padded_rows",
     "parse_examples",
     "place_segments",

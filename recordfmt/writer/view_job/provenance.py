@@ -16,6 +16,7 @@ from recordfmt.dataset.plan.map import FunctionNode
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.pack import Pack
 from recordfmt.dataset.plan.scan import Scan
+from recordfmt.dataset.plan.transform import Transform
 from recordfmt.dataset.user_code import name_of
 from recordfmt.errors import ArgumentError, NotFoundError, SchemaError, UnfinishedError
 from recordfmt.format.entries import ShardEntry
@@ -58,7 +59,7 @@ class Provenance:
         nodes = list(_nodes(plan))
         maps = [node for node in nodes if isinstance(node, FunctionNode)]
         scans = [node for node in nodes if isinstance(node, Scan)]
-        view = {
+        view: dict[str, Any] = {
             "rows": plan.identity(),
             "stored fields": [{field.name: str(field) for field in scan.properties.schema or ()} for scan in scans],
             "images": [scan.properties.images if scan.decodes_images() else "bytes" for scan in scans],
@@ -66,6 +67,8 @@ class Provenance:
             "selected fields": [node.selected and list(node.selected) for node in maps],
             "batch_size": batch_size if plan.maps_batches() else None,
         }
+        if plan.properties.transforms:
+            view["transforms"] = [node.properties.transforms for node in nodes if isinstance(node, Transform)]
         if plan.properties.packs:
             view["packing"] = [node.spell_values() for node in nodes if isinstance(node, Pack)]
         names, code = [name_of(node.function) for node in maps], fingerprint([node.function for node in maps])

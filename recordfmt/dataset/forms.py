@@ -1,0 +1,49 @@
+"""The forms in which `rf.open` is asked to give values, and the plan that gives them."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from recordfmt.dataset.open_catalog import OpenCatalog
+from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.plan.scan import Scan
+from recordfmt.schema import Schema
+from recordfmt.schema.images import ImageModes
+
+if TYPE_CHECKING:
+    from recordfmt.images.choices import ImagesArgument
+    from recordfmt.media.transform import FileTransform
+
+
+class ValueForms(NamedTuple):
+    """The arguments of `rf.open` that say how values are given. The dataset that an edit returns is read alike."""
+
+    images: "ImagesArgument" = "rgb"
+
+    def plan(self, opened: OpenCatalog) -> Node:
+        """Return the plan that reads all of a catalog, or raise if these forms do not suit its fields."""
+        schema = opened.catalog.schema
+        modes, transforms = self._image_forms(schema)
+        node: Node = Scan(opened, schema, modes)
+        if transforms:
+            from recordfmt.dataset.plan.transform import Transform
+
+            node = Transform(node, transforms, list(schema.positions))
+        return node
+
+    def for_schema(self, schema: Schema) -> "ValueForms":
+        """Return the forms without what they say of fields that an edit has dropped or renamed."""
+        if isinstance(self.images, str):
+            return self
+        from recordfmt.images.choices import for_fields
+
+        return self._replace(images=for_fields(self.images, schema))
+
+    def _image_forms(self, schema: Schema) -> tuple[ImageModes, "dict[str, FileTransform]"]:
+        """Return the modes in which a scan must give images, and the transforms that then decode some of them."""
+        if isinstance(self.images, str):
+            return self.images, {}
+        from recordfmt.images.choices import forms_by_field
+
+        forms = forms_by_field(self.images, schema)
+        modes = {name: form if isinstance(form, str) else "bytes" for name, form in forms.items()}
+        transforms: dict[str, FileTransform] = {name: one for name, one in forms.items() if not isinstance(one, str)}
+        return next(iter(modes.values())) if len(set(modes.values())) == 1 else modes, transforms

@@ -1,0 +1,71 @@
+"""Direct use of libjpeg-turbo, to decode into any memory, and to decode only a region of an image.
+
+The library is the copy that Pillow has loaded. So there is nothing more to install or to keep up to date, and a whole
+image gets exactly Pillow's pixels. This is only a shortcut: it takes regular grey and colour JPEGs, and leaves every
+other file, and the verdict on a damaged one, to Pillow.
+"""
+
+import functools
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from recordfmt.jpeg.native import Jpeg
+
+FUNCTIONS = (
+    "jpeg_std_error",
+    "jpeg_CreateDecompress",
+    "jpeg_destroy_decompress",
+    "jpeg_mem_src",
+    "jpeg_read_header",
+    "jpeg_start_decompress",
+    "jpeg_crop_scanline",
+    "jpeg_skip_scanlines",
+    "jpeg_read_scanlines",
+)
+_START = b"\xff\xd8\xff"
+
+
+@functools.cache
+def obstacle() -> str | None:
+    """Return why libjpeg-turbo cannot be used directly, or None if it can."""
+    import ctypes
+
+    from PIL import _imaging
+
+    try:
+        from recordfmt.jpeg import native
+    except ImportError:
+        return "recordfmt was installed with no C compiler"
+    # A name is looked up in this module and in the libraries that it needs, and so never in another package's copy.
+    pillow = ctypes.CDLL(_imaging.__file__)
+    if not all(hasattr(pillow, name) for name in FUNCTIONS):
+        return "this build of Pillow has no shared libjpeg-turbo"
+    addresses = [ctypes.cast(getattr(pillow, name), ctypes.c_void_p).value or 0 for name in FUNCTIONS]
+    return None if native.link(addresses) else "this build of Pillow has a libjpeg of an unknown version"
+
+
+def open_jpeg(file: bytes) -> "Jpeg | None":
+    """Return a file ready to be decoded by libjpeg-turbo, or None if it is one for Pillow."""
+    if not file.startswith(_START) or obstacle():
+        return None
+    from PIL import Image
+
+    from recordfmt.jpeg import native
+
+    jpeg = native.read_header(file)
+    if jpeg and Image.MAX_IMAGE_PIXELS and jpeg.width * jpeg.height > Image.MAX_IMAGE_PIXELS:
+        return None  # for Pillow to warn of it or refuse it
+    return jpeg
+
+
+def copy_pixels(to: NDArray[np.uint8], view: NDArray[np.uint8]) -> None:
+    """Copy a view of RGB pixels, which may be mirrored or turned, into a contiguous array of its shape."""
+    if obstacle():
+        np.copyto(to, view)
+    else:
+        from recordfmt.jpeg import native
+
+        native.copy_pixels(to, view)
