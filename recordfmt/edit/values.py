@@ -58,8 +58,8 @@ def _blank_value(field: Field) -> object:
         return np.zeros([max(size, 0) for size in field.shape or ()], field.dtype)
     if field.shape is None and field.type in ("string", "bytes"):
         return "" if field.type == "string" else b""
-    content = b"\x90" if field.shape or field.type == "msgpack" else b""  # an empty list, or an image with no file
-    return RAW, content, (len(content), 0, 0)[: len(extent_names(field))]
+    content = b"\x90" if field.shape or field.type == "msgpack" else b""  # an empty list, or an empty file
+    return RAW, content, (len(content), *(0 for _ in extent_names(field)[1:]))
 
 
 class Renamed:

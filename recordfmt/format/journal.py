@@ -12,7 +12,7 @@ from recordfmt.format.checked_json import member, natural
 from recordfmt.format.entries import ShardEntry, are_paths
 from recordfmt.format.history import MARKER
 from recordfmt.format.manifest import Manifest
-from recordfmt.format.versions import FLOAT8, WRITER_FEATURES, check_requires, check_version, type_features
+from recordfmt.format.versions import TYPE_FEATURES, WRITER_FEATURES, check_requires, check_version, type_features
 
 JOURNAL = ".pending"
 _CHECKSUM_SIZE = 9  # eight hexadecimal digits and a space
@@ -180,8 +180,8 @@ def _check_fence(settings: object, path: str) -> list[str]:
     if settings.get("format") == "recordfmt" and type(settings.get("version")) is int:
         check_version(settings["version"], path)
     requires: list[str] = settings["requires"] if type(settings.get("requires")) is list else []
-    check_requires(requires, path, [*WRITER_FEATURES, FLOAT8])
-    return [feature for feature in requires if feature != FLOAT8]  # which follows from the schema
+    check_requires(requires, path, [*WRITER_FEATURES, *TYPE_FEATURES])
+    return [feature for feature in requires if feature not in TYPE_FEATURES]  # which follow from the schema
 
 
 def _parse_job(job: dict[str, Any], path: str) -> Journal:

@@ -14,9 +14,9 @@ from recordfmt.format.entries import FileLayout, ShardEntry, parse_entries
 from recordfmt.format.index import Index, parse_index, paths_in, stored_index
 from recordfmt.format.versions import (
     EDIT_FEATURES,
-    FLOAT8,
     HISTORY,
     INDEX_PATHS,
+    TYPE_FEATURES,
     VERSION,
     check_requires,
     check_type_features,
@@ -175,7 +175,7 @@ class Manifest:
         needs = tuple(name for name in needs if name != INDEX_PATHS)
         if HISTORY not in needs:
             check_type_features([schema], stored["requires"])
-            if set(stored["requires"]) - {FLOAT8} and digest is not None:
+            if set(stored["requires"]) - set(TYPE_FEATURES) and digest is not None:
                 raise ValueError("it requires edits, but has no history")
             return cls(schema, index, compression, metadata, shards, generation, (), None, None, needs, digest)
         from recordfmt.format.edits import parse_edits
@@ -210,7 +210,7 @@ def parse_manifest(data: bytes, path: str) -> Manifest:
         if stored.get("format") != "recordfmt":
             raise CorruptError(f"{path} is not recordfmt's manifest, or it is damaged")
         check_version(stored["version"], path)
-        check_requires(stored["requires"], path, [*EDIT_FEATURES, FLOAT8])
+        check_requires(stored["requires"], path, [*EDIT_FEATURES, *TYPE_FEATURES])
         manifest = Manifest.from_stored(stored, hashlib.sha256(data).hexdigest())
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         problem = f"it has no {error}" if isinstance(error, KeyError) else error

@@ -20,8 +20,8 @@ from recordfmt.errors import CorruptError, SchemaError, UnsupportedError
 from recordfmt.format.index import Index, parse_index, stored_index
 from recordfmt.format.record import Decompressor, RecordReader
 from recordfmt.format.versions import (
-    FLOAT8,
     HISTORY,
+    TYPE_FEATURES,
     VERSION,
     check_requires,
     check_type_features,
@@ -155,7 +155,7 @@ def read_header(file: ShardBytes, offset: int = 0) -> tuple[Header, int]:
                 f"{file.path} only marks a dataset that has a history, whose shards alone may hold deleted rows and "
                 "old values; open its folder"
             )
-        check_requires(requires, str(file.path), [FLOAT8])
+        check_requires(requires, str(file.path), TYPE_FEATURES)
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise _damaged(file, f"its header is malformed: {error!r}") from None
     assert header is not None
@@ -212,7 +212,7 @@ def parse_offsets(data: bytes | memoryview, trailer: Trailer) -> Integers:
 def _parse_header_body(data: bytes) -> tuple[Header | None, object]:
     """Return a header and its `requires`. With an unknown entry the other keys may mean anything, so none is read."""
     body = msgpack.unpackb(data, strict_map_key=False)
-    if type(body["requires"]) is not list or any(feature != FLOAT8 for feature in body["requires"]):
+    if type(body["requires"]) is not list or any(feature not in TYPE_FEATURES for feature in body["requires"]):
         return None, body["requires"]
     schema, dictionaries = Schema.from_stored(body["schema"]), body["dictionaries"]
     check_type_features([schema], body["requires"])

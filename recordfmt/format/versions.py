@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 
 from recordfmt.errors import UnsupportedError
 from recordfmt.schema import Schema
+from recordfmt.schema.fields import RECORDING_TYPES
 from recordfmt.schema.float8 import FLOAT8_TYPES
 
 VERSION = 1
@@ -13,17 +14,19 @@ INDEX_PATHS = "index_paths"  # and to change one that indexes paths into `msgpac
 WRITER_FEATURES = (HISTORY, INDEX_PATHS)
 EDIT_FEATURES = ("deleted_rows", "layouts", "side_files", "patches")  # what a manifest may require of a reader
 FLOAT8 = "float8"  # what any file requires whose schema has an 8-bit float
+TYPE_FEATURES = (FLOAT8, *RECORDING_TYPES)  # `audio` and `video` each require their own name
 
 
 def type_features(schemas: Iterable[Schema]) -> list[str]:
     """Return what a file that holds these schemas requires for the sake of their types."""
-    return [FLOAT8] if any(field.type in FLOAT8_TYPES for schema in schemas for field in schema) else []
+    used = {FLOAT8 if field.type in FLOAT8_TYPES else field.type for schema in schemas for field in schema}
+    return [feature for feature in TYPE_FEATURES if feature in used]
 
 
 def check_type_features(schemas: Iterable[Schema], requires: Collection[str]) -> None:
     """Raise ValueError if a file holds these schemas without requiring what their types need."""
-    if FLOAT8 not in requires and type_features(schemas):
-        raise ValueError(f"it uses {FLOAT8!r} without requiring it")
+    if unlisted := [feature for feature in type_features(schemas) if feature not in requires]:
+        raise ValueError(f"it uses {unlisted[0]!r} without requiring it")
 
 
 def check_version(version: object, file: str) -> None:

@@ -6,6 +6,7 @@ from recordfmt.arguments import suggestion
 from recordfmt.errors import SchemaError
 from recordfmt.schema.fields import Field, Schema
 from recordfmt.schema.numbers import is_array, to_numbers, to_shape
+from recordfmt.schema.recordings import is_recording_value
 from recordfmt.schema.refusal import Refusal, describe
 
 
@@ -77,7 +78,9 @@ def _conform(field: Field, value: Any) -> Any:
 
 
 def _is_item_of(field: Field, item: object) -> bool:
-    """Return whether an object can be one string, bytes or image of a field of that type."""
+    """Return whether an object can be one string, bytes or file of a field of that type."""
     if field.type == "string":
         return isinstance(item, str)
+    if field.is_recording:
+        return is_recording_value(field.type, item)
     return isinstance(item, bytes) or (field.type == "image" and is_array(item))

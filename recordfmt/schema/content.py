@@ -13,7 +13,7 @@ import msgpack
 import numpy as np
 
 from recordfmt import limits
-from recordfmt.schema import images, nested
+from recordfmt.schema import images, nested, recordings
 from recordfmt.schema.fields import Field
 from recordfmt.schema.numbers import to_numbers, to_shape
 from recordfmt.schema.refusal import Refusal, describe
@@ -33,6 +33,8 @@ def extent_names(field: Field) -> tuple[str, ...]:
         return ("dimension",) * (field.shape or ()).count(-1)
     if field.shape:
         return ("size", "items")
+    if field.is_recording:
+        return recordings.EXTENT_NAMES[field.type]
     return {"string": ("size", "code points"), "image": ("size", "height", "width")}.get(field.type, ("size",))
 
 
@@ -58,6 +60,8 @@ def content_packer(field: Field, rounding: bool) -> Callable[[Any], Content]:
     """
     if field.is_numeric:
         return partial(_pack_array, field.dtype, field.shape or (), rounding)
+    if field.is_recording:
+        return partial(recordings.pack, field.type)
     if field.shape:
         return partial(_pack_list, {"string": _string_item, "bytes": _bytes_item, "image": _image_item}[field.type])
     return {"string": _pack_string, "bytes": _pack_bytes, "image": _pack_image, "msgpack": _pack_nested}[field.type]

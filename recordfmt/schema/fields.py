@@ -27,7 +27,8 @@ ITEM_SIZES = {
     "complex64": 8,
     "complex128": 16,
 }
-TYPES = (*ITEM_SIZES, "string", "bytes", "image", "msgpack")
+RECORDING_TYPES = ("audio", "video")
+TYPES = (*ITEM_SIZES, "string", "bytes", "image", *RECORDING_TYPES, "msgpack")
 _INTEGER_TYPES = frozenset({"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"})
 # The floats that NumPy lacks and ml_dtypes adds. A float32 holds each of their values.
 ML_TYPES = frozenset({*FLOAT8_TYPES, "bfloat16"})
@@ -124,6 +125,11 @@ class Field:
         return self.type in _COMPLEX_TYPES
 
     @property
+    def is_recording(self) -> bool:
+        """Whether a value is an audio or a video file."""
+        return self.type in RECORDING_TYPES
+
+    @property
     def varies(self) -> bool:
         """Whether the shape has a size of -1, which each row chooses. A plain `string` has no shape, so it does not."""
         return self.shape is not None and -1 in self.shape
@@ -157,6 +163,8 @@ class Field:
             return f"each size in a shape must be an integer, -1 if it varies, not {list(self.shape)}"
         if self.type == "msgpack":
             return "msgpack takes no shape, as a value may be a list already"
+        if self.is_recording:
+            return f"{self.type} takes no shape; store a list of files as 'bytes[-1]'"
         if not self.is_numeric:
             return None if self.shape == (-1,) else f"{self.type} takes only the shape [-1]"
         if len(self.shape) > limits.DIMENSIONS:

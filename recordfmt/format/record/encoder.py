@@ -20,7 +20,7 @@ def make_encoder(schema: Schema, *, rounding: bool = True, packed: bool = False)
     Args:
         schema: The records' fields.
         rounding: Whether a float may be rounded to fit a narrower type.
-        packed: Whether images, lists of text or bytes, and msgpack values come as an `EncodedValue`, as in a copy.
+        packed: Whether files, lists of text or bytes, and msgpack values come as an `EncodedValue`, as in a copy.
     """
     converters = [
         _passing_converter(field) if packed and is_packed(field) else _converter(field, rounding) for field in schema
@@ -31,7 +31,7 @@ def make_encoder(schema: Schema, *, rounding: bool = True, packed: bool = False)
 
 def is_packed(field: Field) -> bool:
     """Return whether a field's content is a format of its own, whose extents only unpacking it would tell."""
-    return not field.is_numeric and (field.shape is not None or field.type in ("image", "msgpack"))
+    return not field.is_numeric and (field.shape is not None or field.type not in ("string", "bytes"))
 
 
 def _passing_converter(field: Field) -> Converter:
