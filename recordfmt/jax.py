@@ -48,7 +48,9 @@ def batches(
         batch_size: The rows that this process reads for each batch. It may be left out if the sampler forms batches.
         device: Where to put every column: a device, a sharding, or None for JAX's default device. With a sharding
             that spans processes, a batch is a global array of the rows of all of them.
-        pad: For each field whose shape varies, the shape of a padded row or the arguments of `Ragged.pad`.
+        pad: For each field whose shape varies, the shape of a padded row or a dict of options: the arguments of
+            `Ragged.pad`, `mask` (False, or the axes of a row that it has) and `lengths` (True for a column
+            `<name>_lengths`).
         **loader_options: The other arguments of `rf.Loader`. Without `num_shards`, each of JAX's processes is a rank,
             except that those which hold the same rows under `device` are one.
     """

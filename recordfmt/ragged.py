@@ -3,20 +3,20 @@
 import math
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NoReturn, overload
+from typing import Any, NoReturn, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from recordfmt import kernel
-from recordfmt.arguments import choice, integer
 from recordfmt.errors import ArgumentError, ArgumentTypeError, RowError
+from recordfmt.padding import Axes, PadLayout, Shape, Side
 from recordfmt.schema import Field
 from recordfmt.schema.numbers import to_numbers, to_shape
 from recordfmt.schema.refusal import Refusal
 
-Side = Literal["right", "left"]
-Shape = int | Sequence[int | None] | None
+_SHORT_ROW = 256  # items, below which one masked copy pads sequences faster than a loop
+_LARGE_ROW = 1 << 14  # items, from which a row is filled just before its data is copied, while it is in the cache
 
 
 class Ragged:
@@ -94,69 +94,80 @@ class Ragged:
         return self.values[self.offsets[row] : self.offsets[row + 1]].reshape(self.shapes[row])
 
     def pad(
-        self, value: ArrayLike = 0, shape: Shape = None, multiple_of: int | None = None, side: Side = "right"
+        self,
+        value: ArrayLike = 0,
+        shape: Shape = None,
+        multiple_of: Shape = None,
+        side: Side = "right",
+        *,
+        cut: bool | Shape = False,
     ) -> NDArray[Any]:
         """Return all rows as one array, with the smaller ones padded. A null row is all padding.
 
+        `shape`, `multiple_of` and `cut` each take one number for all axes that vary, or an item for each axis of a
+        row, with None for an axis that they leave alone.
+
         Args:
             value: The single number to pad with, which the column's dtype must be able to hold.
-            shape: The shape of a padded row, in which -1 or None stands for the largest size in the batch. One number
-                is the size of every varying axis. By default, each axis has the largest size in the batch.
-            multiple_of: A number to a multiple of which each varying axis is rounded up, so that a compiled model
-                sees few distinct shapes.
-            side: Whether the padding goes after the data ("right") or before it ("left"), on every axis.
+            shape: The shape of a padded row. By default, and for -1 or None, an axis has the largest size in the batch.
+            multiple_of: A number to a multiple of which the size is then rounded up, so that a compiled model sees few
+                distinct shapes.
+            side: Whether padding is added, and data cut off, at the end ("right") or the start ("left") of every axis.
+            cut: True to cut rows that are larger than `shape`, or else the largest size that a row may keep.
 
         Raises:
-            ValueError: A row is larger than `shape`, since nothing is ever cut off, or the dtype cannot hold `value`.
+            ValueError: A row is larger than `shape` and is not to be cut, or the dtype cannot hold `value`.
         """
-        try:
-            filler = to_shape(to_numbers(value, self.values.dtype), (), value)
-        except Refusal as refusal:
-            raise ArgumentError(f"cannot pad {self.values.dtype} with {refusal}") from None
-        padded = np.full((len(self), *self._padded_shape(shape, multiple_of, side)), filler, self.values.dtype)
-        if padded.ndim == 2 and padded.shape[1] < 256:  # for short sequences, one masked copy beats a loop
-            padded[self.mask(shape, multiple_of, side)] = self.values
-            return padded
-        for row, (start, own) in enumerate(zip(self.offsets.tolist(), self.shapes.tolist(), strict=False)):
-            if side == "right":
-                place = [slice(size) for size in own]
-            else:
-                place = [slice(full - size, full) for size, full in zip(own, padded.shape[1:], strict=True)]
-            padded[row][tuple(place)] = self.values[start : start + math.prod(own)].reshape(own)
-        return padded
+        return padded(self, PadLayout(self.shapes, self.declared, shape, multiple_of, side, cut), value)
 
-    def mask(self, shape: Shape = None, multiple_of: int | None = None, side: Side = "right") -> NDArray[np.bool_]:
+    def mask(
+        self,
+        shape: Shape = None,
+        multiple_of: Shape = None,
+        side: Side = "right",
+        *,
+        cut: bool | Shape = False,
+        axes: Axes = None,
+    ) -> NDArray[np.bool_]:
         """Return an array that is True where `pad`, with the same arguments, has data and False where it has padding.
 
         Args:
             shape: The shape of a padded row, as for `pad`.
-            multiple_of: A number to a multiple of which each varying axis is rounded up.
+            multiple_of: A number to a multiple of which each varying axis is rounded up, or one for each axis.
             side: Whether the padding goes after the data ("right") or before it ("left").
+            cut: True to cut rows that are larger than `shape`, or else the largest size that a row may keep.
+            axes: The axes of a row that the mask has, by default all. For images, (0, 1) gives `[rows, height, width]`.
         """
-        padded = self._padded_shape(shape, multiple_of, side)
-        mask = np.ones((len(self), *padded), bool)
-        for axis, full in enumerate(padded):
-            places = np.arange(full) if side == "right" else np.arange(full)[::-1]
-            inside = places < self.shapes[:, axis, None]
-            mask &= inside.reshape(len(self), *(full if other == axis else 1 for other in range(len(padded))))
-        return mask
+        return PadLayout(self.shapes, self.declared, shape, multiple_of, side, cut).mask(axes)
 
-    def _padded_shape(self, shape: Any, multiple_of: int | None, side: Side) -> list[int]:
-        """Check the arguments of `pad` or `mask`, and return the shape of a padded row."""
-        choice("side", side, ("right", "left"))
-        step = 1 if multiple_of is None else integer("multiple_of", multiple_of, 1)
-        asked = list(shape) if np.ndim(shape) else [shape if size < 0 else None for size in self.declared]
-        if len(asked) != len(self.declared):
-            raise ArgumentError(f"shape is that of one row and needs {len(self.declared)} sizes, not {asked}")
-        padded = []
-        for axis, declared in enumerate(self.declared):
-            largest = int(self.shapes[:, axis].max(initial=max(declared, 0)))
-            size = largest if asked[axis] in (None, -1) else integer("a size in shape", asked[axis], 0)
-            if size < largest:
-                row = int(self.shapes[:, axis].argmax()) if len(self) else 0
-                raise ArgumentError(f"cannot pad axis {axis} to {size}: row {row} of the batch has {largest}")
-            padded.append(-(-size // step) * step if declared < 0 else size)
-        return padded
+
+def padded(column: Ragged, layout: PadLayout, value: ArrayLike) -> NDArray[Any]:
+    """Return a column's rows in the places that a layout gives them, with `value` everywhere else."""
+    values, filler = column.values, pad_value(value, column.values.dtype)
+    result = np.empty((len(column), *layout.shape), values.dtype)
+    is_large = math.prod(layout.shape) >= _LARGE_ROW
+    if not is_large:
+        result[...] = filler
+    if len(layout.shape) == 1 and layout.shape[0] < _SHORT_ROW and not layout.cuts:
+        result[layout.mask()] = values
+        return result
+    rows = zip(column.offsets.tolist(), column.shapes.tolist(), layout.regions(), strict=False)
+    for row, (start, own, (source, target)) in enumerate(rows):
+        data = values[start : start + math.prod(own)].reshape(own)
+        if layout.cuts:
+            data = data[source]
+        if is_large and data.shape != layout.shape:
+            result[row] = filler
+        result[row][target] = data
+    return result
+
+
+def pad_value(value: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Return the number to pad with as an array with no axes, or raise if the dtype cannot hold it."""
+    try:
+        return to_shape(to_numbers(value, dtype), (), value)
+    except Refusal as refusal:
+        raise ArgumentError(f"cannot pad {dtype} with {refusal}") from None
 
 
 def join_rows(

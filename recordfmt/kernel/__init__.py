@@ -25,6 +25,7 @@ else:
 crc32c = _kernel.crc32c
 array_from_lists = _kernel.array_from_lists
 column_from_lists = _kernel.column_from_lists
+look_up_pixels = _kernel.look_up_pixels
 wrap = _kernel.wrap
 Permutation = _kernel.Permutation
 Spans = _kernel.Spans

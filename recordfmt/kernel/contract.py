@@ -214,3 +214,13 @@ class Layout:
     def head_size(self, width: int) -> int:
         """Return the size of a head of this width, with its checksum."""
         return 8 + width + self.fixed + self.lengths * width + 4
+
+
+def check_look_up(to: NDArray[Any], pixels: Bytes, tables: NDArray[Any]) -> None:
+    """Raise ValueError unless these are arguments of `look_up_pixels` with which it stays within its arrays."""
+    if pixels.dtype != np.uint8 or pixels.ndim != 4 or to.shape != pixels.shape or not to.flags.writeable:
+        raise ValueError("expected uint8 [images, height, width, channels], and room for as many items")
+    if tables.shape != (pixels.shape[3], 256) or not tables.flags.c_contiguous:
+        raise ValueError("expected a table of 256 items for each channel")
+    if tables.dtype not in (np.int16, np.int32) or to.dtype != tables.dtype:
+        raise ValueError("expected tables and room of one type, int16 or int32")

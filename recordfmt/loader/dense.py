@@ -1,31 +1,99 @@
 """Conversion of a batch's ragged and masked columns to plain arrays, for frameworks that have neither."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from recordfmt.errors import ArgumentError, SchemaError
+from recordfmt.arguments import flag, suggestion
+from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.record import Batch
-from recordfmt.ragged import Ragged, Shape, Side
+from recordfmt.padding import Axes, PadLayout, Shape, Side
+from recordfmt.ragged import Ragged, padded
 
 # The suffixes of a field's companion columns, which keep what a plain array cannot hold.
 MASK = "_mask"  # True where the field's array holds data, and not padding or None
 NULL = "_null"  # for a nullable field whose shape varies: True for a row that is None
+LENGTHS = "_lengths"  # for a padded field, if asked for: each row's size without the padding
 
 
 class PadOptions(TypedDict, total=False):
-    """The arguments of `Ragged.pad`, which are documented there."""
+    """The arguments of `Ragged.pad`, which are documented there, and the choice of a field's companion columns.
+
+    Attributes:
+        mask: Whether there is a column `<name>_mask`, as by default, or a list of the axes of a row that it has.
+        lengths: Whether there is a column `<name>_lengths`, with each row's size along the axes that vary.
+    """
 
     value: ArrayLike
     shape: Shape
-    multiple_of: int | None
+    multiple_of: Shape
     side: Side
+    cut: bool | Shape
+    mask: bool | Sequence[int]
+    lengths: bool
 
 
 Padding = Mapping[str, Shape | PadOptions]
-"""An adapter's `pad` argument: for each field named, the shape of a padded row or the arguments of `Ragged.pad`."""
+"""An adapter's `pad` argument: for each field named, the shape of a padded row or a dict of `PadOptions`."""
+
+
+class FieldPadding:
+    """What an adapter's `pad` argument asks for one field. Its errors name the field."""
+
+    def __init__(self, name: str, pad: Padding | None) -> None:
+        given = (pad or {}).get(name)
+        options: dict[str, Any] = dict(given) if isinstance(given, Mapping) else {"shape": given}
+        self.name = name
+        with self._naming_field():
+            for key in options:
+                if key not in PadOptions.__annotations__:
+                    raise ArgumentError(f"pad has no option {key!r}; {suggestion(key, PadOptions.__annotations__)}")
+            self.value: ArrayLike = options.pop("value", 0)
+            self._has_lengths = flag("lengths", options.pop("lengths", False))
+            self._mask: bool | Sequence[int] = options.pop("mask", True)
+            if not isinstance(self._mask, bool | list | tuple):
+                raise ArgumentTypeError(f"mask must be True, False or a list of axes, not {self._mask!r}")
+        self._geometry = options
+
+    def columns(self, batch: Batch) -> Batch:
+        """Return the field as a padded array, followed by its mask and its lengths."""
+        column = batch[self.name]
+        layout = self.layout(column)
+        with self._naming_field():
+            array = padded(column, layout, self.value)
+        return {self.name: array} | self.companions(layout, batch)
+
+    def layout(self, column: Ragged) -> PadLayout:
+        """Return where the field's rows go in the padded array."""
+        with self._naming_field():
+            return PadLayout(column.shapes, column.declared, **self._geometry)
+
+    def companions(self, layout: PadLayout, batch: Batch, default_axes: Axes = None) -> Batch:
+        """Return the field's mask and its lengths, as far as they are asked for."""
+        columns: Batch = {}
+        if self._mask is not False:
+            with self._naming_field():
+                mask = layout.mask(default_axes if self._mask is True else self._mask)
+            columns[companion(self.name, MASK, batch)] = mask
+        if self._has_lengths:
+            columns[companion(self.name, LENGTHS, batch)] = layout.lengths()
+        return columns
+
+    def static_shapes(self, column: Ragged) -> dict[str, tuple[int | None, ...]]:
+        """Return the shape of a row of the padded array and of its mask, with None for a size that still varies."""
+        shape = self.layout(column).static_shape
+        mask_shape = shape if isinstance(self._mask, bool) else tuple(shape[axis] for axis in self._mask)
+        return {self.name: shape, self.name + MASK: mask_shape}
+
+    @contextlib.contextmanager
+    def _naming_field(self) -> Iterator[None]:
+        try:
+            yield
+        except (ArgumentError, TypeError) as error:
+            raise SchemaError(f"field {self.name!r}: {error}", field=self.name) from None
 
 
 def companion(name: str, suffix: str, batch: Mapping[str, object]) -> str:
@@ -38,10 +106,11 @@ def companion(name: str, suffix: str, batch: Mapping[str, object]) -> str:
     return name + suffix
 
 
-def padding_of(name: str, pad: Padding | None) -> dict[str, Any]:
-    """Return the arguments of `Ragged.pad` for a field, which `pad` gives in full or as just the shape."""
-    given = (pad or {}).get(name)
-    return dict(given) if isinstance(given, Mapping) else {"shape": given}
+def check_padded_fields(batch: Batch, pad: Padding | None) -> None:
+    """Raise if `pad` names anything but a ragged column."""
+    for name in pad or ():
+        if not isinstance(batch.get(name), Ragged):
+            raise SchemaError(f"pad names {name!r}, which is no field whose shape varies", field=name)
 
 
 def densify(batch: Batch, pad: Padding | None = None, keep_ragged: bool = False) -> Batch:
@@ -49,25 +118,26 @@ def densify(batch: Batch, pad: Padding | None = None, keep_ragged: bool = False)
 
     With `keep_ragged`, ragged columns are not padded and get no mask.
     """
-    for name in pad or ():
-        if not isinstance(batch.get(name), Ragged):
-            raise SchemaError(f"pad names {name!r}, which is no field whose shape varies", field=name)
+    check_padded_fields(batch, pad)
     dense: Batch = {}
-    for name, column in batch.items():
-        dense[name] = column
-        if isinstance(column, Ragged):
-            if not keep_ragged:
-                dense[name], dense[companion(name, MASK, batch)] = _padded(name, column, padding_of(name, pad))
-            if column.nulls is not None:
-                dense[companion(name, NULL, batch)] = column.nulls
-        elif isinstance(column, np.ndarray) and type(column) is not np.ndarray:  # masked; `np.ma` is slow to import
-            dense[name], dense[companion(name, MASK, batch)] = np.asarray(column), ~np.ma.getmaskarray(column)
+    for name in batch:
+        dense |= dense_columns(name, batch, pad, keep_ragged)
     return dense
 
 
-def _padded(name: str, column: Ragged, options: dict[str, Any]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """Return a ragged column as a padded array and its mask."""
-    try:
-        return column.pad(**options), column.mask(**{key: value for key, value in options.items() if key != "value"})
-    except (ArgumentError, TypeError) as error:
-        raise SchemaError(f"field {name!r}: {error}; change pad, or cut the rows with map", field=name) from None
+def dense_columns(name: str, batch: Batch, pad: Padding | None, keep_ragged: bool) -> Batch:
+    """Return what `densify` makes of one field."""
+    column = batch[name]
+    if isinstance(column, Ragged):
+        return ({name: column} if keep_ragged else FieldPadding(name, pad).columns(batch)) | null_column(name, batch)
+    if isinstance(column, np.ndarray) and type(column) is not np.ndarray:  # masked; `np.ma` is slow to import
+        return {name: np.asarray(column), companion(name, MASK, batch): ~np.ma.getmaskarray(column)}
+    return {name: column}
+
+
+def null_column(name: str, batch: Batch) -> Batch:
+    """Return the column `<name>_null` of a nullable ragged field, and nothing for any other."""
+    column = batch[name]
+    return (
+        {companion(name, NULL, batch): column.nulls} if isinstance(column, Ragged) and column.nulls is not None else {}
+    )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from recordfmt.errors import ArgumentTypeError, SchemaError
 from recordfmt.format.record import Batch
 from recordfmt.loader.adapter import LoaderHandle
-from recordfmt.loader.dense import MASK, NULL, Padding, companion, densify, padding_of
+from recordfmt.loader.dense import MASK, NULL, FieldPadding, Padding, companion, densify
 from recordfmt.loader.fetch import SOURCE, VALID
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Field, Schema
@@ -67,9 +67,10 @@ class Signature:
         }
         self.columns: dict[str, ColumnSpec] = {}
         for name, column in sample.items():
-            for part, array in self._parts(name, sample).items():
-                padded = isinstance(column, Ragged) and part != name + NULL
-                self.columns[part] = self._column(name, array, column.declared if padded else None)
+            parts = self._parts(name, sample)
+            shapes = FieldPadding(name, self._pad).static_shapes(column) if isinstance(column, Ragged) else {}
+            for part, array in parts.items():
+                self.columns[part] = self._column(name, array, shapes.get(part))
         if len(loader) and any(field.type == "image" for field in self._texts.values()):
             self(loader.peek())  # the schema does not say in which form images are read
 
@@ -100,8 +101,8 @@ class Signature:
             parts = densify({name: batch[name]}, keep_ragged=self._keep_ragged)
         return {part if part == name else companion(name, part[len(name) :], batch): parts[part] for part in parts}
 
-    def _column(self, name: str, array: NDArray[Any] | Ragged, declared: tuple[int, ...] | None) -> ColumnSpec:
-        """Return the spec of a sample array. If it was padded, `declared` is the shape that its field declares."""
+    def _column(self, name: str, array: NDArray[Any] | Ragged, shape: tuple[int | None, ...] | None) -> ColumnSpec:
+        """Return the spec of a sample array. If it was padded, `shape` is that of its rows in every batch."""
         dtype = (array.values if isinstance(array, Ragged) else array).dtype
         if dtype.kind == "O" and name in self._texts:
             dtype = np.dtype(_text_type(self._texts[name]))
@@ -109,13 +110,7 @@ class Signature:
             raise SchemaError(f"field {name!r} is an array of {dtype}; give numbers, or a list of text", field=name)
         if isinstance(array, Ragged):
             return ColumnSpec(dtype, tuple(None if size < 0 else size for size in array.declared), is_ragged=True)
-        if declared is None:
-            return ColumnSpec(dtype, array.shape[1:])
-        given: Any = padding_of(name, self._pad).get("shape")
-        asked = given if np.ndim(given) else [given] * len(declared)
-        sizes = zip(array.shape[1:], declared, asked, strict=True)
-        # An axis still varies if its field lets it, and `pad` gives it no size.
-        return ColumnSpec(dtype, tuple(None if own < 0 and want in (None, -1) else size for size, own, want in sizes))
+        return ColumnSpec(dtype, array.shape[1:] if shape is None else shape)
 
     def _check(self, arrays: Batch) -> None:
         """Raise if a batch differs from the first, which gave the signature as there is no schema."""

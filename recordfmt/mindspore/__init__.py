@@ -41,8 +41,9 @@ def dataset(
         ds: A dataset, or a list of datasets with one schema.
         batch_size: The rows in each of this rank's batches. Without it, and without a sampler that forms batches, the
             items are single records.
-        pad: For each field to pad, the shape of a padded row or the arguments of `Ragged.pad`. Any other field whose
-            shape varies is padded to the batch's longest row, and in a single record stays as it is.
+        pad: For each field to pad, the shape of a padded row or a dict of options: the arguments of `Ragged.pad`,
+            `mask` (False, or the axes of a row that it has) and `lengths` (True for a column `<name>_lengths`). Any
+            other field whose shape varies is padded to the batch's longest row, and in a single record stays as it is.
         **loader_options: The other arguments of `rf.Loader`. Without `num_shards`, the ranks are those of the
             communication group, if the parallel context says that the job is data-parallel.
     """

@@ -8,7 +8,7 @@ from recordfmt.dataset.dataset import Dataset
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.extras import needs_extra
 from recordfmt.loader.adapter import AdaptedLoader, LoaderHandle, LoaderOptions
-from recordfmt.loader.dense import MASK, NULL, Padding
+from recordfmt.loader.dense import LENGTHS, MASK, NULL, Padding
 from recordfmt.loader.fetch import SOURCE, VALID
 from recordfmt.loader.hooks import Hooks
 from recordfmt.loader.jobs import tensorflow_job
@@ -40,8 +40,9 @@ def dataset(
         x: The column, or list of columns, that a Keras model takes as input. A batch is then `x` or `(x, y)`, with
             `_valid` as the sample weight if `remainder="mask"`, and other fields are not read.
         y: The column, or list of columns, of the model's targets.
-        pad: For each field to pad, the shape of a padded row or the arguments of `Ragged.pad`. Any other field whose
-            shape varies is a `tf.RaggedTensor`.
+        pad: For each field to pad, the shape of a padded row or a dict of options: the arguments of `Ragged.pad`,
+            `mask` (False, or the axes of a row that it has) and `lengths` (True for a column `<name>_lengths`). Any
+            other field whose shape varies is a `tf.RaggedTensor`.
         **loader_options: The other arguments of `rf.Loader`. Without `num_shards`, the ranks are the workers of the
             running multi-worker strategy, or of the cluster in TF_CONFIG.
     """
@@ -75,7 +76,7 @@ def _listed(argument: str, names: ColumnNames) -> list[str]:
 
 def _possible_fields(column: str) -> set[str]:
     """Return the fields that a column may come from: the one with its name, or the one whose companion it is."""
-    return {column, column.removesuffix(MASK), column.removesuffix(NULL)}
+    return {column, *map(column.removesuffix, (MASK, NULL, LENGTHS))}
 
 
 def _select(ds: Dataset, wanted: list[str], fields: set[str], pad: Padding | None) -> tuple[Dataset, Padding | None]:

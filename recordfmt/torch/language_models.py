@@ -14,7 +14,7 @@ from recordfmt.loader.fetch import VALID
 from recordfmt.ragged import Ragged, join_rows
 from recordfmt.schema.numbers import to_numbers
 from recordfmt.schema.refusal import Refusal, describe
-from recordfmt.torch.tensors import TensorBatch, batch_to_tensors, columns_of
+from recordfmt.torch.tensors import BatchConverter, TensorBatch, columns_of
 from recordfmt.torch.token_rows import (
     COMPANIONS,
     IGNORED,
@@ -30,13 +30,22 @@ class TokenCollator(ABC):
     """A collate function for tokens that can also take a batch as columns, as `recordfmt.torch.DataLoader` reads it."""
 
     def __init__(
-        self, field: str | None = None, *, pad: int = 0, length: int | None = None, multiple_of: int | None = None
+        self,
+        field: str | None = None,
+        *,
+        pad: int = 0,
+        length: int | None = None,
+        multiple_of: int | None = None,
+        cut: bool | int = False,
     ) -> None:
         if not isinstance(field, str | None):
             raise ArgumentTypeError(f"field must be the name of the field of tokens, not {describe(field)}")
         self.field, self.pad = field, integer("pad", pad, 0)
         self.length = None if length is None else integer("length", length, 1)
         self.multiple_of = None if multiple_of is None else integer("multiple_of", multiple_of, 1)
+        if cut is True and length is None:
+            raise ArgumentError("cut=True cuts documents to length, so give that, or a size as in cut=512")
+        self.cut = None if cut is False else self.length if cut is True else integer("cut", cut, 1)
 
     def __call__(self, records: Sequence[Record]) -> TensorBatch:
         """Return the batch of some records.
@@ -66,7 +75,7 @@ class TokenCollator(ABC):
         return columns_of(records)
 
     def _token_rows(self, batch: Batch) -> TokenRows:
-        return token_rows(batch, self._field_among(batch), self.pad, self.length, self.multiple_of)
+        return token_rows(batch, self._field_among(batch), self.pad, self.length, self.multiple_of, self.cut)
 
     def _field_among(self, names: Collection[str]) -> str:
         """Return the name of the field of tokens, for a record or a batch with these fields."""
@@ -92,8 +101,10 @@ class NextTokenCollator(TokenCollator):
     Args:
         field: The name of the field of tokens. By default it is `input_ids`, or else `tokens`.
         pad: The token that fills up shorter documents. It takes no part in the loss.
-        length: The length of a padded row. By default it is that of the batch's longest. Nothing is ever cut off.
+        length: The length of a padded row. By default it is that of the batch's longest.
         multiple_of: A number to a multiple of which the length is rounded up.
+        cut: True to cut off the end of a row that is longer than `length`, which is otherwise an error, or else the
+            most tokens that a row may keep.
     """
 
     def from_columns(self, batch: Batch) -> TensorBatch:
@@ -130,8 +141,10 @@ class TransformersCollator(TokenCollator):
     Args:
         field: The name of the field of tokens. By default it is `input_ids`, or else `tokens`.
         pad: The token that fills up shorter documents. It takes no part in the loss.
-        length: The length of a padded row. By default it is that of the batch's longest. Nothing is ever cut off.
+        length: The length of a padded row. By default it is that of the batch's longest.
         multiple_of: A number to a multiple of which the length is rounded up.
+        cut: True to cut off the end of a row that is longer than `length`, which is otherwise an error, or else the
+            most tokens that a row may keep.
         keep: The names of other fields to put in the batch. The rest are left out, as the model has no use for them.
     """
 
@@ -142,9 +155,10 @@ class TransformersCollator(TokenCollator):
         pad: int = 0,
         length: int | None = None,
         multiple_of: int | None = None,
+        cut: bool | int = False,
         keep: str | Sequence[str] = (),
     ) -> None:
-        super().__init__(field, pad=pad, length=length, multiple_of=multiple_of)
+        super().__init__(field, pad=pad, length=length, multiple_of=multiple_of, cut=cut)
         self.keep = (keep,) if isinstance(keep, str) else tuple(keep)
 
     def from_columns(self, batch: Batch) -> TensorBatch:
@@ -236,4 +250,4 @@ def _with_fields(made: Batch, batch: Batch, names: Sequence[str]) -> TensorBatch
             raise SchemaError(f"keep names {name!r}, which is no field; {suggestion(name, batch)}", field=name)
         if name in made:
             raise SchemaError(f"field {name!r} has the name of an item that the collator makes; rename it", field=name)
-    return batch_to_tensors(made | {name: batch[name] for name in names}, "pad", None)
+    return BatchConverter().tensors(made | {name: batch[name] for name in names})

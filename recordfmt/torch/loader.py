@@ -21,8 +21,9 @@ from recordfmt.loader.loader import ON_CHANGE, one_dataset
 from recordfmt.samplers import Sampler
 from recordfmt.torch import tensors
 from recordfmt.torch.accelerator import SKIPPING_ARGUMENTS, is_skipping, known_to_accelerate
-from recordfmt.torch.casts import Casts, numpy_dtypes
+from recordfmt.torch.casts import Casts
 from recordfmt.torch.language_models import TokenCollator
+from recordfmt.torch.normalize import Normalizers
 from recordfmt.torch.workers import make_runner
 
 
@@ -36,13 +37,16 @@ class DataLoader(AdaptedLoader):
         batch_size: The rows in each of this rank's batches. It may be left out if the sampler forms batches.
         shuffle: Whether to shuffle the rows anew in each epoch.
         sampler: What decides each epoch's order, from `recordfmt.samplers`. Torch's samplers are refused.
-        ragged: The form of a field whose shape varies: "pad" for a padded tensor and a column `<name>_mask`, "list"
-            for a list of tensors, or "jagged" for a nested tensor.
-        pad: With `ragged="pad"`, for each field named, the shape of a padded row or the arguments of `Ragged.pad`.
-            By default, rows are padded with zeros to the batch's longest.
+        ragged: The form of fields whose shape varies: "pad" for a padded tensor and a column `<name>_mask`, "list"
+            for a list of tensors, or "jagged" for a nested tensor. A dict gives forms by field; the rest are padded.
+        pad: For each padded field named, the shape of a padded row or a dict of options: the arguments of
+            `Ragged.pad`, `mask` (False, or the axes of a row that it has) and `lengths` (True for a column
+            `<name>_lengths`). By default, rows are padded with zeros to the batch's longest.
         cast: For each field named, the torch dtype that it is to have, such as `{"tokens": torch.int64}`. The cast
             comes before the padding. A float may be rounded; any other value that would change is an error. In a
             packed view, integer `tokens`, `input_ids` and `labels` are int64 by default.
+        normalize: For each field of uint8 images or videos named, the `Normalize` that makes a model's input of it,
+            where the batch is read. It comes before the padding, and the field's mask has no axis of channels.
         num_workers: The number of processes that read batches. For threads, pass `workers` instead.
         collate_fn: Torch's name for `collate`: a function that makes a batch from a list of records. With a
             `NextTokenCollator` or a `TransformersCollator`, batches are still read whole.
@@ -68,9 +72,10 @@ class DataLoader(AdaptedLoader):
         shuffle: bool = False,
         sampler: Sampler | None = None,
         *,
-        ragged: str = "pad",
+        ragged: tensors.RaggedForms = "pad",
         pad: Padding | None = None,
         cast: Casts | None = None,
+        normalize: Normalizers | None = None,
         num_workers: int = 0,
         collate_fn: Callable[[list[Any]], object] | None = None,
         pin_memory: bool = False,
@@ -83,9 +88,9 @@ class DataLoader(AdaptedLoader):
         changed: str = "error",
         **options: Unpack[ReadingOptions],
     ) -> None:
-        choice("ragged", ragged, tensors.RAGGED_FORMS)
+        converter = tensors.BatchConverter(ragged, pad, cast, normalize)
         choice("changed", changed, ON_CHANGE)
-        if pad and ragged != "pad":
+        if pad and ragged in ("list", "jagged"):
             raise ArgumentError(f"pad has no meaning with ragged={ragged!r}")
         if integer("num_workers", num_workers, 0) and options.get("workers"):
             raise ArgumentError("pass num_workers for processes or workers for threads, not both")
@@ -93,14 +98,14 @@ class DataLoader(AdaptedLoader):
             raise ArgumentError("collate and collate_fn are one argument; pass one")
         dataset = one_dataset(ds)
         is_packed = bool(plan_of(dataset).properties.packs)
-        convert: Callable[[Batch], Batch] = functools.partial(
-            tensors.plain_batch, ragged=ragged, pad=pad, dtypes=numpy_dtypes(cast), is_packed=is_packed
-        )
+        convert: Callable[[Batch], Batch] = functools.partial(converter, is_packed=is_packed)
         collate = options.get("collate")
         if cast and collate not in (None, tensors.collate):
             raise ArgumentError("cast has no meaning with a collate function, which chooses the dtypes itself")
         if isinstance(collate, TokenCollator) and (pad or ragged != "pad"):
             raise ArgumentError(f"pad and ragged have no meaning with a {type(collate).__name__}, which pads by itself")
+        if (normalize or isinstance(ragged, Mapping)) and collate not in (None, tensors.collate):
+            raise ArgumentError("normalize and ragged have no meaning with a collate function, which makes the batch")
         # The same batches come faster if they are read whole.
         if collate is tensors.collate:
             del options["collate"]

@@ -8,18 +8,20 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from recordfmt.arguments import choice
+from recordfmt.arguments import choice, suggestion
 from recordfmt.dataset import collate as collating
-from recordfmt.errors import SchemaError
+from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.record import Batch, Record
-from recordfmt.loader.dense import Padding, densify
+from recordfmt.loader.dense import FieldPadding, Padding, check_padded_fields, dense_columns, densify, null_column
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Schema
 from recordfmt.schema.fields import ML_TYPES
 from recordfmt.torch.casts import Casts, cast_columns, numpy_dtypes, token_dtypes
+from recordfmt.torch.normalize import Normalizers, checked_normalizers, normalized_columns
 from recordfmt.torch.padding_guard import REMEDY, check_when_copied, check_when_made
 
 RAGGED_FORMS = ("pad", "list", "jagged")
+RaggedForms = str | Mapping[str, str]
 
 
 class TensorBatch(dict[str, Any]):
@@ -86,26 +88,69 @@ def to_tensors(record: Mapping[str, object]) -> Record:
     return {name: _converted(name, value) for name, value in densify(dict(record)).items()}
 
 
-def batch_to_tensors(batch: Batch, ragged: str, pad: Padding | None) -> TensorBatch:
-    """Return a batch of columns as tensors, with `ragged` and `pad` as `DataLoader` takes them."""
-    tensors = TensorBatch()
-    for name, column in densify(batch, pad, keep_ragged=ragged != "pad").items():
-        if isinstance(column, Ragged):
-            tensors[name] = _jagged(name, column) if ragged == "jagged" else _converted(name, list(column))
-        else:
-            tensors[name] = _converted(name, column)
-    return tensors
+class BatchConverter:
+    """A callable that turns a batch of columns into tensors. It checks the arguments, which are `DataLoader`'s."""
 
+    def __init__(
+        self,
+        ragged: RaggedForms = "pad",
+        pad: Padding | None = None,
+        cast: Casts | None = None,
+        normalize: Normalizers | None = None,
+    ) -> None:
+        self._default_form, self._forms = ("pad", dict(ragged)) if isinstance(ragged, Mapping) else (ragged, {})
+        choice("ragged", self._default_form, RAGGED_FORMS)
+        self._pad, self._dtypes, self._normalizers = pad, numpy_dtypes(cast), checked_normalizers(normalize)
+        for name, form in self._forms.items():
+            choice(f"ragged[{name!r}]", form, RAGGED_FORMS)
+            if form != "pad" and name in (pad or ()):
+                raise ArgumentError(f"pad[{name!r}] has no meaning with ragged[{name!r}]={form!r}")
+        for name in self._normalizers:
+            if name in self._dtypes:
+                raise ArgumentError(f"cast and normalize both name {name!r}; give Normalize the dtype")
 
-def plain_batch(
-    batch: Batch, ragged: str, pad: Padding | None, dtypes: Mapping[str, np.dtype[Any]], is_packed: bool
-) -> TensorBatch:
-    """Return the batch that `DataLoader` and `collate` give for some columns."""
-    if is_packed:
-        dtypes = {**token_dtypes(batch), **dtypes}
-    tensors = batch_to_tensors(cast_columns(batch, dtypes) if dtypes else batch, ragged, pad)
-    check_when_made(tensors)
-    return tensors
+    def __call__(self, batch: Batch, is_packed: bool = False) -> TensorBatch:
+        """Return the batch that `DataLoader` and `collate` give for some columns, which may be those of packs."""
+        self._check_names(batch)
+        dtypes = {**token_dtypes(batch), **self._dtypes} if is_packed else self._dtypes
+        tensors = self.tensors(cast_columns(batch, dtypes) if dtypes else batch)
+        check_when_made(tensors)
+        return tensors
+
+    def tensors(self, batch: Batch) -> TensorBatch:
+        """Return each field in its form, and its companion columns, with no casts and no checks."""
+        tensors = TensorBatch()
+        for name, column in batch.items():
+            if type(column) is np.ndarray and name not in self._normalizers:
+                tensors[name] = _converted(name, column)
+            else:
+                tensors.update({part: _converted(part, value) for part, value in self._columns(name, batch).items()})
+        return tensors
+
+    def _columns(self, name: str, batch: Batch) -> Batch:
+        form = self._forms.get(name, self._default_form)
+        if name in self._normalizers:
+            if form == "jagged" and isinstance(batch[name], Ragged):
+                raise SchemaError(
+                    f"field {name!r}: normalised images make no jagged tensor; pad or list them", field=name
+                )
+            padding = FieldPadding(name, self._pad) if form == "pad" else None
+            return normalized_columns(name, batch, self._normalizers[name], padding) | null_column(name, batch)
+        columns = dense_columns(name, batch, self._pad, keep_ragged=form != "pad")
+        if isinstance(column := columns[name], Ragged):
+            columns[name] = _jagged(name, column) if form == "jagged" else list(column)
+        return columns
+
+    def _check_names(self, batch: Batch) -> None:
+        """Raise if an argument names a field that it cannot apply to."""
+        check_padded_fields(batch, self._pad)
+        for name, form in self._forms.items():
+            column = batch.get(name)
+            if not isinstance(column, Ragged) and not (form == "list" and isinstance(column, list)):
+                raise SchemaError(f"ragged names {name!r}, which is no field whose shape varies", field=name)
+        for name in self._normalizers:
+            if name not in batch:
+                raise SchemaError(f"normalize names {name!r}, which is no field; {suggestion(name, batch)}", field=name)
 
 
 def _jagged(name: str, column: Ragged) -> torch.Tensor:
@@ -132,17 +177,23 @@ def columns_of(records: Sequence[Record]) -> Batch:
 
 
 def collate(
-    records: Sequence[Record], ragged: str = "pad", pad: Padding | None = None, *, cast: Casts | None = None
+    records: Sequence[Record],
+    ragged: RaggedForms = "pad",
+    pad: Padding | None = None,
+    *,
+    cast: Casts | None = None,
+    normalize: Normalizers | None = None,
 ) -> TensorBatch:
     """Return the batch that `recordfmt.torch.DataLoader` would give. This is a `collate_fn` for torch's own loader.
 
     Args:
         records: The batch's records. Those that torch fetched from a dataset carry its schema, which gives the dtypes.
-        ragged: The form of a field whose shape varies: "pad", "list" or "jagged", as for `DataLoader`.
-        pad: For each field named, the shape of a padded row or the arguments of `Ragged.pad`.
+        ragged: The form of fields whose shape varies, "pad", "list" or "jagged", or a dict of those by field.
+        pad: For each field named, the shape of a padded row or a dict of options, as for `DataLoader`.
         cast: For each field named, the torch dtype that it is to have, as for `DataLoader`.
+        normalize: For each field of uint8 images named, the `Normalize` that makes a model's input of it.
     """
-    choice("ragged", ragged, RAGGED_FORMS)
+    convert = BatchConverter(ragged, pad, cast, normalize)
     try:
         columns = columns_of(records)
     except SchemaError as error:
@@ -150,4 +201,4 @@ def collate(
             raise
         # Transformers' Trainer copies the records, which loses their schema.
         raise SchemaError(f"{error}; under Trainer, {REMEDY}", row=error.row, field=error.field) from None
-    return plain_batch(columns, ragged, pad, numpy_dtypes(cast), getattr(records, "is_packed", False))
+    return convert(columns, getattr(records, "is_packed", False))

@@ -67,17 +67,22 @@ class TokenRows:
         return np.repeat(of_each_sequence, np.diff(self.bounds)).reshape(self.input_ids.shape)
 
 
-def token_rows(batch: Batch, field: str, pad: int, length: int | None, multiple_of: int | None) -> TokenRows:
+def token_rows(
+    batch: Batch, field: str, pad: int, length: int | None, multiple_of: int | None, cut: int | None
+) -> TokenRows:
     """Return the tokens of a batch of columns. The arguments after it are those of the collators."""
     check_has_tokens(field, batch)
-    tokens = _as_ragged(field, batch[field])
+    whole = _as_ragged(field, batch[field])
+    tokens = _cut(whole, cut)
     is_stored = _stored_places(field, tokens, length, multiple_of)
+
+    def beside_tokens(name: str) -> NDArray[Any]:
+        return _rectangle(_cut(_aligned(name, batch[name], field, whole), cut), is_stored)
+
     input_ids = _rectangle(tokens, is_stored).astype(np.int64)
     if pad:
         input_ids[~is_stored] = pad
-    given = {
-        name: _rectangle(_aligned(name, batch[name], field, tokens), is_stored) for name in COMPANIONS if name in batch
-    }
+    given = {name: beside_tokens(name) for name in COMPANIONS if name in batch}
 
     is_token = is_stored.copy()
     for name in given.keys() & {"segment_ids", "attention_mask"}:
@@ -87,7 +92,7 @@ def token_rows(batch: Batch, field: str, pad: int, length: int | None, multiple_
     labels = given.get("labels", input_ids).astype(np.int64)
     labels[is_first | ~is_token] = IGNORED
     for name in batch.keys() & LOSS_MASKS:
-        labels[_rectangle(_aligned(name, batch[name], field, tokens), is_stored) == 0] = IGNORED
+        labels[beside_tokens(name) == 0] = IGNORED
     if VALID in batch:
         labels[~batch[VALID]] = IGNORED
     bounds = np.append(np.flatnonzero(is_first), is_first.size)
@@ -118,6 +123,14 @@ def check_has_tokens(field: str, names: Collection[str]) -> None:
         )
 
 
+def _cut(column: Ragged, longest: int | None) -> Ragged:
+    """Return a column of sequences without their items beyond the first `longest`."""
+    if longest is None or not (column.shapes > longest).any():
+        return column
+    shapes = np.minimum(column.shapes, longest)
+    return Ragged(column.pad(cut=longest)[column.mask(cut=longest)], np.append(0, np.cumsum(shapes)), shapes)
+
+
 def _stored_places(field: str, tokens: Ragged, length: int | None, multiple_of: int | None) -> NDArray[np.bool_]:
     """Return the mask of the places in the rectangle that the stored rows fill."""
     lengths = tokens.shapes[:, 0]
@@ -126,7 +139,7 @@ def _stored_places(field: str, tokens: Ragged, length: int | None, multiple_of: 
     try:
         return tokens.mask(length, multiple_of)
     except ArgumentError as error:
-        raise SchemaError(f"field {field!r}: {error}; pack the documents, or cut them with map", field=field) from None
+        raise SchemaError(f"field {field!r}: {error}, or pack the documents", field=field) from None
 
 
 def _first_places(

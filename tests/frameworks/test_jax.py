@@ -137,7 +137,7 @@ def test_mistakes_in_pad():
         batches(epochs.dataset(5), 2, pad={**PAD, "label": 3})
     with pytest.raises(TypeError, match="pad maps fields"):
         batches(epochs.dataset(5), 2, pad=12)
-    with pytest.raises(rf.SchemaError, match="'tokens'.*change pad"):
+    with pytest.raises(rf.SchemaError, match="'tokens'.*pass cut=True"):
         list(batches(epochs.dataset(5), 2, pad={"tokens": 3}))
 
 

@@ -176,3 +176,21 @@ def test_nothing_is_read_outside_a_buffer(module):
         assert decode(module, "record", schema, [0], buffer, integers(*bounds))[2].name == "OUTSIDE"
     with pytest.raises(ValueError, match="outside the buffer"):
         module.Shards(integers(0, 2**61)).attach(0, buffer, 0)
+
+
+@both
+@pytest.mark.parametrize("dtype", [np.int16, np.int32])
+def test_looking_up_pixels_follows_any_strides(module, dtype):
+    rng = np.random.default_rng(0)
+    tables = rng.integers(1, 1 << 15, (3, 256)).astype(dtype)
+    for width in [*range(10), 3000]:
+        pixels, room = (
+            rng.integers(0, 256, (2, 3, width, 3), np.uint8)[:, :, ::-1],
+            np.zeros((2, 3, 4, width + 2), dtype),
+        )
+        to = np.moveaxis(room, 1, -1)[:, 1:, 1:-1]
+        module.look_up_pixels(to, pixels, tables)
+        assert np.array_equal(to, tables[np.arange(3), pixels]) and np.count_nonzero(room) == to.size
+    for arguments in [(to[1:], pixels, tables), (to, pixels, tables[1:]), (to.astype(np.int8), pixels, tables)]:
+        with pytest.raises(ValueError, match="expected"):
+            module.look_up_pixels(*arguments)

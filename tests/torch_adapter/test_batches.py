@@ -163,3 +163,40 @@ def test_tensors_of_unequal_shapes_batch_by_the_map_s_schema(path, load):
     assert load(dataset.map(to_tensors, dataset.schema))["v"].tolist() == [[1, 0], [2, 3]]
     with pytest.raises(rf.SchemaError, match="cannot stack field 'v'.*give map a schema"):
         load(dataset.map(to_tensors))
+
+
+@both
+def test_each_field_has_its_own_form(mixed, load):
+    pad = {"i": {"multiple_of": [4, 1, None], "mask": [0, 1], "lengths": True}}
+    batch = load(mixed.select(["v", "s", "i"]), ragged={"v": "list", "s": "list"}, pad=pad)
+    assert list(batch) == ["v", "v_null", "s", "i", "i_mask", "i_lengths"]
+    assert (batch["v"][0].tolist(), batch["v"][1]) == ([[1, 2], [3, 4]], None)
+    assert (batch["i"].shape, batch["i_mask"].shape) == ((2, 4, 2, 3), (2, 4, 2))
+    assert batch["i_lengths"].tolist() == [[1, 2], [2, 1]]
+
+
+@both
+def test_lengths_are_those_after_cutting(mixed, load):
+    batch = load(mixed.select("v"), pad={"v": {"shape": 1, "cut": True, "mask": False, "lengths": True}})
+    assert {name: column.tolist() for name, column in batch.items()} == {
+        "v": [[[1, 2]], [[0, 0]]],
+        "v_lengths": [1, 0],
+        "v_null": [False, True],
+    }
+
+
+@both
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"ragged": {"n": "list"}}, "ragged names 'n'"),
+        ({"ragged": {"v": "lists"}}, r"ragged\['v'\] must be one of"),
+        ({"ragged": {"v": "list"}, "pad": {"v": 4}}, r"pad\['v'\] has no meaning"),
+        ({"pad": {"v": {"length": True}}}, "field 'v': .*did you mean 'lengths'"),
+        ({"pad": {"v": {"mask": 1}}}, "field 'v': mask must be True, False or a list of axes"),
+        ({"pad": {"v": {"mask": [2]}}}, "field 'v': a mask's axes"),
+    ],
+)
+def test_bad_choices_for_a_field(mixed, load, options, cause):
+    with pytest.raises(rf.Error, match=cause):
+        load(mixed, **options)

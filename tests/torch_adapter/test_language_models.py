@@ -177,7 +177,7 @@ def test_repeated_rows_have_no_labels(documents, view):
         (NextTokenCollator(), [{"input_ids": [1, 2], "labels": 1}], "'labels' must have a sequence"),
         (NextTokenCollator(), [{"input_ids": [1, 2], "labels": [1]}], "1 items in 'labels', and 2 in 'input_ids'"),
         (TransformersCollator(), [{"input_ids": [1], "labels": [1]}, {"input_ids": [1]}], "row 1 has the fields"),
-        (NextTokenCollator(length=1), [{"input_ids": [1, 2]}], "row 0 of the batch has 2; pack the documents"),
+        (NextTokenCollator(length=1), [{"input_ids": [1, 2]}], "row 0 of the batch has 2; pass cut=True .* or pack"),
         (NextTokenCollator(), [{"input_ids": [1], "targets": 1}], "'targets' has the name of an item"),
         (TransformersCollator(keep="x"), [{"input_ids": [1]}], "keep names 'x'"),
     ],
@@ -253,3 +253,14 @@ def test_cast_keeps_the_mask_of_none(path):
 def test_unfit_options(documents, options, message):
     with pytest.raises(rf.Error, match=message):
         DataLoader(documents, 2, **options).peek()
+
+
+@pytest.mark.parametrize("collator", [NextTokenCollator, TransformersCollator])
+def test_cutting_gives_the_batch_of_shorter_documents(collator):
+    records = [{"input_ids": [1, 2, 3, 4, 5], "labels": [-100, 2, 3, 4, 5]}, {"input_ids": [6], "labels": [6]}]
+    shorter = [{name: items[:3] for name, items in record.items()} for record in records]
+    wanted = dict(collator(multiple_of=2)(shorter))
+    for options in ({"length": 3, "cut": True}, {"cut": 3}):
+        torch.testing.assert_close(dict(collator(multiple_of=2, **options)(records)), wanted)
+    with pytest.raises(rf.Error, match="cut=True cuts documents to length"):
+        collator(cut=True)

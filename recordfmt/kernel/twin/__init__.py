@@ -17,6 +17,7 @@ from recordfmt.kernel.twin.packing import (
     padded_rows,
     place_segments,
 )
+from recordfmt.kernel.twin.pixels import look_up_pixels
 from recordfmt.kernel.twin.router import Router
 from recordfmt.kernel.twin.shards import Shards
 from recordfmt.kernel.twin.spans import Spans
@@ -39,6 +40,7 @@ __all__ = [
     "distinct_documents",
     "elias_fano_blocks",
     "find_tfrecords",
+    "look_up_pixels",
     "number_tokens",
     "padded_rows",
     "parse_examples",
