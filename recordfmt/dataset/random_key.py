@@ -35,4 +35,4 @@ class RandomKey(NamedTuple):
             f"recordfmt/transform/{self.seed}/{self.epoch}/{at}{self.partitions}" for at in self.positions.tolist()
         )
         bits = np.frombuffer(b"".join(hashlib.shake_128(text.encode()).digest(4 * count) for text in texts), "<u4")
-        return np.ldexp(bits.reshape(len(self.positions), count), -32, dtype=np.float64)
+        return (bits / 2**32).astype(np.float64, copy=False).reshape(len(self.positions), count)

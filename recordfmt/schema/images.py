@@ -28,7 +28,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVI
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _TIFF_MODES = ("I", "F", "CMYK", "LAB")
 _ORIENTATION_TAG = 0x0112
-_ORIENTATION_MARKS = (b"Exif", b"eXIf", b"exif", b"xmp", b"tiff:Orientation")  # a file with the tag has one of these
+_ORIENTATION_MARKS = (b"eXIf", b"exif", b"adobe.xmp")  # a PNG with the tag has one of these
 
 
 class Undecodable(Exception):
@@ -170,7 +170,7 @@ def load_rgb(image: "Image") -> "Image":
 
 def exif_orientation(data: bytes) -> int:
     """Return the EXIF orientation that remains to be applied to an image's decoded pixels. 1 means none."""
-    if data.startswith((b"\xff\xd8", b"\x89PNG")) and not any(mark in data for mark in _ORIENTATION_MARKS):
+    if data.startswith(b"\x89PNG") and not any(mark in data for mark in _ORIENTATION_MARKS):
         return 1  # Pillow would decode a whole PNG to look for the tag
     image = open_lazily(data)
     if image.format == "TIFF":
