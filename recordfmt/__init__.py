@@ -88,7 +88,18 @@ __all__ = [
 ]
 
 # Only reading is imported with the package, to keep that quick. The rest is imported when it is first used.
-_LAZY_MODULES = ("huggingface", "images", "jax", "mindspore", "ray", "samplers", "tensorflow", "torch")
+_LAZY_MODULES = (
+    "audio",
+    "huggingface",
+    "images",
+    "jax",
+    "mindspore",
+    "ray",
+    "samplers",
+    "tensorflow",
+    "torch",
+    "video",
+)
 _LAZY_NAMES = {
     "Loader": "loader.loader",
     "Writer": "writer.writer",

@@ -1,6 +1,7 @@
 """The forms in which `rf.open` is asked to give values, and the plan that gives them."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
@@ -17,11 +18,14 @@ class ValueForms(NamedTuple):
     """The arguments of `rf.open` that say how values are given. The dataset that an edit returns is read alike."""
 
     images: "ImagesArgument" = "rgb"
+    audio: Mapping[str, Any] | None = None
+    video: Mapping[str, Any] | None = None
 
     def plan(self, opened: OpenCatalog) -> Node:
         """Return the plan that reads all of a catalog, or raise if these forms do not suit its fields."""
         schema = opened.catalog.schema
         modes, transforms = self._image_forms(schema)
+        transforms |= self._recording_transforms(schema)
         node: Node = Scan(opened, schema, modes)
         if transforms:
             from recordfmt.dataset.plan.transform import Transform
@@ -31,11 +35,28 @@ class ValueForms(NamedTuple):
 
     def for_schema(self, schema: Schema) -> "ValueForms":
         """Return the forms without what they say of fields that an edit has dropped or renamed."""
+        from recordfmt.media import recordings
+
+        audio, video = (recordings.for_fields(name, getattr(self, name), schema) for name in ("audio", "video"))
+        forms = self._replace(audio=audio, video=video)
         if isinstance(self.images, str):
-            return self
+            return forms
         from recordfmt.images.choices import for_fields
 
-        return self._replace(images=for_fields(self.images, schema))
+        return forms._replace(images=for_fields(self.images, schema))
+
+    def _recording_transforms(self, schema: Schema) -> "dict[str, FileTransform]":
+        """Return the transform of each audio or video field that is to be decoded."""
+        transforms: dict[str, FileTransform] = {}
+        if self.audio is not None:
+            from recordfmt.media.audio import Waveform
+
+            transforms |= Waveform.by_field("audio", self.audio, schema)
+        if self.video is not None:
+            from recordfmt.media.video import Frames
+
+            transforms |= Frames.by_field("video", self.video, schema)
+        return transforms
 
     def _image_forms(self, schema: Schema) -> tuple[ImageModes, "dict[str, FileTransform]"]:
         """Return the modes in which a scan must give images, and the transforms that then decode some of them."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from recordfmt.arguments import choice, parse_size, partition
@@ -28,6 +28,8 @@ def open(
     shard_id: int = 0,
     images: "ImagesArgument" = "rgb",
     *,
+    audio: Mapping[str, Any] | None = None,
+    video: Mapping[str, Any] | None = None,
     version: int | str | Sequence[int | str | None] | None = None,
     mmap: bool = True,
     storage_options: StorageOptions = None,
@@ -44,6 +46,12 @@ def open(
         images: The form of `image` fields: "rgb" (uint8 [height, width, 3]), "raw" (an array in the file's own mode),
             "pil", "bytes", or a transform from `recordfmt.images`, which crops and resizes as it decodes. A dict gives
             some fields a form each.
+        audio: Options with which to decode `audio` fields to float32 [samples, channels], or a dict of such options
+            for each field. They are `rate`, `mono`, and for a fixed length `seconds`, `crop` ("start", "center" or
+            "random") and `pad`. `{}` gives each waveform as it is. By default a value is its file's bytes.
+        video: Likewise for `video` fields, which become uint8 [frames, height, width, 3]. The options are `frames`
+            (a number, evenly spaced), `stride` and `clip` ("start", "center" or "random") for a clip instead, `pad`,
+            `size`, and `fit` ("stretch" or "crop").
         version: The number or tag of an earlier version to read. A list of paths takes one for all, or a list.
         mmap: Whether local shards are memory-mapped. Pass False on network and FUSE mounts, where a failed read of a
             memory-mapped file would kill the process.
@@ -66,7 +74,7 @@ def open(
     check_same_schema(snapshots)
     if difference := class_difference((str(one), one.manifest.metadata) for one in snapshots):
         warnings.warn(f"{difference}; the labels are read as they are stored", RuntimeWarning, stacklevel=2)
-    dataset = dataset_of(snapshots, ValueForms(images), mmap)
+    dataset = dataset_of(snapshots, ValueForms(images, audio, video), mmap)
     if columns is not None:
         dataset = project(dataset, columns)
     return dataset if count == 1 else dataset.shard(count, number)

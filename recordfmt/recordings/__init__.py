@@ -12,7 +12,7 @@
 
 from recordfmt.recordings.source import File, Undecodable
 
-__all__ = ["File", "Undecodable", "check", "probe"]
+__all__ = ["File", "Undecodable", "check", "extents_of", "probe"]
 
 
 def probe(type_name: str, file: File) -> tuple[int, ...]:
@@ -21,6 +21,11 @@ def probe(type_name: str, file: File) -> tuple[int, ...]:
     Raise `Undecodable` if it is no such file, or was cut short.
     """
     return _measure(type_name, file, decode_all=False)
+
+
+def extents_of(type_name: str, file: File) -> tuple[int, ...]:
+    """Return the extents that a lazy value has from its record's head, or else those that `probe` finds."""
+    return getattr(file, "extents", None) or probe(type_name, file)
 
 
 def check(type_name: str, file: File) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Samples: TypeAlias = NDArray[np.float32]  # of shape [frames, channels], where full scale is 1
 BLOCK_FRAMES = 1 << 18
+HIGHEST_RATE = 2_000_000  # to write or resample to; its bytes per second fit a WAV header
 
 
 class AudioDecoder(ABC):

@@ -4,6 +4,7 @@ Containers often state no count or a wrong one, and a frame rate says little whe
 an MP4 file's table or from the packets, where those are sure to match the frames, and otherwise from decoding.
 """
 
+import bisect
 import itertools
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
@@ -19,6 +20,7 @@ _FRAME_PER_PACKET = {"h264", "hevc", "vp9", "av1", "mjpeg", "prores", "ffv1", "r
 _PROGRESSIVE = (0, 1)  # FFmpeg's field orders "unknown" and "progressive"
 _WITHOUT_DISPLAY_TIMES = ("avi", "asf", "mpeg", "mxf")  # FFmpeg guesses those of reordered frames
 _DEFAULT_RATE = 25
+_LONGEST_ROUNDING = Fraction(1, 2000)
 
 
 class Keyframe(NamedTuple):
@@ -47,6 +49,12 @@ class Timeline(NamedTuple):
     def seconds(self) -> Fraction:
         """The time from the start of the first frame to the end of the last."""
         return (self.end - self.times[0]) * self.tick
+
+    def frame_at(self, seconds: float) -> int:
+        """Return the number of the frame that is shown some seconds after the first begins."""
+        # Timestamps are rounded, in Matroska to milliseconds, so frame 2 of 30 a second begins just after 2 / 30.
+        leeway = min(self.tick / 2, _LONGEST_ROUNDING)
+        return bisect.bisect_right(self.times, self.times[0] + (Fraction(seconds) + leeway) / self.tick) - 1
 
 
 def from_table(container: InputContainer, stream: av.VideoStream) -> Timeline | None:

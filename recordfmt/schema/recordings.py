@@ -19,7 +19,6 @@ EXTENT_NAMES = {
 }
 _SAMPLE_TYPES = ("int16", "int32", "float32", "float64")
 _MOST_CHANNELS = 256
-_HIGHEST_RATE = 2_000_000  # so that the bytes per second fit a WAV header
 
 
 def pack(type_name: str, value: object) -> tuple[bytes, tuple[int, ...]]:
@@ -81,11 +80,12 @@ def _is_waveform_pair(value: Any) -> bool:
 
 def _encode_waveform(waveform: object, rate: Any) -> bytes:
     """Return a WAV file that holds exactly these samples."""
+    from recordfmt.recordings.decoder import HIGHEST_RATE
     from recordfmt.recordings.wav import encode_wav
 
     samples = as_array(waveform)
-    if isinstance(rate, bool) or not isinstance(rate, int | np.integer) or not 1 <= rate <= _HIGHEST_RATE:
-        raise Refusal(f"a waveform whose rate is {describe(rate)}; pass an integer from 1 to {_HIGHEST_RATE:,}")
+    if isinstance(rate, bool) or not isinstance(rate, int | np.integer) or not 1 <= rate <= HIGHEST_RATE:
+        raise Refusal(f"a waveform whose rate is {describe(rate)}; pass an integer from 1 to {HIGHEST_RATE:,}")
     if samples.dtype.name in ("float16", "bfloat16"):
         samples = samples.astype(np.float32)
     if samples.dtype.name not in _SAMPLE_TYPES:
