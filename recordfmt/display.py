@@ -28,3 +28,13 @@ def natural_order(name: str) -> list[str | tuple[int, str]]:
     """Return a sort key that compares the runs of digits in a name as numbers, so that part-2 is before part-10."""
     pieces = re.split("([0-9]+)", name)  # the runs of digits are at the odd positions
     return [(int(piece), piece) if position % 2 else piece for position, piece in enumerate(pieces)]
+
+
+def duration_text(seconds: float) -> str:
+    """Return a duration in the unit that suits it, such as "0.25 s", "12.5 min" or "960 h"."""
+    amount, unit = seconds, "s"
+    if seconds >= 3600:
+        amount, unit = seconds / 3600, "h"
+    elif seconds >= 120:
+        amount, unit = seconds / 60, "min"
+    return f"{amount:,.0f} {unit}" if amount >= 100 else f"{amount:.3g} {unit}"

@@ -9,9 +9,8 @@ import recordfmt as rf
 from recordfmt.cli.options import json_option, location_of, version_option
 from recordfmt.cli.text import print_json, print_table, terminal_width
 from recordfmt.dataset.dataset import catalog_of
-from recordfmt.display import counted, printable, size_text
+from recordfmt.display import counted, duration_text, printable, size_text
 from recordfmt.index.columns import label_order
-from recordfmt.index.distributions import measure_of
 from recordfmt.index.histograms import MOST_DISTINCT, Histogram, Range
 from recordfmt.maintenance.summary import FieldSummary, summarize, summarize_paths
 
@@ -44,10 +43,12 @@ def stats(path: str, version: int | str | None, as_json: bool) -> None:
     print_table(headers, map(_overview, summaries), numeric=range(2, 7))
     for summary in summaries:
         name = summary.field.name
+        if summary.seconds is not None:
+            click.echo(f"\n{printable(name)}: {duration_text(summary.seconds)} in all")
         if summary.values is not None:
             _print_histogram(name if summary.field.shape is None else f"{name}, items", summary.values, summary.classes)
         for column, histogram in summary.lengths.items():
-            _print_histogram(f"{measure_of(column)}({name})", histogram, {})
+            _print_histogram(f"{column.measure}({name})", histogram, {})
     for name, values in paths.items():
         if values is not None:
             _print_histogram(name, values, {})
@@ -110,8 +111,8 @@ def _field_json(summary: FieldSummary) -> dict[str, object]:
         "stored_bytes": summary.stored_bytes,
         "ratio": _ratio(summary),
         "values": summary.values and _histogram_json(summary.values, summary.classes),
-        "lengths": {measure_of(column): _histogram_json(one, {}) for column, one in summary.lengths.items()},
-    }
+        "lengths": {column.measure: _histogram_json(one, {}) for column, one in summary.lengths.items()},
+    } | ({} if summary.seconds is None else {"seconds": summary.seconds})
 
 
 def _histogram_json(histogram: Histogram, classes: Mapping[int, str]) -> dict[str, object]:

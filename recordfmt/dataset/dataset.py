@@ -336,20 +336,20 @@ class Dataset:
         """Return how many rows have each stored value of a field or, for a list, contain it.
 
         Args:
-            field: The name of an indexed field.
+            field: The name of an indexed field, or a measure of any field, such as "rate(audio)".
         """
         from recordfmt.dataset.index_queries import counts
 
         return counts(self._plan, field)
 
-    def lengths(self, field: str) -> NDArray[np.int64]:
+    def lengths(self, field: str) -> NDArray[Any]:
         """Return each row's stored length of a field, without reading any record.
 
-        The array is [rows, k] for k varying dimensions and for an image's height and width. It is masked where a
-        nullable field is None.
+        The array is [rows, k] for k varying dimensions and for an image's height and width. The length of audio or
+        video is its duration, as float64 seconds. It is masked where a nullable field is None.
 
         Args:
-            field: The name of a field whose size varies.
+            field: The name of a field whose size varies, or one measure of it, such as "frames(clip)".
         """
         from recordfmt.dataset.index_queries import lengths
 

@@ -20,6 +20,7 @@ from recordfmt.format.index import index_names
 from recordfmt.format.key_paths import field_or_path, path_named
 from recordfmt.index import columns
 from recordfmt.index.columns import Labels
+from recordfmt.index.measures import split_measure
 from recordfmt.kernel.contract import Integers
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Field
@@ -56,6 +57,11 @@ def is_path(node: Node, name: str) -> bool:
     return any(path_named(one.catalog.schema, name) for one in node.properties.catalogs)
 
 
+def measure_in(node: Node, name: str) -> tuple[str | None, str]:
+    """Return the function and the field in a name such as "seconds(audio)", or else None and the name."""
+    return split_measure(node.properties.catalogs[0].catalog.schema, name)
+
+
 def stored_field(node: Node, name: str) -> Field:
     """Return a field as it is stored, whether or not the node still has it."""
     first, *others = (one.catalog.schema[name] for one in node.properties.catalogs)
@@ -69,7 +75,7 @@ def stored_field(node: Node, name: str) -> Field:
 
 
 def labels(node: Node, name: str) -> Labels:
-    """Return each row's value of an indexed field or path or, for a list, each of its distinct items."""
+    """Return each row's value of an indexed field, a path or a measure or, for a list, each of its distinct items."""
     parts = [(places, columns.labels(one.indexes, name, rows)) for one, places, rows in _by_catalog(node, name)]
     found = parts[0][1] if len(parts) == 1 else _merged_labels(parts)
     if node.properties.is_mapped:  # one row of each value shows a map that merges just two classes
@@ -80,7 +86,7 @@ def labels(node: Node, name: str) -> Labels:
 
 def groups(node: Node, name: str) -> Labels:
     """As `labels`, for a field or path that must have exactly one value for each row."""
-    if not is_path(node, name) and stored_field(node, name).shape is not None:
+    if not is_path(node, name) and not measure_in(node, name)[0] and stored_field(node, name).shape is not None:
         raise SchemaError(f"field {name!r} is a list, where each row needs one value", field=name)
     found = labels(node, name)
     if is_path(node, name) and not np.array_equal(found.owners, np.arange(node.properties.length)):
@@ -91,7 +97,8 @@ def groups(node: Node, name: str) -> Labels:
 def counts(node: Node, name: str) -> dict[Any, int]:
     """Return the result of `Dataset.counts`."""
     properties = node.properties
-    if properties.is_whole and len(properties.catalogs) == 1:  # SQLite counts, with no array of all rows
+    if properties.is_whole and len(properties.catalogs) == 1 and not measure_in(node, name)[0]:
+        # SQLite counts, with no array of all rows.
         found = columns.counts_of_all_rows(properties.catalogs[0].indexes, name)
         if properties.is_mapped:
             _warn_if_replaced(node, name, "value", np.arange(0))
@@ -100,10 +107,10 @@ def counts(node: Node, name: str) -> dict[Any, int]:
     return dict(zip(own.values, np.bincount(own.codes).tolist(), strict=True))
 
 
-def lengths(node: Node, name: str) -> NDArray[np.int64]:
+def lengths(node: Node, name: str) -> NDArray[Any]:
     """Return the result of `Dataset.lengths`."""
     parts = [(places, columns.lengths(one.indexes, name, rows)) for one, places, rows in _by_catalog(node, name)]
-    found: NDArray[np.int64] = parts[0][1]
+    found: NDArray[Any] = parts[0][1]
     if len(parts) > 1:
         order = np.argsort(np.concatenate([places for places, _ in parts]))
         found = collate.join_columns([column for _, column in parts], order)
@@ -116,6 +123,7 @@ def lengths(node: Node, name: str) -> NDArray[np.int64]:
 def _by_catalog(node: Node, name: str) -> Iterator[tuple[OpenCatalog, Integers, Integers]]:
     """Yield each catalog with the node's rows that come from it, and the stored rows that hold their field `name`."""
     catalogs, rows = node.properties.catalogs, np.arange(node.properties.length)
+    name = measure_in(node, name)[1]
     stored = node.stored_rows(rows, name)
     if len(catalogs) == 1:
         yield catalogs[0], rows, stored
@@ -149,6 +157,8 @@ def _warn_if_replaced(node: Node, name: str, aspect: "Aspect", telling_rows: Int
     """Warn if a mapped node changes a stored field or path. `telling_rows` are those that would best show it."""
     from recordfmt.dataset.probe import is_changed
 
+    function, name = measure_in(node, name)
+    aspect = "length" if function else aspect
     if is_changed(node, field_or_path(node.properties.catalogs[0].catalog.schema, name), aspect, telling_rows):
         warn_caller(
             f"a map changes the {aspect} of field {name!r}, but queries and samplers see only the stored {aspect}; to "

@@ -120,6 +120,8 @@ def _is_same_length(field: Field, before: Any, after: Any) -> bool:
     """Return whether the sizes that vary are still there, in order. Axes may be added, such as an image's channels."""
     if before is None or after is None:
         return before is after
+    if field.is_recording and not isinstance(after, bytes):
+        return True  # samples or frames do not say how long they last
     sizes = _shape(field, before)
     if field.is_numeric:
         sizes = [size for size, declared in zip(sizes, field.shape or (), strict=True) if declared < 0]

@@ -6,6 +6,9 @@ import reprlib
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 from recordfmt import limits
 from recordfmt.errors import ArgumentTypeError, SchemaError
 from recordfmt.format.key_paths import KeyPath, field_or_path
@@ -19,11 +22,18 @@ Index: TypeAlias = tuple[IndexEntry, ...]  # what is indexed: the fields in sche
 _MAX_COLUMNS = 2000  # of a table, in SQLite as it is usually built
 # Names that a field's column cannot have, as the index uses them itself or SQLite refuses them.
 _RESERVED = re.compile(rb"|_row|_offset|_([0-9]+|len[0-9]*|height|width)_.*|.*\0.*", re.DOTALL)
+# Only a schema with audio or video reserves these, since the columns of any other must keep release 1's names.
+_RESERVED_BY_RECORDINGS = re.compile(rb"_(seconds|frames|rate|channels)_.*", re.DOTALL)
+_MEASURES_OF_FILES = {
+    "image": ("len", "height", "width"),
+    "audio": ("len", "seconds", "frames", "rate", "channels"),
+    "video": ("len", "seconds", "frames", "rate", "height", "width"),
+}
 
 
 def can_index(field: Field) -> bool:
     """Return whether an index can hold a field: a real number, bool, string or bytes, or a flat list of them."""
-    has_sql_type = not field.is_complex and field.type not in ("image", "msgpack")
+    has_sql_type = (field.is_numeric and not field.is_complex) or field.type in ("string", "bytes")
     return has_sql_type and (field.shape is None or len(field.shape) == 1)
 
 
@@ -122,11 +132,45 @@ def large_integer(number: int) -> int | str:
 
 
 class LengthColumn(NamedTuple):
-    """A column that holds one size of a field's values, such as a list's length or an image's height."""
+    """A column that holds one measure of a field's values, such as a list's length, an image's height or a duration.
+
+    Attributes:
+        name: The column's name in SQL.
+        field: The field that it measures.
+        measure: What it holds: "len", "len2", "len3" and so on, "height", "width", "seconds", "frames", "rate" or
+            "channels".
+    """
 
     name: str
     field: Field
-    extent: int  # the size's place among the extents that a record's head has for the field
+    measure: str
+
+    @property
+    def value_type(self) -> type:
+        """The Python type of the values: `float` for a duration or a frame rate, and else `int`."""
+        return float if self.measure == "seconds" or (self.measure, self.field.type) == ("rate", "video") else int
+
+    def values(self, extents: NDArray[np.int64]) -> NDArray[Any]:
+        """Return the column's value for each row of a table of the extents that records' heads have for the field."""
+        field, measure = self.field, self.measure
+        if field.is_numeric:
+            return extents[:, int(measure.removeprefix("len") or 1) - 1].copy()
+        named = dict(zip(extent_names(field), extents.T, strict=True))
+        match field.type, measure:
+            case "audio", "seconds":
+                return _quotients(named["frames"], named["rate"])
+            case "video", "seconds":
+                return _quotients(named["microseconds"], 1e6)
+            case "video", "rate":  # to three decimals, which hides that the duration was rounded: 30, 29.97, 23.976
+                return np.asarray(np.rint(_quotients(named["frames"] * 1e9, named["microseconds"])) / 1000)
+            case _, "len":
+                return np.array(named.get("code points", named.get("items", named["size"])))
+        return np.array(named[measure])
+
+
+def _quotients(dividends: NDArray[Any], divisors: NDArray[Any] | float) -> NDArray[np.float64]:
+    """Return each dividend over its divisor, or 0 where that is 0, as in the blank that an edit leaves for a value."""
+    return np.asarray(np.divide(dividends, divisors, out=np.zeros(len(dividends)), where=divisors != 0))
 
 
 class PathColumn(NamedTuple):
@@ -179,14 +223,11 @@ class IndexLayout:
 
     def _length_columns(self, field: Field) -> list[LengthColumn]:
         """Return a field's length columns, of which a scalar has none."""
-        names = extent_names(field)
         if field.is_numeric:
-            prefixes = {extent: f"len{extent + 1 if extent else ''}" for extent in range(len(names))}
-        elif "height" in names:
-            prefixes = {0: "len", 1: "height", 2: "width"}
+            measures = tuple(f"len{axis + 1 if axis else ''}" for axis in range(len(extent_names(field))))
         else:
-            prefixes = {len(names) - 1: "len"}  # the last extent counts code points or items, where there are any
-        return [LengthColumn(f"_{prefix}_{self.columns[field.name]}", field, at) for at, prefix in prefixes.items()]
+            measures = ("len",) if field.shape else _MEASURES_OF_FILES.get(field.type, ("len",))
+        return [LengthColumn(f"_{measure}_{self.columns[field.name]}", field, measure) for measure in measures]
 
     def path_column(self, path: PathColumn) -> str:
         """Return the name of a path's column. Its keys are in hexadecimal, as SQLite would ignore their case."""
@@ -203,7 +244,7 @@ class IndexLayout:
         records: dict[str, type] = {"_row": int, "_offset": int} if self.has_offsets else {}
         records |= {self.columns[field.name]: declared_type(field) for field in self.singles}
         records |= {self.path_column(path): bytes for path in self.paths}
-        records |= {column.name: int for column in self.lengths}
+        records |= {column.name: column.value_type for column in self.lengths}
         records.setdefault("_row", int)
         items = {self.items_table(field): {"_row": int, "value": declared_type(field)} for field in self.lists}
         items |= {self.items_table(path): {"_row": int, "value": bytes} for path in self.paths}
@@ -227,8 +268,10 @@ def _column_names(schema: Schema) -> dict[str, str]:
     """Return each field's own name, or one with its position in front if that is reserved or differs only in case."""
     folded = [field.name.encode().lower() for field in schema]  # as bytes, since SQLite folds only ASCII
     counts, names = collections.Counter(folded), {}
+    has_recordings = any(field.is_recording for field in schema)
     for position, (field, key) in enumerate(zip(schema, folded, strict=True)):
-        if counts[key] == 1 and not _RESERVED.fullmatch(key):
+        is_reserved = _RESERVED.fullmatch(key) or (has_recordings and _RESERVED_BY_RECORDINGS.fullmatch(key))
+        if counts[key] == 1 and not is_reserved:
             names[field.name] = field.name
         else:
             names[field.name] = f"_{position}_" + field.name.replace("\0", "")

@@ -9,6 +9,7 @@
   for `_row_id` it hands over to `edited_search`, which runs on `sources`, with `gathered` and `row_ids`.
 - Whole columns: `column_store` reads them as arrays from each `file_column`, for `columns` (counts, labels and
   lengths) and for `distributions` and `histograms` (the charts of `recordfmt stats` and the viewer).
+- `measures` has the functions that name a field's length columns, such as `len(text)` and `seconds(audio)`.
 - Paths into `msgpack` fields: `indexed_path` finds the kinds of value at one, and reads its values.
 - `recordfmt query`: `statement` edits a SELECT, after `statement_paths` has joined its names with dots, and `table`
   runs it on the tables that `table_filler` fills.

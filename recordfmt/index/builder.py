@@ -103,9 +103,9 @@ class IndexBuilder:
             columns: list[Cells] = [offsets] if layout.has_offsets else []
             columns += [self._cells(field, batch[field.name], rows) for field in layout.singles]
             columns += [self._path_cells(path, batch[path.field.name]) for path in layout.paths]
-            for _, field, extent in layout.lengths:
-                table = described[field.name]
-                columns.append(_with_nulls(table[:, 2 + extent].copy(), table[:, 0] < 0))
+            for length in layout.lengths:
+                table = described[length.field.name]
+                columns.append(_with_nulls(length.values(table[:, 2:]), table[:, 0] < 0))
             if not columns:
                 self._insert("records", [rows])
             elif len(rows):

@@ -12,6 +12,7 @@ from recordfmt.format.record import masked
 from recordfmt.index.column_store import IndexColumn
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
+from recordfmt.index.measures import natural_columns, split_measure
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field
 
@@ -28,10 +29,13 @@ class Labels(NamedTuple):
 
 
 def labels(indexes: Indexes, name: str, rows: Integers) -> Labels:
-    """Return the values of an indexed field or path for some stored rows. Of a list, it gives its distinct items."""
-    if path := indexes.path_named(name):
+    """Return the values of an indexed field, path or measure for some stored rows, and a list's distinct items."""
+    if split_measure(indexes.schema, name)[0]:
+        column = IndexColumn.of_length(indexes, natural_columns(indexes, name)[0])
+    elif path := indexes.path_named(name):
         return _path_labels(path, rows)
-    column = IndexColumn.of_field(indexes, indexes.indexed(name))
+    else:
+        column = IndexColumn.of_field(indexes, indexes.indexed(name))
     if column.dtype.kind != "O" and not column.is_list:
         numbers, nulls, _ = column.take(rows)
         return Labels(*_encode_numbers(numbers, nulls), np.arange(len(rows)))
@@ -144,15 +148,10 @@ def _python_value(field: Field, cell: Any) -> object:
     return int(cell) if cell is not None and field.type == "uint64" else cell
 
 
-def lengths(indexes: Indexes, name: str, rows: Integers) -> NDArray[np.int64]:
-    """Return a field's length in each of some stored rows, masked where a nullable field is None.
-
-    The array is `[rows, k]` for `k` varying dimensions, and for an image's height and width.
-    """
-    columns = indexes.length_columns(name)
+def lengths(indexes: Indexes, name: str, rows: Integers) -> NDArray[Any]:
+    """Return what `Dataset.lengths` gives for some stored rows."""
+    columns = natural_columns(indexes, name)
     field = columns[0].field
-    if len(columns) > 1 and field.type == "image":
-        columns = columns[1:]  # the first is the size of the image's file
     chunks = [IndexColumn.of_length(indexes, column).take(rows) for column in columns]
     sizes = np.stack([chunk.values for chunk in chunks], axis=1) if len(chunks) > 1 else chunks[0].values
     return masked(sizes, chunks[0].nulls) if field.nullable else sizes

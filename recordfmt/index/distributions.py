@@ -8,6 +8,7 @@ import numpy as np
 from recordfmt.format.index import LengthColumn
 from recordfmt.format.path_cells import Kind
 from recordfmt.index.column_store import Chunk, IndexColumn
+from recordfmt.index.file_column import array_dtype
 from recordfmt.index.histograms import MOST_BARS, Histogram
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
@@ -45,9 +46,9 @@ def _common_dtype(path: IndexedPath) -> np.dtype[Any]:
     return np.dtype(object if has_long_integers else np.float64)
 
 
-def measure_of(column: LengthColumn) -> str:
-    """Return what a length column measures: "len", "len2", "len3" and so on, "height" or "width"."""
-    return column.name.split("_")[1]
+def length_histogram(column: LengthColumn) -> Histogram:
+    """Return an empty histogram for one measure of a field's values."""
+    return Histogram(array_dtype(column))
 
 
 def indexed_lengths(indexes: Indexes, column: LengthColumn) -> Iterator[Chunk]:

@@ -36,7 +36,7 @@ def array_dtype(subject: Subject) -> np.dtype[Any]:
     if isinstance(subject, PathColumn):
         return np.dtype(object)
     if not isinstance(subject, Field):
-        return np.dtype(np.int64)
+        return np.dtype(np.float64 if subject.value_type is float else np.int64)
     if subject.is_float:
         return np.dtype(np.float64)
     return subject.dtype if subject.is_numeric else np.dtype(object)

@@ -97,7 +97,7 @@ class GatheredIndex:
 def _sql_type(subject: Subject) -> str:
     if isinstance(subject, Field):
         return DECLARED_TYPES[declared_type(subject)]
-    return DECLARED_TYPES[int if isinstance(subject, LengthColumn) else bytes]
+    return DECLARED_TYPES[subject.value_type if isinstance(subject, LengthColumn) else bytes]
 
 
 def _discard(owner: object, path: Path, creator: int) -> None:

@@ -36,7 +36,7 @@ class IndexNames:
         self.layout = layout
         pairs = zip(positions, layout.schema, strict=True)
         self._own_fields = {schema.fields[position].name: own for position, own in pairs if position >= 0}
-        self._lengths = {(column.field.name, column.extent): column.name for column in layout.lengths}
+        self._lengths = {(column.field.name, column.measure): column.name for column in layout.lengths}
 
     def column(self, subject: Subject) -> str:
         """Return the column of `records` that holds a subject which is no list."""
@@ -45,7 +45,7 @@ class IndexNames:
             return quote(self.layout.columns[own.name])
         if isinstance(subject, PathColumn):
             return quote(self.layout.path_column(subject._replace(field=own)))
-        if (column := self._lengths.get((own.name, subject.extent))) is None:
+        if (column := self._lengths.get((own.name, subject.measure))) is None:
             raise no_room_for_lengths(subject.field)
         return quote(column)
 

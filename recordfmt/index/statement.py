@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from recordfmt.errors import ArgumentError
 from recordfmt.index.indexes import Indexes
-from recordfmt.index.predicate.functions import MEASURES, measured_column
+from recordfmt.index.measures import MEASURES, measured_column
 from recordfmt.index.predicate.parser import parse_statement
 from recordfmt.index.predicate.tokens import Kind, Token, UnreadableSql, tokenize
 from recordfmt.index.predicate.tree import (
@@ -186,7 +186,7 @@ class Statement:
                 self._edits[span] = self._bind(value)  # SQLite may read a float's digits as another float
 
     def _edit_call(self, call: Call) -> None:
-        """Replace `isnan`, `len`, `height` or `width` of a field with SQL that reads the index's own record of it."""
+        """Replace `isnan` of a field, or a measure such as `len`, with SQL that reads the index's own record of it."""
         (name,) = call.operands
         if not isinstance(name, Name) or name not in self._fields:
             return

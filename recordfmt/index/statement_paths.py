@@ -12,7 +12,7 @@ from recordfmt.format.key_paths import KeyPath, NamePart, find_parts, split_name
 from recordfmt.format.path_cells import Kind
 from recordfmt.index.indexed_path import IndexedPath, kinds_text
 from recordfmt.index.indexes import Indexes
-from recordfmt.index.predicate.functions import MEASURES
+from recordfmt.index.measures import MEASURES
 from recordfmt.index.predicate.tree import Call, Name, Node, Span
 from recordfmt.schema import Field
 

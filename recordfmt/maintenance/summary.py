@@ -13,7 +13,7 @@ from recordfmt.errors import CorruptError
 from recordfmt.format.index import IndexLayout, LengthColumn
 from recordfmt.format.record import Batch, RecordReader, Unreadable, spans_of
 from recordfmt.format.shard import read_offsets
-from recordfmt.index.distributions import indexed_values, path_histogram, value_histogram
+from recordfmt.index.distributions import indexed_values, length_histogram, path_histogram, value_histogram
 from recordfmt.index.histograms import Chunk, Histogram
 from recordfmt.io.row_reader import RowReader, open_rows
 from recordfmt.kernel.contract import Integers
@@ -40,6 +40,12 @@ class FieldSummary:
     content_bytes: int = 0
     stored_bytes: int = 0
 
+    @property
+    def seconds(self) -> float | None:
+        """The total duration of audio or video, and None for any other field."""
+        durations = (one for column, one in self.lengths.items() if column.measure == "seconds")
+        return next((one.mean * one.finite for one in durations), None)
+
     def add_sizes(self, column: Any) -> None:
         """Add the column's nulls and bytes to the totals."""
         field, nulls = self.field, _nulls(self.field, column)
@@ -59,7 +65,7 @@ class FieldSummary:
         if self.field.is_scalar and self.values is not None:
             yield self.values, Chunk(np.asarray(column), nulls)
         for length, histogram in self.lengths.items():
-            yield histogram, Chunk(column[:, 2 + length.extent], nulls)
+            yield histogram, Chunk(length.values(column[:, 2:]), nulls)
 
 
 def _nulls(field: Field, column: Any) -> Any:
@@ -122,7 +128,7 @@ def _empty_summaries(catalog: Catalog) -> list[FieldSummary]:
         is_indexed = all(field.name in snapshot.manifest.index for snapshot in catalog.snapshots)
         has_values = is_indexed or (field.is_scalar and not field.is_complex)
         values = value_histogram(field, field.name in classes) if has_values else None
-        lengths = {column: Histogram(np.dtype(np.int64)) for column in length_columns if column.field is field}
+        lengths = {column: length_histogram(column) for column in length_columns if column.field is field}
         summaries.append(FieldSummary(field, classes.get(field.name, {}), values, lengths))
     return summaries
 

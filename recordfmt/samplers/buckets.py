@@ -1,9 +1,10 @@
 """The sampler that forms batches of rows of similar size, so that they need little padding."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.arguments import flag
 from recordfmt.dataset.dataset import Dataset
@@ -14,6 +15,7 @@ from recordfmt.samplers.orders import Batches, shuffled
 
 # Sizes within about 1/32 of each other share a bucket: little padding, yet batches differ from epoch to epoch.
 _STEPS = 32
+_MILLIONTHS = 1_000_000  # real lengths, such as seconds, are counted in these, so that a batch's sum is exact
 
 
 class _Bucketing(NamedTuple):
@@ -24,12 +26,13 @@ class _Bucketing(NamedTuple):
 
 
 class Buckets(BuiltIn):
-    """Batches of rows of similar length, or of images of similar height and width. Every epoch has as many.
+    """Batches of rows of similar length, duration, or height and width. Every epoch has as many.
 
     Args:
-        field: The field whose stored size counts.
+        field: The field whose stored size counts, or one measure of it, such as "frames(clip)".
         batch_size: The most rows in a batch. By default it is the loader's.
-        max_tokens: The most items in a batch once it is padded or, for images, the most pixels.
+        max_tokens: The most items in a batch once it is padded. Those of images are pixels, and those of audio and
+            video are seconds.
         shuffle: If False, the shortest rows come first, and every epoch is the same.
     """
 
@@ -79,6 +82,12 @@ class Buckets(BuiltIn):
     def _bucketing(self, dataset: Dataset) -> _Bucketing:
         sizes = np.asarray(dataset.lengths(self._settings.field))
         sizes = sizes if sizes.ndim == 2 else sizes[:, None]
+        max_tokens = self._settings.max_tokens
+        if max_tokens is not None:
+            self._refuse_larger(sizes.prod(axis=1), max_tokens)
+        unit = 1
+        if sizes.dtype.kind == "f":
+            unit, sizes = _MILLIONTHS, np.rint(np.minimum(sizes * _MILLIONTHS, 2.0**62)).astype(np.int64)
         edges = [0]
         while edges[-1] < sizes.max(initial=0):
             edges.append(edges[-1] + max(edges[-1] // _STEPS, 1))
@@ -87,18 +96,22 @@ class Buckets(BuiltIn):
             # Widths run up and down in turn, so that a batch that spans two heights has similar widths.
             place = np.where(buckets % 2, len(edges) - 1 - level, level)
             buckets = np.unique(buckets * len(edges) + place, return_inverse=True)[1]
-        max_tokens = self._settings.max_tokens
-        return _Bucketing(buckets, None if max_tokens is None else self._batch_bounds(sizes, buckets, max_tokens))
+        bounds = None if max_tokens is None else self._batch_bounds(sizes, buckets, max_tokens * unit)
+        return _Bucketing(buckets, bounds)
+
+    def _refuse_larger(self, totals: NDArray[Any], max_tokens: int) -> None:
+        """Raise `ArgumentError` for a row that is too large for a batch of its own."""
+        is_too_large = totals > max_tokens
+        if is_too_large.any():
+            row = int(is_too_large.argmax())
+            amount = f"a length of {totals[row]:.8g} in" if totals.dtype.kind == "f" else f"{totals[row]} items of"
+            raise ArgumentError(
+                f"row {row} has {amount} field {self._settings.field!r}, more than max_tokens={max_tokens}; raise "
+                "that, or leave such rows out with where()"
+            )
 
     def _batch_bounds(self, sizes: Integers, buckets: Integers, max_tokens: int) -> Integers:
         """Return bounds that keep each batch within `max_tokens`, whichever rows of a bucket an epoch puts in it."""
-        is_too_large = sizes.prod(axis=1) > max_tokens
-        if is_too_large.any():
-            row = int(is_too_large.argmax())
-            raise ArgumentError(
-                f"row {row} has {sizes[row].prod()} items of field {self._settings.field!r}, more than "
-                f"max_tokens={max_tokens}; raise that, or leave such rows out with where()"
-            )
         counts = np.bincount(buckets)
         largest = np.zeros((len(counts), sizes.shape[1]), np.int64)
         np.maximum.at(largest, buckets, sizes)

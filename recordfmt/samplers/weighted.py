@@ -87,10 +87,10 @@ def checked_weights(given: ArrayLike, what: str) -> Floats:
 
 
 def _weights_in_field(dataset: Dataset, name: str) -> Floats:
-    from recordfmt.dataset.index_queries import groups, is_path, stored_field
+    from recordfmt.dataset.index_queries import groups, is_path, measure_in, stored_field
 
     node = plan_of(dataset)
-    if not is_path(node, name) and not stored_field(node, name).is_numeric:
+    if not is_path(node, name) and not measure_in(node, name)[0] and not stored_field(node, name).is_numeric:
         raise SchemaError(f"field {name!r} holds no numbers to weigh rows by", field=name)
     values, codes, _ = groups(node, name)
     if text := [value for value in values if isinstance(value, str | bytes)]:

@@ -12,7 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.format.index import quote
-from recordfmt.index.distributions import indexed_lengths, indexed_values, measure_of, path_histogram, value_histogram
+from recordfmt.index.distributions import (
+    indexed_lengths,
+    indexed_values,
+    length_histogram,
+    path_histogram,
+    value_histogram,
+)
 from recordfmt.index.histograms import Chunk, Histogram, Range
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
@@ -65,9 +71,9 @@ def make_charts(indexes: Indexes, classes: Mapping[str, Mapping[int, str]]) -> l
         makers.append(functools.partial(_chart, field.name, sql_name(field.name), histogram, chunks, names))
     makers += [functools.partial(_path_chart, path) for path in indexes.paths()]
     for column in indexes.layout.lengths:
-        measure, name = measure_of(column), column.field.name
+        measure, name = column.measure, column.field.name
         term = f"{measure}({sql_name(name)})" if measure.isalpha() else quote(column.name)
-        histogram, chunks = Histogram(np.dtype(np.int64)), indexed_lengths(indexes, column)
+        histogram, chunks = length_histogram(column), indexed_lengths(indexes, column)
         makers.append(functools.partial(_chart, f"{measure}({name})", term, histogram, chunks, {}))
     # Each attempt reads a whole column of the index, so they are made one by one, and only so many.
     attempts = (make() for make in makers[: 2 * _MOST_CHARTS])

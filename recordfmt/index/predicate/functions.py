@@ -4,11 +4,9 @@ Every rank of a training job evaluates a condition for itself, and all must find
 whose result depends on their arguments alone are allowed. They are listed, since a newer SQLite may bring others.
 """
 
-from recordfmt.errors import ArgumentError, SchemaError
-from recordfmt.format.index import LengthColumn
-from recordfmt.index.indexes import Indexes
+from recordfmt.errors import ArgumentError
+from recordfmt.index.measures import MEASURES
 from recordfmt.index.predicate.tree import Call, Literal, Node
-from recordfmt.schema import Field
 
 
 def _names(text: str) -> frozenset[str]:
@@ -42,8 +40,6 @@ _DATE_FUNCTIONS = dict.fromkeys(_names("date time datetime julianday unixepoch t
 _CLOCK_TIMES = ("now", "subsec", "subsecond")
 _ZONE_MODIFIERS = ("localtime", "utc")
 CLOCK_NAMES = _names("current_date current_time current_timestamp")
-# recordfmt's own functions of a field's size, with the start of the name of the index's column.
-MEASURES = {"LEN": "_len_", "LENGTH": "_len_", "HEIGHT": "_height_", "WIDTH": "_width_"}
 
 
 def ranks_would_disagree(what: str) -> str:
@@ -88,18 +84,10 @@ def check_call(call: Call) -> None:
                     raise ArgumentError(ranks_would_disagree(f"{name}() with {text!r}"))
     elif call.function in _AGGREGATES or (call.function in ("MIN", "MAX") and len(call.operands) == 1):
         raise ArgumentError(f"a condition cannot use the aggregate function {name}(): it would see one shard at a time")
-    elif call.function in MEASURES.keys() - _DETERMINISTIC or call.function == "ISNAN":
+    elif call.function in MEASURES - _DETERMINISTIC or call.function == "ISNAN":
         raise ArgumentError(f"{name}() takes the name of one field")
     elif call.function not in _DETERMINISTIC:
         raise ArgumentError(
             f"{name}() is not authorized in a condition, which can only call those of SQLite's functions that give "
             "the same result on every run and machine, so that all ranks find the same rows"
         )
-
-
-def measured_column(indexes: Indexes, function: str, field: Field) -> LengthColumn:
-    """Return the index's column that holds `len(field)`, `height(field)` or `width(field)`."""
-    for column in indexes.length_columns(field.name):
-        if column.name.startswith(MEASURES[function]):
-            return column
-    raise SchemaError(f"field {field.name!r} is no image, so it has no {function.lower()}", field=field.name)

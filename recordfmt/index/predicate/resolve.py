@@ -15,6 +15,7 @@ from recordfmt.format.key_paths import KeyPath, NamePart, find_parts, path_named
 from recordfmt.format.path_cells import Kind
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
+from recordfmt.index.measures import MEASURES, measured_column
 from recordfmt.index.predicate import functions, paths
 from recordfmt.index.predicate.compiler import evaluate
 from recordfmt.index.predicate.operands import (
@@ -330,12 +331,12 @@ class _Resolver:
         function, arguments = call.function, call.operands
         if function == "SELECT":
             raise _subquery_error()
-        if (function == "ISNAN" or function in functions.MEASURES) and len(arguments) == 1:
+        if (function == "ISNAN" or function in MEASURES) and len(arguments) == 1:
             field = self._look_up(arguments[0]) if isinstance(arguments[0], Name) else None
             if isinstance(field, Field) and function == "ISNAN":
                 return IsNan(self._indexes.queried(field.name))
             if isinstance(field, Field):
-                return Length(functions.measured_column(self._indexes, function, field))
+                return Length(measured_column(self._indexes, function, field))
             if isinstance(field, PathValue) and function == "ISNAN":
                 self._asked_for_nan.add(field.path)
                 return paths.comparison(field.path, "IS", math.nan)

@@ -188,7 +188,7 @@ class FieldValue(_Leaf):
 
 @dataclass(frozen=True, slots=True)
 class Length(_Leaf):
-    """A field's length, height or width."""
+    """A measure of a field, such as its length, width or duration."""
 
     column: LengthColumn
 
