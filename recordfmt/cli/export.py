@@ -32,7 +32,7 @@ Advance = Callable[[int], None]  # moves the progress bar on by some rows
 @version_option
 @click.option("--overwrite", is_flag=True, help="Replace DEST if it exists.")
 @click.option("--exact", is_flag=True, help="In CSV, put no apostrophe before text that a spreadsheet would run.")
-@click.option("--typed", is_flag=True, help="In Parquet, give structs, fixed-size lists, images and class labels.")
+@click.option("--typed", is_flag=True, help="In Parquet, give structs, fixed-size lists, media and class labels.")
 def export(
     path: str,
     dest: str,

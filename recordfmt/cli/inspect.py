@@ -197,7 +197,7 @@ def get(
 ) -> None:
     """Show one record, or save one of its values. ROW counts from 0, or from -1 at the end.
 
-    Images, bytes and text are saved as they are stored, and numbers as .npy.
+    Images, audio, video, bytes and text are saved as they are stored, and numbers as .npy.
 
     Example: recordfmt get train 7 -c image --save 7.jpg
     """

@@ -8,7 +8,7 @@ import recordfmt as rf
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.classes import class_names
 
-_IMAGE_ADVICE = "an image's file is set from Python, with rf.update and the file's bytes"
+_FILE_OWNERS = {"image": "an image's", "audio": "a sound's", "video": "a video's"}
 
 
 @contextlib.contextmanager
@@ -38,8 +38,8 @@ def _with_advice(field: Field, got: str, classes: dict[int, str], for_none: str)
     """Return the end of a message, which describes the value, with any advice."""
     if got.startswith("None, which"):
         return f"None, which the field cannot hold; {for_none}"
-    if field.type == "image":
-        return f"{got}; {_IMAGE_ADVICE}"
+    if field.type in _FILE_OWNERS:
+        return f"{got}; {_FILE_OWNERS[field.type]} file is set from Python, with rf.update and the file's bytes"
     if numbers := [str(number) for number, name in classes.items() if reprlib.repr(name) in got]:
         return f"{got}; write the number of that class, which is {' or '.join(numbers)}"
     return got

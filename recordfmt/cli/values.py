@@ -168,6 +168,6 @@ def _parse_value(field: Field, text: str) -> object:
     advice = ""
     if field.nullable and text.strip().lower() in ("", "null", "none"):
         advice = "; --set-null sets a field to None"
-    elif field.type != "image" and (field.is_complex or not field.is_scalar):
+    elif field.type not in ("image", "audio", "video") and (field.is_complex or not field.is_scalar):
         advice = '; write it in JSON, as in [1, 2], ["a"] or, for bytes, {"base64": "YQ=="}'
     raise rf.SchemaError(f"field {field.name!r}: expected {field}, got {reprlib.repr(text)}{advice}")

@@ -26,6 +26,8 @@ from recordfmt.schema.refusal import Refusal
 with needs_extra("tables"):
     import pyarrow as pa
 
+    from recordfmt.arrow.nesting import BINARY_TYPES
+
 METADATA_KEY = b"recordfmt"
 SHAPE_TYPE = pa.large_list(pa.int64())
 BATCH_BYTES = 8 << 20
@@ -84,6 +86,8 @@ def from_arrow(batch: pa.RecordBatch, spelling: Mapping[str, object]) -> Iterato
         if field.is_numeric:
             has_shapes = shapes in batch.schema.names
             columns.append(numbers_from_arrow(field, column, batch.column(shapes).to_pylist() if has_shapes else None))
+        elif field.is_recording and column.type not in (*BINARY_TYPES, pa.null()):  # a writer takes text for a path
+            raise SchemaError(f"field {field.name!r} is {field}, but its column is {column.type}", field=field.name)
         else:
             columns.append(_unpacked(field, column) if field.type == "msgpack" else column.to_pylist())
     return (dict(zip(schema.positions, values, strict=True)) for values in zip(*columns, strict=True))

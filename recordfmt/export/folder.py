@@ -1,4 +1,4 @@
-"""Write records as a folder: a file for each image or bytes value, and a line for each record in metadata.jsonl."""
+"""Write records as a folder: a file for each value that is one, and a line for each record in metadata.jsonl."""
 
 import re
 from collections.abc import Iterable
@@ -8,18 +8,20 @@ from typing import Any
 from recordfmt.export.description import Description
 from recordfmt.export.json_text import json_text
 from recordfmt.format.record import Record
-from recordfmt.schema import Schema, images
+from recordfmt.recordings.containers import suffix_of
+from recordfmt.schema import Field, Schema, images
 
 LISTING = "metadata.jsonl"
 DESCRIPTION = "recordfmt.json"  # so that the folder converts back
-FILE_TYPES = ("image", "bytes")
+FILE_TYPES = ("image", "audio", "video", "bytes")
 _ENDINGS = {"JPEG": "jpg", "MPO": "jpg", "JPEG2000": "jp2"}
 _ENDINGS |= {name: name.lower() for name in ("PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")}
 
 
 def write_folder(description: Description, records: Iterable[Record], count: int, folder: Path) -> None:
     """Create `folder` and write the records into it. `count` is their number, which sets the width of file names."""
-    subfolders, digits = _subfolders(Schema.parse(description.schema)), len(str(max(count - 1, 0)))
+    schema = Schema.parse(description.schema)
+    subfolders, digits = _subfolders(schema), len(str(max(count - 1, 0)))
     folder.mkdir()
     (folder / DESCRIPTION).write_text(description.text(indent=2) + "\n", encoding="ascii")
     for name in subfolders.values():
@@ -27,7 +29,7 @@ def write_folder(description: Description, records: Iterable[Record], count: int
     with open(folder / LISTING, "x", encoding="ascii", newline="") as listing:
         for row, record in enumerate(records):
             paths = {
-                name: _save(record[name], folder, f"{subfolder}/{row:0{digits}}")
+                name: _save(schema[name], record[name], folder, f"{subfolder}/{row:0{digits}}")
                 for name, subfolder in subfolders.items()
             }
             listing.write(json_text(record | paths) + "\n")
@@ -47,12 +49,13 @@ def _subfolders(schema: Schema) -> dict[str, str]:
     return names
 
 
-def _save(value: Any, folder: Path, stem: str) -> object:
+def _save(field: Field, value: Any, folder: Path, stem: str) -> object:
     """Write a value, or each item of a list, as a file. Return the path or paths, relative to `folder`."""
     if value is None:
         return None
     if isinstance(value, list):
-        return [_save(item, folder, f"{stem}-{number}") for number, item in enumerate(value)]
-    name = f"{stem}.{_ENDINGS.get(images.caption(value).split()[0], 'bin')}"
+        return [_save(field, item, folder, f"{stem}-{number}") for number, item in enumerate(value)]
+    ending = suffix_of(field.type, value) if field.is_recording else _ENDINGS.get(images.caption(value).split()[0])
+    name = f"{stem}.{ending or 'bin'}"
     (folder / name).write_bytes(value)
     return name

@@ -42,7 +42,7 @@ def _item_feature(field: Field) -> Feature:
         return datasets.Json()
     if field.is_float and field.dtype.kind != "f":  # bfloat16 and float8, which Arrow lacks
         return datasets.Value("float32")
-    return datasets.Value("binary" if field.type == "bytes" else field.type)
+    return datasets.Value("binary" if field.type == "bytes" or field.is_recording else field.type)
 
 
 def feature_of(value: object) -> Feature:

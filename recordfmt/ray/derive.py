@@ -115,6 +115,8 @@ def _may_fit(found: Field, field: Field) -> bool:
         return True
     if field.type == "image":
         return found.type == "bytes" or len(found.shape or ()) >= 2
+    if field.is_recording:  # a file, its path, or a pair of a waveform and its rate, which is a Python object
+        return found.type in ("bytes", "string") and found.shape is None
     if found.type != field.type and not (found.is_numeric and field.is_numeric):
         return False
     ours, theirs = field.shape or (), found.shape or ()

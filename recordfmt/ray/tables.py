@@ -39,7 +39,7 @@ def arrow_type(field: Field, images: str | None) -> pa.DataType:
     """Return the Arrow type of a field's column, when images come in the form that `images` names."""
     if field.is_numeric:
         return _numeric_type(field)
-    if field.type in ("string", "bytes") or (field.type == "image" and images == "bytes"):
+    if field.type in ("string", "bytes", "audio", "video") or (field.type == "image" and images == "bytes"):
         item = pa.large_string() if field.type == "string" else pa.large_binary()
         return pa.large_list(item) if field.shape else item
     if field.type == "image" and images == "rgb" and not field.shape:

@@ -75,7 +75,7 @@ def show_record(
 
 def make_cell(field: Field, value: object, classes: Mapping[int, str], most_previews: int, full: bool) -> Cell:
     """Return the cell of one value. The arguments are as for `show_record`, with this field's `classes`."""
-    found = previews_in(value, most_previews, field.type == "image")
+    found = [] if field.is_recording else previews_in(value, most_previews, field.type == "image")
     if isinstance(value, np.ndarray) and classes and value.ndim == 1:
         name = ", ".join(classes.get(item, str(item)) for item in value[:_CLASS_NAMES].tolist())
         if len(value) > _CLASS_NAMES:

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 import support
 from PIL import Image
+from support.recordings import movie, sound
 from support.strategies import png
 
 import recordfmt as rf
@@ -159,11 +160,24 @@ def test_a_translation_goes_back(path):
     assert to_datasets(rf.open(path)).features == features
 
 
+def test_recordings_go_to_datasets_and_back(path, tmp_path):
+    schema, records = {"audio": "audio?", "clip": "video"}, [(sound("FLAC"), movie(frames=2)), (None, movie(frames=3))]
+    rf.write(path, records, schema)
+    support.command("export", path, tmp_path / "t.parquet", "--typed")
+    loaded = datasets.Dataset.from_parquet(str(tmp_path / "t.parquet"), cache_dir=str(tmp_path / "cache"))
+    assert loaded.features == Features({"audio": datasets.Audio(), "clip": datasets.Video()})
+    rf.write(tmp_path / "back", loaded)
+    assert (rf.open(tmp_path / "back").schema, list(rf.open(tmp_path / "back"))) == (schema, list(rf.open(path)))
+    rf.write(tmp_path / "unopened", loaded, {"clip": "bytes"})
+    assert rf.open(tmp_path / "unopened").schema == schema | {"clip": "bytes"}
+
+
 def test_a_sound_keeps_its_path_and_its_rate(path, tmp_path):
     features = Features({"audio": datasets.Audio(sampling_rate=8000)})
-    table = pa.table({"audio": [{"bytes": b"RIFF", "path": "a.wav"}]}, features.arrow_schema)
+    table = pa.table({"audio": [{"bytes": sound(frames=8), "path": "a.wav"}]}, features.arrow_schema)
     rf.write(path, datasets.Dataset(table))
-    assert list(rf.open(path)) == [{"audio": b"RIFF", "audio_path": "a.wav"}]
+    assert rf.open(path).schema == {"audio": "audio", "audio_path": "string"}
+    assert list(rf.open(path)) == [{"audio": sound(frames=8), "audio_path": "a.wav"}]
     assert to_datasets(rf.open(path)).features == features
     pq.write_table(table, tmp_path / "t.parquet")
     convert(tmp_path / "t.parquet", tmp_path / "converted")

@@ -147,6 +147,8 @@ class ArrowFields(TableFields):
         for name, column in self._files.items():
             if name in self._roles.images and fields[name].type == "bytes":
                 fields[name] = dataclasses.replace(fields[name], type="image")
+            elif name in self._roles.recordings and fields[name].type == "bytes" and fields[name].shape is None:
+                fields[name] = dataclasses.replace(fields[name], type=self._roles.recordings[name])
             assert column.path_name is not None
             has_paths = self._arrow_columns[column.path_name].has_values and self._keeps_paths(fields[name])
             if not has_paths and column.path_name not in self._required:
@@ -188,6 +190,8 @@ class ArrowFields(TableFields):
             members = {name: "bytes", self._files[name].path_name: "path"}
             kept = {one: members[one] for one in self._own_fields if one in members}
             return {one: [member_of_files(value, member) for value in files] for one, member in kept.items()}
+        if field.is_recording:
+            decoders.append(_refuse_text)
         if decoders:
             return {name: _decoded(decoders, column.values(array, field), name, first_row)}
         return {name: column.column(array, field)}
@@ -229,4 +233,14 @@ def _refuse_lone_paths(value: Any) -> Any:
                 f"it has the path {file['path']!r} in place of its file; the type 'msgpack' keeps the paths, and the "
                 "files are read from a `datasets.Dataset` or by `recordfmt convert`"
             )
+    return value
+
+
+def _refuse_text(value: object) -> object:
+    """Return a value for an `audio` or `video` field unless it is text, which a writer would open as a path."""
+    if isinstance(value, str):
+        raise BadInput(
+            f"it has the text {value!r:.80} in place of a file; to read the files that a table names, pass its rows as "
+            "dicts, or use `recordfmt convert --files`"
+        )
     return value

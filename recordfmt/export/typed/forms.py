@@ -16,7 +16,8 @@ from recordfmt.export.typed.building import Builder
 from recordfmt.export.typed.casting import Caster, Misfit
 from recordfmt.schema import Field
 
-_FILE = pa.struct({"bytes": pa.binary(), "path": pa.string()})  # Hugging Face's type for an image
+_FILE = pa.struct({"bytes": pa.binary(), "path": pa.string()})  # Hugging Face's type for a file
+_FEATURES = {"image": "Image", "audio": "Audio", "video": "Video"}
 _LONGEST_FIXED_LIST = 2**31 - 1
 
 
@@ -37,9 +38,9 @@ class Form:
     @classmethod
     def default(cls, field: Field) -> "Form":
         """Return the form of a field that came from no Arrow column, and is not `msgpack`."""
-        if field.type == "image":
+        if field.type in _FEATURES:
             column = pa.field("", pa.list_(_FILE) if field.shape else _FILE)
-            return cls(field, Origin(column, features={(): {"_type": "Image"}}))
+            return cls(field, Origin(column, features={(): {"_type": _FEATURES[field.type]}}))
         own = number_type(field) if field.is_numeric else pa.large_string() if field.type == "string" else None
         own = pa.large_binary() if own is None else own
         for size in reversed(field.shape or ()):

@@ -23,12 +23,14 @@ class ColumnRoles:
 
     Attributes:
         images: The columns of images, or of lists of them.
+        recordings: The type, "audio" or "video", of each column that is marked as holding those.
         classes: The class names of each column of labels, or of a member inside one, as in "objects.category".
         origins: The columns' own types, for the dataset to keep.
     """
 
     def __init__(self, options: SourceOptions, features: list[Feature]) -> None:
         self.images: set[str] = set()
+        self.recordings: dict[str, str] = {}
         self.classes: dict[str, list[str]] = {}
         self.origins = OriginNotes()
         self._options, self._features = options, features
@@ -51,6 +53,8 @@ class ColumnRoles:
                 self._marked_as_files.add(column)
                 if feature.kind == "Image" and name == column:
                     self.images.add(column)
+                elif feature.kind in ("Audio", "Video") and name == column:
+                    self.recordings[column] = feature.kind.lower()
             has_integers = pa.types.is_integer(leaves.get(feature.path, pa.null()))
             names = feature.names if has_integers and column not in self._options.drop else None
             if names and self.classes.setdefault(name, names) != names:
@@ -62,7 +66,9 @@ class ColumnRoles:
         for name, types in self._types.items():
             required = Field.parse(name, self._options.types[name]).type if name in self._options.types else None
             cells = [one for one in types if holds_files(one)]
-            is_asked_for = bool(cells) and (name in self._options.files or required in ("image", "bytes"))
+            is_asked_for = bool(cells) and (
+                name in self._options.files or required in ("image", "audio", "video", "bytes")
+            )
             is_meant = is_asked_for or name in self._marked_as_files
             is_single = any(not is_list(one) and not pa.types.is_null(one["bytes"].type) for one in cells)
             is_name_free = f"{name}_path" not in self._types
