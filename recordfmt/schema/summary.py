@@ -57,10 +57,9 @@ def _recording_caption(field: Field, content: bytes) -> str:
     except MissingExtra:
         return container
     if field.type == "audio":
-        layout = _CHANNEL_NAMES.get(extents["channels"], f"{extents['channels']} channels")
-        return (
-            f"{container} {duration_text(extents['frames'] / extents['rate'])} {extents['rate'] / 1000:g} kHz {layout}"
-        )
+        rate, channels = extents["rate"], extents["channels"]
+        layout = _CHANNEL_NAMES.get(channels, f"{channels} channels")
+        return f"{container} {duration_text(extents['frames'] / rate)} {rate / 1000:g} kHz {layout}"
     seconds = extents["microseconds"] / 1e6
     rate = f" {round(extents['frames'] / seconds, 2):g} fps" if seconds else ""
     return f"{container} {duration_text(seconds)} {extents['width']}x{extents['height']}{rate}"

@@ -11,6 +11,7 @@ from recordfmt.convert.formats.arrow.file_columns import FileColumn
 from recordfmt.convert.formats.arrow.origins import OriginNotes
 from recordfmt.convert.layout.hugging_face.features import Feature, read_features
 from recordfmt.convert.source import BadInput, SourceOptions
+from recordfmt.export.folder import FILE_TYPES
 from recordfmt.schema import Field
 
 
@@ -66,9 +67,7 @@ class ColumnRoles:
         for name, types in self._types.items():
             required = Field.parse(name, self._options.types[name]).type if name in self._options.types else None
             cells = [one for one in types if holds_files(one)]
-            is_asked_for = bool(cells) and (
-                name in self._options.files or required in ("image", "audio", "video", "bytes")
-            )
+            is_asked_for = bool(cells) and (name in self._options.files or required in FILE_TYPES)
             is_meant = is_asked_for or name in self._marked_as_files
             is_single = any(not is_list(one) and not pa.types.is_null(one["bytes"].type) for one in cells)
             is_name_free = f"{name}_path" not in self._types
