@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from recordfmt.maintenance.merge import merge
     from recordfmt.maintenance.purge import purge
     from recordfmt.maintenance.verify import verify
+    from recordfmt.seeding.seeded import Seeded
     from recordfmt.writer.write import write
     from recordfmt.writer.writer import Writer
 
@@ -62,6 +63,7 @@ __all__ = [
     "Ragged",
     "ReplacedError",
     "SchemaError",
+    "Seeded",
     "StorageError",
     "UnfinishedError",
     "UnsupportedError",
@@ -102,6 +104,7 @@ _LAZY_MODULES = (
 )
 _LAZY_NAMES = {
     "Loader": "loader.loader",
+    "Seeded": "seeding.seeded",
     "Writer": "writer.writer",
     "add_fields": "edit.add_fields",
     "compact": "maintenance.compact",

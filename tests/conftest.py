@@ -15,6 +15,7 @@ os.environ.update(
     AWS_ACCESS_KEY_ID="dummy",
     AWS_SECRET_ACCESS_KEY="dummy",
 )
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the package index for its latest version
 # A background job starts with Ctrl-C ignored, and would pass that on to the processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("support")

@@ -38,6 +38,13 @@ install_speech() {
         install_from_debian pocketsphinx-testdata "Set SPEECH to the folder test/data of PocketSphinx."
 }
 
+# torchvision works only beside the build of torch that it was compiled for, so it gets an environment of its own, which
+# checkouts may share through TORCHVISION_VENV. Call this in a subshell to keep the present one.
+install_torchvision() {
+    venv=${TORCHVISION_VENV:-.venv-torchvision}
+    PIP_COMPILE=false install_project torchvision
+}
+
 install_torch() {
     python -c 'import importlib.util as u; exit(not u.find_spec("torch"))' || pip install --quiet torch==2.13.0
 }
