@@ -48,6 +48,11 @@ def column_values(column: Iterable[object]) -> Iterable[object]:
     return _unmasked_values(column) if isinstance(column, np.ndarray) and type(column) is not np.ndarray else column
 
 
+def record_values(column: Iterable[object]) -> Iterable[object]:
+    """Return the values of a batch's column as records have them: as `column_values`, with scalars as Python's."""
+    return column.tolist() if isinstance(column, np.ndarray) and column.ndim == 1 else column_values(column)
+
+
 def _unmasked_values(column: NDArray[Any]) -> Iterator[object]:
     """Yield the rows of an array that may have a mask. A row that is masked whole is None."""
     for at, (row, mask) in enumerate(zip(np.asarray(column), np.ma.getmaskarray(column), strict=True)):

@@ -59,7 +59,9 @@ def arrow_origins(dataset: Dataset) -> Origins:
     """Return the Arrow column that each of a view's fields came from, as far as that can still be trusted."""
     properties = plan_of(dataset).properties
     origins = {} if properties.windows else merged_origins(properties.snapshots)
-    origins = checkable_origins(origins) if properties.is_mapped else origins
+    if properties.is_mapped:
+        kept = plan_of(dataset).unmapped_fields().union(checkable_origins(origins))
+        origins = {name: entry for name, entry in origins.items() if name in kept}
     return origins if properties.schema is None else origins_of_fields(origins, properties.schema)
 
 

@@ -292,32 +292,52 @@ class Dataset:
 
         return Dataset(pack(self._plan, checked_settings(fields, length, method, separator, pad, long)))
 
-    def map(self, fn: Callable[[Record], object], schema: Mapping[str, str] | None = None) -> "Dataset":
+    def map(
+        self,
+        fn: Callable[[Record], object],
+        schema: Mapping[str, str] | None = None,
+        *,
+        update: Mapping[str, str] | None = None,
+    ) -> "Dataset":
         """Return a view whose records are `fn(record)`.
 
         Args:
             fn: Takes a record, which it may change, and returns the new one. It is called whenever a row is read, and
                 for a sample of rows when a query or a sampler must know whether it changes a field.
             schema: The fields and types of its results. They are then checked, and decide the form of a batch.
+            update: In place of `schema`, the only fields that `fn` gets and gives, with the types of its results. The
+                others pass through as they are. A name that is no field yet is added, and `fn` only gives it.
         """
-        from recordfmt.dataset.plan.map import map_records
+        from recordfmt.dataset.mapping import mapped
 
-        return Dataset(map_records(self._plan, fn, schema, is_random=False))
+        return Dataset(mapped(self._plan, fn, "map", schema, update))
 
     def random_map(
-        self, fn: Callable[[Record, "Generator"], object], schema: Mapping[str, str] | None = None
+        self,
+        fn: Callable[[Record, "Generator"], object],
+        schema: Mapping[str, str] | None = None,
+        *,
+        update: Mapping[str, str] | None = None,
     ) -> "Dataset":
         """Return a view whose records are `fn(record, rng)`, for augmentation that can be reproduced.
 
         Args:
             fn: As for `map`. Its NumPy generator depends only on the seed, the epoch and the row's position in it.
+                `rf.Seeded` makes a transform of torchvision or albumentations draw from it.
             schema: As for `map`.
+            update: As for `map`.
         """
-        from recordfmt.dataset.plan.map import map_records
+        from recordfmt.dataset.mapping import mapped
 
-        return Dataset(map_records(self._plan, fn, schema, is_random=True))
+        return Dataset(mapped(self._plan, fn, "random_map", schema, update))
 
-    def map_batches(self, fn: Callable[..., object], schema: Mapping[str, str] | None = None) -> "Dataset":
+    def map_batches(
+        self,
+        fn: Callable[..., object],
+        schema: Mapping[str, str] | None = None,
+        *,
+        update: Mapping[str, str] | None = None,
+    ) -> "Dataset":
         """Return a view whose batches are `fn(batch)`, for work that is quicker on many rows, such as tokenising.
 
         Args:
@@ -325,10 +345,11 @@ class Dataset:
                 as many rows. It gets whichever rows are read together: one for `ds[i]`, a loader's batch, or up to 256
                 in a loop. A class stands for its instance, which each process makes once, as for loading a model.
             schema: The fields and types of its results. They are then checked, and decide the form of a batch.
+            update: As for `map`: the only columns that `fn` gets and gives.
         """
-        from recordfmt.dataset.plan.map_batches import map_batches
+        from recordfmt.dataset.mapping import mapped
 
-        return Dataset(map_batches(self._plan, fn, schema))
+        return Dataset(mapped(self._plan, fn, "map_batches", schema, update))
 
     # From the indexes
 

@@ -41,6 +41,8 @@ def is_changed(node: Node, subject: Field | KeyPath, aspect: Aspect, telling_row
 
     It tries a sample of all rows, once for each node, and `telling_rows`: those that would best show a change.
     """
+    if (subject.field if isinstance(subject, KeyPath) else subject.name) in node.unmapped_fields():
+        return False
     verdicts, length = _verdicts.setdefault(node, {}), node.properties.length
     if (subject, aspect) not in verdicts:
         sample = permutation(length, 0, 0, "probe").many(np.arange(min(length, _SAMPLE_ROWS)))

@@ -154,7 +154,8 @@ def batches(dataset: Dataset) -> Iterator[BatchWithNulls]:
 def _plain_records(dataset: Dataset, schema: Schema) -> Iterator[Record]:
     """Return the records with their `msgpack` values as if they were stored: a map may give arrays, tuples and more."""
     records = copying.records_to_copy(dataset, schema)
-    unchecked = [field for field in schema if field.type == "msgpack" and plan_of(dataset).properties.is_mapped]
+    unmapped = plan_of(dataset).unmapped_fields()
+    unchecked = [field for field in schema if field.type == "msgpack" and field.name not in unmapped]
 
     def with_plain_values(row: int, record: Record) -> Record:
         for field in unchecked:

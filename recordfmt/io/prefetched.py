@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import ChainMap
 from collections.abc import Mapping
 from concurrent.futures import CancelledError, Future
 from typing import NamedTuple
@@ -38,8 +39,10 @@ class PrefetchedRecords:
         return PrefetchedRecords, ([], copies)
 
     def get(self, key: Key) -> Mapping[int, Buffer]:
-        """Wait for the records, and return those of one catalog by stored row."""
-        return self._wait().get(key, {})
+        """Wait for the records, and return by stored row those of one catalog that have at least these fields."""
+        catalog, names = key[0], set(key[1])
+        found = [records for own, records in self._wait().items() if own[0] == catalog and names.issubset(own[1])]
+        return found[0] if len(found) == 1 else ChainMap(*found)
 
     def _wait(self) -> RecordsByKey:
         if self._arrived is None:

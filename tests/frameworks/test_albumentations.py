@@ -89,3 +89,8 @@ def test_a_pipeline_inside_an_object_is_found_and_one_inside_a_function_is_repor
     hidden = pipeline(seed=0)
     with pytest.warns(RuntimeWarning, match="two results for one seed"):
         rf.Seeded(lambda image: hidden(image=image))(np.random.default_rng(0), PIXELS)
+
+
+def test_the_manual_s_recipe(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    augmenting.run_recipe("albumentations")

@@ -281,6 +281,7 @@ def test_views(numbers):
         ds.subset(range(99, 0, -2)).random_map(jitter, NUMBERS)[3::2],
         ds.shuffle().map_batches(lambda batch: {"id": batch["id"], "x": [[n, 1] for n in batch["id"]]}, NUMBERS),
         ds.where("id % 10 > 0").windows(4, stride=2).shuffle(),
+        ds.where("id % 3 > 0").random_map(lambda record, rng: {"x": rng.random(3)}, update={"x": "float64[3]"})[::-1],
     ]:
         assert exact(rf.ray.read(view, override_num_blocks=3).take_all()) == exact(view)
     assert ids(rf.ray.read(ds.where("id > 9"), override_num_blocks=2).limit(3)) == [10, 11, 12]

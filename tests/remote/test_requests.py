@@ -124,3 +124,16 @@ def test_a_merge_within_a_bucket_moves_no_shard(bucket, proxy):
     rf.merge(parts, bucket / "data")
     requests = proxy.drain()
     assert sent(requests) + sum(int(one.headers.get("Content-Length", 0)) for one in requests) < bucket.size() / 10
+
+
+def test_an_update_fetches_each_record_once(blobs, bucket, proxy, tmp_path):
+    view = blobs[:40].map(lambda record: {"name": record["name"].upper()}, update={"name": "string"})
+    for read in (
+        lambda: [view.take(range(40))],
+        lambda: rf.Loader(view, 8),
+        lambda: rf.write(tmp_path / "copy", view) and rf.Loader(rf.open(tmp_path / "copy"), 8),
+    ):
+        batches = list(read())
+        assert labels(batches) == list(range(40)) and batches[0]["name"][0] == "ROW 0"
+        requests = proxy.drain()
+        assert sent(requests) < 1.05 * 40 * 50_000 and len(requests) < 20

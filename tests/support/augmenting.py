@@ -1,6 +1,8 @@
 """What the tests of `rf.Seeded` share: small pictures, and the ways in which a training run may read them."""
 
+import re
 import threading
+from pathlib import Path
 
 import numpy as np
 
@@ -18,6 +20,14 @@ def pictures(path):
     records = ({"image": image, "mask": image[..., 0] // 64, "id": row} for row, image in enumerate(images))
     rf.write(path, records, {"image": "image", "mask": "uint8[-1,-1]", "id": "int64"})
     return rf.open(path)
+
+
+def run_recipe(library):
+    """Run the manual's first example, and then the one that imports this library."""
+    page = (Path(__file__).parents[2] / "docs/augmenting.md").read_text()
+    first, *others = re.findall(r"^```py\w*\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    (recipe,) = (block for block in others if library in block)
+    exec(first + recipe, {})
 
 
 def _as_arrays(batches):

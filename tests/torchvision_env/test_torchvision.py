@@ -70,7 +70,7 @@ def pillow_view(data):
 
 
 def tensor_view(data):
-    steps = [v2.RandomResizedCrop(24), v2.RandomChoice([v2.AugMix(), v2.RandomPhotometricDistort()])]
+    steps = [v2.RandomResizedCrop(24), v2.RandomChoice([v2.RandomRotation(20), v2.RandomPhotometricDistort()])]
     augment = rf.Seeded(v2.Compose([v2.ToImage(), *steps, v2.GaussianNoise()]))
 
     def with_mask(record, rng):
@@ -125,3 +125,16 @@ def test_boxes_and_mixed_batches():
 def test_what_draws_from_python_s_global_generator_is_refused(kind):
     with pytest.raises(ValueError, match=f"{kind.__name__} of torchvision's v1 .* torchvision.transforms.v2"):
         rf.Seeded(v1.Compose([v1.RandomApply([kind([v1.Pad(1), v1.Pad(2)])])]))
+
+
+def test_the_manual_s_recipe(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    augmenting.run_recipe("torchvision")
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_scripted_transform_is_reported():
+    augment = rf.Seeded(torch.jit.script(v1.RandomCrop(8)))
+    with pytest.warns(RuntimeWarning, match="two results for one seed"):
+        for _ in range(3):
+            augment(np.random.default_rng(0), torch.from_numpy(PIXELS).permute(2, 0, 1))

@@ -16,7 +16,7 @@ from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Integers
 from recordfmt.runtime.caller import warn_caller
-from recordfmt.schema.classes import class_difference
+from recordfmt.schema.classes import class_difference, class_names
 from recordfmt.schema.images import mode_of
 from recordfmt.table.catalog import merged_metadata
 
@@ -33,10 +33,20 @@ def concatenate(members: Sequence[Node]) -> "Concat":
     for name, schema in schemas[1:]:
         if difference := schemas[0][1].difference(schema, schemas[0][0], name):
             raise SchemaError(f"the schemas differ: {difference}; select or map makes them agree")
-    metadata = ((name, merged_metadata(one.snapshots)) for name, one in named.items() if not one.is_mapped)
+    labelled = (name for name, member in zip(named, members, strict=True) if _has_stored_labels(member))
+    metadata = ((name, merged_metadata(named[name].snapshots)) for name in labelled)
     if difference := class_difference(metadata):
         warn_caller(f"{difference}; a map can give them the same labels")
     return Concat(members)
+
+
+def _has_stored_labels(node: Node) -> bool:
+    """Return whether the class names in a view's metadata still hold, as no map has made the labels."""
+    properties = node.properties
+    if not properties.is_mapped:
+        return True
+    labels = class_names(list(properties.catalogs[0].catalog.schema), merged_metadata(properties.snapshots))
+    return bool(labels) and node.unmapped_fields().issuperset(labels)
 
 
 class Concat(Node):

@@ -11,13 +11,12 @@ from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.user_code import call_user, name_of
-from recordfmt.errors import ArgumentTypeError, SchemaError
+from recordfmt.errors import SchemaError
 from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Schema
 from recordfmt.schema.conform import conform
 from recordfmt.schema.images import ImageModes
-from recordfmt.schema.refusal import describe
 
 if TYPE_CHECKING:
     from recordfmt.index.rowset import RowSet
@@ -25,13 +24,6 @@ if TYPE_CHECKING:
 _LARGE_ARRAY_BYTES = 16 << 10
 _CONTAINERS = frozenset({dict, list, tuple})
 _MAY_HOLD_ARRAYS = _CONTAINERS | {np.ndarray}
-
-
-def map_records(node: Node, function: Callable[..., object], schema: Mapping[str, str] | None, is_random: bool) -> Node:
-    """Return the node for `Dataset.map` or `Dataset.random_map`, after checking their arguments."""
-    if not callable(function):
-        raise ArgumentTypeError(f"map needs a function, not {describe(function)}")
-    return Map(node, function, "random_map" if is_random else "map", None if schema is None else Schema.parse(schema))
 
 
 class FunctionNode(Node):
@@ -69,10 +61,17 @@ class FunctionNode(Node):
     def matching_rows(self, select: Callable[[OpenCatalog], "RowSet"]) -> "RowSet":
         return self.child.matching_rows(select)
 
+    def unmapped_fields(self) -> frozenset[str]:
+        return frozenset()
+
     def identity(self, with_maps: bool = False) -> str:
         if not with_maps:
             return self.child.identity()
-        return f"{self.child.identity(True)}.{self.method}({name_of(self.function)})"
+        return f"{self.child.identity(True)}.{self.method}({name_of(self.function)}{self.spell_options()})"
+
+    def spell_options(self) -> str:
+        """Return the call's further arguments that decide which fields the function gets, each after a comma."""
+        return ""
 
     def with_children(self, children: Sequence[Node]) -> Node:
         return type(self)(children[0], self.function, self.method, self._declared, self.selected)
@@ -115,8 +114,12 @@ class Map(FunctionNode):
         return collate.by_values(records, request.rows) if schema is None else collate.by_schema(schema, records)
 
     def stream(self, request: ReadRequest) -> Iterator[Record]:
+        return self.results(self.child.stream(request), request)
+
+    def results(self, inputs: Iterator[Record], request: ReadRequest) -> Iterator[Record]:
+        """Return the function's results for a request, given the child's records."""
         # No variable holds an input, so that each is freed before the next is read.
-        inputs, rows = self.child.stream(request), request.rows.tolist()
+        rows = request.rows.tolist()
         if not self._is_random:
             return (self._apply((next(inputs),), row) for row in rows)
         key, number = request.random_key or self.child.random_key(request.rows), self.properties.random_maps
@@ -126,7 +129,7 @@ class Map(FunctionNode):
     def _has_large_inputs(self) -> bool:
         return self.child.row_bytes() > _LARGE_ARRAY_BYTES
 
-    def _apply(self, arguments: tuple[object, ...], row: int) -> Record:
+    def _apply(self, arguments: tuple[Record, *tuple[object, ...]], row: int) -> Record:
         """Return the function's checked result for one row."""
         result: Any = call_user(self.function, arguments, lambda: self._place(row))
         try:

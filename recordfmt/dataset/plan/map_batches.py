@@ -2,33 +2,22 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from recordfmt.dataset import collate
-from recordfmt.dataset.columns import column_values, conform_column, field_of_array, result_columns
+from recordfmt.dataset.columns import column_values, conform_column, field_of_array, record_values, result_columns
 from recordfmt.dataset.plan.map import FunctionNode
-from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.user_code import call_user, name_of
-from recordfmt.errors import ArgumentTypeError, SchemaError
+from recordfmt.errors import SchemaError
 from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Integers
-from recordfmt.schema import Field, Schema
+from recordfmt.schema import Field
 from recordfmt.schema.conform import in_schema_order
 from recordfmt.schema.infer import Inference
-from recordfmt.schema.refusal import describe
-
-
-def map_batches(node: Node, function: Callable[..., object], schema: Mapping[str, str] | None) -> Node:
-    """Return the node for `Dataset.map_batches`, after checking its arguments."""
-    if not callable(function):
-        raise ArgumentTypeError(f"map_batches needs a function, not {describe(function)}")
-    if isinstance(function, type) and "__call__" in dir(function):
-        function = _Instance(function)
-    return MapBatches(node, function, "map_batches", None if schema is None else Schema.parse(schema))
 
 
 class BatchResult(NamedTuple):
@@ -44,7 +33,7 @@ class BatchResult(NamedTuple):
 
     def records(self) -> list[Record]:
         """Return the rows. As from a scan, a scalar is a Python number and a masked row is None."""
-        rows = zip(*map(_values, self.columns.values()), strict=True)
+        rows = zip(*map(record_values, self.columns.values()), strict=True)
         return [dict(zip(self.columns, values, strict=True)) for values in rows]
 
 
@@ -60,7 +49,7 @@ class MapBatches(FunctionNode):
     def batch(self, request: ReadRequest) -> Batch:
         schema = self.properties.schema
         if not len(request.rows):  # which many functions would fail on
-            return {} if schema is None else collate.by_schema(schema, [])
+            return {} if schema is None else collate.by_schema(schema, [], self.properties.rgb_fields)
         columns, fields = self.result(request)
         if schema is not None:
             return columns
@@ -71,7 +60,9 @@ class MapBatches(FunctionNode):
 
     def result(self, request: ReadRequest) -> BatchResult:
         """Call the function with some rows, of which there is at least one, and return its checked result."""
-        batch, rows = self.child.batch(request), request.rows
+        return self._result_for(self.child.batch(request), request.rows)
+
+    def _result_for(self, batch: Batch, rows: Integers) -> BatchResult:
         typed_lists = self._typed_lists(batch)
         returned = call_user(self.function, (batch,), lambda: self._places(rows))
         try:
@@ -87,7 +78,7 @@ class MapBatches(FunctionNode):
     def _typed_lists(self, batch: Batch) -> list[tuple[Field, list[object]]]:
         """Return each list of a batch whose field is known, as a copy that the function cannot change."""
         fields = (field for field in self.child.properties.schema or () if field.type != "image")
-        return [(field, list(batch[field.name])) for field in fields if isinstance(batch[field.name], list)]
+        return [(field, list(batch[field.name])) for field in fields if isinstance(batch.get(field.name), list)]
 
     def _checked(self, columns: Batch) -> Batch:
         """Return the selected columns, in the form of the declared schema if there is one."""
@@ -107,7 +98,7 @@ class MapBatches(FunctionNode):
         return f"the batch of rows {rows.tolist()}"
 
 
-class _Instance:
+class InstanceOf:
     """A callable that stands for the instance of a user's class, which each process makes at its first call."""
 
     def __init__(self, user_class: type) -> None:
@@ -115,8 +106,8 @@ class _Instance:
         self._instance: Any = None
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[type["_Instance"], tuple[type]]:
-        return _Instance, (self.func,)
+    def __reduce__(self) -> tuple[type["InstanceOf"], tuple[type]]:
+        return InstanceOf, (self.func,)
 
     def __call__(self, batch: Batch) -> object:
         if self._instance is None:
@@ -132,12 +123,6 @@ def _same_as(name: str, column: Any, typed_lists: list[tuple[Field, list[object]
         if not is_blank and all(value is other for value, other in zip(values, column, strict=True)):
             return Field(name, field.type, field.shape, field.nullable)
     return None
-
-
-def _values(column: Any) -> Any:
-    if isinstance(column, np.ndarray) and column.ndim == 1:
-        return column.tolist()
-    return column_values(column)
 
 
 def _stacked(name: str, column: Any, rows: Integers) -> Any:

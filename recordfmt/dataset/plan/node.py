@@ -75,6 +75,13 @@ class Node(ABC):
         """Return whether a user's function of a batch makes the rows, which are then best read many at a time."""
         return any(child.maps_batches() for child in self.children)
 
+    def unmapped_fields(self) -> frozenset[str]:
+        """Return the names of the fields whose values no user's function has made."""
+        names = frozenset(field.name for field in self.properties.schema or ())
+        if not self.properties.is_mapped:
+            return names
+        return names.intersection(*(child.unmapped_fields() for child in self.children))
+
     # Where rows come from
 
     @abstractmethod

@@ -17,28 +17,17 @@ from recordfmt.dataset.plan.scan import Scan
 from recordfmt.errors import SchemaError
 from recordfmt.format.record import Batch
 from recordfmt.format.record.encoder import make_encoder
-from recordfmt.kernel.contract import EVERYTHING, Bytes, Integers
+from recordfmt.kernel.contract import EVERYTHING
 from recordfmt.schema import Schema
 from recordfmt.writer.encoded import RecordBuffer
 from recordfmt.writer.records import as_mapping
 from recordfmt.writer.sampling import InferredSchema
 from recordfmt.writer.stored import stored_columns
 from recordfmt.writer.view_job.inferring import SampleRow, sample_rows
+from recordfmt.writer.view_job.passing import PassedFields, is_stored_alike
+from recordfmt.writer.view_job.pieces import Piece
 
 _PIECE_BYTES = 1 << 20  # of records that are encoded one by one
-
-
-class Piece(NamedTuple):
-    """The uncompressed records of consecutive rows of the view. `bounds` has each one's start, and the last's end."""
-
-    first_row: int
-    buffer: Bytes
-    bounds: Integers
-
-    @property
-    def end_row(self) -> int:
-        """The row after the last."""
-        return self.first_row + len(self.bounds) - 1
 
 
 class Target(NamedTuple):
@@ -99,11 +88,15 @@ class ViewEncoder:
         self.plan = _plan_to_read(plan, target.schema)
         self._schema, self._names, self._inferred = target
         self._records = RecordBuffer(target.schema, rounding=target.inferred is None)
+        self._passed = PassedFields.find(plan, target.schema) if plan.properties.is_mapped else None
 
     def encode(self, request: ReadRequest) -> Iterator[Piece]:
         """Yield the records of a request for consecutive rows."""
         first_row, (node, own) = int(request.rows[0]), copying.below_picks(self.plan, request)
-        if self.plan.decodes_images():
+        would_fetch_twice = self.plan.properties.is_remote and request.prefetched is None
+        if self._passed is not None and not would_fetch_twice:
+            yield from (self._passed.complete(piece, request) for piece in self._computed.encode(request))
+        elif self.plan.decodes_images():
             yield from self.encode_records(first_row, self._with_files(request))
         elif isinstance(node, Scan) and _has_types_of(node, self._schema):
             yield self._copy(first_row, node, own)
@@ -155,6 +148,14 @@ class ViewEncoder:
         return Piece(first_row, *self._copier.drain())
 
     @functools.cached_property
+    def _computed(self) -> "ViewEncoder":
+        """The encoder of the fields that `_passed` does not copy."""
+        assert self._passed is not None
+        schema = self._passed.computed
+        names = list(schema.positions)
+        return ViewEncoder(self.plan.project(names), Target(schema, names, self._inferred))
+
+    @functools.cached_property
     def _copier(self) -> kernel.Encoder:
         return make_encoder(self._schema, packed=True)
 
@@ -168,5 +169,5 @@ def _has_types_of(scan: Scan, target: Schema) -> bool:
     own = scan.properties.schema
     assert own is not None
     return own.positions.keys() == target.positions.keys() and all(
-        target[field.name] in (field, dataclasses.replace(field, nullable=True)) for field in own
+        is_stored_alike(field, target[field.name]) for field in own
     )

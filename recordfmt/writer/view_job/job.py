@@ -22,8 +22,9 @@ from recordfmt.writer.options import WriterOptions, check_metadata
 from recordfmt.writer.records import check_resumable
 from recordfmt.writer.sampling import SAMPLE_ROWS, InferredSchema
 from recordfmt.writer.view_job import inferring, recheck
-from recordfmt.writer.view_job.encoding import Piece, Target, Task, TaskRunner, ViewEncoder
-from recordfmt.writer.view_job.provenance import Provenance, Receipt, check_same_settings
+from recordfmt.writer.view_job.encoding import Target, Task, TaskRunner, ViewEncoder
+from recordfmt.writer.view_job.pieces import Piece
+from recordfmt.writer.view_job.provenance import Provenance, Receipt, check_same_settings, has_update
 from recordfmt.writer.view_job.spool import Spool
 from recordfmt.writer.views import copy_options, warn_of_changed_labels
 
@@ -59,7 +60,8 @@ class ViewJob:
         plan, is_mapped = self._plan, self._plan.properties.is_mapped
         self._batch_size = job_options.batch_size or (iteration.batch_rows if is_mapped else iteration.piece_rows)(plan)
         # Any other call is one of release 1's, which leaves nothing but checkpoints.
-        self._is_strict = job_options.processes > 0 or job_options.batch_size is not None or plan.maps_batches()
+        has_new_options = job_options.processes > 0 or job_options.batch_size is not None
+        self._is_strict = has_new_options or plan.maps_batches() or has_update(plan)
         self._rechecks = job_options.recheck and is_mapped
         self._reported = 0
         self._pool: ProcessPool[Task, Any] | None = None

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 
 from recordfmt import limits
 from recordfmt.dataset.plan.map import FunctionNode
+from recordfmt.dataset.plan.map_update import Update
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.pack import Pack
 from recordfmt.dataset.plan.scan import Scan
@@ -63,7 +64,7 @@ class Provenance:
             "rows": plan.identity(),
             "stored fields": [{field.name: str(field) for field in scan.properties.schema or ()} for scan in scans],
             "images": [scan.properties.images if scan.decodes_images() else "bytes" for scan in scans],
-            "maps": [node.method for node in maps],
+            "maps": [node.method + node.spell_options() for node in maps],
             "selected fields": [node.selected and list(node.selected) for node in maps],
             "batch_size": batch_size if plan.maps_batches() else None,
         }
@@ -108,6 +109,11 @@ class Provenance:
                 "as they were computed; if those would now differ, write the view again with resume=False"
             )
         return dataclasses.replace(self, token=earlier.token, is_strict=is_strict)
+
+
+def has_update(plan: Node) -> bool:
+    """Return whether any of a plan's maps was given `update=`."""
+    return any(isinstance(node, Update) for node in _nodes(plan))
 
 
 def _nodes(plan: Node) -> Iterator[Node]:

@@ -10,14 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.dataset.opening import dataset_of
-from recordfmt.format.record import Record, spans_of
-from recordfmt.format.record.decompressor import Decompressor
-from recordfmt.format.record.encoder import make_encoder
-from recordfmt.format.record.reader import RecordReader
+from recordfmt.format.record import Record
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Schema
 from recordfmt.table.snapshot import Snapshot
-from recordfmt.writer.view_job.encoding import Piece
+from recordfmt.writer.view_job.pieces import Piece, PieceReader
 
 _MOST_BATCHES = 4
 _STORED_PER_CHECKED = 10
@@ -47,16 +44,13 @@ def rows_in_shards(snapshot: Snapshot, runs: Sequence[range], first_row: int = 0
 
 def rows_in_pieces(pieces: Iterable[Piece], schema: Schema, runs: Sequence[range]) -> Rows:
     """Return the rows of some runs that the pieces have, as a dataset would give them."""
-    reader = RecordReader(schema, schema.fields, "bytes", Decompressor(lambda shard, position: None))
-    stamp = make_encoder(schema).stamp
+    decoder = PieceReader(schema)
     found: Rows = {}
     for piece in pieces:
         for run in runs:
             if rows := range(max(run.start, piece.first_row), min(run.stop, piece.end_row)):
                 bounds = piece.bounds[rows.start - piece.first_row : rows.stop - piece.first_row + 1]
-                buffer, bounds = piece.buffer[bounds[0] : bounds[-1]].copy(), bounds - bounds[0]
-                stamp(buffer, bounds[:-1], 0)
-                found.update(zip(rows, reader.records(spans_of(buffer, bounds, 0)), strict=True))
+                found.update(zip(rows, decoder.reader.records(decoder.spans(piece.buffer, bounds)), strict=True))
     return found
 
 

@@ -18,7 +18,7 @@ from recordfmt.kernel.contract import EVERYTHING
 from recordfmt.runtime.timing import checkpoint_interval
 from recordfmt.storage import AnyFolder, Folder
 from recordfmt.table.staging import names_in, spool_folder
-from recordfmt.writer.view_job.encoding import Piece
+from recordfmt.writer.view_job.pieces import Piece
 
 _PART_BYTES = 32 << 20
 _PART_NAME = re.compile(r"([0-9]+)-([0-9]+)\.part")
