@@ -24,9 +24,7 @@ def open_stream(source: Source, kind: Literal["audio", "video"]) -> tuple[InputC
     options = {"format_whitelist": _FORMATS[kind], "protocol_whitelist": "none"}
     try:
         container = av.open(cast(Any, source), "r", container_options=options, metadata_errors="replace")
-    except av.FFmpegError as error:
-        if isinstance(error, MemoryError):
-            raise
+    except av.FFmpegError:
         raise Undecodable(f"no {kind} file in a supported format, or a damaged one") from None
     streams = [one for one in container.streams if one.type == kind and not one.disposition & Disposition.attached_pic]
     if not streams or streams[0].codec_context is None:
@@ -41,10 +39,8 @@ def open_stream(source: Source, kind: Literal["audio", "video"]) -> tuple[InputC
 
 @contextmanager
 def decoding(kind: str) -> Iterator[None]:
-    """Turn FFmpeg's errors within the block into `Undecodable`. Running out of memory is not the file's fault."""
+    """Turn FFmpeg's errors within the block into `Undecodable`. It reports a damaged size as a lack of memory."""
     try:
         yield
     except av.FFmpegError as error:
-        if isinstance(error, MemoryError):
-            raise
         raise Undecodable(f"{kind} that is damaged or cut short ({error.strerror})") from None

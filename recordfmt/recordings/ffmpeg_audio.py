@@ -37,15 +37,12 @@ class FfmpegDecoder(AudioDecoder):
         return self._frames
 
     def blocks(self, start: int, stop: int | None) -> Iterator[Samples]:
-        end = None
         for position, frame in self._numbered_from(start):
             end = position + frame.samples
             if end > start:
                 yield self._samples(frame)[max(start - position, 0) : None if stop is None else stop - position]
             if stop is not None and end >= stop:
                 return
-        if self._frames is not None and end != self._frames and (start < self._frames):
-            raise Undecodable(f"audio that decodes to {end or 0:,} frames, where it had {self._frames:,}")
 
     def close(self) -> None:
         self._container.close()

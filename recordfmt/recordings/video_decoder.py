@@ -93,16 +93,22 @@ class VideoDecoder:
 
     def _decode(self, from_keyframe: int | None = None) -> Iterator[av.VideoFrame]:
         """Yield frames from where the container is, or from the first keyframe that is shown at a time or later."""
+        has_keyframe = False
         with decoding("video"):
             for packet in self._container.demux(self._stream):
-                if from_keyframe is not None and packet.size:
-                    if not packet.is_keyframe or packet.pts is None or packet.pts < from_keyframe:
+                if not has_keyframe and packet.size:
+                    is_in_time = from_keyframe is None or (packet.pts is not None and packet.pts >= from_keyframe)
+                    has_keyframe = packet.is_keyframe and is_in_time
+                    if not has_keyframe and from_keyframe is not None:
                         continue
-                    from_keyframe = None
                 if packet.is_corrupt:
                     raise Undecodable("video that is damaged or cut short")
-                if packet.size or packet.dts is None:  # an empty packet would end the stream, as the last one does
-                    yield from packet.decode()
+                try:
+                    if packet.size or packet.dts is None:  # an empty packet would end the stream, as the last one does
+                        yield from packet.decode()
+                except av.InvalidDataError:
+                    if has_keyframe:  # a piece of a longer stream may begin with packets that need earlier ones
+                        raise
 
     def _find(self, numbers: Sequence[int]) -> Iterator[tuple[int, av.VideoFrame]]:
         """Yield the frames with some rising numbers. Those that seeking does not find are counted from the start."""

@@ -199,6 +199,14 @@ def test_a_video_s_duration(name, seconds):
     assert recordings.probe("video", MOVIES[name]())[4] == round(seconds * 1e6)
 
 
+def test_a_piece_of_a_stream_begins_at_its_first_keyframe():
+    whole = MOVIES["ts"]()
+    piece = whole[: 3 * 188] + whole[9 * 188 :]  # its tables, and then packets from within the first group of frames
+    assert recordings.check("video", piece)[3] == 22
+    with open_video(piece) as decoder:
+        np.testing.assert_array_equal(decoder.read([0, 21], None, False), plain_frames(whole)[[8, 29]])
+
+
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270])
 @pytest.mark.parametrize("mirrors", [False, True])
 def test_frames_are_turned_as_a_player_turns_them(degrees, mirrors):
