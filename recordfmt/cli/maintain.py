@@ -41,8 +41,10 @@ def progress_bar(title: str) -> Iterator[Progress]:
 @click.command()
 @click.argument("path")
 @version_option
+@click.option("--decode", is_flag=True, help="Also decode every image, audio and video value of one version.")
+@click.option("--workers", type=click.IntRange(1), help="The threads that decode. By default, one for each core.")
 @json_option
-def verify(path: str, version: int | str | None, as_json: bool) -> None:
+def verify(path: str, version: int | str | None, decode: bool, workers: int | None, as_json: bool) -> None:
     """Check every byte of a dataset, in all kept versions or in one.
 
     The exit status is 1 if anything is wrong, or needs a newer release to be checked.
@@ -50,11 +52,13 @@ def verify(path: str, version: int | str | None, as_json: bool) -> None:
     Example: recordfmt verify train
     """
     with progress_bar("Verifying") as progress:
-        report = rf.verify(location_of(path), version=version, progress=progress)
+        report = rf.verify(location_of(path), version=version, decode=decode, workers=workers, progress=progress)
     if as_json:
-        print_json({"ok": report.ok, **vars(report), "problems": [one._asdict() for one in report.problems]}, indent=2)
+        lists = {name: [one._asdict() for one in getattr(report, name)] for name in ("problems", "undecodable")}
+        print_json({"ok": report.ok, **vars(report), **lists}, indent=2)
     else:
-        for line in [*map(str, report.problems), *_conclusions(report)]:
+        decoding = _decoding_conclusions(report) if decode else ()
+        for line in [*map(str, report.problems), *_conclusions(report), *decoding]:
             click.echo(printable(line))
     if not report.ok:
         raise SystemExit(1)
@@ -64,6 +68,8 @@ def _conclusions(report: Report) -> Iterator[str]:
     """Yield the lines that sum a report up and say what to do."""
     damage = [problem for problem in report.problems if problem.file not in report.unsupported]
     verdict = counted(len(damage), "problem") if damage else "Not all checked" if report.unsupported else "OK"
+    undecodable = set(report.undecodable)
+    damage = [problem for problem in damage if problem not in undecodable]
     earlier = f", and {counted(len(report.versions) - 1, 'earlier version')}" if len(report.versions) > 1 else ""
     checked = f"{counted(report.shards, 'shard')}{earlier} ({size_text(report.bytes)})"
     yield f"{verdict}: {counted(report.rows, 'intact row')} in {checked}"
@@ -81,6 +87,17 @@ def _conclusions(report: Report) -> Iterator[str]:
         yield "`recordfmt repair SOURCE DEST` saves the intact rows into a new dataset."
     elif report.damaged_versions:
         yield f"Version {report.versions[-1]} is intact. `recordfmt expire` gives earlier versions up."
+
+
+def _decoding_conclusions(report: Report) -> Iterator[str]:
+    """Yield the lines that say how `--decode` went, and what to do about files that failed."""
+    failed = len(report.undecodable)
+    yield f"Decoded {report.decoded - failed:,} of {counted(report.decoded, 'image, audio or video file')}."
+    if failed:
+        yield (
+            "The others are stored as they were written, so `recordfmt repair` would keep them. Delete their rows with "
+            "`recordfmt delete`, give them good files with rf.update, or convert again with --check --skip-bad."
+        )
 
 
 @click.command()

@@ -4,9 +4,10 @@ import collections
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from recordfmt.errors import NotFoundError, ReplacedError, StorageError, UnsupportedError
+from recordfmt.arguments import flag, integer
+from recordfmt.errors import CorruptError, NotFoundError, ReplacedError, StorageError, UnsupportedError
 from recordfmt.format.entries import SHARD, StoredRowSet
 from recordfmt.format.history import version_file
 from recordfmt.maintenance.examine import IntactRecords, ShardExaminer
@@ -14,8 +15,10 @@ from recordfmt.maintenance.inventory import ExpectedFile, Inventory, take_invent
 from recordfmt.maintenance.losses import Losses, damaged_sets, with_present_names
 from recordfmt.maintenance.problems import DamagedRows, Problem, affected_rows, describe_versions, problem_of
 from recordfmt.maintenance.progress import Progress, ProgressCounter
+from recordfmt.runtime.budget import REMOTE_DECODERS, processors
 from recordfmt.storage import AnyFolder, Location, RemoteFolder, StorageOptions, folder_at
 from recordfmt.table.files import has_unpublished_rows
+from recordfmt.table.opening import open_snapshot
 from recordfmt.table.record_file import RecordFile
 from recordfmt.table.snapshot import Snapshot
 
@@ -40,6 +43,9 @@ class Report:
         damaged_versions: Those of them that have a damaged file.
         unsupported: The files that could not be checked because they need a newer release. Each has a problem that
             says so, but is not known to be damaged.
+        decoded: With `decode`, the number of images, audio and video files that were tried.
+        undecodable: Those of the problems that are such a file: intact as it was stored, but not decodable. Their rows
+            count as intact.
     """
 
     rows: int
@@ -50,6 +56,8 @@ class Report:
     versions: list[int]
     damaged_versions: list[int]
     unsupported: list[str]
+    decoded: int = 0
+    undecodable: list[Problem] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -64,6 +72,8 @@ def verify(
     path: Location,
     *,
     version: int | str | None = None,
+    decode: bool = False,
+    workers: int | None = None,
     progress: Progress | None = None,
     storage_options: StorageOptions = None,
 ) -> Report:
@@ -74,7 +84,10 @@ def verify(
     Args:
         path: The folder or URL of a dataset, or the path of a lone shard.
         version: The number or tag of the one version to check. By default, the latest and all that are kept.
-        progress: A function to call from time to time with the bytes done and the bytes in all.
+        decode: Whether also to decode every image, audio and video value in full, in the latest version or `version`.
+        workers: The number of threads that decode. By default there is one for each core, and at least 8 for a URL.
+        progress: A function to call from time to time with the bytes done and the bytes in all. With `decode`, each
+            byte counts twice.
         storage_options: Credentials and settings of the store, if `path` is a URL.
 
     Returns:
@@ -85,11 +98,18 @@ def verify(
         ReplacedError: The version was expired meanwhile, or other jobs replaced the dataset again and again.
         StorageError: A request to the store failed, which says nothing about the stored bytes.
     """
+    flag("decode", decode)
     folder = folder_at(path, storage_options)
+    if workers is None:
+        workers = max(processors(), REMOTE_DECODERS if isinstance(folder, RemoteFolder) else 1)
+    workers = integer("workers", workers, 1)
     for _ in range(_ATTEMPTS):
         inventory = take_inventory(folder, version)
         with contextlib.suppress(ReplacedError):  # an object in a store changed while it was read
-            report = _Verifier(inventory, progress).run()
+            if decode:
+                report = _verify_and_decode(inventory, folder, workers, progress or (lambda done, total: None))
+            else:
+                report = _Verifier(inventory, progress).run()
             if report.ok or not was_replaced(inventory, folder):
                 return report
             if version is not None:
@@ -98,6 +118,24 @@ def verify(
         f"another job gave up a version of {folder} while it was being verified; verify it again when no job is at "
         "work, or tag a version and verify that"
     )
+
+
+def _verify_and_decode(inventory: Inventory, location: AnyFolder, workers: int, progress: Progress) -> Report:
+    """Check the bytes of an inventory's files, and then decode the media of its version."""
+    from recordfmt.maintenance.decoding import decode_media  # here, so that importing recordfmt does not load it
+
+    report = _Verifier(inventory, lambda done, total: progress(done, 2 * total)).run()
+    size = report.bytes
+    try:
+        snapshot = inventory.snapshot or open_snapshot(location)  # a lone shard has none
+        decoded = decode_media(snapshot, workers, lambda share: progress(size + int(share * size), 2 * size))
+    except (CorruptError, UnsupportedError, NotFoundError):
+        if report.ok:
+            raise
+        return report  # which says why there are no rows to read
+    progress(2 * size, 2 * size)
+    problems = report.problems + decoded.problems
+    return replace(report, problems=problems, decoded=decoded.files, undecodable=decoded.problems)
 
 
 class _Verifier:

@@ -6,7 +6,7 @@ Threads start only when there is work for them, so each number is an upper bound
     recordfmt-request  REQUESTS                        the process
     recordfmt-call     REQUESTS                        the process
     recordfmt-ahead    REQUESTS + PREFETCHES + 1       one pass over a remote dataset
-    recordfmt-worker   the user's `workers`            one pass of a loader, or one conversion
+    recordfmt-worker   the user's `workers`            one pass of a loader, one conversion, or one `verify`
     recordfmt-serial   3 a shard, and 1 for uploads    the shard that is being written, or the writing job
     recordfmt-process  the number of worker processes  one `add_fields`, `write` or conversion; each worker has one too
     recordfmt-download SOURCE_DOWNLOADS                the download of one source of a conversion
@@ -15,6 +15,8 @@ Threads start only when there is work for them, so each number is an upper bound
 Native code starts threads of its own, which end with the call: zstd up to COMPRESSION_THREADS, and the compiled kernel
 one more to copy a column of 8 MB or more. The relay of a forked process is another process, with REQUESTS threads.
 """
+
+import os
 
 # Waiting for a store. These threads are nearly always idle, so the number of cores does not matter.
 
@@ -33,6 +35,9 @@ INDEX_DOWNLOADS = 16
 SOURCE_DOWNLOADS = 16
 """The files of a conversion's source that are downloaded at once."""
 
+REMOTE_DECODERS = 8
+"""The threads that fetch and decode a remote dataset's media for `verify`, unless there are more cores."""
+
 UPLOAD_PARTS = 8
 """The parts of one file that are uploaded at once."""
 
@@ -49,3 +54,8 @@ SERIAL_TASK_BYTES = 256 << 10
 
 SERIAL_BACKLOG_BYTES = 6 << 20
 """The memory that the unfinished tasks of one serial executor may hold before the writer waits for them."""
+
+
+def processors() -> int:
+    """Return the number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
