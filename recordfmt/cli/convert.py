@@ -1,7 +1,7 @@
 """The command `recordfmt convert`, which makes a dataset from files in another format."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,7 +17,7 @@ from recordfmt.cli.options import (
 )
 from recordfmt.cli.table_options import schema_option, text_options
 from recordfmt.cli.text import print_json, print_table
-from recordfmt.display import counted, printable
+from recordfmt.display import counted, printable, size_text
 from recordfmt.runtime.progress_bar import row_progress
 from recordfmt.table.transaction import MODES
 
@@ -78,6 +78,16 @@ _SHOWN_NAMES = 8
 @click.option("--skip-bad", is_flag=True, help="Leave bad rows out, and list them on standard error.")
 @click.option("--label-map", metavar="FILE", help="Images: where their labels come from, if not from their folders.")
 @click.option("--class-level", type=click.IntRange(0), help="Images: the depth of the class folders; 0 if none are.")
+@click.option("--resize", type=click.IntRange(1), metavar="N", help="Shrink images to at most N on their shorter side.")
+@click.option(
+    "--quality",
+    type=click.IntRange(1, 100),
+    metavar="Q",
+    help="Store the photos that are shrunk, or without --resize all that get smaller, as JPEG of this quality.",
+)
+@click.option("--masks", multiple=True, metavar="NAMES", help="Resize these fields as masks. '' is none.")
+@click.option("--unscaled", multiple=True, metavar="NAMES", help="These fields need no scaling with their images.")
+@click.option("--check", is_flag=True, help="Decode every image, audio and video file. One that fails is a bad row.")
 @text_options
 @click.option(
     "--source-option",
@@ -105,6 +115,8 @@ def convert(paths: tuple[str, ...], index: tuple[str, ...], as_json: bool, **opt
         column: folder or None for column, _, folder in (one.partition("=") for one in options["files"])
     }
     options["drop"] = split_names(options["drop"], ())
+    options["unscaled"] = split_names(options["unscaled"], ())
+    options["masks"] = list(filter(None, split_names(options["masks"], ()))) if options["masks"] else None
     console = Console(stderr=True)
     with row_progress("Converting", console) as progress:
         outcome = run(
@@ -163,6 +175,8 @@ def _print_outcome(outcome: "Conversion", dest: str, skip_bad: bool) -> None:
         _print_names("splits", [f"{split} ({rows:,})" for split, rows in outcome.splits.items()])
     for field, names in outcome.classes.items():
         _print_names(f"classes of {field}", names)
+    for line in _media_lines(outcome):
+        click.echo(line)
     verb = "Would convert" if outcome.dry_run else "Converted"
     sentence = f"{verb} {counted(outcome.rows, 'row')} from {outcome.kind} to {printable(dest)}"
     if outcome.resumed_rows:
@@ -170,6 +184,19 @@ def _print_outcome(outcome: "Conversion", dest: str, skip_bad: bool) -> None:
     if skip_bad:
         sentence += f"; skipped {counted(outcome.skipped_rows, 'bad row')}"
     click.echo(f"{sentence}. Nothing was written." if outcome.dry_run else f"{sentence}.")
+
+
+def _media_lines(outcome: "Conversion") -> Iterator[str]:
+    """Yield a line on what `--resize` and `--quality` did, and one on `--check`."""
+    counts = outcome.media
+    among = " among the rows tried" if outcome.dry_run else " in this run" if outcome.resumed_rows else ""
+    if "resized" in counts:
+        changes = [f"{counts[change]:,} {change}" for change in ("resized", "recompressed") if counts[change]]
+        sizes = f"({size_text(counts['bytes_before'])} to {size_text(counts['bytes_after'])})"
+        changed = f"{' and '.join(changes)} {sizes}, " if changes else ""
+        yield f"images{among}: {changed}{counts['unchanged']:,} unchanged"
+    if "checked" in counts:
+        yield f"decoded in full{among}: {counted(counts['checked'], 'file')}"
 
 
 def _print_names(heading: str, names: Sequence[str]) -> None:

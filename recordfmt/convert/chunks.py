@@ -7,7 +7,7 @@ import contextlib
 import io
 import pickle
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -46,6 +46,7 @@ class Encoded(NamedTuple):
         bounds: The start of each record, and then the end of the last.
         bad_rows: For each bad row, the number of good ones before it, its place and the reason.
         emptiness: The counts of the good rows' Nones.
+        media_counts: The counts of the work on their files.
         pieces: The number of items or batches that were loaded.
         seconds: The time that this took.
     """
@@ -54,6 +55,7 @@ class Encoded(NamedTuple):
     bounds: Integers
     bad_rows: list[tuple[int, str, str]]
     emptiness: EmptinessCheck
+    media_counts: Counter[str]
     pieces: int
     seconds: float
 
@@ -109,11 +111,14 @@ def _encode(schema: Schema, blank: EmptinessCheck, pieces: Iterator[Item | Batch
     """Load and encode pieces, until there are no more or their records take much memory."""
     start, records, emptiness = time.perf_counter(), RecordBuffer(schema), blank.blank()
     bad_rows: list[tuple[int, str, str]] = []
-    intake = Intake(records, emptiness, lambda place, reason: bad_rows.append((emptiness.rows, place, reason)))
+    media_counts = Counter[str]()
+    intake = Intake(
+        records, emptiness, media_counts, lambda place, reason: bad_rows.append((emptiness.rows, place, reason))
+    )
     count = 0
     for piece in pieces:
         intake.add(*load(piece))
         count += 1
         if records.size >= _ENCODED_BYTES:
             break
-    return Encoded(*records.drain(), bad_rows, emptiness, count, time.perf_counter() - start)
+    return Encoded(*records.drain(), bad_rows, emptiness, media_counts, count, time.perf_counter() - start)

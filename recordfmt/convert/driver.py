@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 from recordfmt import limits
-from recordfmt.arguments import choice, integer, parse_size, suggestion
+from recordfmt.arguments import choice, flag, integer, parse_size, suggestion
 from recordfmt.convert import resuming
 from recordfmt.convert.appending import open_to_append
 from recordfmt.convert.fetching import LocalSources, local_sources
@@ -14,10 +14,11 @@ from recordfmt.convert.labelling import Names, read_given_classes
 from recordfmt.convert.layout.options import LayoutOptions
 from recordfmt.convert.loading import BadRowPolicy, RowFlow
 from recordfmt.convert.locations import inspect_destination, local_path
+from recordfmt.convert.media_pass import MediaOptions, MediaPass
 from recordfmt.convert.outcome import Conversion, Skipped
 from recordfmt.convert.shaping import ShapedSource, Shaping
 from recordfmt.convert.source import SourceOptions, TextOptions
-from recordfmt.errors import SchemaError
+from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.index import can_index, choose_index, index_names
 from recordfmt.format.key_paths import path_named
 from recordfmt.format.manifest import Manifest
@@ -27,6 +28,8 @@ from recordfmt.schema.classes import class_difference
 from recordfmt.storage import LocalPath, Location, StorageOptions, folder_at
 from recordfmt.table.transaction import MODES
 from recordfmt.writer.encoded import EncodedWriter
+
+_BEST_QUALITY = 100
 
 
 def convert(
@@ -64,6 +67,11 @@ def convert(
     key: str | None = None,
     arrays: str | None = None,
     files: str | Sequence[str] | Mapping[str, LocalPath | None] = (),
+    resize: int | None = None,
+    quality: int | None = None,
+    masks: str | Sequence[str] | None = None,
+    unscaled: str | Sequence[str] = (),
+    check: bool = False,
 ) -> Conversion:
     """Make a dataset from files or folders in another format, as the command `recordfmt convert` does.
 
@@ -112,6 +120,15 @@ def convert(
             each other, or "samples" of one row each. By default their names and shapes decide.
         files: For a table, one or more columns that hold the paths of files to store, or a mapping from such columns to
             the folders that the paths start from.
+        resize: The most pixels that the shorter side of an image may have. Larger ones are shrunk, along with their
+            masks, boxes and keypoints, and the others keep their bytes.
+        quality: The JPEG quality, from 1 to 100, of the photos that are shrunk, which then includes those of lossless
+            formats. By default it is 90, and those stay lossless. Without `resize`, each photo is encoded again if
+            that makes it a tenth smaller.
+        masks: The image fields that hold masks, which are resized by nearest neighbour and stay lossless. By default,
+            their names tell.
+        unscaled: One or more fields that `resize` is to leave as they are, though they seem to be measured in pixels.
+        check: Whether to decode every image, audio and video file in full. One that fails makes a bad row.
 
     Returns:
         The schema, the numbers of rows written and skipped, what was decided about the layout, and notes.
@@ -130,6 +147,15 @@ def convert(
         integer("class_level", class_level, 0)
     if not isinstance(splits, Mapping):
         choice("splits", splits, (True, False))
+    media_options = MediaOptions(
+        resize=None if resize is None else integer("resize", resize, 1),
+        quality=None if quality is None else integer("quality", quality, 1),
+        masks=None if masks is None else _several(masks),
+        unscaled=_several(unscaled),
+        check=flag("check", check),
+    )
+    if (media_options.quality or 0) > _BEST_QUALITY:
+        raise ArgumentError(f"quality must be from 1 to {_BEST_QUALITY}, not {quality}")
     folder = folder_at(path, storage_options)
     appends_to, resumes = inspect_destination(folder, mode, resume)
     earlier = resuming.read_marker(folder) if resumes else None
@@ -168,12 +194,14 @@ def convert(
         if index is None and appends_to is None and not resumes:
             index = _default_index(fields, source)
         outcome = Conversion(source.name, fields.spelling(), classes=source.classes, dry_run=dry_run)
-        rows = RowFlow(source, fields, BadRowPolicy(skip_bad, on_skip, outcome, local.as_named), workers, progress)
+        media = MediaPass(fields, source.metadata, media_options)
+        bad_rows = BadRowPolicy(skip_bad, on_skip, outcome, local.as_named)
+        rows = RowFlow(source, fields, media, bad_rows, workers, progress)
         if dry_run:
             choose_index(fields, index)
             rows.try_sample()
         else:
-            identity = resuming.input_identity(local, source, options, layout)
+            identity = resuming.input_identity(local, source, options, layout, media_options)
             if earlier and earlier.identity != identity:
                 raise resuming.changed_input_error(folder)
             may_have_skipped = earlier is not None and earlier.may_skip_rows
@@ -186,7 +214,8 @@ def convert(
                 resuming.write_marker(folder, marker)
                 rows.write(writer, folder, may_have_skipped)
             resuming.remove_marker(folder)
-        _report(outcome, source, rows.warnings(), local)
+        outcome.media = media.summary(counts := rows.media_counts)
+        _report(outcome, source, media.notes(counts), [*rows.warnings(), *media.warnings(counts)], local)
     return outcome
 
 
@@ -195,12 +224,14 @@ def _several(given: str | Sequence[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
 
 
-def _report(outcome: Conversion, source: ShapedSource, row_warnings: list[str], local: LocalSources) -> None:
+def _report(
+    outcome: Conversion, source: ShapedSource, row_notes: list[str], row_warnings: list[str], local: LocalSources
+) -> None:
     """Add to the outcome what was decided about the files, and all the notes."""
     if outcome.skipped_rows > outcome.rows:
         row_warnings.append(f"most rows are bad, so the files may be misread; the first is {outcome.skipped[0]}")
     outcome.warnings = [local.as_named(warning) for warning in (*local.warnings, *source.warnings, *row_warnings)]
-    outcome.notes = [*map(local.as_named, (*local.notes, *source.notes)), *outcome.warnings]
+    outcome.notes = [*map(local.as_named, (*local.notes, *source.notes, *row_notes)), *outcome.warnings]
     # A part of arrays is made of several files, and has the path of only one.
     files = source.layout.files if source.reader.takes_arrays else [part.path for part in source.parts]
     outcome.files = [local.as_named(str(file)) for file in dict.fromkeys(files)]

@@ -1,10 +1,13 @@
 """Load items and batches, and pass their rows to a writer while setting bad ones aside."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from recordfmt.convert.checks import EmptinessCheck
-from recordfmt.convert.source import BadInput, Batch, BatchColumn, Item
+from recordfmt.convert.common.notes import short_list
+from recordfmt.convert.media_pass import CountedRecord
+from recordfmt.convert.source import BadInput, BadValue, Batch, BatchColumn, Item
 from recordfmt.errors import SchemaError
 from recordfmt.runtime.ahead import size_of
 
@@ -45,31 +48,44 @@ def load(piece: Item | Batch) -> Loaded:
         return piece, error
 
 
+def as_loaded(item: Item) -> Item:
+    """Load an item, and return one that only hands the result over. It can be pickled if its record can."""
+    try:
+        return Item.ready(item.place, item.load())._replace(files=item.files)
+    except BadInput as error:
+        return Item.bad(item.place, str(error))
+
+
 class Intake:
     """The way from loaded items and batches to an output. A row is bad if it fails to load, or the output refuses it.
 
     Args:
         output: What takes the good rows.
         emptiness: What counts the good rows, and their Nones.
+        media_counts: What counts the work on the good rows' files.
         reject: What to call with the place of each bad row and the reason.
     """
 
-    def __init__(self, output: Output, emptiness: EmptinessCheck, reject: Callable[[str, str], None]) -> None:
-        self._output, self._emptiness, self._reject = output, emptiness, reject
+    def __init__(
+        self, output: Output, emptiness: EmptinessCheck, media_counts: Counter[str], reject: Callable[[str, str], None]
+    ) -> None:
+        self._output, self._emptiness, self._media_counts, self._reject = output, emptiness, media_counts, reject
 
     def add(self, piece: Item | Batch, content: Mapping[str, Any] | BadInput) -> None:
         """Pass on the rows of what `load` has returned."""
         if isinstance(piece, Batch):
             self._add_batch(piece, content)
         elif isinstance(content, BadInput):
-            self._reject(piece.place, str(content))
+            self._reject(_place(piece, content.field if isinstance(content, BadValue) else None), str(content))
         else:
             try:
                 self._output.write(content)
             except SchemaError as error:
-                self._reject(piece.place, str(error).removeprefix(f"row {error.row}: "))
+                self._reject(_place(piece, error.field), str(error).removeprefix(f"row {error.row}: "))
             else:
                 self._emptiness.add(content)
+                if type(content) is CountedRecord:
+                    self._media_counts.update(content.counts)
 
     def _add_batch(self, batch: Batch, columns: Mapping[str, Any] | BadInput) -> None:
         if not isinstance(columns, BadInput):
@@ -82,3 +98,9 @@ class Intake:
                 return
         for piece in batch.pieces():
             self.add(*load(piece))
+
+
+def _place(item: Item, field: str | None) -> str:
+    """Return a bad row's place, with the files of the field that is at fault."""
+    files = (item.files or {}).get(field or "")
+    return f"{item.place} ({short_list(list(map(str, files)))})" if files else item.place

@@ -1,12 +1,14 @@
 """Take a source's rows to the writer: count them, pass those that are written already, and share out the work."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from recordfmt.convert.checks import EmptinessCheck
 from recordfmt.convert.chunks import ChunkEncoder
-from recordfmt.convert.intake import Intake, Output, load
+from recordfmt.convert.intake import Intake, Output, as_loaded, load
+from recordfmt.convert.media_pass import MediaPass
 from recordfmt.convert.outcome import Conversion, Skipped
 from recordfmt.convert.parallel import map_in_threads
 from recordfmt.convert.shaping import ShapedSource
@@ -78,12 +80,23 @@ class _Replay:
 
 
 class RowFlow:
-    """The passage of a source's rows into a writer or, in a dry run, into nothing. It counts them in the outcome."""
+    """The passage of a source's rows into a writer or, in a dry run, into nothing. It counts them in the outcome.
+
+    Attributes:
+        media_counts: What was done to the files in the good rows that were loaded.
+    """
 
     def __init__(
-        self, source: ShapedSource, schema: Schema, bad_rows: BadRowPolicy, workers: int, progress: Progress | None
+        self,
+        source: ShapedSource,
+        schema: Schema,
+        media: MediaPass,
+        bad_rows: BadRowPolicy,
+        workers: int,
+        progress: Progress | None,
     ) -> None:
         self._source, self._schema, self._bad_rows, self._workers = source, schema, bad_rows, workers
+        self._media, self.media_counts = media, Counter[str]()
         self._outcome, self._progress = bad_rows.outcome, progress
         self._emptiness = EmptinessCheck(schema, {*source.added_fields, *source.reader.may_be_empty})
         self._discarded = 0
@@ -91,7 +104,7 @@ class RowFlow:
     def write(self, writer: EncodedWriter, destination: object, may_have_skipped: bool) -> None:
         """Write the rows that the writer's checkpoints do not cover yet."""
         written = self._outcome.resumed_rows = writer.rows
-        pieces = self._counted(self._source.read_batches)
+        pieces = self._counted(self._source.read if self._media.has_work else self._source.read_batches)
         # A resumed run first passes the items that the checkpoints cover. If no row was skipped, there is one item for
         # each row written. Otherwise only loading and checking the items again tells which of them became rows.
         output: EncodedWriter | _Replay = writer
@@ -101,6 +114,10 @@ class RowFlow:
             pieces = self._without_first(written, pieces)
         if self._workers > 1 and self._source.reader.is_cpu_bound:
             self._load_in_processes(pieces, output)
+        elif self._workers > 1 and self._media.is_cpu_bound:
+            # Only a reader that is CPU-bound promises that its items can be pickled, so the processes get records.
+            with contextlib.closing(map_in_threads(as_loaded, cast(Iterator[Item], pieces), self._workers)) as items:
+                self._load_in_processes(items, output)
         else:
             self._load_in_threads(pieces, output)
         if (passed := self._discarded + self._emptiness.rows) < written:
@@ -127,13 +144,14 @@ class RowFlow:
         return self._emptiness.warnings()
 
     def _load_in_threads(self, pieces: Iterator[Item | Batch], output: Output) -> None:
-        add = Intake(output, self._emptiness, self._bad_rows.reject).add
-        with contextlib.closing(map_in_threads(load, pieces, self._workers)) as loaded:
+        add = Intake(output, self._emptiness, self.media_counts, self._bad_rows.reject).add
+        with contextlib.closing(map_in_threads(load, self._prepared(pieces), self._workers)) as loaded:
             for piece, content in loaded:
                 add(piece, content)
 
     def _load_in_processes(self, pieces: Iterator[Item | Batch], output: EncodedWriter | _Replay) -> None:
-        with contextlib.closing(ChunkEncoder(self._schema, self._emptiness, self._workers).encode(pieces)) as chunks:
+        encoder = ChunkEncoder(self._schema, self._emptiness, self._workers)
+        with contextlib.closing(encoder.encode(self._prepared(pieces))) as chunks:
             for chunk in chunks:
                 done = 0
                 for good_rows, place, reason in chunk.bad_rows:
@@ -142,6 +160,11 @@ class RowFlow:
                     done = good_rows
                 output.write_encoded(chunk.buffer, chunk.bounds[done:-1])
                 self._emptiness.merge(chunk.emptiness)
+                self.media_counts.update(chunk.media_counts)
+
+    def _prepared(self, pieces: Iterator[Item | Batch]) -> Iterator[Item | Batch]:
+        """Return the pieces with the work on their files. Where there is any, they are all items."""
+        return map(self._media.prepare, cast(Iterator[Item], pieces)) if self._media.has_work else pieces
 
     def _counted(self, read: Callable[[Part], Iterator[Item | Batch]]) -> Iterator[Item | Batch]:
         """Yield the rows of all parts, counting them by split, and reporting progress at intervals and at the end."""

@@ -37,6 +37,9 @@ class Conversion:
         files: The files or folders that were read, in order.
         left_out: The first 100 of the files and folders that were not.
         dry_run: Whether nothing was written. Then `rows` counts the rows that were not found bad among those tried.
+        media: With `resize`, `quality` or `check`, counts of the files in the rows that this run has loaded: "resized",
+            "recompressed" at their old size, "unchanged" and "checked"; and "bytes_before" and "bytes_after" of those
+            that were changed. Otherwise it is empty.
     """
 
     kind: str
@@ -52,3 +55,4 @@ class Conversion:
     files: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     dry_run: bool = False
+    media: dict[str, int] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from recordfmt.convert.fetching import LocalSources
 from recordfmt.convert.layout.options import LayoutOptions
+from recordfmt.convert.media_pass import MediaOptions
 from recordfmt.convert.shaping import ShapedSource
 from recordfmt.convert.source import SourceOptions
 from recordfmt.errors import UnfinishedError
@@ -36,9 +37,11 @@ class Marker(NamedTuple):
     is_release_1: bool
 
 
-def input_identity(local: LocalSources, source: ShapedSource, options: SourceOptions, layout: LayoutOptions) -> str:
+def input_identity(
+    local: LocalSources, source: ShapedSource, options: SourceOptions, layout: LayoutOptions, media: MediaOptions
+) -> str:
     """Return a hash of the files' names, sizes and modification times, and of all else that decides their records."""
-    digest = hashlib.sha256(_settings_text(source, options, layout).encode(errors="backslashreplace"))
+    digest = hashlib.sha256(_settings_text(source, options, layout, media).encode(errors="backslashreplace"))
     inputs = [*local.paths, *source.reader.companions, *source.layout.companions, *filter(None, options.files.values())]
     if options.label_map is not None:
         inputs.append(options.label_map)
@@ -49,7 +52,7 @@ def input_identity(local: LocalSources, source: ShapedSource, options: SourceOpt
     return digest.hexdigest()
 
 
-def _settings_text(source: ShapedSource, options: SourceOptions, layout: LayoutOptions) -> str:
+def _settings_text(source: ShapedSource, options: SourceOptions, layout: LayoutOptions, media: MediaOptions) -> str:
     """Return the text that stands for the way the files are read.
 
     Markers on disk hold its hash, so every character is fixed, whatever the classes and attributes are called. A new
@@ -72,6 +75,11 @@ def _settings_text(source: ShapedSource, options: SourceOptions, layout: LayoutO
         "hidden_splits": has_hidden_splits and not layout.as_release_1,
         "subset": layout.subset,
         "class_level": "" if layout.class_level is None else str(layout.class_level),
+        "resize": media.resize,
+        "quality": media.quality,
+        "masks": "" if media.masks is None else repr(sorted(media.masks)),
+        "unscaled": sorted(media.unscaled),
+        "check": media.check,
     }
     return (
         f"({source.name!r}, {source.schema!r}, {source.total!r}, "

@@ -66,7 +66,7 @@ class _Reshaper:
         if isinstance(piece, Batch):
             load, pieces = partial(self._load_columns, piece.load, piece.rows), partial(self._pieces, piece.pieces)
             return cast(Piece, Batch(piece.place, piece.rows, load, pieces))
-        return cast(Piece, Item(piece.place, partial(self._load_record, piece.load)))
+        return cast(Piece, Item(piece.place, partial(self._load_record, piece.load), piece.files))
 
     def _pieces(self, pieces: Callable[[], Iterable[Item | Batch]]) -> Iterable[Item | Batch]:
         return map(self.reshape, pieces())

@@ -30,6 +30,14 @@ class BadInput(Error, ValueError):
     """An error in the files being converted. Its message names the file and, if there is one, the line or record."""
 
 
+class BadValue(BadInput):
+    """A `BadInput` that is the fault of one field's value, so that the message can name the file that it came from."""
+
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
 class Part(NamedTuple):
     """A run of rows of which the names of files and folders say the same. It is usually one file.
 
@@ -53,10 +61,12 @@ class Item(NamedTuple):
         place: The row's file, and its line or record there, for messages.
         load: A function that returns the row's record. It may run in any thread, so slow work that releases the GIL
             belongs in it. A `BadInput` that it raises marks this one row as bad, and the driver adds `place` to it.
+        files: The files whose content each field holds, for messages, where `place` does not name them.
     """
 
     place: str
     load: Callable[[], Record]
+    files: Mapping[str, Sequence[Path]] | None = None
 
     @classmethod
     def ready(cls, place: str, record: Record) -> Self:

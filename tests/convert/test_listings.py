@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
+from support.recordings import movie, sound
 from support.sources import converted, refused
 from support.strategies import png
 
@@ -18,6 +19,15 @@ from recordfmt.convert import BadInput, convert
 pytestmark = pytest.mark.once
 
 
+def content_for(name, number):
+    """A file of the medium that its name tells, which differs for each number."""
+    if name.endswith(("wav", "mp3")):
+        return sound(frames=number)
+    if name.endswith("mp4"):
+        return movie(frames=number)
+    return png(number, 1) if name.endswith(("png", "jpg")) else name.encode()
+
+
 @pytest.fixture
 def make(tmp_path):
     """Return a function that makes a folder of files and tables. Each picture and each sound is unlike the others."""
@@ -26,10 +36,7 @@ def make(tmp_path):
         root = tmp_path / "in"
 
         def __call__(self, files, tables):
-            contents = {
-                name: png(n, 1) if name.endswith(("png", "jpg")) else name.encode()
-                for n, name in enumerate(files.split(), 1)
-            }
+            contents = {name: content_for(name, number) for number, name in enumerate(files.split(), 1)}
             for name, content in (contents | tables).items():
                 (file := self.root / name).parent.mkdir(parents=True, exist_ok=True)
                 if isinstance(content, pa.Table):

@@ -6,6 +6,7 @@ import re
 
 import pytest
 from PIL import Image
+from support.recordings import sound
 from support.sources import converted, refused
 
 import recordfmt as rf
@@ -30,6 +31,8 @@ def tree(tmp_path):
             if file.suffix in (".png", ".jpg"):
                 Image.new("L", (2, 2), shade).save(content := io.BytesIO(), "PNG")
                 file.write_bytes(content.getvalue())
+            elif file.suffix == ".wav":
+                file.write_bytes(sound(frames=1 + shade))
             elif not name.endswith("/"):
                 file.write_text(f"in {name}\n")
         return tmp_path / "in"
@@ -184,8 +187,8 @@ def test_captions_beside_pictures(tree, path, tmp_path):
 
 def test_sounds_in_class_folders(tree, path):
     rows, outcome = converted(tree("{no,yes}/{1,2}.wav cover.png"), path)
-    assert outcome.schema == {"audio": "bytes", "label": "int64", "file": "string"}
-    assert rows[2] == {"audio": b"in yes/1.wav\n", "label": 1, "file": "yes/1.wav"}
+    assert outcome.schema == {"audio": "audio", "label": "int64", "file": "string"}
+    assert rows[2] == {"audio": sound(frames=3), "label": 1, "file": "yes/1.wav"}
 
 
 def test_masks_beside_the_splits(tree, path):

@@ -15,6 +15,7 @@ from recordfmt.convert.attaching.finding import FileSearch, PathFinder
 from recordfmt.convert.common.binary_files import reading
 from recordfmt.convert.common.listed_files import names_in_cell
 from recordfmt.convert.common.notes import Tally
+from recordfmt.convert.common.recordings import file_value
 from recordfmt.convert.common.suffixes import medium_of
 from recordfmt.convert.source import BadInput, Item, Part, Record, Source, SourceOptions
 from recordfmt.errors import SchemaError
@@ -146,7 +147,8 @@ class Attachments:
         """Return the item that reads a row's files."""
         if row.problems:
             return Item.bad(row.place, next(iter(row.problems.values())))
-        return Item(row.place, partial(_load, self.fields, row))
+        files = {self.fields[column].field.name: own for column, own in row.files.items() if own}
+        return Item(row.place, partial(_load, self.fields, row), files)
 
     def _profile(self, row: Row) -> None:
         for column, profile in self._profiles.items():
@@ -182,10 +184,10 @@ def _load(fields: Mapping[str, FileField], row: Row) -> Record:
     return record
 
 
-def _read(file: Path, field: Field) -> bytes:
+def _read(file: Path, field: Field) -> bytes | Path:
     with reading(file):
-        data = file.read_bytes()
-    if field.type == "image" and medium_of(file) != "image" and not is_picture(data):
+        data = file_value(file, field)
+    if field.type == "image" and isinstance(data, bytes) and medium_of(file) != "image" and not is_picture(data):
         as_bytes = dataclasses.replace(field, type="bytes")
         raise BadInput(f"{file} is not a picture; --schema '{field.name}={as_bytes}' stores files of any kind")
     return data

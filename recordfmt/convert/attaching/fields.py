@@ -92,7 +92,9 @@ def file_fields(
         if added in taken:
             raise BadInput(f"the files of the column {column!r} need the field {added!r}, which is taken; rename one")
         taken.add(added)
-        own_type = "image" if profile.medium == "image" else "bytes"
+        # There are lists of images, but none of audio or video.
+        has_own_type = profile.medium == "image" or (profile.medium != "file" and not profile.has_lists)
+        own_type = profile.medium if has_own_type else "bytes"
         own = Field(name, own_type, (-1,) if profile.has_lists else None, profile.has_nones)
         fields[column] = FileField(Field.parse(name, types[name]) if name in types else own, path_field)
     return fields

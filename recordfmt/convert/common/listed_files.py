@@ -46,11 +46,14 @@ class ListedFiles:
 
     def read(self, name: object) -> bytes:
         """Return the bytes of the file that a cell names, or raise a `BadInput` that says why not."""
-        file = self.find(name)
-        if file is None:
-            raise BadInput(self.why_missing(name))
-        with reading(file):
+        with reading(file := self.require(name)):
             return file.read_bytes()
+
+    def require(self, name: object) -> Path:
+        """Return the path of the file that a cell names, or raise a `BadInput` that says why there is none."""
+        if (file := self.find(name)) is None:
+            raise BadInput(self.why_missing(name))
+        return file
 
     def why_missing(self, name: object) -> str:
         """Return a sentence that says why `find` has no file for a cell."""

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from recordfmt.convert.common.recordings import refuse_text
 from recordfmt.convert.join.keys import Key, check_key_field, key_array, key_reader, loose_form
 from recordfmt.convert.join.table import JoinOptions, OpenTable, open_keys, open_table
 from recordfmt.convert.source import BadInput, Record
@@ -118,8 +119,12 @@ def join_table(
     table = open_table(location, Schema.parse(dataset.schema), options, adds_fields)
     names, fields_with_nulls = [(column, field.name) for column, field in table.fields.items()], set[str]()
 
+    recordings = [field for field in table.fields.values() if field.is_recording]
+
     def copy_values(record: Record) -> None:
         values = {name: record[column] for column, name in names}
+        for field in recordings:
+            refuse_text(field, values[field.name])
         writer.write(values)
         for name, value in values.items():
             if value is None:

@@ -88,7 +88,12 @@ def column(chunk: NDArray[Any], path: Names, field: Field, is_text: bool) -> NDA
         raise BadInput(f"field {field.name!r}: its text is damaged")
     if chunk.dtype.kind in "USOV":
         return [_as_field_takes(value, field, is_text) for value in chunk.tolist()]
-    if field.type in ("bytes", "image") and chunk.ndim == 2 and chunk.dtype == np.uint8 and field.shape is None:
+    if (
+        field.type in ("bytes", "image", "audio", "video")
+        and chunk.ndim == 2
+        and chunk.dtype == np.uint8
+        and field.shape is None
+    ):
         return [row.tobytes() for row in chunk]
     shape = field.shape or ()
     if field.is_numeric and chunk.ndim <= 2 and -1 not in shape and math.prod(shape) == math.prod(chunk.shape[1:]):
@@ -100,7 +105,7 @@ def _as_field_takes(value: Any, field: Field, is_text: bool) -> Any:
     """Return text, bytes or a 1-D array, or nested lists of them, as text or bytes if the field is of those."""
     if isinstance(value, list):
         return [_as_field_takes(item, field, is_text) for item in value]
-    if isinstance(value, np.ndarray) and value.dtype == np.uint8 and field.type in ("bytes", "image", "string"):
+    if isinstance(value, np.ndarray) and value.dtype == np.uint8 and not (field.is_numeric or field.type == "msgpack"):
         value = value.tobytes()
     if isinstance(value, bytes) and (field.type == "string" or (is_text and field.type == "msgpack")):
         try:

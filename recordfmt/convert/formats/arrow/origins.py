@@ -89,7 +89,7 @@ class OriginNotes:
 
 def _kind_of_values(field: Field) -> tuple[str, tuple[int, ...]]:
     """Return what a required type must leave alone for the column's own to go back: its items and its first size."""
-    return field.type, (field.shape or ())[:1]
+    return "bytes" if field.is_recording else field.type, (field.shape or ())[:1]
 
 
 def _representatives(by_type: Mapping[pa.DataType, pa.Field]) -> list[pa.Field]:

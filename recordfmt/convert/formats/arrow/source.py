@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from recordfmt.convert.attaching.left_out import recount_left_out
 from recordfmt.convert.common.indexing import file_name_and_label_fields
+from recordfmt.convert.common.recordings import recording_advice
 from recordfmt.convert.formats.arrow.required_types import value_changer
 from recordfmt.convert.formats.arrow.table_file import TableFile
 from recordfmt.convert.layout.decision import Layout
@@ -132,7 +133,8 @@ class ArrowTableSource(Source):
         self.index = file_name_and_label_fields(self.schema)
         self.dropped, self.reads_files_of = survey.dropped, set(file_columns)
         self.may_be_empty = {column.path_name for column in file_columns.values() if column.path_name}
-        self.notes, self.warnings = survey.notes(), survey.warnings()
+        self.notes = [*survey.notes(), *recording_advice(self.schema, roles.recordings, options.types)]
+        self.warnings = survey.warnings()
         self.revision = "exact times, and files read by path" if survey.differs_from_release_1 else ""
         if survey.stored_by_path:
             self.revision += survey.stored_by_path.fingerprint()

@@ -108,7 +108,7 @@ class DetectionSource(FolderSource):
                 yield Item.bad(place, str(error))
                 continue
             labels = [self._labels[instance.category] for instance in annotation.instances]
-            yield Item(place, partial(load_row, annotation, labels, self._form))
+            yield Item(place, partial(load_row, annotation, labels, self._form), {"image": [annotation.picture]})
 
 
 def _geometry(fields: Collection[str], details: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

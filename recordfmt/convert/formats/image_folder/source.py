@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from recordfmt.convert.common.binary_files import reading
 from recordfmt.convert.common.notes import Tally
+from recordfmt.convert.common.recordings import file_value
 from recordfmt.convert.common.suffixes import medium_of
 from recordfmt.convert.formats.image_folder.labels import names_for_label_map, number_classes, read_label_map
 from recordfmt.convert.layout.decision import Layout
@@ -12,6 +14,7 @@ from recordfmt.convert.layout.media.arrange import MediaLayout, arrange_media
 from recordfmt.convert.layout.media.folders import CAPTION_SUFFIX, Names
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import BadInput, FolderSource, Item, Part, Record, SourceOptions
+from recordfmt.schema import Field, Schema
 
 
 class ImageFolderSource(FolderSource):
@@ -31,10 +34,9 @@ class ImageFolderSource(FolderSource):
         self._has_captions = layout.media.has_captions and not is_appending_without_text
         self.total, unlabelled = self._count_rows()
 
-        file_type = "image" if self._medium == "image" else "bytes"
-        schema = {self._medium: file_type}
+        schema = {self._medium: self._medium}
         for field, files in layout.paired.items():
-            schema[field] = file_type if len(files) >= self.total else f"{file_type}?"
+            schema[field] = self._medium if len(files) >= self.total else f"{self._medium}?"
         if self._labels:
             schema["label"] = "int64?" if unlabelled else "int64"
         if self._has_captions:
@@ -42,6 +44,7 @@ class ImageFolderSource(FolderSource):
             schema["text"] = "string?" if has_gaps else "string"
         schema["file"] = "string"
         self.schema = options.override(schema)
+        self._fields = Schema.parse(self.schema)
         self.index = ["label", "file", "split"]
         if names := labels.class_names(classes):
             self.classes = {"label": names}
@@ -62,7 +65,8 @@ class ImageFolderSource(FolderSource):
 
     def read(self, part: Part) -> Iterator[Item]:
         for path, names, class_name in self._layout.rows(part):
-            yield Item(str(path), partial(self._load, path, names, self._label_key(names, class_name)))
+            paired = {field: [files[path]] for field, files in self._layout.paired.items() if path in files}
+            yield Item(str(path), partial(self._load, path, names, self._label_key(names, class_name)), paired)
 
     def _count_rows(self) -> tuple[int, int]:
         """Return the numbers of rows and of those with no label. Note the latter, and the labels with no row."""
@@ -90,24 +94,24 @@ class ImageFolderSource(FolderSource):
         """Read one file and those that go with it, and return its record."""
         if label_key is None and self._label_map:
             raise BadInput(f"{self._label_map} names neither this file nor its folder; --exclude leaves such files out")
-        values: dict[str, object] = {self._medium: _content(path), "file": "/".join(names)}
+        values: dict[str, object] = {"file": "/".join(names)}
+        values[self._medium] = _content(path, self._fields[self._medium])
         if label_key is not None:
             values["label"] = self._labels[label_key]
         for field, files in self._layout.paired.items():
             if path in files:
-                values[field] = _content(files[path])
+                values[field] = _content(files[path], self._fields[field])
         if self._has_captions and (caption := path.with_suffix(CAPTION_SUFFIX)).is_file():
             try:
-                values["text"] = _content(caption).decode("utf-8-sig").rstrip("\r\n")
+                with reading(caption):
+                    values["text"] = caption.read_bytes().decode("utf-8-sig").rstrip("\r\n")
             except UnicodeDecodeError as error:
                 raise BadInput(f"{caption}: a caption must be saved as UTF-8 ({error})") from error
         return {name: values.get(name) for name in self.schema}
 
 
-def _content(path: Path) -> bytes:
+def _content(path: Path, field: Field) -> bytes | Path:
     if not path.is_file():
         raise BadInput(f"{path}: not a plain file, or a link that leads nowhere")
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise BadInput(f"{path}: cannot be read: {error.strerror}") from error
+    with reading(path):
+        return file_value(path, field)

@@ -7,17 +7,18 @@ from pathlib import Path
 
 from recordfmt.convert.common.binary_files import reading
 from recordfmt.convert.common.listed_files import ListedFiles
+from recordfmt.convert.common.recordings import file_value
 from recordfmt.convert.formats.json_lines import JsonLinesSource
 from recordfmt.convert.layout.decision import Layout
 from recordfmt.convert.source import BadInput, Item, Part, Record, SourceOptions, TextOptions
 from recordfmt.errors import ArgumentError
 from recordfmt.export.description import Description
 from recordfmt.export.folder import DESCRIPTION, FILE_TYPES
-from recordfmt.schema import Schema
+from recordfmt.schema import Field, Schema
 
 
 class ExportedFolder:
-    """An exported folder's table, in which a path stands for each image and each value of bytes.
+    """An exported folder's table, in which a path stands for each value that is a file.
 
     Attributes:
         description: What the export has recorded about the dataset.
@@ -31,8 +32,7 @@ class ExportedFolder:
         self._files = ListedFiles([listing.path.parent])
         self.description = _read_description(listing.path.parent / DESCRIPTION)
         self.schema = options.override(self.description.schema)
-        file_fields = [field for field in Schema.parse(self.schema) if field.type in FILE_TYPES]
-        self._columns = [field.name for field in file_fields]
+        self._file_fields = file_fields = [field for field in Schema.parse(self.schema) if field.type in FILE_TYPES]
         path_types = {field.name: str(dataclasses.replace(field, type="string")) for field in file_fields}
         self.table = JsonLinesSource(Layout([listing]), SourceOptions(self.schema | path_types))
         if self.table.schema.keys() != self.schema.keys():
@@ -43,19 +43,22 @@ class ExportedFolder:
 
     def read(self, part: Part) -> Iterator[Item]:
         for item in self.table.read(part):
-            yield Item(item.place, partial(_load, self._files, self._columns, item))
+            yield Item(item.place, partial(_load, self._files, self._file_fields, item))
 
 
-def _load(files: ListedFiles, columns: Sequence[str], table_item: Item) -> Record:
+def _load(files: ListedFiles, fields: Sequence[Field], table_item: Item) -> Record:
     row = table_item.load()
-    return {**row, **{column: _read_cell(files, row[column]) for column in columns}}
+    return {**row, **{field.name: _read_cell(files, field, row[field.name]) for field in fields}}
 
 
-def _read_cell(files: ListedFiles, cell: object) -> object:
-    """Return the bytes of the file that a cell names, a list of them for a list of names, or None for None."""
+def _read_cell(files: ListedFiles, field: Field, cell: object) -> object:
+    """Return the content of the file that a cell names, a list of them for a list of names, or None for None."""
     if isinstance(cell, list):
-        return [_read_cell(files, name) for name in cell]
-    return None if cell is None else files.read(cell)
+        return [_read_cell(files, field, name) for name in cell]
+    if cell is None:
+        return None
+    with reading(file := files.require(cell)):
+        return file_value(file, field)
 
 
 def _read_description(file: Path) -> Description:

@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from recordfmt.convert.common.notes import short_list
+from recordfmt.convert.common.recordings import recording_advice
+from recordfmt.convert.common.suffixes import medium_of
 from recordfmt.convert.common.tar_files import TAR_SUFFIXES
 from recordfmt.convert.formats.cifar import CifarSource
 from recordfmt.convert.formats.webdataset.samples import Sample, read_adjacent_samples, read_scattered_samples
@@ -45,7 +47,11 @@ class WebDatasetSource(Source):
         self.schema = options.override(schema)
         self._fields = Schema.parse(self.schema)
         self.index = [self._key_field]
-        self.notes, self.warnings = _notes(survey), _warnings(survey)
+        media = {
+            extension: medium_of(Path(f"file.{extension}")) for extension in schema if extension not in options.drop
+        }
+        self.notes = [*_notes(survey), *recording_advice(schema, media, options.types)]
+        self.warnings = _warnings(survey)
 
     @staticmethod
     def reads(file: Path) -> bool:

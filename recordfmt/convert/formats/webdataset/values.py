@@ -45,7 +45,7 @@ def widen(field: Field | None, name: str, npy_file: IO[bytes]) -> Field:
 
 def decode(data: bytes, field: Field) -> object:
     """Return a file's content as a value for its field, or raise `ValueError`."""
-    if field.type in ("bytes", "image") and field.shape is None:
+    if (field.type in ("bytes", "image") or field.is_recording) and field.shape is None:
         return data
     if last_suffix(field.name) == "npy":
         file = io.BytesIO(data)

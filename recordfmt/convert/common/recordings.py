@@ -1,0 +1,48 @@
+"""What the sources of audio and video files share."""
+
+import dataclasses
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+from recordfmt.convert.source import BadValue
+from recordfmt.schema import Field
+
+LARGE_FILE_BYTES = 4 << 20
+
+
+def file_value(file: Path, field: Field) -> bytes | Path:
+    """Return a file's bytes or, for large audio or video, its path, from which the writer reads a piece at a time."""
+    return file if field.is_recording and file.stat().st_size > LARGE_FILE_BYTES else file.read_bytes()
+
+
+def refuse_text(field: Field, value: object) -> None:
+    """Refuse a table's text as audio or video. A writer would take it for a path, and store any file that it names."""
+    if field.is_recording and isinstance(value, str):
+        raise BadValue(field.name, f"field {field.name!r}: expected a file of {field.type}, got the text {value!r:.80}")
+
+
+def recording_advice(
+    schema: Mapping[str, str], media: Mapping[str, str | None], required: Mapping[str, str]
+) -> list[str]:
+    """Return a note on the fields of bytes that could have the type `audio` or `video`, if there are any.
+
+    Release 1 converted such fields as bytes, with no decoder installed and whatever they held, so that is the default.
+
+    Args:
+        schema: The source's schema.
+        media: For some of its fields, the medium that their files are said to have.
+        required: The types that the user or the dataset has settled.
+    """
+    better = [
+        dataclasses.replace(field, type=medium)
+        for name, medium in media.items()
+        if medium in ("audio", "video") and name in schema and name not in required
+        if (field := Field.parse(name, schema[name])).type == "bytes" and field.shape is None
+    ]
+    types = shlex.quote(",".join(f"{field.name}={field}" for field in better))
+    return (
+        [f"sounds and videos are kept as bytes; with --schema {types} they can be decoded and queried"]
+        if better
+        else []
+    )
