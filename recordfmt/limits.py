@@ -11,4 +11,6 @@ DATASET_ROWS = (1 << 63) - 1
 HEADER_BYTES = 64 << 20  # the body of a shard's header
 MANIFEST_BYTES = 256 << 20
 INDEXED_FIELDS = 1000
+CHUNK_BYTES = 1 << 30  # one chunk of a value, uncompressed
+CHUNKS = (1 << 32) - 1  # in one value
 ZSTD_RATIO = 1 << 15  # a value's size divided by that of its zstd frame

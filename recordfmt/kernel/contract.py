@@ -18,7 +18,7 @@ Buffer: TypeAlias = bytes | bytearray | memoryview | NDArray[np.generic]  # must
 
 SYNC = b"\xf5\x52\x9c"  # the first bytes of every record
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # the first bytes of a zstd frame, which a record leaves out
-RAW, ZSTD, ZSTD_PLANES = range(3)  # the codecs
+RAW, ZSTD, ZSTD_PLANES, CHUNKED = range(4)  # the codecs
 ELIAS_FANO_BLOCK = 256  # the values that are coded together
 TAIL = -1  # as the start of a document's piece: what is left of it after as many whole packed rows as it fills
 EVERYTHING = 2**63 - 1  # as the `reach` of `Shards.locate`: all the bytes of each record
@@ -56,8 +56,33 @@ EncodedValue = tuple[int, Buffer, Sequence[int]]
 Converter = Callable[[object], bytes | EncodedValue | None]
 
 
+class ChunkedValue(NamedTuple):
+    """A value with the codec `CHUNKED` as it is stored, of which nothing is checked yet: see spec/chunks.md.
+
+    Attributes:
+        stored: All its stored bytes.
+        checksum: The checksum in its descriptor, which is that of its directory.
+        dtype: The dtype of its items, or uint8 for a field that is not numeric.
+        shape: Its shape or, for such a field, the size of its content.
+        extents: The extents in its descriptor.
+    """
+
+    stored: Bytes
+    checksum: int
+    dtype: np.dtype[np.generic]
+    shape: tuple[int, ...]
+    extents: tuple[int, ...]
+
+
+class ChunkDamage(Exception):
+    """A part of a chunked value was refused. The message names it, and completes the sentence "the field ..."."""
+
+
 class Decompress(Protocol):
-    """The decompressor that a `Decoder` calls, once for each field that has compressed values."""
+    """The decompressor that a `Decoder` calls: once for each field with zstd frames, and for each chunked value."""
+
+    def join_chunks(self, value: ChunkedValue, content: memoryview, /) -> None:
+        """Check a chunked value and write its content into a buffer of that size, or raise `ChunkDamage`."""
 
     def __call__(
         self, position: int, frames: Bytes, bounds: Integers, sizes: Integers, shards: Integers, /
@@ -118,6 +143,7 @@ class Fault(enum.IntEnum):
     CHECKSUM = 8  # a value fails its checksum
     FRAME = 9  # a value cannot be decompressed to its size
     CONTENT = 10  # text is not UTF-8, or a boolean is neither 0 nor 1
+    CHUNK = 11  # a part of a chunked value was refused, and the `ChunkDamage` that is the cause says which
 
 
 class Damage(Exception):

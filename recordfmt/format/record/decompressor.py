@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from recordfmt.kernel.contract import Buffer, Bytes, Integers
+from recordfmt.format.chunks.decoding import decode_value, decompress_frame
+from recordfmt.kernel.contract import Buffer, Bytes, ChunkedValue, Integers
 from recordfmt.runtime.timing import SPENT
 
 if TYPE_CHECKING:
@@ -45,6 +46,12 @@ class Decompressor:
             contents = self._decompress_by_dictionary(position, frames, bounds, sizes, shards.tolist())
         SPENT.decoding += time.perf_counter() - start
         return contents
+
+    def join_chunks(self, value: ChunkedValue, content: memoryview) -> None:
+        """Check a chunked value and write its content into a buffer of that size, or raise `ChunkDamage`."""
+        start = time.perf_counter()
+        decode_value(value, content)
+        SPENT.decoding += time.perf_counter() - start
 
     def _decompress_by_dictionary(
         self, position: int, frames: Bytes, bounds: Integers, sizes: Integers, shards: list[int]
@@ -86,12 +93,9 @@ class Decompressor:
         import zstandard
 
         try:
-            # The size is checked first, or the frame would choose how much memory is allocated.
-            if zstandard.frame_content_size(frame) == size:  # type: ignore[arg-type]
-                return self._zstd(dictionary).decompress(frame, allow_extra_data=False)  # type: ignore[arg-type]
-        except zstandard.ZstdError:
-            pass
-        return None
+            return decompress_frame(self._zstd(dictionary), frame, size)
+        except zstandard.ZstdError:  # the dictionary is malformed
+            return None
 
     def _zstd(self, dictionary: bytes | None) -> "ZstdDecompressor":
         """Return this thread's zstd decompressor for a dictionary."""

@@ -118,6 +118,10 @@ class RecordReader:
         """Return the spans as the kernel gives a batch, with nothing unpacked."""
         return self._decode(self.decoder.batch, spans)
 
+    def stored_records(self, spans: kernel.Spans) -> list[Record]:
+        """Return each span as the kernel gives it, but with an unchecked `ChunkedValue` for each value that is one."""
+        return self._decode(self.decoder.stored_records, spans)
+
     def batch(self, spans: kernel.Spans) -> Batch:
         """Return the spans as a batch, with a column for each field."""
         batch = self._decode(self.decoder.batch, spans)
@@ -146,7 +150,8 @@ class RecordReader:
                 problem = f"{self._describe_head()} {_FAULTS[damage.fault]}"
                 raise Unreadable(damage.at, None, problem, record=-1 - damage.position) from None
             name = self._schema.fields[damage.position].name
-            raise Unreadable(damage.at, name, f"field {name!r} {_FAULTS[damage.fault]}") from None
+            fault = damage.__cause__ if damage.fault == Fault.CHUNK else _FAULTS[damage.fault]
+            raise Unreadable(damage.at, name, f"field {name!r} {fault}") from None
 
     def _describe_head(self) -> str:
         """Return what to call a record's head in a message. It names the scalars, which are lost with the head."""

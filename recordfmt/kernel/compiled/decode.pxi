@@ -28,7 +28,7 @@ cdef class Decoder(HeadReader):
         if not shards.find(row, &span):
             return None
         shards.follow(&span, EVERYTHING)
-        return self.read_record(&span, NULL)
+        return self.read_record(&span, NULL, shards, True)
 
     cdef dict get_joined(self, Shards shards, int64_t row):
         cdef Span spans[STACK_RECORDS]
@@ -43,21 +43,27 @@ cdef class Decoder(HeadReader):
                 return None
         for at in range(bounds[1]):
             shards.follow(&spans[at], EVERYTHING)
-        return self.read_record(spans, bounds)
+        return self.read_record(spans, bounds, shards, True)
 
     def record(self, Spans spans not None, Py_ssize_t at=0):
         if not 0 <= at < self.count_rows(spans):
             raise IndexError(at)
-        return self.read_row(spans, at)
+        return self.read_row(spans, at, True)
 
     def records(self, Spans spans not None):
+        return self.read_rows(spans, True)
+
+    def stored_records(self, Spans spans not None):
+        return self.read_rows(spans, False)
+
+    cdef list read_rows(self, Spans spans, bint joins_chunks):
         cdef Py_ssize_t at
         cdef list records = []
         try:
             for at in range(self.count_rows(spans)):
-                records.append(self.read_row(spans, at))
+                records.append(self.read_row(spans, at, joins_chunks))
         except Damage as damage:
-            raise Damage(len(records), damage.position, damage.fault) from None
+            raise Damage(len(records), damage.position, damage.fault) from damage.__cause__
         return records
 
     def batch(self, Spans spans not None):
@@ -77,6 +83,11 @@ cdef class Decoder(HeadReader):
         cdef dict batch = self.blank.copy()
         for column in range(self.column_count):
             position, values = self.wanted[column], work.values + column * work.count
+            if self.fields[position].kind != SCALAR:
+                for at in range(work.count):
+                    if values[at].codec == CHUNKED:
+                        chunked = chunked_value(&self.fields[position], self.dtypes[position], &values[at], spans)
+                        join_chunks(self.decompress, chunked, &values[at], columns[column], at, position)
             if self.fields[position].kind == TEXT:
                 columns[column] = [
                     None if values[at].codec == NULL_VALUE else as_text(&values[at], at, position)
@@ -126,15 +137,18 @@ cdef class Decoder(HeadReader):
             return read_heads(self, work, scratch, needs_values)
         return read_joined_heads(self, self.joiner, work, scratch, needs_values)
 
-    cdef inline dict read_row(self, Spans spans, Py_ssize_t at):
+    cdef inline dict read_row(self, Spans spans, Py_ssize_t at, bint joins_chunks):
         if spans.bounds != NULL:
-            return self.read_record(spans.spans, spans.bounds + at)
+            return self.read_record(spans.spans, spans.bounds + at, spans, joins_chunks)
         if at + AHEAD < spans.count:
             prefetch_record(self, &spans.spans[at + AHEAD], RECORD_LEAD)
-        return self.read_record(&spans.spans[at], NULL)
+        return self.read_record(&spans.spans[at], NULL, spans, joins_chunks)
 
-    cdef dict read_record(self, const Span *spans, const int64_t *bounds):
-        """Return the first span as a record or, given two `bounds`, the row that the spans between them make."""
+    cdef dict read_record(self, const Span *spans, const int64_t *bounds, owner, bint joins_chunks):
+        """Return the first span as a record or, given two `bounds`, the row that the spans between them make.
+
+        `owner` keeps the spans' memory alive.
+        """
         cdef uint64_t stack[STACK_WORDS]
         cdef Work work
         cdef Py_ssize_t column
@@ -145,8 +159,25 @@ cdef class Decoder(HeadReader):
         self.check_heads(&work, <void *>stack if scratch is None else <void *>bytes_of(scratch), True)
         cdef dict record = self.blank.copy()
         for column in range(self.column_count):
-            record[self.names[self.wanted[column]]] = self.read_value(&work, column)
+            if work.values[column].codec == CHUNKED:
+                value = self.read_chunked(&work.values[column], self.wanted[column], owner, joins_chunks)
+            else:
+                value = self.read_value(&work, column)
+            record[self.names[self.wanted[column]]] = value
         return record
+
+    cdef object read_chunked(self, Value *value, Py_ssize_t position, owner, bint joins_chunks):
+        cdef const Field *field = &self.fields[position]
+        chunked = chunked_value(field, self.dtypes[position], value, owner)
+        if not joins_chunks:
+            return chunked
+        if field.kind == ARRAY:
+            result = np.empty(chunked.shape, chunked.dtype)
+            value.to = bytes_of(<cnp.ndarray>result)
+        else:
+            result = new_bytes(value)
+        join_chunks(self.decompress, chunked, value, result, 0, position)
+        return as_text(value, 0, position) if field.kind == TEXT else result
 
     cdef object read_value(self, Work *work, Py_ssize_t column):
         cdef Py_ssize_t position = self.wanted[column]

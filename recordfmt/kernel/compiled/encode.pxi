@@ -294,6 +294,7 @@ cdef class Encoder(Layout):
         cdef const Given *given
         cdef Py_ssize_t position
         cdef int number
+        cdef uint32_t crc
         memset(record, 0, body - record)
         rf_store(record, SYNC | width << 24, 4)
         rf_store(record + 8, length, width)
@@ -309,5 +310,8 @@ cdef class Encoder(Layout):
                 rf_store(at + 1, given.stored, width)
                 for number in range(field.extents):
                     rf_store(at + 1 + (1 + number) * width, given.extents[number], width)
-                rf_store(at + 1 + (1 + field.extents) * width, rf_copy_crc(body, given.data, given.stored), 4)
+                crc = rf_copy_crc(body, given.data, given.stored)
+                if given.codec == CHUNKED and given.stored >= 4:  # whose checksum is that of its directory
+                    crc = rf_crc(body, min(<uint64_t>rf_load32(body), given.stored))
+                rf_store(at + 1 + (1 + field.extents) * width, crc, 4)
                 body += given.stored

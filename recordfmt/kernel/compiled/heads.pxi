@@ -152,7 +152,7 @@ cdef inline int read_descriptor(const Field *field, const uint8_t *at, size_t wi
     cdef int number
     value.codec, value.width, value.extents = at[0], width, at + 1 + width
     value.crc = rf_load32(value.extents + field.extents * width)
-    if value.codec > ZSTD_PLANES:
+    if value.codec > CHUNKED:
         return CODEC
     for number in range(field.extents):
         extent = extent_of(value, number)

@@ -39,13 +39,17 @@ cdef class Views:
         PyMem_Free(self.views)
 
 
+cdef inline bint is_frame(const Value *value) noexcept nogil:
+    return value.codec == ZSTD or value.codec == ZSTD_PLANES
+
+
 cdef object decompress_values(const Work *work, Py_ssize_t column, Py_ssize_t position, decompress):
     """Decompress a column's compressed values and point them at their content, which the returned object owns."""
     cdef Value *values = work.values + column * work.count
     cdef Py_ssize_t at, number = 0, count = 0
     cdef uint64_t stored = 0
     for at in range(work.count):
-        if values[at].codec > RAW:
+        if is_frame(&values[at]):
             count += 1
             stored += 4 + values[at].stored
     if count == 0:
@@ -60,7 +64,7 @@ cdef object decompress_values(const Work *work, Py_ssize_t column, Py_ssize_t po
     cdef PyThreadState *thread = release_gil(stored // 64)  # the GIL is released twice more, and each time costs a wait
     for at in range(work.count):
         rf_prefetch_from(upcoming(values, at + AHEAD, work.count), 0)
-        if values[at].codec > RAW:
+        if is_frame(&values[at]):
             rf_store(frame + bound[number], ZSTD_MAGIC, 4)
             if rf_copy_crc(frame + bound[number] + 4, values[at].data, values[at].stored) != values[at].crc:
                 break
@@ -78,7 +82,7 @@ cdef object decompress_values(const Work *work, Py_ssize_t column, Py_ssize_t po
     cdef const Py_buffer *view
     number = 0
     for at in range(work.count):
-        if values[at].codec > RAW:
+        if is_frame(&values[at]):
             content = contents[number]
             number += 1
             if content is None:
@@ -154,6 +158,8 @@ cdef inline int move_value(const Field *field, const Value *value, bint streams,
     cdef uint8_t bits = 0
     if field.kind == SCALAR:
         rf_copy_item(value.to, value.data, field.itemsize)
+    elif value.codec == CHUNKED:
+        return INTACT  # `join_chunks` copies it
     elif not value.decompressed:
         if streams:
             rf_prefetch_from(next, 0)

@@ -1,5 +1,6 @@
 """Checking records, and decoding them to Python values and NumPy arrays."""
 
+import io
 import math
 import struct
 from collections.abc import Sequence
@@ -10,10 +11,13 @@ from numpy.typing import NDArray
 
 from recordfmt import limits
 from recordfmt.kernel.contract import (
+    CHUNKED,
     RAW,
     SYNC,
     ZSTD_MAGIC,
     ZSTD_PLANES,
+    ChunkDamage,
+    ChunkedValue,
     Column,
     Damage,
     Decompress,
@@ -93,12 +97,19 @@ class Decoder:
 
     def records(self, spans: Spans) -> list[dict[str, Any]]:
         """Return each row as a record."""
+        return self._records(spans, joins_chunks=True)
+
+    def stored_records(self, spans: Spans) -> list[dict[str, Any]]:
+        """Return each row as a record in which a chunked value is a `ChunkedValue`, a view of the spans' memory."""
+        return self._records(spans, joins_chunks=False)
+
+    def _records(self, spans: Spans, joins_chunks: bool) -> list[dict[str, Any]]:
         records = []
         for at in range(self._count_rows(spans)):
             try:
-                records.append(self._record(_spans_of_row(spans, at)))
+                records.append(self._record(_spans_of_row(spans, at), joins_chunks))
             except Damage as damage:
-                raise Damage(at, damage.position, damage.fault) from None
+                raise Damage(at, damage.position, damage.fault) from damage.__cause__
         return records
 
     def batch(self, spans: Spans) -> dict[str, Any]:
@@ -140,16 +151,20 @@ class Decoder:
             raise ValueError("spans must be grouped if and only if the decoder has sources")
         return len(spans.spans) if spans.bounds is None else len(spans.bounds) - 1
 
-    def _record(self, spans: list[Span]) -> dict[str, Any]:
+    def _record(self, spans: list[Span], joins_chunks: bool = True) -> dict[str, Any]:
         head = self._row(spans, 0)
-        record = {}
+        record: dict[str, Any] = {}
         for position in self._wanted:
             slot, value = self._slots[position], head[position]
+            if value is not None and value.codec == CHUNKED and not joins_chunks:
+                record[slot.name] = _chunked_value(slot, value)
+                continue
             (content,) = self._contents(position, [value])
             if value is not None and slot.kind == Kind.SCALAR:
                 content = np.frombuffer(content, slot.dtype).item()
             elif value is not None and slot.kind == Kind.ARRAY:
-                content = np.frombuffer(content, slot.dtype).reshape(value.shape).copy()
+                content = np.frombuffer(content, slot.dtype).reshape(value.shape)
+                content = content if value.codec == CHUNKED else content.copy()
             record[slot.name] = content
         return record
 
@@ -222,12 +237,14 @@ class Decoder:
     def _contents(self, position: int, values: list[_Value | None]) -> list[Any]:
         """Return one field's values, checked and decompressed: str for text, bytes for the rest, None for a null."""
         slot = self._slots[position]
-        contents: list[Any] = [None if value is None else bytes(value.stored) for value in values]
+        contents: list[Any] = [None] * len(values)
         present = {at: value for at, value in enumerate(values) if value is not None}
         for at, value in present.items():
-            if slot.kind != Kind.SCALAR and crc32c(contents[at]) != value.crc:
-                raise Damage(at, position, Fault.CHECKSUM)
-        compressed = [at for at, value in present.items() if value.codec != RAW]
+            if value.codec != CHUNKED:
+                contents[at] = bytes(value.stored)
+                if slot.kind != Kind.SCALAR and crc32c(contents[at]) != value.crc:
+                    raise Damage(at, position, Fault.CHECKSUM)
+        compressed = [at for at, value in present.items() if value.codec not in (RAW, CHUNKED)]
         if compressed:
             frames = [ZSTD_MAGIC + contents[at] for at in compressed]
             decompressed = self._decompress(
@@ -242,8 +259,10 @@ class Decoder:
                     raise Damage(at, position, Fault.FRAME)
                 planes = slot.dtype.itemsize if present[at].codec == ZSTD_PLANES else 1
                 contents[at] = np.frombuffer(content, np.uint8).reshape(planes, -1).T.tobytes()
-        for at in present:
-            if slot.dtype.kind == "b" and contents[at].strip(b"\0\1"):
+        for at, value in present.items():
+            if value.codec == CHUNKED:
+                contents[at] = self._join_chunks(position, value, at)
+            elif slot.dtype.kind == "b" and contents[at].strip(b"\0\1"):
                 raise Damage(at, position, Fault.CONTENT)
             if slot.kind == Kind.TEXT:
                 try:
@@ -251,6 +270,22 @@ class Decoder:
                 except UnicodeDecodeError:
                     raise Damage(at, position, Fault.CONTENT) from None
         return contents
+
+    def _join_chunks(self, position: int, value: _Value, at: int) -> bytes | bytearray:
+        """Return a chunked value's content, in a buffer that can be handed out with no copy."""
+        slot = self._slots[position]
+        content = bytearray(value.size) if slot.kind == Kind.ARRAY else io.BytesIO(bytes(value.size))
+        view = content.getbuffer() if isinstance(content, io.BytesIO) else memoryview(content)
+        try:
+            self._decompress.join_chunks(_chunked_value(slot, value), view)
+        except ChunkDamage as damage:
+            raise Damage(at, position, Fault.CHUNK) from damage
+        view.release()  # or `getvalue` would copy
+        return content.getvalue() if isinstance(content, io.BytesIO) else content
+
+
+def _chunked_value(slot: Slot, value: _Value) -> ChunkedValue:
+    return ChunkedValue(np.frombuffer(value.stored, np.uint8), value.crc, slot.dtype, value.shape, value.extents[1:])
 
 
 def _spans_of_row(spans: Spans, at: int) -> list[Span]:
@@ -264,7 +299,7 @@ def _checked_value(
     codec, stored, *extents, crc = descriptor
     if needs_values and start + stored > len(span.data):
         raise Damage(at, position, Fault.OUTSIDE)
-    if codec > ZSTD_PLANES:
+    if codec > CHUNKED:
         raise Damage(at, position, Fault.CODEC)
     sizes = iter(extents)
     shape = tuple(next(sizes) if size < 0 else size for size in slot.shape)

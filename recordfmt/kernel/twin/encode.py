@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from recordfmt.kernel.contract import (
+    CHUNKED,
     SYNC,
     ZSTD_MAGIC,
     Buffer,
@@ -191,7 +192,8 @@ class Encoder:
                 head[8 + width + bit // 8] |= 1 << bit % 8
             elif position in bodies:
                 data, form = bodies[position], f"<B{1 + self._slots[position].extents}{_CODES[width]}I"
-                struct.pack_into(form, head, place, value[0], len(data), *value[2], crc32c(data))
+                checked = data[: int.from_bytes(data[:4], "little")] if value[0] == CHUNKED else data  # its directory
+                struct.pack_into(form, head, place, value[0], len(data), *value[2], crc32c(checked))
             else:
                 head[place : place + len(value)] = value
         self._buffer += b"".join([head, *bodies.values()])
