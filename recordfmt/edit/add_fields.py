@@ -27,13 +27,14 @@ from recordfmt.edit.publication import Publication
 from recordfmt.edit.target import Target
 from recordfmt.edit.values import Values
 from recordfmt.errors import ArgumentError, SchemaError
+from recordfmt.format.chunks.settings import joined_chunks
 from recordfmt.format.index import can_index, choose_index
 from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.schema import Field, Schema
 from recordfmt.table.snapshot import Snapshot
 from recordfmt.writer.columns import Table
 from recordfmt.writer.empty_paths import warn_of_empty_paths
-from recordfmt.writer.options import Compression, WriterOptions
+from recordfmt.writer.options import Chunks, Compression, WriterOptions
 
 BATCH_SIZE = 256  # the default for a function
 _SHORT_TEXT_BYTES = 256  # on average. An index holds a text twice, which only names and labels are worth.
@@ -46,11 +47,12 @@ class FieldOptions:
 
     index: str | Iterable[str] | None
     compression: Compression
+    chunks: Chunks = None
 
     @classmethod
-    def of(cls, index: str | Iterable[str] | None, compression: Compression) -> Self:
+    def of(cls, index: str | Iterable[str] | None, compression: Compression, chunks: Chunks = None) -> Self:
         """Return the options for a user's arguments, of which `index` may be an iterator."""
-        return cls(list(index) if isinstance(index, Iterator) else index, compression)
+        return cls(list(index) if isinstance(index, Iterator) else index, compression, chunks)
 
 
 def add_fields(
@@ -60,6 +62,7 @@ def add_fields(
     *,
     index: str | Iterable[str] | None = None,
     compression: Compression = None,
+    chunks: Chunks = None,
     batch_size: int = BATCH_SIZE,
     processes: int = 0,
     resume: bool | None = None,
@@ -83,6 +86,8 @@ def add_fields(
         index: The name or names of the new fields that `Dataset.where` can search, and of paths into them. By
             default they are the real and bool scalars, and short strings and lists of them.
         compression: "zstd" for all new fields, or a mapping from their names to "zstd" or None.
+        chunks: The new fields to store in chunks, as for `rf.Writer`. Their types must be in `schema` if the values are
+            paths, files or iterators.
         batch_size: The most rows that a function gets at once.
         processes: The number of worker processes that run a function. With 0, it runs in this process.
         resume: What to do if an earlier call left checkpoints of a function's results for these fields. True goes on
@@ -96,7 +101,7 @@ def add_fields(
         LockedError: Another job is at work on the dataset.
     """
     target, declared = Target(view, "add_fields"), None if schema is None else Schema.parse(schema)
-    options = FieldOptions.of(index, compression)
+    options = FieldOptions.of(index, compression, chunks)
     if callable(values) and not hasattr(values, "keys"):
         from recordfmt.edit.computed import RunOptions, add_computed, local_workers
 
@@ -197,7 +202,7 @@ def _add_values(
         rows = rebase.rows()
         leaves_rows_out = int(np.count_nonzero(rows != NOWHERE)) < job.opened.catalog.rows
         fields = Schema(dataclasses.replace(one, nullable=one.nullable or leaves_rows_out) for one in given)
-        own = WriterOptions(fields, index, options.compression, {}).for_new_dataset()
+        own = WriterOptions(fields, index, options.compression, {}, options.chunks).for_new_dataset()
         schema, indexed = Schema([*draft.schema, *fields]), [*draft.index, *own.index]
         assert draft.stamp is not None
         first_id = draft.stamp.next_field_id
@@ -206,6 +211,7 @@ def _add_values(
             schema=schema,
             index=choose_index(schema, indexed[: limits.INDEXED_FIELDS] if options.index is None else indexed),
             compression=draft.compression | own.compression,
+            chunks=joined_chunks([draft.chunks, own.chunks]),
             stored_field_ids=(*draft.field_ids, *range(first_id, first_id + len(fields))),
         )
         draft = place_values(job, draft, fields, rows, values, None)

@@ -241,7 +241,10 @@ class _Job:
 def _check_fields(target: Target, fields: Schema, storing: FieldOptions) -> None:
     """Raise now for what would otherwise be refused only when all is computed."""
     check_names_are_free(target, fields.positions)
-    latest, own = _latest(target), WriterOptions(fields, storing.index, storing.compression, {}).for_new_dataset()
+    latest, own = (
+        _latest(target),
+        WriterOptions(fields, storing.index, storing.compression, {}, storing.chunks).for_new_dataset(),
+    )
     for name in fields.positions:
         if name in latest.schema.positions:
             raise ConflictError(

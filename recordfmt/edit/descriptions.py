@@ -86,6 +86,7 @@ def _with_fields(draft: Manifest, names: Mapping[str, str]) -> Manifest:
         stored_field_ids=tuple(field_id for _, field_id in pairs),
         index=renamed_index(draft.index, names),
         compression={names[name]: codec for name, codec in draft.compression.items() if name in names},
+        chunks=draft.chunks and {names[name]: one for name, one in draft.chunks.items() if name in names},
         metadata=classes_after_renaming(follow_fields(draft.metadata, new_names), list(draft.schema), new_names),
     )
 

@@ -5,7 +5,7 @@ import reprlib
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from recordfmt.schema.numbers import is_array, is_pil_image
 from recordfmt.schema.refusal import describe
 from recordfmt.writer.columns import InputBatch
 from recordfmt.writer.write import write
+
+if TYPE_CHECKING:
+    from recordfmt.writer.chunking.chunker import Chunker
 
 
 def named_columns(values: object, operation: str) -> dict[str, Any]:
@@ -85,18 +88,19 @@ class ColumnValues:
 
     def __init__(self, columns: Mapping[str, Any], rounding: bool) -> None:
         self._columns, self._rounding = columns, rounding
-        self._encoders: dict[Schema, kernel.Encoder] = {}
+        self._encoders: dict[tuple[Schema, Chunker | None], kernel.Encoder] = {}
 
     def row_bytes(self, positions: Integers) -> int:
         sample = sample_of(positions)
         return sum(_total_bytes(column, sample) for column in self._columns.values()) // max(len(sample), 1)
 
-    def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
+    def records(self, schema: Schema, positions: Integers, chunker: "Chunker | None" = None) -> tuple[Bytes, Integers]:
         picked = {field.name: _picked(self._columns[field.name], positions) for field in schema}
-        if (encoder := self._encoders.get(schema)) is None:
-            encoder = self._encoders[schema] = make_encoder(schema, rounding=self._rounding)
+        if (encoder := self._encoders.get((schema, chunker))) is None:
+            make = make_encoder if chunker is None else chunker.encoder
+            encoder = self._encoders[schema, chunker] = make(schema, rounding=self._rounding)
             encoder.size_limit = 0  # or it would reserve megabytes of new pages for each few rows
-        for chunk in InputBatch(schema, picked, self._rounding).chunks():
+        for chunk in InputBatch(schema, picked, self._rounding, chunker.positions if chunker else ()).chunks():
             try:
                 encoder.extend(chunk.columns, 0, chunk.rows, EVERYTHING)
             except SchemaError as error:
@@ -110,7 +114,8 @@ def _picked(column: Any, positions: Integers) -> Any:
     if isinstance(column, Repeated):
         return [column.value] * len(positions)
     if isinstance(column, np.ndarray):
-        return column[positions]
+        is_one_row = len(positions) == 1  # which may be large, and a slice is no copy
+        return column[positions[0] : positions[0] + 1] if is_one_row else column[positions]
     return list(map(column.__getitem__, positions.tolist()))
 
 

@@ -117,7 +117,7 @@ class _Placer:
     def _write_file(self, schema: Schema, shares: list[Share], suffix: str) -> ShardEntry:
         transaction, sealed = self._job.begin(), list[SealedFile]()
         indexed = carried_index(schema, self._draft.index)
-        settings = Manifest(schema, indexed, self._draft.compression)
+        settings = Manifest(schema, indexed, self._draft.compression, chunks=self._draft.chunks)
         count = sum(len(share.records) for share in shares)
         with contextlib.closing(RollingWriter(transaction, settings, sealed.append, edit_rows=count)) as output:
             write_shares(output, shares)

@@ -1,19 +1,20 @@
 """Values that a dataset stores already, copied into new records. Each is checked, but none is unpacked or converted."""
 
-import functools
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recordfmt import kernel
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.edit.values import sample_of
 from recordfmt.errors import SchemaError
-from recordfmt.format.record.encoder import make_encoder
 from recordfmt.io.row_reader import RowReader, open_rows
 from recordfmt.kernel.contract import EVERYTHING, Bytes, Integers
 from recordfmt.schema import Schema
-from recordfmt.writer.stored import stored_columns
+from recordfmt.writer.stored import ValueCopier
+
+if TYPE_CHECKING:
+    from recordfmt.writer.chunking.chunker import Chunker
 
 
 class StoredValues:
@@ -27,13 +28,14 @@ class StoredValues:
 
     def __init__(self, opened: OpenCatalog, schema: Schema, rows: Integers | None = None) -> None:
         self._opened, self._schema, self._rows = opened, schema, rows
-        self._readers: dict[Schema, tuple[RowReader, kernel.Encoder]] = {}
+        self._readers: dict[Schema, RowReader] = {}
+        self._copiers: dict[tuple[Schema, Chunker | None], ValueCopier] = {}
 
     def row_bytes(self, positions: Integers) -> int:
         """Return the mean size of a sample of the values, of which only the heads are read."""
         sizes = {field.name: field.dtype.itemsize for field in self._schema}
         if len(positions) and not all(field.is_scalar for field in self._schema):
-            rows, sample = self._reader(self._schema)[0], self._stored_rows(sample_of(positions))
+            rows, sample = self._reader(self._schema), self._stored_rows(sample_of(positions))
             for name, table in rows.read(sample, rows.reader.describe, heads_only=True).items():
                 field = self._schema[name]
                 extents = table[:, 2:] if field.is_numeric else table[:, 2:3]
@@ -41,11 +43,13 @@ class StoredValues:
                 sizes[name] *= int(fixed * extents.prod(axis=1, dtype=float).mean())
         return sum(sizes.values())
 
-    def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
-        rows, encoder = self._reader(schema)
-        decode = functools.partial(stored_columns, rows.reader, schema)
+    def records(self, schema: Schema, positions: Integers, chunker: "Chunker | None" = None) -> tuple[Bytes, Integers]:
+        if (copier := self._copiers.get((schema, chunker))) is None:
+            chunking = () if chunker is None else (chunker.positions, chunker.adopt)
+            copier = self._copiers[schema, chunker] = ValueCopier(self._opened.shards, schema, *chunking)
+        rows, encoder = self._reader(schema), copier.encoder
         try:
-            encoder.extend(rows.read(self._stored_rows(positions), decode), 0, len(positions), EVERYTHING)
+            encoder.extend(rows.read(self._stored_rows(positions), copier.columns), 0, len(positions), EVERYTHING)
         except SchemaError as error:  # None, for a field that does not allow it
             row = int(positions[encoder.reached])
             raise SchemaError(f"row {row}: {error}", row=row, field=error.field) from None
@@ -55,8 +59,8 @@ class StoredValues:
     def _stored_rows(self, positions: Integers) -> Integers:
         return np.ascontiguousarray(positions) if self._rows is None else self._rows[positions]
 
-    def _reader(self, schema: Schema) -> tuple[RowReader, kernel.Encoder]:
+    def _reader(self, schema: Schema) -> RowReader:
         if schema not in self._readers:
             stored = self._opened.catalog.schema.pick(schema.positions)
-            self._readers[schema] = open_rows(self._opened.shards, stored, "bytes"), make_encoder(schema, packed=True)
+            self._readers[schema] = open_rows(self._opened.shards, stored, "bytes")
         return self._readers[schema]

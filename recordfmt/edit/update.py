@@ -84,6 +84,16 @@ def _checked_values(target: Target, values: object) -> Iterator[tuple[Schema, Va
         field.name: indexable_column(field, given, rows) if _is_column(field, given, rows) else Repeated(given)
         for field, given in zip(fields, named.values(), strict=True)
     }
+    for name, column in columns.items():
+        is_stream = isinstance(column, Repeated) and (
+            isinstance(column.value, Iterator) or hasattr(column.value, "read")
+        )
+        if is_stream and rows > 1 and name in (target.snapshot.manifest.chunks or ()):
+            raise SchemaError(
+                f"field {name!r}: a file or an iterator can be read only once, so it cannot be the value of {rows:,} "
+                "rows; pass a list with one for each row, or a Path",
+                field=name,
+            )
     if not all(isinstance(column, Repeated) for column in columns.values()):
         target.check_distinct()
     yield fields, ColumnValues(columns, rounding=True)

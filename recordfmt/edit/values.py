@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from recordfmt.kernel.contract import RAW, Bytes, Integers
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.content import extent_names
 from recordfmt.writer.rolling_writer import RollingWriter
+
+if TYPE_CHECKING:
+    from recordfmt.writer.chunking.chunker import Chunker
 
 _CHUNK_BYTES = 4 << 20
 _CHUNK_ROWS = 8192
@@ -24,10 +27,11 @@ class Values(Protocol):
     def row_bytes(self, positions: Integers) -> int:
         """Return a rough size of the uncompressed values at one of these positions."""
 
-    def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
+    def records(self, schema: Schema, positions: Integers, chunker: "Chunker | None" = None) -> tuple[Bytes, Integers]:
         """Return uncompressed records of some of the fields, at some positions: a buffer, and where each starts.
 
-        They fill a new buffer in order, unless they are all one and the same record.
+        They fill a new buffer in order, unless they are all one and the same record. Given the `chunker` of
+        the writer that will get them, they may have its placeholders.
         """
 
 
@@ -40,7 +44,7 @@ class Blanks:
     def row_bytes(self, positions: Integers) -> int:
         return len(_blank_record(self._schema))
 
-    def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
+    def records(self, schema: Schema, positions: Integers, chunker: "Chunker | None" = None) -> tuple[Bytes, Integers]:
         return _blank_record(schema), np.zeros(len(positions), np.int64)
 
 
@@ -71,9 +75,9 @@ class Renamed:
     def row_bytes(self, positions: Integers) -> int:
         return self._values.row_bytes(positions)
 
-    def records(self, schema: Schema, positions: Integers) -> tuple[Bytes, Integers]:
+    def records(self, schema: Schema, positions: Integers, chunker: "Chunker | None" = None) -> tuple[Bytes, Integers]:
         own = Schema(dataclasses.replace(field, name=self._own_names[field.name]) for field in schema)
-        return self._values.records(own, positions)
+        return self._values.records(own, positions, chunker)
 
 
 class Share(NamedTuple):
@@ -104,7 +108,7 @@ def write_shares(output: RollingWriter, shares: Sequence[Share]) -> None:
         for values, records, positions in shares:
             low, high = np.searchsorted(records, [first, first + step]).tolist()
             if low < high:
-                buffer, own_starts = values.records(output.schema, positions[low:high])
+                buffer, own_starts = values.records(output.schema, positions[low:high], output.chunker)
                 starts[records[low:high] - first] = own_starts + size
                 buffers.append(buffer)
                 size += len(buffer)

@@ -9,10 +9,11 @@ from typing import Any, NoReturn
 from recordfmt import kernel
 from recordfmt.errors import CorruptError, UnfinishedError
 from recordfmt.format.checked_json import member, natural
+from recordfmt.format.chunks.settings import chunk_features
 from recordfmt.format.entries import ShardEntry, are_paths
 from recordfmt.format.history import MARKER
 from recordfmt.format.manifest import Manifest
-from recordfmt.format.versions import TYPE_FEATURES, WRITER_FEATURES, check_requires, check_version, type_features
+from recordfmt.format.versions import CHUNKS, TYPE_FEATURES, WRITER_FEATURES, check_requires, check_version, type_features
 
 JOURNAL = ".pending"
 _CHECKSUM_SIZE = 9  # eight hexadecimal digits and a space
@@ -68,7 +69,7 @@ class Journal:
         job: dict[str, object] = {"kind": self.kind, "base": self.base}
         job |= {"keeps_base": self.keeps_base, "earlier_rows": self.earlier_rows}
         job["settings"] = self.settings.stored() | {
-            "requires": [*self.requires, *type_features([self.settings.schema])]
+            "requires": [*self.requires, *chunk_features(self.settings.chunks), *type_features([self.settings.schema])]
         }
         if self.is_contested:
             job["contested"] = True
@@ -180,8 +181,8 @@ def _check_fence(settings: object, path: str) -> list[str]:
     if settings.get("format") == "recordfmt" and type(settings.get("version")) is int:
         check_version(settings["version"], path)
     requires: list[str] = settings["requires"] if type(settings.get("requires")) is list else []
-    check_requires(requires, path, [*WRITER_FEATURES, *TYPE_FEATURES])
-    return [feature for feature in requires if feature not in TYPE_FEATURES]  # which follow from the schema
+    check_requires(requires, path, [*WRITER_FEATURES, CHUNKS, *TYPE_FEATURES])
+    return [feature for feature in requires if feature in WRITER_FEATURES]  # the others follow from the settings
 
 
 def _parse_job(job: dict[str, Any], path: str) -> Journal:

@@ -10,9 +10,11 @@ from recordfmt import limits
 from recordfmt.errors import ArgumentError, CorruptError
 from recordfmt.format import checked_json
 from recordfmt.format.checked_json import member
+from recordfmt.format.chunks.settings import ChunkSettings, chunk_features, parse_chunks, stored_chunks
 from recordfmt.format.entries import FileLayout, ShardEntry, parse_entries
 from recordfmt.format.index import Index, parse_index, paths_in, stored_index
 from recordfmt.format.versions import (
+    CHUNKS,
     EDIT_FEATURES,
     HISTORY,
     INDEX_PATHS,
@@ -57,6 +59,7 @@ class Manifest:
         writer_requires: The features that a job must have to change the dataset, less that for `has_paths`.
         digest: The SHA-256 of the file, or None for a manifest that is not stored.
         written_digest: If the file's line ends have been changed to CR LF, the SHA-256 that it had before.
+        chunks: How a writer who appends should chunk the fields. It is None only if no file can have a chunked value.
     """
 
     schema: Schema
@@ -71,6 +74,7 @@ class Manifest:
     writer_requires: tuple[str, ...] = ()
     digest: str | None = field(default=None, compare=False)
     written_digest: str | None = field(default=None, compare=False)
+    chunks: ChunkSettings = None
 
     @property
     def rows(self) -> int:
@@ -138,18 +142,19 @@ class Manifest:
 
     def settings(self) -> "Manifest":
         """Return the manifest of a new dataset like this one, with no rows."""
-        return Manifest(self.schema, self.index, self.compression, self.metadata)
+        return Manifest(self.schema, self.index, self.compression, self.metadata, chunks=self.chunks)
 
     def stored(self) -> dict[str, Any]:
         """Return the JSON object, less its checksum."""
         stored = {
             "format": "recordfmt",
             "version": VERSION,
-            "requires": [*self.requires, *type_features(self.schemas())],
+            "requires": [*self.requires, *chunk_features(self.chunks), *type_features(self.schemas())],
             "generation": self.generation,
             "schema": self.schema.stored(),
             **stored_index(self.index),
             "compression": self.compression,
+            **stored_chunks(self.chunks),
             "metadata": self.metadata,
         }
         if needs := [*self.writer_requires, *([INDEX_PATHS] if self.has_paths else [])]:
@@ -168,21 +173,34 @@ class Manifest:
         if is_too_deep(metadata):
             raise ValueError(f"metadata is nested more than {limits.NESTING} deep")
         schema, shards = Schema.from_stored(stored["schema"]), parse_entries(listed)
-        index = parse_index(schema, stored)
+        index, chunks = parse_index(schema, stored), parse_chunks(schema, stored)
         needs = tuple(member(stored, "writer_requires", list)) if "writer_requires" in stored else ()
         if needs and any(type(name) is not str for name in needs):
             raise TypeError("writer_requires must be an array of strings")
         needs = tuple(name for name in needs if name != INDEX_PATHS)
         if HISTORY not in needs:
             check_type_features([schema], stored["requires"])
-            if set(stored["requires"]) - set(TYPE_FEATURES) and digest is not None:
+            if set(stored["requires"]) - {CHUNKS, *TYPE_FEATURES} and digest is not None:
                 raise ValueError("it requires edits, but has no history")
-            return cls(schema, index, compression, metadata, shards, generation, (), None, None, needs, digest)
+            return cls(
+                schema, index, compression, metadata, shards, generation, (), None, None, needs, digest, chunks=chunks
+            )
         from recordfmt.format.edits import parse_edits
 
         shards, patches, field_ids, stamp = parse_edits(stored, schema, index, shards)
         manifest = cls(
-            schema, index, compression, metadata, shards, generation, patches, field_ids, stamp, needs, digest
+            schema,
+            index,
+            compression,
+            metadata,
+            shards,
+            generation,
+            patches,
+            field_ids,
+            stamp,
+            needs,
+            digest,
+            chunks=chunks,
         )
         if unlisted := [feature for feature in manifest.requires if feature not in stored["requires"]]:
             raise ValueError(f"it uses {unlisted[0]!r} without requiring it")
@@ -210,7 +228,7 @@ def parse_manifest(data: bytes, path: str) -> Manifest:
         if stored.get("format") != "recordfmt":
             raise CorruptError(f"{path} is not recordfmt's manifest, or it is damaged")
         check_version(stored["version"], path)
-        check_requires(stored["requires"], path, [*EDIT_FEATURES, *TYPE_FEATURES])
+        check_requires(stored["requires"], path, [*EDIT_FEATURES, CHUNKS, *TYPE_FEATURES])
         manifest = Manifest.from_stored(stored, hashlib.sha256(data).hexdigest())
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         problem = f"it has no {error}" if isinstance(error, KeyError) else error

@@ -17,9 +17,11 @@ import numpy as np
 
 from recordfmt import kernel, limits
 from recordfmt.errors import CorruptError, SchemaError, UnsupportedError
+from recordfmt.format.chunks.settings import ChunkSettings, chunk_features, parse_chunks, stored_chunks
 from recordfmt.format.index import Index, parse_index, stored_index
 from recordfmt.format.record import Decompressor, RecordReader
 from recordfmt.format.versions import (
+    CHUNKS,
     HISTORY,
     TYPE_FEATURES,
     VERSION,
@@ -66,16 +68,19 @@ class Header:
         schema: The records' fields.
         index: The fields and paths that were indexed when the shard was written.
         dictionaries: The zstd dictionary of each field that has one, by the field's name.
+        chunks: How its values are chunked.
     """
 
     schema: Schema
     index: Index
     dictionaries: Mapping[str, bytes]
+    chunks: ChunkSettings = None
 
     def pack(self, requires: Sequence[str] = ()) -> bytes:
         """Return the header's bytes, or raise SchemaError if they would be above the format's limit."""
         described = {"schema": self.schema.stored(), **stored_index(self.index), "dictionaries": self.dictionaries}
-        body: bytes = msgpack.packb({"requires": [*requires, *type_features([self.schema])], **described})
+        features = [*requires, *chunk_features(self.chunks), *type_features([self.schema])]
+        body: bytes = msgpack.packb({"requires": features, **described, **stored_chunks(self.chunks)})
         if len(body) > limits.HEADER_BYTES:
             raise SchemaError(f"the schema takes {len(body):,} bytes, above the limit of 64 MiB for a shard's header")
         checked = _HEADER_PREFIX.pack(MAGIC, VERSION, len(body)) + body
@@ -155,7 +160,7 @@ def read_header(file: ShardBytes, offset: int = 0) -> tuple[Header, int]:
                 f"{file.path} only marks a dataset that has a history, whose shards alone may hold deleted rows and "
                 "old values; open its folder"
             )
-        check_requires(requires, str(file.path), TYPE_FEATURES)
+        check_requires(requires, str(file.path), [CHUNKS, *TYPE_FEATURES])
     except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise _damaged(file, f"its header is malformed: {error!r}") from None
     assert header is not None
@@ -212,13 +217,13 @@ def parse_offsets(data: bytes | memoryview, trailer: Trailer) -> Integers:
 def _parse_header_body(data: bytes) -> tuple[Header | None, object]:
     """Return a header and its `requires`. With an unknown entry the other keys may mean anything, so none is read."""
     body = msgpack.unpackb(data, strict_map_key=False)
-    if type(body["requires"]) is not list or any(feature not in TYPE_FEATURES for feature in body["requires"]):
+    if type(body["requires"]) is not list or any(feature not in (CHUNKS, *TYPE_FEATURES) for feature in body["requires"]):
         return None, body["requires"]
     schema, dictionaries = Schema.from_stored(body["schema"]), body["dictionaries"]
     check_type_features([schema], body["requires"])
     if type(dictionaries) is not dict or not all(type(value) is bytes for value in dictionaries.values()):
         raise TypeError("dictionaries must map names to bytes")
-    return Header(schema, parse_index(schema, body), dictionaries), []
+    return Header(schema, parse_index(schema, body), dictionaries, parse_chunks(schema, body)), []
 
 
 def _checksum(data: bytes) -> bytes:

@@ -94,10 +94,13 @@ class IndexBuilder:
                 definitions[list(columns).index("_row")] += " PRIMARY KEY"
             self._connection.execute(f"CREATE TABLE {quote(table)} ({', '.join(definitions)})")
 
-    def add(self, spans: kernel.Spans, offsets: Integers) -> None:
-        """Index the shard's next records, which lie at `offsets` in its file. A damaged one raises `Unreadable`."""
+    def add(self, spans: kernel.Spans, offsets: Integers, heads: kernel.Spans | None = None) -> None:
+        """Index the shard's next records, which lie at `offsets` in its file. A damaged one raises `Unreadable`.
+
+        With the records' own `heads`, `spans` may have stand-ins for the values that are not indexed.
+        """
         layout, batch = self._layout, self._values.batch(spans)
-        described = self._extents.describe(spans) if layout.lengths else {}
+        described = self._extents.describe(heads or spans) if layout.lengths else {}
         rows = np.arange(self.rows, self.rows + len(offsets))
         with _storage_errors():
             columns: list[Cells] = [offsets] if layout.has_offsets else []

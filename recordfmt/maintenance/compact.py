@@ -95,6 +95,8 @@ def rewrite(job: EditJob, groups: list[range], shard_size: int, progress: Progre
         shards += draft.shards[done : group.start]
         shards += _rewrite_group(job, fragments[group.start : group.stop], shard_size, counter)
         done = group.stop
+    if sum(map(len, groups)) == len(fragments):  # so only the present settings say whether a value is chunked
+        draft = dataclasses.replace(draft, chunks=draft.chunks or None)
     return job.publish(dataclasses.replace(draft, shards=(*shards, *draft.shards[done:]), patches=()), removes=False)
 
 
@@ -122,7 +124,7 @@ def copy_fragments(
     """Write the rows of some fragments into new shards, with the transaction's index and compression.
 
     Values are checked and copied, and compressed ones are compressed again, as the old dictionaries may hold pieces of
-    rows that are gone. No image or list is decoded.
+    rows that are gone. No image or list is decoded, and a chunked value, which needs no dictionary, keeps its chunks.
     """
     values = StoredValues(opened, opened.catalog.schema)
     with contextlib.closing(RollingWriter(transaction, transaction.settings, on_sealed, shard_size)) as output:

@@ -177,12 +177,16 @@ class _RecordChecker:
 
     def __init__(self, header: Header) -> None:
         self._header = header
-        self._reader = header.reader(header.schema.fields)
+        self._chunked = header.schema.pick(header.chunks or ())  # whose chunks need not be joined to be checked
+        self._reader = header.reader([field for field in header.schema if field not in self._chunked])
+        self._chunked_reader = header.reader(self._chunked)
 
     def are_intact(self, buffer: Bytes, bounds: Integers, first_row: int) -> bool:
         """Return whether all the records between `bounds` can be read."""
         try:
-            self._reader.batch(spans_of(buffer, bounds, first_row))
+            self._reader.batch(spans := spans_of(buffer, bounds, first_row))
+            if self._chunked:
+                self._chunked_reader.stored_records(spans)
         except Unreadable:
             return False
         return True

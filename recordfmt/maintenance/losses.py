@@ -52,7 +52,9 @@ def with_present_names(header: Header, file: RecordFile) -> Header:
             name += "'"
         names[field.name] = name
     renamed = Schema(dataclasses.replace(field, name=names[field.name]) for field in header.schema)
-    return Header(renamed, (), {names[own]: data for own, data in header.dictionaries.items() if own in names})
+    dictionaries = {names[own]: data for own, data in header.dictionaries.items() if own in names}
+    chunks = header.chunks and {names[own]: chunking for own, chunking in header.chunks.items()}
+    return Header(renamed, (), dictionaries, chunks)
 
 
 class Losses:

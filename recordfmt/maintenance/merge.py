@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from recordfmt.arguments import choice, parse_size
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
+from recordfmt.format.chunks.settings import joined_chunks
 from recordfmt.format.index import choose_index
 from recordfmt.format.manifest import Manifest
 from recordfmt.maintenance.compact import copy_fragments, edited_fragments, fragment_bytes
@@ -98,7 +99,8 @@ def _merged_settings(base: Snapshot | None, added: list[Snapshot], overrides: di
     first = snapshots[0].manifest
     indexed = [name for snapshot in added for name in snapshot.manifest.index] if base is None else first.index
     metadata = _merged_metadata(snapshots, overrides)
-    return Manifest(first.schema, choose_index(first.schema, indexed), first.compression, metadata)
+    chunks = joined_chunks(snapshot.manifest.chunks for snapshot in snapshots)
+    return Manifest(first.schema, choose_index(first.schema, indexed), first.compression, metadata, chunks=chunks)
 
 
 def _merged_metadata(snapshots: list[Snapshot], overrides: dict[str, object]) -> dict[str, object]:

@@ -16,6 +16,7 @@ from recordfmt.errors import (
     SchemaError,
     StorageError,
 )
+from recordfmt.format.chunks.settings import joined_chunks
 from recordfmt.format.entries import SHARD
 from recordfmt.format.history import MARKER
 from recordfmt.format.manifest import MANIFEST, Manifest
@@ -112,7 +113,7 @@ def _settings_from_headers(inventory: Inventory) -> Manifest:
     for name, header in others:
         if difference := first.schema.difference(header.schema, first_name, name):
             raise SchemaError(f"the shards are not of one dataset, so repair them one by one: {difference}")
-    return Manifest(first.schema, first.index)
+    return Manifest(first.schema, first.index, chunks=joined_chunks(header.chunks for header in headers.values()))
 
 
 class _Salvager:
@@ -218,7 +219,7 @@ class _Salvager:
         """Return the header to read a file with, or None if it has another schema than it should."""
         if examiner.header is None:
             self._note(name, "its header is lost, so it is read with the dataset's schema and no dictionary")
-            return Header(schema, (), {})
+            return Header(schema, (), {}, self._transaction.settings.chunks)
         return examiner.header if examiner.header.schema == schema else None
 
     def _find_file(self, expected: ExpectedFile) -> str | None:

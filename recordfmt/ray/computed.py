@@ -11,7 +11,7 @@ from recordfmt.edit.target import Target
 from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.ray.actors import ActorPool
 from recordfmt.schema import Schema
-from recordfmt.writer.options import Compression
+from recordfmt.writer.options import Chunks, Compression
 
 
 def add_fields(
@@ -21,6 +21,7 @@ def add_fields(
     *,
     index: str | Iterable[str] | None = None,
     compression: Compression = None,
+    chunks: Chunks = None,
     batch_size: int = BATCH_SIZE,
     resume: bool | None = None,
     progress: Callable[[int, int], object] | None = None,
@@ -43,6 +44,7 @@ def add_fields(
         schema: The types of all new fields. By default they are inferred from the first batch.
         index: As for `rf.add_fields`.
         compression: As for `rf.add_fields`.
+        chunks: As for `rf.add_fields`.
         batch_size: The most rows that the function gets at once.
         resume: As for `rf.add_fields`.
         progress: What the driver calls after each batch, with the rows done and the rows in all.
@@ -65,4 +67,4 @@ def add_fields(
         {"num_cpus": num_cpus, "num_gpus": num_gpus, **ray_options},
     )
     running = RunOptions(batch_size, resume, progress)
-    return add_computed(target, actors, declared, FieldOptions.of(index, compression), running)
+    return add_computed(target, actors, declared, FieldOptions.of(index, compression, chunks), running)

@@ -22,7 +22,7 @@ from recordfmt.storage import AnyFolder, Location, StorageOptions, folder_at
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.transaction import MODES, open_transaction
 from recordfmt.writer.empty_paths import warn_of_empty_paths
-from recordfmt.writer.options import WriterOptions, check_metadata
+from recordfmt.writer.options import Chunks, WriterOptions, check_metadata
 from recordfmt.writer.write import ExactWriter
 from recordfmt.writer.writer import Writer
 
@@ -41,6 +41,7 @@ def write(
     shard_rows: int | None = None,
     metadata: Mapping[str, object] | None = None,
     *,
+    chunks: Chunks = None,
     storage_options: StorageOptions = None,
     **ray_options: object,
 ) -> int:
@@ -59,6 +60,7 @@ def write(
         shard_size: The size at which a task starts a new shard, in bytes or as text such as "256MB".
         shard_rows: The most rows in a shard.
         metadata: JSON values to keep with the dataset.
+        chunks: The fields to store in chunks, as for `rf.Writer`.
         storage_options: For a URL: its endpoint, region, credentials and so on, as in `rf.open`.
         **ray_options: Options of `ray.data.Dataset.write_datasink`, such as `concurrency`.
     """
@@ -73,7 +75,7 @@ def write(
     shard_rows = None if shard_rows is None else integer("shard_rows", shard_rows, 1)
     index = list(index) if isinstance(index, Iterable) and not isinstance(index, str) else index
     parsed = None if schema is None else Schema.parse(schema)
-    settings = WriterOptions(parsed, index, compression, check_metadata(metadata))
+    settings = WriterOptions(parsed, index, compression, check_metadata(metadata), chunks)
     destination = folder_at(path, storage_options)
     with staging_in(destination) as staging:
         # The lock turns other writers away now, rather than this one at the end.
@@ -128,7 +130,13 @@ class RecordfmtDatasink(ray.data.Datasink):  # type: ignore[misc]
         # The user did not choose a derived schema, so no value may be rounded to fit it.
         writer_class = ExactWriter if self._is_derived else Writer
         with writer_class(
-            part, manifest.schema.spelling(), manifest.index, manifest.compression, self._shard_size, self._shard_rows
+            part,
+            manifest.schema.spelling(),
+            manifest.index,
+            manifest.compression,
+            self._shard_size,
+            self._shard_rows,
+            chunks=manifest.chunks,
         ) as writer:
             for block in blocks:
                 try:

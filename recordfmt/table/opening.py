@@ -67,4 +67,4 @@ def _lone_shard(folder: AnyFolder, name: str) -> Snapshot:
             )
         header, trailer = read_ends(file)
     entry = ShardEntry(name, trailer.id, trailer.rows, file.size, "", "", 0)
-    return Snapshot(folder, Manifest(header.schema, header.index, shards=(entry,)))
+    return Snapshot(folder, Manifest(header.schema, header.index, shards=(entry,), chunks=header.chunks))

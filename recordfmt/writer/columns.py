@@ -5,7 +5,7 @@ A user's column may be of nearly any type, which is why `Any` stands for one her
 
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -49,10 +49,12 @@ class InputBatch:
         schema: The fields that it must have.
         columns: A mapping from names to columns, or a `Table`.
         rounding: Whether a float may be rounded to fit a narrower type.
+        chunked: The positions of fields whose values the encoder's converters must get one by one.
     """
 
-    def __init__(self, schema: Schema, columns: Any, rounding: bool) -> None:
+    def __init__(self, schema: Schema, columns: Any, rounding: bool, chunked: Collection[int] = ()) -> None:
         self._fields, self._rounding = schema.fields, rounding
+        self._chunked = {schema.fields[position].name for position in chunked}
         self._columns = list(map(as_column, schema, in_schema_order(schema, columns_by_name(columns), "batch")))
         self.rows = len(self._columns[0])
         for field, column in zip(schema, self._columns, strict=True):
@@ -85,7 +87,7 @@ class InputBatch:
 
     def _slice(self, field: Field, column: Any, start: int, stop: int) -> tuple[object, ...]:
         """Return some rows of a column: cast all at once where they are an array of numbers, and else one by one."""
-        if field.is_numeric and _holds_numbers(column):
+        if field.is_numeric and _holds_numbers(column) and field.name not in self._chunked:
             # Rows that cannot be cast at once go one by one too, which finds the row at fault and says why.
             with contextlib.suppress(Refusal):
                 if isinstance(column, Ragged):

@@ -39,7 +39,7 @@ class Compressor:
 
     def __init__(self, schema: Schema, settings: Mapping[str, ZstdSettings]) -> None:
         self._encoder = make_encoder(schema)
-        self._fields = [(schema.positions[name], one.planes, _zstd_compressor(one)) for name, one in settings.items()]
+        self._fields = [(schema.positions[name], one.planes, zstd_compressor(one)) for name, one in settings.items()]
 
     def __call__(self, buffer: Bytes, bounds: Integers) -> tuple[Bytes, Integers]:
         """Return the buffer and bounds of the compressed records, given those that an encoder drained."""
@@ -48,7 +48,7 @@ class Compressor:
             contents, content_bounds = self._encoder.contents(buffer, bounds[:-1], position, planes)
             if len(contents):
                 codec = ZSTD if planes == 1 else ZSTD_PLANES
-                compressed.append((position, codec, _compress_each(zstd, contents, content_bounds)))
+                compressed.append((position, codec, compress_each(zstd, contents, content_bounds)))
         self._encoder.add_compressed(buffer, bounds[:-1], compressed)
         return self._encoder.drain()
 
@@ -98,19 +98,20 @@ def _cost(settings: ZstdSettings, trials: list[Bytes]) -> int:
     """
     if not trials:
         return 0
-    frames = _compress_each(_zstd_compressor(settings), np.concatenate(trials), np.cumsum([0, *map(len, trials)]))
+    frames = compress_each(zstd_compressor(settings), np.concatenate(trials), np.cumsum([0, *map(len, trials)]))
     stored = sum(min(len(frames[at]) - len(ZSTD_MAGIC), len(trial)) for at, trial in enumerate(trials))
     return 8 * stored + 2 * len(settings.dictionary or b"")
 
 
-def _zstd_compressor(settings: ZstdSettings) -> "ZstdCompressor":
+def zstd_compressor(settings: ZstdSettings) -> "ZstdCompressor":
+    """Return a compressor with the library's level, which only one thread at a time may use."""
     import zstandard
 
     dictionary = zstandard.ZstdCompressionDict(settings.dictionary) if settings.dictionary else None
     return zstandard.ZstdCompressor(level=_LEVEL, dict_data=dictionary, write_dict_id=False)
 
 
-def _compress_each(zstd: "ZstdCompressor", contents: Bytes, bounds: Integers) -> Sequence[bytes]:
+def compress_each(zstd: "ZstdCompressor", contents: Bytes, bounds: Integers) -> Sequence[bytes]:
     """Return a zstd frame for each content between `bounds`. The bytes do not depend on the number of threads."""
     import zstandard
 

@@ -1,5 +1,9 @@
 """Writing one file of records, such as a shard, together with its index."""
 
+from typing import TYPE_CHECKING
+
+import numpy as np
+
 from recordfmt.format.index import Index, IndexLayout
 from recordfmt.format.record import spans_of
 from recordfmt.format.record.encoder import make_encoder
@@ -10,6 +14,9 @@ from recordfmt.table.files import IndexFile, SealedFile
 from recordfmt.table.record_file import RecordFile
 from recordfmt.table.transaction import Transaction
 from recordfmt.writer.shard_writer import ShardWriter
+
+if TYPE_CHECKING:
+    from recordfmt.writer.chunking.splicing import SplicedRecord
 
 
 class FragmentWriter:
@@ -26,6 +33,7 @@ class FragmentWriter:
         self._stamp = make_encoder(header.schema).stamp
         layout = IndexLayout(header.schema, header.index, has_offsets=edit_rows is None)
         self._index = IndexBuilder(header, layout, edit_rows or 0, in_bulk)
+        self._indexes_chunks = any(field.name in (header.chunks or ()) for field in layout.indexed)
         self._shard = ShardWriter(transaction.folder.create_temporary(), header)
 
     @property
@@ -46,8 +54,20 @@ class FragmentWriter:
         """
         first_row = self.rows
         self._stamp(buffer, bounds[:-1], first_row)
-        offsets = self._shard.append(buffer[bounds[0] : bounds[-1]], bounds[:-1] - bounds[0])
+        offsets = self._shard.append([buffer[bounds[0] : bounds[-1]]], bounds[:-1] - bounds[0])
         self._index.add(spans_of(buffer, bounds, first_row), offsets)
+
+    def append_spliced(self, record: "SplicedRecord", stand_in: Bytes) -> None:
+        """Add a record piece by piece. `stand_in` is the same record with placeholders for its chunked values."""
+        if self._indexes_chunks:  # so the index needs them whole
+            self.append(record.joined(), np.array([0, record.length]))
+            return
+        row, start = self.rows, np.zeros(1, np.int64)
+        spans = []
+        for buffer in (stand_in, record.head):
+            self._stamp(buffer, start, row)
+            spans.append(spans_of(buffer, np.array([0, len(buffer)]), row))
+        self._index.add(spans[0], self._shard.append(record.pieces(), start), heads=spans[1])
 
     def seal(self) -> SealedFile:
         """Finish and sync both files, for the caller to hand to the transaction."""

@@ -1,22 +1,26 @@
 """Checking a writer's arguments, and combining them with what the dataset already has."""
 
+import math
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from recordfmt.arguments import choice
+from recordfmt import limits
+from recordfmt.arguments import choice, integer, parse_size
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
+from recordfmt.format.chunks.settings import WHOLE_AXIS, Chunking, ChunkSettings, can_chunk
 from recordfmt.format.index import IndexEntry, choose_index, index_names
 from recordfmt.format.manifest import Manifest
 from recordfmt.format.shard import Header
 from recordfmt.runtime.caller import warn_caller
-from recordfmt.schema import Schema, nested
+from recordfmt.schema import Field, Schema, nested
 from recordfmt.schema.arrow_origins import Origins, appended_origins, origins_in, origins_of_fields, with_origins
 from recordfmt.schema.classes import all_classes, class_difference
 from recordfmt.schema.refusal import Refusal
 
 Compression = str | Mapping[str, str | None] | None  # a codec for all fields, or one for each field that is named
+Chunks = Mapping[str, Sequence[int] | int | str | None] | None  # a chunk's shape or size for each field that is named
 
 
 def check_metadata(metadata: object) -> dict[str, Any]:
@@ -37,6 +41,7 @@ class WriterOptions:
     index: str | Iterable[IndexEntry] | None
     compression: Compression
     metadata: dict[str, Any]
+    chunks: Chunks = None
 
     def for_new_dataset(self) -> Manifest:
         """Return the manifest, with no shards yet, of a dataset that is created or overwritten."""
@@ -49,7 +54,11 @@ class WriterOptions:
         index = choose_index(self.schema, self.index)
         Header(self.schema, index, {}).pack()  # refuses a schema that is too large
         metadata = with_origins(self.metadata, origins_of_fields(origins_in(self.metadata), self.schema))
-        return Manifest(self.schema, index, _compressed_fields(self.schema, self.compression), metadata)
+        compression, chunks = (
+            _compressed_fields(self.schema, self.compression),
+            _chunked_fields(self.schema, self.chunks),
+        )
+        return Manifest(self.schema, index, compression, metadata, chunks=chunks or None)
 
     def for_existing(self, existing: Manifest, whose: str) -> Manifest:
         """Return the manifest, with no shards yet, for rows that join others, or raise if the options contradict it.
@@ -73,7 +82,14 @@ class WriterOptions:
             raise SchemaError(f"{difference}; give the rows the dataset's labels, and pass its classes as `metadata`")
         metadata = existing.metadata | self.metadata | all_classes([existing.metadata, self.metadata])
         metadata = with_origins(metadata, _origins_after_append(existing, self.metadata, whose))
-        return Manifest(schema, existing.index, compression, metadata)
+        return Manifest(schema, existing.index, compression, metadata, chunks=self._chunks_after(existing))
+
+    def _chunks_after(self, existing: Manifest) -> ChunkSettings:
+        """Return the chunking for rows that join others. A field that the user did not name keeps its own."""
+        given = _chunked_fields(existing.schema, self.chunks)
+        if existing.chunks is None:
+            return given or None
+        return {name: one for name, one in existing.chunks.items() if name not in (self.chunks or ())} | given
 
 
 def _origins_after_append(existing: Manifest, metadata: Mapping[str, Any], whose: str) -> Origins:
@@ -95,3 +111,39 @@ def _compressed_fields(schema: Schema, compression: Compression) -> dict[str, st
     for codec in codecs.values():
         choice("compression", codec, ("zstd", None))
     return {field.name: "zstd" for field in schema.pick(codecs) if codecs[field.name] and not field.is_scalar}
+
+
+def _chunked_fields(schema: Schema, chunks: Chunks) -> dict[str, Chunking]:
+    """Return the chunking of each field that a user's argument gives one."""
+    if chunks is None:
+        return {}
+    if not isinstance(chunks, Mapping):
+        raise ArgumentTypeError(
+            "chunks must map fields to a shape or a size, as in {'scan': (32, 32, 32), 'clip': '256kB'}, not "
+            f"{reprlib.repr(chunks)}"
+        )
+    return {one.name: _chunking(one, given) for one in schema.pick(chunks) if (given := chunks[one.name]) is not None}
+
+
+def _chunking(field: Field, given: object) -> Chunking:
+    name = f"chunks[{field.name!r}]"
+    if not can_chunk(field):
+        raise ArgumentError(f"{name}: only arrays, bytes, audio and video can be chunked, and the field is {field}")
+    if not isinstance(given, list | tuple):
+        if (size := parse_size(name, given)) > limits.CHUNK_BYTES:
+            raise ArgumentError(f"{name} must be at most 1GiB, not {given!r}")
+        return size
+    if not field.is_numeric:
+        raise ArgumentError(
+            f"{name} must be a size such as '256kB', as the field is {field}, not {reprlib.repr(given)}"
+        )
+    steps = tuple(integer(f"each size in {name}", step, WHOLE_AXIS) for step in given)
+    if len(steps) != len(field.shape or ()) or 0 in steps:
+        raise ArgumentError(
+            f"{name} must have a size above 0, or -1 for all of it, for each axis of {field}, not {reprlib.repr(given)}"
+        )
+    pairs = zip(steps, field.shape or (), strict=True)
+    known = [min(step, size) if min(step, size) >= 0 else max(step, size, 1) for step, size in pairs]
+    if field.dtype.itemsize * math.prod(known) > limits.CHUNK_BYTES:
+        raise ArgumentError(f"{name} must make chunks of at most 1GiB, and {reprlib.repr(given)} does not")
+    return tuple(min(step, limits.VALUE_BYTES) for step in steps)

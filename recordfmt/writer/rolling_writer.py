@@ -1,6 +1,7 @@
 """Cutting a job's stream of records into fragments."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from recordfmt.table.files import SealedFile
 from recordfmt.table.transaction import Transaction
 from recordfmt.writer.compression import Compressor, choose_zstd_settings
 from recordfmt.writer.fragment_writer import FragmentWriter
+
+if TYPE_CHECKING:
+    from recordfmt.writer.chunking.chunker import Chunker
 
 _BUFFER_BYTES = 1 << 20  # small enough to stay in the processor's cache on its way to the file
 _COMPRESSING_BUFFER_BYTES = 4 << 20  # enough to train a dictionary on, and to share among threads
@@ -27,13 +31,16 @@ class RollingWriter:
 
     Args:
         transaction: The transaction, already begun, in whose folder the files are written.
-        settings: The schema, index and compression of the records.
+        settings: The schema, index, compression and chunking of the records.
         on_sealed: What to call with each finished file.
         shard_size: The greatest size of a shard in bytes, unless one record is larger.
         shard_rows: The greatest number of rows in a shard.
         rounding: Whether a float may be rounded to fit a narrower type.
         in_bulk: As for `IndexBuilder`.
         edit_rows: For a side file or a patch, the number of its records.
+
+    Attributes:
+        chunker: None unless a field is chunked. While it has values waiting, the caller should flush.
     """
 
     def __init__(
@@ -50,8 +57,16 @@ class RollingWriter:
         self._transaction, self._shard_size, self._shard_rows = transaction, shard_size, shard_rows
         self._on_sealed, self._edit_rows, self._in_bulk = on_sealed, edit_rows, in_bulk
         self.schema = settings.schema
-        self.encoder = make_encoder(self.schema, rounding=rounding)
-        self._header = Header(self.schema, settings.index, {})
+        self.chunker: Chunker | None = None
+        chunks = {name: one for name, one in (settings.chunks or {}).items() if name in self.schema.positions}
+        if chunks:
+            from recordfmt.writer.chunking import chunker
+
+            self.chunker = chunker.Chunker(settings)
+            self.encoder = self.chunker.encoder(self.schema, rounding)
+        else:
+            self.encoder = make_encoder(self.schema, rounding=rounding)
+        self._header = Header(self.schema, settings.index, {}, chunks or None)
         self._compressed = [one for one in self.schema if one.name in settings.compression and not one.is_scalar]
         self._compressor: Compressor | None = None  # made from the first records
         self._fragment: FragmentWriter | None = None  # made when a record needs it, so that none is empty
@@ -65,12 +80,14 @@ class RollingWriter:
 
     def add_records(self, buffer: Bytes, starts: Integers) -> None:
         """Add the uncompressed records that another encoder of this schema has put at `starts` in a buffer."""
+        if self.chunker is not None:
+            buffer, starts = self.chunker.with_placeholders(buffer, starts)
         self.encoder.add_compressed(buffer, starts, ())
         self.flush_if_full()
 
     def take_records(self, buffer: Bytes, starts: Integers) -> None:
         """As `add_records`, for all records of a buffer, in order. They may be changed and used with no copy."""
-        if self._compressed:  # whose dictionaries are trained on a full encoder
+        if self._compressed or self.chunker is not None:  # dictionaries are trained on a full encoder
             self.add_records(buffer, starts)
         else:
             self.flush()
@@ -79,6 +96,8 @@ class RollingWriter:
     def flush(self) -> None:
         """Move the encoder's records into fragments, and seal each fragment that becomes full."""
         self._write(*self.encoder.drain())
+        if self.chunker is not None:
+            self.chunker.clear()
 
     def _write(self, buffer: Bytes, bounds: Integers) -> None:
         self._flushed_rows += len(bounds) - 1
@@ -86,21 +105,47 @@ class RollingWriter:
             if self._compressor is None:
                 self._compressor = self._train_compressor(buffer, bounds)
             buffer, bounds = self._compressor(buffer, bounds)
+        done = 0
+        if self.chunker is not None:
+            for at in self.chunker.find_placeholders(buffer, bounds[:-1]):
+                self._append(buffer, bounds[done : at + 1])
+                self._append_chunked(self.chunker, buffer[bounds[at] : bounds[at + 1]])
+                done = at + 1
+        self._append(buffer, bounds[done:])
+        self._set_limits()
+
+    def _append(self, buffer: Bytes, bounds: Integers) -> None:
         while len(bounds) > 1:
-            if self._fragment is None:
-                self._fragment = FragmentWriter(self._transaction, self._header, self._edit_rows, self._in_bulk)
-            fragment = self._fragment
+            fragment = self._open_fragment()
             count = self._count_fitting(fragment, bounds)
             if count:
                 fragment.append(buffer, bounds[: count + 1])
             bounds = bounds[count:]
-            if len(bounds) > 1 or fragment.rows == self._shard_rows or fragment.size >= self._shard_size:
+            if len(bounds) > 1 or self._is_full(fragment):
                 self._seal()
-        self._set_limits()
+
+    def _append_chunked(self, chunker: "Chunker", stand_in: Bytes) -> None:
+        """Add a record that has placeholders, with the values that they stand for."""
+        record = chunker.filled(stand_in)
+        if not self._count_fitting(self._open_fragment(), np.array([0, record.length])):
+            self._seal()
+        fragment = self._open_fragment()
+        fragment.append_spliced(record, stand_in)
+        if self._is_full(fragment):
+            self._seal()
+
+    def _open_fragment(self) -> FragmentWriter:
+        if self._fragment is None:
+            self._fragment = FragmentWriter(self._transaction, self._header, self._edit_rows, self._in_bulk)
+        return self._fragment
+
+    def _is_full(self, fragment: FragmentWriter) -> bool:
+        return fragment.rows == self._shard_rows or fragment.size >= self._shard_size
 
     def flush_if_full(self) -> None:
-        """Flush if the encoder has reached a limit."""
-        if self.encoder.rows >= self.encoder.row_limit or self.encoder.size >= self.encoder.size_limit:
+        """Flush if the encoder has reached a limit, or a chunked value is waiting."""
+        is_full = self.encoder.rows >= self.encoder.row_limit or self.encoder.size >= self.encoder.size_limit
+        if is_full or (self.chunker is not None and self.chunker.waiting):
             self.flush()
 
     def checkpoint(self) -> None:
@@ -113,6 +158,8 @@ class RollingWriter:
         """Give up the open fragment, if there is one."""
         if self._fragment is not None:
             self._fragment.close()
+        if self.chunker is not None:
+            self.chunker.clear()
 
     def _count_fitting(self, fragment: FragmentWriter, bounds: Integers) -> int:
         """Return how many of the records between `bounds` the fragment has room for."""
@@ -144,5 +191,5 @@ class RollingWriter:
         room = self._shard_size // (_DICTIONARY_SHARE * len(self._compressed))
         chosen = choose_zstd_settings(self.schema, self._compressed, buffer, bounds[: rows + 1], room)
         dictionaries = {name: settings.dictionary for name, settings in chosen.items() if settings.dictionary}
-        self._header = Header(self.schema, self._header.index, dictionaries)
+        self._header = Header(self.schema, self._header.index, dictionaries, self._header.chunks)
         return Compressor(self.schema, chosen)

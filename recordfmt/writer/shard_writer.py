@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,7 @@ from recordfmt.format.shard import (
     pack_trailer_end,
     pack_trailer_start,
 )
-from recordfmt.kernel.contract import Bytes, Integers
+from recordfmt.kernel.contract import Buffer, Integers
 from recordfmt.runtime.serial import SerialExecutor
 from recordfmt.storage import OutputFile
 from recordfmt.storage.failures import attempt
@@ -49,14 +50,15 @@ class ShardWriter:
         """The size in bytes that the file would have if it were finished now."""
         return self._end + OFFSET_SIZE * (self.rows + 1) + len(self._header) + TRAILER_SIZE
 
-    def append(self, records: Bytes, starts: Integers) -> Integers:
-        """Add finished records, which begin at `starts` within `records`, and return their offsets in the file."""
+    def append(self, pieces: Iterable[Buffer], starts: Integers) -> Integers:
+        """Add finished records, which begin at `starts` within the joined pieces. Return their offsets in the file."""
         offsets = starts + self._end
         self._add_to_table(offsets)
-        self._write(records.data)
-        # Early syncs let the disk empty its cache while we work, so that the last one has little left to wait for.
-        if self._end - self._end_at_last_sync >= _SYNC_BYTES and self._syncing.offer(self.file.sync):
-            self._end_at_last_sync = self._end
+        for piece in pieces:
+            self._write(np.frombuffer(piece, np.uint8).data)
+            # Early syncs let the disk empty its cache while we work, so that the last one has little left to wait for.
+            if self._end - self._end_at_last_sync >= _SYNC_BYTES and self._syncing.offer(self.file.sync):
+                self._end_at_last_sync = self._end
         self.rows += len(starts)
         return offsets
 

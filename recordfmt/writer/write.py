@@ -56,7 +56,7 @@ def write(
     Args:
         path: The dataset's folder or URL.
         records: Mappings, or tuples in the schema's order. They may be a `Dataset` or a view: the copy then takes its
-            metadata, index and compression, and each image that no map has changed keeps its stored file.
+            metadata, index, compression and chunking, and each image that no map has changed keeps its stored file.
             They may also be a Hugging Face dataset, or a table or stream of Arrow, pandas, Polars or DuckDB, which
             gives its types and class names.
         schema: The type of each field, as for `rf.Writer`. By default it is that of the view, or of the dataset that is

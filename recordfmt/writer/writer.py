@@ -14,6 +14,7 @@ from recordfmt import limits
 from recordfmt.arguments import choice, integer, parse_size
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError, StorageError, UnfinishedError
 from recordfmt.format.index import IndexEntry
+from recordfmt.kernel.contract import EVERYTHING
 from recordfmt.runtime.forks import on_fork
 from recordfmt.schema import Schema
 from recordfmt.schema.conform import in_schema_order
@@ -24,7 +25,7 @@ from recordfmt.table.transaction import MODES, Transaction, open_transaction
 from recordfmt.writer.columns import InputBatch, Table
 from recordfmt.writer.empty_paths import warn_of_empty_paths
 from recordfmt.writer.fragment_writer import write_index
-from recordfmt.writer.options import Compression, WriterOptions, check_metadata
+from recordfmt.writer.options import Chunks, Compression, WriterOptions, check_metadata
 from recordfmt.writer.rolling_writer import RollingWriter
 
 _MAX_HELD_BYTES = 16 << 20  # of a batch's encoded rows, while the rest of it is checked
@@ -64,6 +65,10 @@ class Writer:
             dataset that is missing.
         resume: What to do if an unfinished job left checkpoints. True goes on from them, False discards them, and
             None raises `UnfinishedError`.
+        chunks: The fields to store in chunks, so that a part of a value can be read by itself: arrays, bytes, audio
+            and video. Each gets a size, such as "256kB", or for an array a shape, in which -1 is a whole axis. Such a
+            field also takes a `pathlib.Path` or an iterator of pieces, and unless it is an array a binary file, and
+            no value of it is loaded whole. In an append, a field that is not named keeps its chunking, and None ends it.
         storage_options: Credentials and settings of the store, if `path` is a URL.
 
     Raises:
@@ -87,6 +92,7 @@ class Writer:
         mode: str = "create",
         resume: bool | None = None,
         *,
+        chunks: Chunks = None,
         storage_options: StorageOptions = None,
     ) -> None:
         choice("mode", mode, MODES)
@@ -95,7 +101,7 @@ class Writer:
         rows = limits.SHARD_ROWS if shard_rows is None else min(integer("shard_rows", shard_rows, 1), limits.SHARD_ROWS)
         index = list(index) if isinstance(index, Iterator) else index
         parsed = None if schema is None else Schema.parse(schema)
-        options = WriterOptions(parsed, index, compression, check_metadata(metadata))
+        options = WriterOptions(parsed, index, compression, check_metadata(metadata), chunks)
         if schema is not None or not (mode == "append" or resume):
             options.for_new_dataset()  # a mistake in the arguments should leave nothing on disk
         self._folder, self._given_index = folder_at(path, storage_options), index
@@ -110,6 +116,7 @@ class Writer:
             self._transaction.close()
             raise
         self._schema, self._encoder = self._output.schema, self._output.encoder
+        self._chunker = self._output.chunker
         self._pid = os.getpid()
         # The lock keeps other threads out. A signal handler runs in the thread that holds it, and finds `_busy` set.
         self._lock = threading.RLock()
@@ -144,7 +151,7 @@ class Writer:
                         is_full = self._encoder.add(in_schema_order(self._schema, record))
                 except SchemaError as error:
                     raise _at_row(error, self.rows) from None
-                if is_full:
+                if is_full or (self._chunker is not None and self._chunker.waiting):
                     self._flush()
             finally:
                 self._busy = False
@@ -235,7 +242,7 @@ class Writer:
     def _write_batch(self, columns: object) -> None:
         """Check all of a batch, and only then let any of it reach a file."""
         try:
-            batch = InputBatch(self._schema, columns, self._rounding)
+            batch = InputBatch(self._schema, columns, self._rounding, self._chunker.positions if self._chunker else ())
         except SchemaError as error:
             raise _at_row(error, self.rows, " (the batch's first)") from None
         rows_before, is_accepted = self._encoder.rows, False
@@ -259,6 +266,8 @@ class Writer:
         """
         encoder, first_row, encoded = self._encoder, self.rows, 0
         room = encoder.size_limit if batch.is_quick_to_check else _MAX_HELD_BYTES
+        if self._chunker is not None:  # a file or an iterator can be read only once
+            room = EVERYTHING
         for chunk in batch.chunks():
             try:
                 done = encoder.extend(chunk.columns, 0, chunk.rows, room)

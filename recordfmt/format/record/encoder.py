@@ -1,6 +1,6 @@
 """Turning users' values into records' bytes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 from recordfmt import kernel
@@ -12,7 +12,13 @@ from recordfmt.schema.content import content_packer, scalar_packer
 from recordfmt.schema.refusal import Refusal
 
 
-def make_encoder(schema: Schema, *, rounding: bool = True, packed: bool = False) -> kernel.Encoder:
+def make_encoder(
+    schema: Schema,
+    *,
+    rounding: bool = True,
+    packed: bool = False,
+    own_converters: Mapping[int, Converter] | None = None,
+) -> kernel.Encoder:
     """Return an encoder of a schema's records, which leaves their values uncompressed.
 
     It refuses a value with a SchemaError that names the field. The caller knows the row, and adds it.
@@ -21,11 +27,14 @@ def make_encoder(schema: Schema, *, rounding: bool = True, packed: bool = False)
         schema: The records' fields.
         rounding: Whether a float may be rounded to fit a narrower type.
         packed: Whether files, lists of text or bytes, and msgpack values come as an `EncodedValue`, as in a copy.
+        own_converters: The caller's own converters for some fields, by position. They get every value but None.
     """
     converters = [
         _passing_converter(field) if packed and is_packed(field) else _converter(field, rounding) for field in schema
     ]
     direct = [_can_store_directly(field, rounding) for field in schema]
+    for position, converter in (own_converters or {}).items():
+        converters[position], direct[position] = _null_checking(schema.fields[position], converter), False
     return kernel.Encoder(slots_of(schema), converters, direct, rounding)
 
 
@@ -36,9 +45,18 @@ def is_packed(field: Field) -> bool:
 
 def _passing_converter(field: Field) -> Converter:
     """Return the converter for values that are encoded already."""
+    return _null_checking(field, as_encoded)
 
+
+def as_encoded(value: object) -> EncodedValue:
+    """The converter for a value that is encoded already."""
+    return cast(EncodedValue, value)
+
+
+def _null_checking(field: Field, converter: Converter) -> Converter:
+    """Return a converter that deals with None, and leaves all other values to another."""
     check = _converter(field, rounding=False)
-    return lambda value: check(None) if value is None else cast(EncodedValue, value)
+    return lambda value: check(None) if value is None else converter(value)
 
 
 def _can_store_directly(field: Field, rounding: bool) -> bool:

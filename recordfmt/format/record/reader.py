@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from recordfmt import kernel
+from recordfmt.format.chunks import ChunkDamage, check_value
 from recordfmt.format.record.columns import RGB_SHAPE, public_column
 from recordfmt.format.record.decompressor import Decompressor
 from recordfmt.format.record.layout import slots_of
-from recordfmt.kernel.contract import Damage, Fault, Integers, Sources
+from recordfmt.kernel.contract import ChunkedValue, Damage, Fault, Integers, Sources
 from recordfmt.ragged import Ragged
 from recordfmt.runtime.timing import SPENT
 from recordfmt.schema import Field, Schema
@@ -119,8 +120,16 @@ class RecordReader:
         return self._decode(self.decoder.batch, spans)
 
     def stored_records(self, spans: kernel.Spans) -> list[Record]:
-        """Return each span as the kernel gives it, but with an unchecked `ChunkedValue` for each value that is one."""
-        return self._decode(self.decoder.stored_records, spans)
+        """Return each span as the kernel gives it, but with each chunked value as a `ChunkedValue` that is checked."""
+        records = self._decode(self.decoder.stored_records, spans)
+        for at, record in enumerate(records):
+            for name, value in record.items():
+                try:
+                    if isinstance(value, ChunkedValue):
+                        check_value(value)
+                except ChunkDamage as damage:
+                    raise Unreadable(at, name, f"field {name!r} {damage}") from None
+        return records
 
     def batch(self, spans: kernel.Spans) -> Batch:
         """Return the spans as a batch, with a column for each field."""

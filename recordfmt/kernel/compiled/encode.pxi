@@ -87,10 +87,11 @@ cdef class Encoder(Layout):
         given = &self.given[position]
         for at in range(rows):
             take_record(self, buffer, integers_of(starts)[at], self.given)
-            if given.stored % planes or given.stored > cnp.PyArray_DIM(joined, 0) - size:
-                raise ValueError("no record there")
-            split_planes(bytes_of(joined) + size, given.data, given.stored, planes)
-            size += given.stored
+            if given.codec == RAW:
+                if given.stored % planes or given.stored > cnp.PyArray_DIM(joined, 0) - size:
+                    raise ValueError("no record there")
+                split_planes(bytes_of(joined) + size, given.data, given.stored, planes)
+                size += given.stored
             integers_of(bounds)[at + 1] = size
         return joined[:size], bounds
 
@@ -112,7 +113,7 @@ cdef class Encoder(Layout):
                     view = PyMemoryView_GetContiguous(frames[at], PyBUF_READ, b"C")
                     held.append(view)
                     frame, given = PyMemoryView_GET_BUFFER(view), &self.given[position]
-                    if 4 <= frame.len < <Py_ssize_t>given.stored + 4:
+                    if given.codec == RAW and 4 <= frame.len < <Py_ssize_t>given.stored + 4:
                         given.codec, given.data, given.stored = <uint8_t>codec, <uint8_t *>frame.buf + 4, frame.len - 4
                 self.append()
         finally:

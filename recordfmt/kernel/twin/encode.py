@@ -8,6 +8,7 @@ import numpy as np
 
 from recordfmt.kernel.contract import (
     CHUNKED,
+    RAW,
     SYNC,
     ZSTD_MAGIC,
     Buffer,
@@ -91,6 +92,8 @@ class Encoder:
     def contents(self, buffer: Bytes, starts: Integers, position: int, planes: int) -> tuple[Bytes, Integers]:
         """Return one field's values from uncompressed records, end to end, and the bounds between them.
 
+        A null is empty, and so is a value with a codec, such as a chunked one.
+
         Args:
             buffer: Records, as `drain` returns them.
             starts: The offset of each record.
@@ -98,7 +101,7 @@ class Encoder:
             planes: The number of byte planes into which each value is split: its item size, or 1 to leave it as it is.
         """
         values = [self._values_at(buffer, start)[position] for start in starts.tolist()]
-        contents = [b"" if value is None else value[1].reshape(-1, planes).T.tobytes() for value in values]
+        contents = [value[1].reshape(-1, planes).T.tobytes() if value and value[0] == RAW else b"" for value in values]
         return np.frombuffer(b"".join(contents), np.uint8), np.cumsum([0, *map(len, contents)], dtype=np.int64)
 
     def add_compressed(
@@ -115,7 +118,7 @@ class Encoder:
             stored = self._values_at(buffer, start)
             for position, codec, frames in compressed:
                 frame, value = bytes(frames[at])[len(ZSTD_MAGIC) :], stored[position]
-                if value is not None and len(frame) < len(value[1]):
+                if value is not None and value[0] == RAW and len(frame) < len(value[1]):
                     stored[position] = codec, frame, value[2]
             self._append(stored)
 

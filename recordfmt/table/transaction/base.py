@@ -133,7 +133,7 @@ class Transaction(ABC):
 
         Args:
             kind: A writer's mode, or the name of another job. A history shows it as the version's operation.
-            settings: The manifest to publish. Only its schema, index, compression and metadata count.
+            settings: The manifest to publish. Only its schema, index, compression, chunks and metadata count.
             keeps_base: Whether the base's fragments come before the job's own.
         """
         self._start(Journal(kind, self._base_digest, settings.settings(), keeps_base))

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from recordfmt import kernel
 from recordfmt.dataset import copying
 from recordfmt.dataset.iteration import request_for
 from recordfmt.dataset.plan.concat import Concat
@@ -16,13 +15,12 @@ from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.plan.scan import Scan
 from recordfmt.errors import SchemaError
 from recordfmt.format.record import Batch
-from recordfmt.format.record.encoder import make_encoder
 from recordfmt.kernel.contract import EVERYTHING
 from recordfmt.schema import Schema
 from recordfmt.writer.encoded import RecordBuffer
 from recordfmt.writer.records import as_mapping
 from recordfmt.writer.sampling import InferredSchema
-from recordfmt.writer.stored import stored_columns
+from recordfmt.writer.stored import ValueCopier
 from recordfmt.writer.view_job.inferring import SampleRow, sample_rows
 from recordfmt.writer.view_job.passing import PassedFields, is_stored_alike
 from recordfmt.writer.view_job.pieces import Piece
@@ -37,11 +35,13 @@ class Target(NamedTuple):
         schema: The writer's schema.
         names: Its fields in the order that the user gave, which is that of a record that is a tuple.
         inferred: How the schema was inferred, if it was. No value may then be rounded to fit.
+        chunked: The names of the fields that the writer chunks, whose stored chunks a copy need not join.
     """
 
     schema: Schema
     names: list[str]
     inferred: InferredSchema | None
+    chunked: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +86,8 @@ class ViewEncoder:
 
     def __init__(self, plan: Node, target: Target) -> None:
         self.plan = _plan_to_read(plan, target.schema)
-        self._schema, self._names, self._inferred = target
+        self._schema, self._names, self._inferred, self._chunked = target
+        self._copier: ValueCopier | None = None
         self._records = RecordBuffer(target.schema, rounding=target.inferred is None)
         self._passed = PassedFields.find(plan, target.schema) if plan.properties.is_mapped else None
 
@@ -143,9 +144,12 @@ class ViewEncoder:
         return Piece(first_row, *self._records.drain())
 
     def _copy(self, first_row: int, scan: Scan, request: ReadRequest) -> Piece:
-        decode = functools.partial(stored_columns, scan.reader, self._schema)
-        self._copier.extend(scan.rows.read(request.rows, decode, request.prefetched), 0, len(request.rows), EVERYTHING)
-        return Piece(first_row, *self._copier.drain())
+        if self._copier is None:  # the plan has only this scan below its picks
+            chunked = [self._schema.positions[name] for name in self._chunked]
+            self._copier = ValueCopier(scan.opened.shards, self._schema, chunked)
+        columns = scan.rows.read(request.rows, self._copier.columns, request.prefetched)
+        self._copier.encoder.extend(columns, 0, len(request.rows), EVERYTHING)
+        return Piece(first_row, *self._copier.encoder.drain())
 
     @functools.cached_property
     def _computed(self) -> "ViewEncoder":
@@ -154,10 +158,6 @@ class ViewEncoder:
         schema = self._passed.computed
         names = list(schema.positions)
         return ViewEncoder(self.plan.project(names), Target(schema, names, self._inferred))
-
-    @functools.cached_property
-    def _copier(self) -> kernel.Encoder:
-        return make_encoder(self._schema, packed=True)
 
     def _refusal(self, error: SchemaError, row: int, record: Mapping[str, object]) -> SchemaError:
         located = SchemaError(f"row {row}: {error}", row=row, field=error.field)

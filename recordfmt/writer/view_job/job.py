@@ -91,7 +91,8 @@ class ViewJob:
             options = copy_options(self._view, fields, existing, self._options)
             with _ViewWriter(self._path, fields.spelling(), provenance, earlier, options) as writer:
                 check_resumable(len(self._view), writer.rows)
-                target = Target(writer.transaction.settings.schema, list(fields.positions), inferred)
+                settings = writer.transaction.settings
+                target = Target(settings.schema, list(fields.positions), inferred, tuple(settings.chunks or ()))
                 if earlier is not None and provenance.is_strict:
                     self._check_kept_rows(earlier, writer.rows, provenance, target)
                 self._write_rows(writer, provenance, target, sample)
@@ -125,7 +126,9 @@ class ViewJob:
             return False
         fields = Schema.parse(receipt.schema if schema is None else schema)
         options = copy_options(self._view, fields, None, self._options)
-        wanted = WriterOptions(fields, options["index"], options["compression"], check_metadata(options["metadata"]))
+        wanted = WriterOptions(
+            fields, options["index"], options["compression"], check_metadata(options["metadata"]), options["chunks"]
+        )
         if receipt != Receipt.of(provenance, wanted.for_new_dataset(), published.shards):
             return False
         if (snapshot := Snapshot(self._folder, published)).requires:  # its rows have been edited since

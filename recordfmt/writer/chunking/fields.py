@@ -1,0 +1,134 @@
+"""Encoding the values of one chunked field."""
+
+import itertools
+import math
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from recordfmt.format.chunks import PAGE_CHUNKS, decode_value
+from recordfmt.format.chunks.decoding import directory_of
+from recordfmt.format.chunks.settings import Chunking, chunk_shape
+from recordfmt.kernel.contract import CHUNKED, RAW, ChunkedValue, EncodedValue
+from recordfmt.schema import Field
+from recordfmt.schema.content import content_packer
+from recordfmt.schema.numbers import Array
+from recordfmt.schema.refusal import Refusal, describe
+from recordfmt.writer.chunking import sources
+from recordfmt.writer.chunking.splicing import StoredValue
+from recordfmt.writer.chunking.spool import ChunkSpool, ValueCutter, using_temporary_file
+
+
+class ChunkedField:
+    """Encodes one field's values: as a `StoredValue` in chunks or, if they fit in one, as a plain `EncodedValue`.
+
+    Its methods raise `Refusal` for a value that does not fit, and let through whatever a user's source raises.
+
+    Args:
+        field: The field.
+        chunking: How its values are cut.
+        compresses: Whether to try zstd on each chunk.
+        spool: Where the chunks wait.
+    """
+
+    def __init__(self, field: Field, chunking: Chunking, compresses: bool, spool: ChunkSpool) -> None:
+        self._field, self._chunking, self._compresses, self._spool = field, chunking, compresses, spool
+
+    def encode(self, value: Any, rounding: bool) -> StoredValue | EncodedValue:
+        """Encode a user's value that is not None. `rounding` is as for `to_numbers`."""
+        field = self._field
+        if not field.is_numeric:
+            return self._encode_file(value)
+        if hasattr(value, "read"):
+            raise Refusal(f"{describe(value)}; pass an array, an iterator of arrays or the Path of a .npy file")
+        if isinstance(value, Iterator):
+            return self._encode_slabs(sources.array_slabs(field, value, rounding), None)
+        return self._encode_array(sources.sliceable_array(field, value, rounding), None, rounding)
+
+    def shape_of(self, extents: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the shape of a value with these extents."""
+        sizes = iter(extents)
+        return tuple(next(sizes) if size < 0 else size for size in self._field.shape or (-1,))
+
+    def fits_in_one_chunk(self, shape: tuple[int, ...]) -> bool:
+        """Return whether a value of this shape is stored without chunks."""
+        return 0 in shape or chunk_shape(self._chunking, shape, self._field.dtype.itemsize) == shape
+
+    def encode_content(self, content: Array, extents: tuple[int, ...]) -> StoredValue | EncodedValue:
+        """Encode a value from its content, as flat bytes, and its extents."""
+        return self._encode_array(content.view(self._field.dtype).reshape(self.shape_of(extents)), extents)
+
+    def adopt(self, value: ChunkedValue) -> StoredValue | EncodedValue:
+        """Encode a chunked value that has been checked. It is decoded only if it is chunked or compressed otherwise."""
+        directory = directory_of(value)
+        pages = range(math.ceil(directory.grid.count / PAGE_CHUNKS))
+        entries = (directory.parse_page(page, value.stored[slice(*directory.page_range(page))]) for page in pages)
+        is_compressed = any(page["codec"].any() for page in entries)
+        steps = chunk_shape(self._chunking, value.shape, value.dtype.itemsize)
+        if (directory.grid.chunk_shape, is_compressed) == (steps, self._compresses):
+            return StoredValue(CHUNKED, len(value.stored), value.extents, value.checksum, [value.stored])
+        content = np.empty(value.dtype.itemsize * math.prod(value.shape), np.uint8)
+        decode_value(value, content)
+        return self.encode_content(content, value.extents)
+
+    def _encode_file(self, value: Any) -> StoredValue | EncodedValue:
+        """Encode a value of a field that is not numeric."""
+        if not sources.is_stream(value):
+            content, extents = content_packer(self._field, False)(value)
+            return self._encode_array(np.frombuffer(content, np.uint8), extents)
+        with sources.opened(value) as source:
+            if self._field.type == "bytes":
+                return self._encode_slabs(sources.byte_slabs(source), None)
+            if hasattr(source, "seekable") and source.seekable() and source.tell() == 0:
+                return self._encode_media(source)
+            with using_temporary_file():
+                copy = tempfile.TemporaryFile()  # noqa: SIM115
+            with copy:  # which can seek, as probing needs
+                for slab in sources.byte_slabs(source):
+                    with using_temporary_file():
+                        copy.write(slab.data)
+                        copy.flush()
+                return self._encode_media(copy)
+
+    def _encode_media(self, file: IO[bytes]) -> StoredValue | EncodedValue:
+        raise Refusal("MEDIA")
+
+    def _encode_array(
+        self, array: Any, extents: tuple[int, ...] | None, rounding: bool = False
+    ) -> StoredValue | EncodedValue:
+        """Encode a sliceable array. Its `extents` follow from its shape, unless they are given."""
+        shape = tuple(array.shape)
+        extents = self._extents_of(shape) if extents is None else extents
+        if self.fits_in_one_chunk(shape):
+            whole = sources.array_blocks(self._field, array, shape, rounding) if math.prod(shape) else iter([array])
+            return RAW, next(whole).ravel().view(np.uint8), extents
+        steps = sources.checked_chunk_shape(self._chunking, shape, self._field.dtype.itemsize)
+        cutter = ValueCutter(self._spool, steps, self._compresses)
+        for block in sources.array_blocks(self._field, array, steps, rounding):
+            cutter.add(block)
+        return cutter.finish(extents)
+
+    def _encode_slabs(self, slabs: Iterable[Array], extents: tuple[int, ...] | None) -> StoredValue | EncodedValue:
+        """Encode a value whose first size is known only at its end."""
+        field, groups = self._field, sources.regrouped(slabs, self._chunking)
+        first = list(itertools.islice(groups, 2))
+        if len(first) < 2 or not first[0].size:
+            empty = np.empty([0, *(max(size, 0) for size in (field.shape or ())[1:])], field.dtype)
+            return self._encode_array(np.concatenate([*first, *groups] or [empty]), extents)
+        shape, item_size = (0, *first[0].shape[1:]), field.dtype.itemsize
+        steps = sources.checked_chunk_shape(self._chunking, first[0].shape, item_size)
+        cutter = ValueCutter(self._spool, steps, self._compresses)
+        while (group := first.pop(0) if first else next(groups, None)) is not None:
+            shape = (shape[0] + len(group), *shape[1:])
+            sources.checked_chunk_shape(self._chunking, shape, item_size)
+            for block in sources.array_blocks(field, group, steps, rounding=False):
+                cutter.add(block)
+        return cutter.finish(self._extents_of(shape) if extents is None else extents)
+
+    def _extents_of(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        declared = self._field.shape or (-1,)
+        if declared[0] not in (-1, shape[0]):  # the other sizes have been checked
+            raise Refusal(f"an iterator whose items make the shape {list(shape)}")
+        return tuple(size for size, want in zip(shape, declared, strict=True) if want < 0)

@@ -1,0 +1,156 @@
+"""Reading a user's value for a chunked field in blocks: from an array, a file or an iterator.
+
+A user's value may be of nearly any type, which is why `Any` stands for one here. What does not fit raises `Refusal`.
+"""
+
+import contextlib
+import functools
+import itertools
+import math
+import os
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from recordfmt import limits
+from recordfmt.format.chunks import ChunkGrid
+from recordfmt.format.chunks.settings import Chunking, chunk_shape
+from recordfmt.schema import Field
+from recordfmt.schema.numbers import Array, to_numbers, to_shape
+from recordfmt.schema.refusal import Refusal, describe
+
+BLOCK_BYTES = 2 << 20
+
+
+def checked_chunk_shape(chunking: Chunking, shape: tuple[int, ...], item_size: int) -> tuple[int, ...]:
+    """Return the shape of a value's chunks, unless they or the value would be above a limit."""
+    steps = chunk_shape(chunking, shape, item_size)
+    if item_size * math.prod(shape) > limits.VALUE_BYTES:
+        raise Refusal("a value above the limit of 1 TiB")
+    if item_size * math.prod(steps) > limits.CHUNK_BYTES:
+        raise Refusal(f"a value whose chunks, of shape {list(steps)}, would be above the limit of 1 GiB")
+    return steps
+
+
+def sliceable_array(field: Field, value: Any, rounding: bool) -> Any:
+    """Return a value as an array of the field's shape. A large one that can be sliced is neither read nor cast yet."""
+    if isinstance(value, os.PathLike):
+        value = _mapped_npy(value)
+    shape, declared = _shape_if_sliceable(value), field.shape or ()
+    if shape is None or field.dtype.itemsize * math.prod(shape) <= BLOCK_BYTES:
+        return to_shape(to_numbers(value, field.dtype, rounding), declared, value)
+    if len(shape) != len(declared) or any(want not in (-1, size) for want, size in zip(declared, shape, strict=True)):
+        raise Refusal(f"{type(value).__name__} with shape {list(shape)}")
+    return value
+
+
+def _shape_if_sliceable(value: Any) -> tuple[int, ...] | None:
+    is_sliceable = all(hasattr(value, name) for name in ("shape", "dtype", "__getitem__"))
+    if not is_sliceable or hasattr(value, "iloc") or value.shape is None:  # pandas may slice by label
+        return None
+    return tuple(value.shape) if all(isinstance(size, int) for size in value.shape) else None
+
+
+def _mapped_npy(path: os.PathLike[str]) -> Array:
+    try:
+        mapped: Array = np.lib.format.open_memmap(os.fspath(path), "r")
+    except (OSError, ValueError) as error:
+        raise Refusal(f"the path {os.fspath(path)!r}, which cannot be read as a .npy file: {error}") from None
+    return mapped
+
+
+def array_blocks(field: Field, array: Any, steps: tuple[int, ...], rounding: bool) -> Iterator[Array]:
+    """Yield a sliceable array in blocks of about `BLOCK_BYTES`, or else of one chunk, cast to the field's dtype."""
+    shape, block_shape = tuple(array.shape), list(steps)
+    for axis in reversed(range(len(shape))):
+        chunks = max(BLOCK_BYTES // (field.dtype.itemsize * math.prod(block_shape)), 1)
+        block_shape[axis] = min(chunks * steps[axis], shape[axis])
+        if block_shape[axis] < shape[axis]:
+            break
+    for region in ChunkGrid(shape, block_shape, field.dtype.itemsize).regions():
+        part = array[region if len(region) > 1 else region[0]]
+        try:
+            block = to_shape(to_numbers(part, field.dtype, rounding), tuple(s.stop - s.start for s in region), part)
+        except Refusal as refusal:
+            raise Refusal(f"{refusal}, in the part that starts at {[span.start for span in region]}") from None
+        yield block
+
+
+def array_slabs(field: Field, items: Iterator[Any], rounding: bool) -> Iterator[Array]:
+    """Yield an iterator's items as *slabs*: arrays that follow each other along the first axis.
+
+    An item with one dimension fewer than the field is one step along that axis, such as a frame.
+    """
+    declared = field.shape or ()
+    wanted = (-1, *declared[1:])
+    for number, item in enumerate(items):
+        try:
+            slab = to_numbers(item, field.dtype, rounding)
+            is_one_step = slab.ndim == len(declared) - 1 and slab.shape != (0,)
+            slab = to_shape(slab[None] if is_one_step else slab, wanted, item)
+        except Refusal as refusal:
+            unlike = f", after items of shape {list(wanted)}" if number else ""
+            raise Refusal(f"an iterator whose item {number} is {refusal}{unlike}") from None
+        if len(slab):
+            wanted = (-1, *slab.shape[1:])
+            yield slab
+
+
+def is_stream(value: object) -> bool:
+    """Return whether a value is a path, a file object or an iterator."""
+    return isinstance(value, os.PathLike | Iterator) or hasattr(value, "read")
+
+
+@contextlib.contextmanager
+def opened(value: Any) -> Iterator[Any]:
+    """Provide a path as an open file, and anything else as it is."""
+    if not isinstance(value, os.PathLike):
+        yield value
+        return
+    try:
+        file = open(value, "rb")  # noqa: SIM115
+    except OSError as error:
+        raise Refusal(f"the path {os.fspath(value)!r}, which cannot be read: {error.strerror}") from error
+    with file:
+        yield file
+
+
+def byte_slabs(source: IO[bytes] | Iterator[Any]) -> Iterator[Array]:
+    """Yield what is left of a file, or an iterator's pieces of bytes, as slabs."""
+    is_file = hasattr(source, "read")
+    pieces = iter(functools.partial(source.read, BLOCK_BYTES), b"") if hasattr(source, "read") else source
+    for number, piece in enumerate(pieces):
+        if not isinstance(piece, bytes | bytearray) and not (isinstance(piece, memoryview) and piece.itemsize == 1):
+            if is_file:
+                raise Refusal(f"a file that gives {type(piece).__name__}; open it with mode 'rb'")
+            raise Refusal(f"an iterator whose item {number} is {describe(piece)}, not bytes")
+        if len(piece):
+            yield np.frombuffer(piece.tobytes() if isinstance(piece, memoryview) else piece, np.uint8)
+
+
+def regrouped(slabs: Iterable[Array], chunking: Chunking) -> Iterator[Array]:
+    """Yield copies of some slabs, cut and joined so that each but the last is a whole number of chunks deep."""
+    slabs = iter(slabs)
+    if (first := next(slabs, None)) is None:
+        return
+    step_shape, item_size = tuple(max(size, 1) for size in first.shape[1:]), first.itemsize
+    chunk_depth = chunk_shape(chunking, (limits.VALUE_BYTES, *step_shape), item_size)[0]
+    depth = chunk_depth * max(BLOCK_BYTES // (chunk_depth * item_size * math.prod(step_shape)), 1)
+    parts, held = list[Array](), 0
+    for slab in itertools.chain([first], slabs):
+        while len(slab):
+            parts.append(slab[: depth - held].copy())  # a generator may fill the same buffer again
+            slab, held = slab[depth - held :], held + len(parts[-1])
+            if held == depth:
+                yield _joined(parts)
+                held = 0
+    if parts:
+        yield _joined(parts)
+
+
+def _joined(parts: list[Array]) -> Array:
+    """Empty a list of slabs, and return them as one."""
+    joined = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    parts.clear()
+    return joined
