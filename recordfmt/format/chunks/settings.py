@@ -16,7 +16,7 @@ ChunkSettings = dict[str, Chunking] | None
 
 
 def can_chunk(field: Field) -> bool:
-    """Return whether the library chunks such a field, which is so for arrays, and for files that can be read in parts."""
+    """Return whether the library chunks such a field: an array, or a file that can be read in parts."""
     return bool(field.shape) if field.is_numeric else field.shape is None and field.type in ("bytes", "audio", "video")
 
 

@@ -56,7 +56,7 @@ class Splicer:
         return buffer[starts + 8 + widths + fixed + lengths * widths]
 
     def values(self, record: Bytes) -> dict[int, StoredValue]:
-        """Return the values of the record that a buffer starts with, by position. Each is one piece, empty for a null."""
+        """Return the values of the record that a buffer starts with, by position. Each is one piece."""
         width, data, values = record.item(len(SYNC)), record.data, {}
         start = self._layout.head_size(width)
         for position, count in self._extent_counts.items():
