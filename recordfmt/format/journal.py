@@ -13,7 +13,14 @@ from recordfmt.format.chunks.settings import chunk_features
 from recordfmt.format.entries import ShardEntry, are_paths
 from recordfmt.format.history import MARKER
 from recordfmt.format.manifest import Manifest
-from recordfmt.format.versions import CHUNKS, TYPE_FEATURES, WRITER_FEATURES, check_requires, check_version, type_features
+from recordfmt.format.versions import (
+    CHUNKS,
+    TYPE_FEATURES,
+    WRITER_FEATURES,
+    check_requires,
+    check_version,
+    type_features,
+)
 
 JOURNAL = ".pending"
 _CHECKSUM_SIZE = 9  # eight hexadecimal digits and a space

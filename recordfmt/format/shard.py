@@ -217,7 +217,9 @@ def parse_offsets(data: bytes | memoryview, trailer: Trailer) -> Integers:
 def _parse_header_body(data: bytes) -> tuple[Header | None, object]:
     """Return a header and its `requires`. With an unknown entry the other keys may mean anything, so none is read."""
     body = msgpack.unpackb(data, strict_map_key=False)
-    if type(body["requires"]) is not list or any(feature not in (CHUNKS, *TYPE_FEATURES) for feature in body["requires"]):
+    if type(body["requires"]) is not list or any(
+        feature not in (CHUNKS, *TYPE_FEATURES) for feature in body["requires"]
+    ):
         return None, body["requires"]
     schema, dictionaries = Schema.from_stored(body["schema"]), body["dictionaries"]
     check_type_features([schema], body["requires"])

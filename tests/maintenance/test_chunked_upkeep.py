@@ -129,7 +129,7 @@ def test_diff_compares_values_and_not_their_chunks(path):
     dataset = write(path, [], mode="append", chunks={"clip": 100})
     rf.update(dataset, {"clip": [row(2)["clip"], row(7)["clip"]]})
     assert chunk_shapes(rf.open(path), "clip") == [(100,)] * 2
-    assert rf.diff(dataset, rf.open(path)).updated["clip"].tolist() == [1]
+    assert rf.diff(dataset, rf.open(path)).changed.take([0])["id"].tolist() == [3]
 
 
 def test_added_fields_are_chunked_until_they_are_dropped(tmp_path):

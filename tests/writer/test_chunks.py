@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_same, files, records_of, shards
+from support import assert_same, files, recordings, records_of, shards
 from support.chunks import CHUNKS, SCHEMA, assert_rows, chunk_codecs, chunk_shapes, row, stored, write
 
 import recordfmt as rf
@@ -40,7 +40,7 @@ def test_rows_and_batches_come_back(path, mmap, compression):
     assert dataset[5]["scan"].flags.writeable
     assert chunk_shapes(dataset, "scan") == [None, None, *[(4, 5, 3)] * 6]
     assert (chunk_codecs(stored(dataset, "clip")[7]) == {0}) == (compression is None)
-    assert list(dataset.where("len(clip) = 700")[0].values())[0] == 3
+    assert dataset.where("len(clip) = 700")[0]["id"] == 3
     assert (manifest_of(path)["requires"], manifest_of(path)["chunks"]) == (
         ["chunks"],
         {"scan": [4, 5, -1], "clip": 300},
@@ -126,16 +126,32 @@ class Trickle(io.RawIOBase):
 def test_every_source_of_bytes(tmp_path, small_blocks, size):
     data = np.random.default_rng(0).bytes(size)
     (tmp_path / "clip").write_bytes(data)
-    skipped = io.BytesIO(b"abc" + data)
-    skipped.read(3)
+    used = io.BytesIO()
+    used.write(data)
     pieces = iter([data[:5], b"", bytearray(data[5:500]), memoryview(data)[500:]])
     with rf.Writer(tmp_path / "data", {"x": "bytes"}, chunks={"x": 64}) as writer:
         writer.write({"x": tmp_path / "clip"})
-        writer.write_batch({"x": [data, skipped, Trickle(data), pieces]})
+        writer.write_batch({"x": [data, used, Trickle(data), pieces]})
     dataset = rf.open(tmp_path / "data")
     assert dataset.take(range(5))["x"] == [data] * 5
     assert chunk_shapes(dataset, "x") == [(64,) if size > 64 else None] * 5
-    assert not skipped.closed
+    assert not used.closed
+
+
+@pytest.mark.parametrize("type_name", ["audio", "video"])
+def test_every_source_of_a_recording(tmp_path, small_blocks, type_name):
+    data = recordings.sound() if type_name == "audio" else recordings.movie(frames=3)
+    (file := tmp_path / "file").write_bytes(data)
+    rf.write(tmp_path / "plain", [{"x": data}], {"x": type_name})
+    values = [data, file, str(file), io.BytesIO(data), Trickle(data), iter([data[:99], data[99:]])]
+    with rf.Writer(tmp_path / "data", {"x": type_name}, chunks={"x": 1000}) as writer:
+        writer.write_batch({"x": values})
+        with pytest.raises(rf.SchemaError, match="row 6: field 'x': .* 2,000 bytes that are"):
+            writer.write({"x": iter([b"no" * 1000])})
+    rf.write(tmp_path / "copy", rf.open(tmp_path / "plain"), chunks={"x": 1000})
+    dataset = rf.open([tmp_path / "data", tmp_path / "copy"])
+    assert dataset.take(range(7))["x"] == [data] * 7
+    assert len({value.extents for value in stored(dataset, "x")}) == 1
 
 
 def test_a_batch_gives_the_bytes_of_its_rows(tmp_path):

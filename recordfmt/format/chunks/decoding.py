@@ -87,7 +87,7 @@ def decode_value(value: ChunkedValue, content: Buffer) -> None:
     """Write a value's content into a flat buffer of its size, one chunk at a time, or raise `ChunkDamage`."""
     items = np.frombuffer(content, _opaque(value.dtype.itemsize)).reshape(value.shape)
     for region, chunk in _chunks(value):
-        place = items[(*region, ...)]
+        place = items[region or ...]  # a view, even with no dimensions
         place[...] = chunk.view(items.dtype).reshape(place.shape)
 
 

@@ -271,10 +271,10 @@ class Decoder:
                     raise Damage(at, position, Fault.CONTENT) from None
         return contents
 
-    def _join_chunks(self, position: int, value: _Value, at: int) -> bytes | bytearray:
+    def _join_chunks(self, position: int, value: _Value, at: int) -> bytes | memoryview:
         """Return a chunked value's content, in a buffer that can be handed out with no copy."""
         slot = self._slots[position]
-        content = bytearray(value.size) if slot.kind == Kind.ARRAY else io.BytesIO(bytes(value.size))
+        content = np.empty(value.size, np.uint8).data if slot.kind == Kind.ARRAY else io.BytesIO(bytes(value.size))
         view = content.getbuffer() if isinstance(content, io.BytesIO) else memoryview(content)
         try:
             self._decompress.join_chunks(_chunked_value(slot, value), view)

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-import tempfile
+import os
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +12,13 @@ from recordfmt.format.chunks import PAGE_CHUNKS, decode_value
 from recordfmt.format.chunks.decoding import directory_of
 from recordfmt.format.chunks.settings import Chunking, chunk_shape
 from recordfmt.kernel.contract import CHUNKED, RAW, ChunkedValue, EncodedValue
-from recordfmt.schema import Field
+from recordfmt.schema import Field, recordings
 from recordfmt.schema.content import content_packer
 from recordfmt.schema.numbers import Array
 from recordfmt.schema.refusal import Refusal, describe
 from recordfmt.writer.chunking import sources
 from recordfmt.writer.chunking.splicing import StoredValue
-from recordfmt.writer.chunking.spool import ChunkSpool, ValueCutter, using_temporary_file
+from recordfmt.writer.chunking.spool import ChunkSpool, ValueCutter
 
 
 class ChunkedField:
@@ -40,7 +40,7 @@ class ChunkedField:
         """Encode a user's value that is not None. `rounding` is as for `to_numbers`."""
         field = self._field
         if not field.is_numeric:
-            return self._encode_file(value)
+            return self._encode_recording(value) if field.is_recording else self._encode_bytes(value)
         if hasattr(value, "read"):
             raise Refusal(f"{describe(value)}; pass an array, an iterator of arrays or the Path of a .npy file")
         if isinstance(value, Iterator):
@@ -73,34 +73,25 @@ class ChunkedField:
         decode_value(value, content)
         return self.encode_content(content, value.extents)
 
-    def _encode_file(self, value: Any) -> StoredValue | EncodedValue:
-        """Encode a value of a field that is not numeric."""
+    def _encode_bytes(self, value: Any) -> StoredValue | EncodedValue:
         if not sources.is_stream(value):
             content, extents = content_packer(self._field, False)(value)
             return self._encode_array(np.frombuffer(content, np.uint8), extents)
         with sources.opened(value) as source:
-            if self._field.type == "bytes":
-                return self._encode_slabs(sources.byte_slabs(source), None)
-            if hasattr(source, "seekable") and source.seekable() and source.tell() == 0:
-                return self._encode_media(source)
-            with using_temporary_file():
-                copy = tempfile.TemporaryFile()  # noqa: SIM115
-            with copy:  # which can seek, as probing needs
-                for slab in sources.byte_slabs(source):
-                    with using_temporary_file():
-                        copy.write(slab.data)
-                        copy.flush()
-                return self._encode_media(copy)
+            return self._encode_slabs(sources.byte_slabs(source), None)
 
-    def _encode_media(self, file: IO[bytes]) -> StoredValue | EncodedValue:
-        raise Refusal("MEDIA")
+    def _encode_recording(self, value: Any) -> StoredValue | EncodedValue:
+        type_name, path = self._field.type, os.fsdecode(value) if isinstance(value, str | os.PathLike) else None
+        with sources.able_to_seek(value) as seekable, recordings.opened(type_name, seekable) as file:
+            extents = recordings.extents(type_name, file, path)
+            return self._encode_slabs(sources.byte_slabs(file), extents)
 
     def _encode_array(
         self, array: Any, extents: tuple[int, ...] | None, rounding: bool = False
     ) -> StoredValue | EncodedValue:
         """Encode a sliceable array. Its `extents` follow from its shape, unless they are given."""
         shape = tuple(array.shape)
-        extents = self._extents_of(shape) if extents is None else extents
+        extents = self._extents_of(shape, extents)
         if self.fits_in_one_chunk(shape):
             whole = sources.array_blocks(self._field, array, shape, rounding) if math.prod(shape) else iter([array])
             return RAW, next(whole).ravel().view(np.uint8), extents
@@ -125,9 +116,14 @@ class ChunkedField:
             sources.checked_chunk_shape(self._chunking, shape, item_size)
             for block in sources.array_blocks(field, group, steps, rounding=False):
                 cutter.add(block)
-        return cutter.finish(self._extents_of(shape) if extents is None else extents)
+        return cutter.finish(self._extents_of(shape, extents))
 
-    def _extents_of(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+    def _extents_of(self, shape: tuple[int, ...], known: tuple[int, ...] | None) -> tuple[int, ...]:
+        """Return the extents of a value that has turned out to have this shape."""
+        if known is not None:
+            if self.shape_of(known) != shape:
+                raise Refusal(f"a file whose size changed from {known[0]:,} to {shape[0]:,} bytes as it was read")
+            return known
         declared = self._field.shape or (-1,)
         if declared[0] not in (-1, shape[0]):  # the other sizes have been checked
             raise Refusal(f"an iterator whose items make the shape {list(shape)}")

@@ -8,8 +8,9 @@ import functools
 import itertools
 import math
 import os
+import tempfile
 from collections.abc import Iterable, Iterator
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from recordfmt.format.chunks.settings import Chunking, chunk_shape
 from recordfmt.schema import Field
 from recordfmt.schema.numbers import Array, to_numbers, to_shape
 from recordfmt.schema.refusal import Refusal, describe
+from recordfmt.writer.chunking.spool import using_temporary_file
 
 BLOCK_BYTES = 2 << 20
 
@@ -110,16 +112,44 @@ def opened(value: Any) -> Iterator[Any]:
         return
     try:
         file = open(value, "rb")  # noqa: SIM115
-    except OSError as error:
-        raise Refusal(f"the path {os.fspath(value)!r}, which cannot be read: {error.strerror}") from error
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise Refusal(f"the path {os.fspath(value)!r}, which cannot be read: {reason}") from None
     with file:
         yield file
 
 
-def byte_slabs(source: IO[bytes] | Iterator[Any]) -> Iterator[Array]:
-    """Yield what is left of a file, or an iterator's pieces of bytes, as slabs."""
+def can_be_read_once(value: Any) -> bool:
+    """Return whether a value is an iterator, or a file that cannot seek."""
+    if not hasattr(value, "read"):
+        return isinstance(value, Iterator)
+    if getattr(value, "closed", False):
+        raise Refusal("a file that is closed")
+    return not (hasattr(value, "seekable") and value.seekable())
+
+
+@contextlib.contextmanager
+def able_to_seek(value: Any) -> Iterator[Any]:
+    """Provide a source of bytes that can be read only once as a temporary file, and anything else as it is."""
+    if not can_be_read_once(value):
+        yield value
+        return
+    with using_temporary_file():
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+    with copy:
+        for slab in byte_slabs(value):
+            with using_temporary_file():
+                copy.write(slab.data)
+                copy.flush()
+        yield copy
+
+
+def byte_slabs(source: Any) -> Iterator[Array]:
+    """Yield a file or an iterator's pieces of bytes as slabs. A file that can seek is read from its start."""
+    if not can_be_read_once(source):
+        source.seek(0)
     is_file = hasattr(source, "read")
-    pieces = iter(functools.partial(source.read, BLOCK_BYTES), b"") if hasattr(source, "read") else source
+    pieces = iter(functools.partial(source.read, BLOCK_BYTES), b"") if is_file else source
     for number, piece in enumerate(pieces):
         if not isinstance(piece, bytes | bytearray) and not (isinstance(piece, memoryview) and piece.itemsize == 1):
             if is_file:
