@@ -13,7 +13,7 @@ from recordfmt.recordings.source import Source, Undecodable
 # FFmpeg's names for formats that hold their own data, unlike playlists such as HLS, DASH and concat.
 _SHARED_FORMATS = "mov,matroska,ogg,avi,flv,asf,mpegts,mpeg,mxf,nut"
 _FORMATS = {
-    "audio": _SHARED_FORMATS + ",mp3,aac,flac,wav,w64,aiff,au,caf,amr,wv,ape,ac3,eac3",
+    "audio": _SHARED_FORMATS + ",mp3,aac,flac,wav,w64,aiff,au,caf,nistsphere,amr,wv,ape,ac3,eac3",
     "video": _SHARED_FORMATS + ",gif,ivf,yuv4mpegpipe",
 }
 

@@ -18,6 +18,8 @@ def refuse_if_cut_short(source: Source) -> None:
 
 def _stated_size(source: Source) -> int:
     """Return the least size that a file's headers allow, which is 0 if they do not say."""
+    if (plain := wav.open_wav(source)) is not None:
+        return plain.end - _SLACK
     start = source.read_at(0, 12)
     if start[:4] in (b"RIFF", b"FORM"):
         size = int.from_bytes(start[4:8], "little" if start[:4] == b"RIFF" else "big")

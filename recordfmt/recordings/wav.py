@@ -35,12 +35,16 @@ def is_placeholder(size: int) -> bool:
 
 
 class WavDecoder(AudioDecoder):
-    """A WAV file whose samples lie from `start` to `end`, in the form that its `fmt` chunk describes."""
+    """A WAV file whose samples lie from `start` to `end`, in the form that its `fmt` chunk describes.
+
+    Attributes:
+        end: That offset, which is beyond the end of a file that was cut short.
+    """
 
     def __init__(self, source: Source, described: bytes, dtype: str, start: int, end: int) -> None:
         _, self.channels, self.rate, _, self._frame_bytes, self._bits = _FORMAT.unpack_from(described)
-        self._source, self._dtype, self._start = source, dtype, start
-        self._frames: int = (end - start) // self._frame_bytes
+        self._source, self._dtype, self._start, self.end = source, dtype, start, end
+        self._frames: int = (min(end, source.size) - start) // self._frame_bytes
 
     def frames(self) -> int:
         return self._frames
@@ -72,12 +76,19 @@ def open_wav(source: Source) -> WavDecoder | None:
         if chunk[:4] == b"fmt ":
             described = read_at(start, min(size, 40))
         elif chunk[:4] == b"data" and (dtype := _dtype_of(described)):
-            has_later_chunks = start < 8 + int.from_bytes(header[4:8], "little") <= source.size
-            is_streamed = (size == 0 or is_placeholder(size)) and not has_later_chunks
-            end = source.size if is_streamed else min(start + size, source.size)
-            return WavDecoder(source, described, dtype, start, end)
+            return WavDecoder(source, described, dtype, start, _end_of_samples(source, start, size))
         start += size + size % 2
     return None
+
+
+def _end_of_samples(source: Source, start: int, size: int) -> int:
+    """Return where the samples end. A file that was written to a pipe, or has over 4 GiB, does not state their size."""
+    if size == 0 or is_placeholder(size) or source.size > _LARGEST_SIZE:
+        after = source.read_at(start + size, 8)
+        next_end = start + size + 8 + int.from_bytes(after[4:], "little")
+        if not (after[:4].rstrip().isalnum() and next_end <= source.size):  # no other chunk follows
+            return source.size
+    return start + size
 
 
 def _dtype_of(described: bytes) -> str | None:

@@ -22,9 +22,9 @@ def without_first_frame(mp3):
     return mp3[mp3.index(b"\xff\xf3", start + 150) :]
 
 
-def with_sizes(wav, size):
+def with_sizes(wav, riff_size, size):
     at = wav.index(b"data") + 4
-    return wav[:4] + struct.pack("<I", size) + wav[8:at] + struct.pack("<I", size) + wav[at + 4 :]
+    return wav[:4] + struct.pack("<I", riff_size) + wav[8:at] + struct.pack("<I", size) + wav[at + 4 :]
 
 
 BY_LIBSNDFILE = [
@@ -84,7 +84,15 @@ def test_audio_equals_ffmpeg_s(name):
 
 @pytest.mark.parametrize("size", [0, 0xFFFFFFFF, 0x7FFFFFFF, 0x7FFFF000, 0x80000000])
 def test_a_wav_file_with_a_streaming_header_goes_to_its_end(size):
-    check_audio(with_sizes(sound(), size), plain_samples(sound()), RATE)
+    for riff_size in (size, len(sound()) - 8):
+        check_audio(with_sizes(sound(), riff_size, size), plain_samples(sound()), RATE)
+
+
+@pytest.mark.parametrize("frames", [0, 100])
+def test_a_chunk_after_the_samples_is_not_taken_for_sound_even_if_it_is_missing(frames):
+    tag = b"id3 " + struct.pack("<I", 500) + bytes(500)
+    wav = with_sizes(sound(frames=frames), len(sound(frames=frames)) + 500, 2 * frames)
+    assert recordings.probe("audio", wav + tag)[1] == recordings.probe("audio", wav)[1] == frames
 
 
 @pytest.mark.parametrize(
@@ -129,6 +137,8 @@ MOVIES = {
     "avi with b-frames": lambda: movie("avi", "mpeg4", bf="2"),
     "avi with dropped frames": lambda: movie("avi", "mjpeg", varies=True),
     "h264 in avi": lambda: movie("avi", **OPEN_GOP),
+    "mpeg-ps": lambda: movie("vob", "mpeg2video", bf="2", frames=12),
+    "wmv": lambda: movie("asf", "wmv2", frames=12),
     "gif": lambda: movie("gif", "gif"),
 }
 
