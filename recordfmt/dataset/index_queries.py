@@ -159,6 +159,8 @@ def _warn_if_replaced(node: Node, name: str, aspect: "Aspect", telling_rows: Int
 
     function, name = measure_in(node, name)
     aspect = "length" if function else aspect
+    if name in node.properties.transforms:  # a map is given other values than the stored ones, so nothing would show
+        return
     if is_changed(node, field_or_path(node.properties.catalogs[0].catalog.schema, name), aspect, telling_rows):
         warn_caller(
             f"a map changes the {aspect} of field {name!r}, but queries and samplers see only the stored {aspect}; to "

@@ -15,6 +15,7 @@ from recordfmt.dataset import opening
 from recordfmt.dataset.dataset import Dataset, plan_of, project
 from recordfmt.dataset.iteration import batch_rows
 from recordfmt.errors import ArgumentError, ArgumentTypeError
+from recordfmt.images.choices import ImagesArgument
 from recordfmt.ray.decoded_images import note_decoded_images
 from recordfmt.ray.options import check_names
 from recordfmt.ray.tables import arrow_schema, to_table
@@ -25,7 +26,7 @@ from recordfmt.storage import Location, StorageOptions
 _STEP_BYTES = 16 << 20  # a task reads its rows in steps of about this size, and yields a table for each
 _STEP_ROWS = 256  # the most in a step where sizes vary, since the next rows may be far larger than the last
 _OFFSET_BYTES = 8
-_PIXELS_PER_STORED_BYTE = 8  # a guess, between PNG and JPEG
+_DECODED_PER_STORED_BYTE = 8  # a guess, between PNG and JPEG
 
 
 def read(
@@ -33,9 +34,11 @@ def read(
     columns: str | Iterable[str] | None = None,
     where: str | Mapping[str, object] | None = None,
     params: Collection[object] = (),
-    images: str | None = None,
+    images: ImagesArgument | None = None,
     mmap: bool = True,
     *,
+    audio: Mapping[str, Any] | None = None,
+    video: Mapping[str, Any] | None = None,
     version: int | str | Sequence[int | str | None] | None = None,
     storage_options: StorageOptions = None,
     **ray_options: object,
@@ -48,23 +51,37 @@ def read(
         where: A condition on indexed fields: SQL, or a dict of the keywords of `Dataset.where`.
         params: The values of the `?` marks in `where` in order, or a dict of those of its `:name` marks.
         images: The form of images: "rgb", "raw", "pil" or "bytes". The default is "rgb" for a path, and for a `Dataset`
-            the form that it was opened with. Use "bytes" if the rows will be written again.
+            the form that it was opened with. Use "bytes" if the rows will be written again. With a path, it may also be
+            a transform or a dict by field, as in `rf.open`.
         mmap: Whether to memory-map local shards. Pass False on a network file system.
+        audio: With a path, the options with which to decode `audio` fields, as in `rf.open`. By default they are files.
+        video: Likewise for `video` fields.
         version: The number or tag of an earlier version to read, as in `rf.open`.
         storage_options: For a URL: its endpoint, region, credentials and so on, as in `rf.open`.
         **ray_options: Options of `ray.data.read_datasource`, such as `override_num_blocks`.
     """
     check_names(ray_options, read, ray.data.read_datasource)
-    choice("images", images, (*MODES, None))
+    mode = images if isinstance(images, str) else None  # the one form that a view can still be given
+    choice("images", mode, (*MODES, None))
     if not isinstance(path_or_dataset, Dataset):
-        dataset = opening.open(path_or_dataset, version=version, mmap=mmap, storage_options=storage_options)
+        dataset = opening.open(
+            path_or_dataset,
+            images="rgb" if images is None else images,
+            audio=audio,
+            video=video,
+            version=version,
+            mmap=mmap,
+            storage_options=storage_options,
+        )
+    elif images is not mode or audio is not None or video is not None:
+        raise ArgumentError("a view is read as it was opened; pass audio, video and such images to rf.open")
     elif version is not None:
         raise ArgumentError("a view is read as it was opened; pass the version to rf.open")
     elif not mmap and any(one.memory_maps for one in plan_of(path_or_dataset).properties.catalogs):
         raise ArgumentError("a view is read as it was opened; pass mmap=False to rf.open")
     else:
         dataset = path_or_dataset
-    dataset = project(_matching(dataset, where, params), columns, images)
+    dataset = project(_matching(dataset, where, params), columns, mode)
     ray_dataset = ray.data.read_datasource(RecordfmtDatasource(dataset), **ray_options)
     note_decoded_images(ray_dataset, dataset)
     return ray_dataset
@@ -159,5 +176,6 @@ def _varying_bytes(dataset: Dataset, schema: Schema) -> int:
     """Estimate the bytes of a row's other values. The manifest has only the size of whole records to go by."""
     properties = plan_of(dataset).properties
     record_bytes = properties.stored_row_bytes
-    growth = _PIXELS_PER_STORED_BYTE if any(field.type == "image" for field in schema) else 1
+    is_decoded = any(one.type == "image" or (one.varies and one.name in properties.transforms) for one in schema)
+    growth = _DECODED_PER_STORED_BYTE if is_decoded else 1
     return max(record_bytes - _fixed_bytes(properties.catalogs[0].catalog.schema), 0) * growth

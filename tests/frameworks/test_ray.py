@@ -17,8 +17,10 @@ from loopback import s3
 from PIL import Image
 from support import edits
 from support.places import Bucket
+from support.recordings import movie, sound
 
 import recordfmt as rf
+from recordfmt.images import CenterCrop
 
 # Ray reads this when it is imported. Without it, Ray swaps 127.0.0.1 for the address that routes to a public one.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
@@ -589,3 +591,20 @@ def test_paths_are_indexed_and_only_one_that_no_task_has_gets_a_warning(path):
     (message,) = (str(warning.message) for warning in caught if "no row of" in str(warning.message))
     assert "'meta.typo'" in message
     assert [row["n"] for row in rf.open(path).where("meta.source = 'code'")] == [0, 1]
+
+
+def test_recordings_keep_their_types_or_are_decoded(path, tmp_path):
+    schema = {"photo": "image", "mask": "image", "audio": "audio?", "clip": "video"}
+    pixels = np.arange(360, dtype=np.uint8).reshape(12, 10, 3)
+    rf.write(path, [(pixels, pixels, audio, movie(frames=4)) for audio in (sound("FLAC", frames=800), None)], schema)
+    rf.ray.write(rf.ray.read(path, images="bytes", override_num_blocks=1), tmp_path / "copy")
+    copy = rf.open(tmp_path / "copy", images="bytes")
+    assert (copy.schema, list(copy)) == (schema, list(rf.open(path, images="bytes")))
+
+    forms = {"images": {"photo": CenterCrop(8), "mask": "bytes"}, "audio": {"rate": 8000}, "video": {"frames": 2}}
+    (row,) = rf.ray.read(path, where="seconds(audio) < 1", **forms).take_all()
+    for name, value in rf.open(path, **forms)[0].items():
+        np.testing.assert_array_equal(row[name], value)
+    assert (row["photo"].shape, row["audio"].shape, row["clip"].shape) == ((8, 8, 3), (400, 1), (2, 32, 48, 3))
+    with pytest.raises(ValueError, match="a view is read as it was opened"):
+        rf.ray.read(copy, audio={})

@@ -11,7 +11,7 @@ from support.recordings import movie, sound
 
 import recordfmt as rf
 from recordfmt.errors import ArgumentError
-from recordfmt.samplers import Balanced, Buckets, Weighted
+from recordfmt.samplers import Balanced, Buckets, Mix, Weighted
 
 pytestmark = pytest.mark.once
 # The frames, channels and rate of each row's sound. The last row has none.
@@ -150,3 +150,10 @@ def test_buckets_of_frames(ds):
 
 def test_a_map_that_decodes_is_not_taken_to_change_a_duration(ds):
     assert ids(ds.map(lambda record: record | {"audio": np.zeros(3)})[:5].where("seconds(audio) > 1")) == [3]
+
+
+def test_a_mix_shares_out_time(path, tmp_path):
+    rf.write(path, [(0, silence(8000, rate=8000))] * 4, {"id": "int64", "audio": "audio"})
+    rf.write(tmp_path / "other", [(1, silence(300, rate=100))] * 4, {"id": "int64", "audio": "audio"})
+    sources = [rf.open(one, "id") for one in (path, tmp_path / "other")]
+    assert rf.Loader(sources, 400, sampler=Mix([1, 1], 400, by="audio")).peek()["id"].sum() == pytest.approx(100, abs=2)

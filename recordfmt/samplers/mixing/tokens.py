@@ -22,7 +22,10 @@ _PROBED_ROWS = 1024
 
 
 def count_tokens(node: Node, by: str) -> int:
-    """Return the sum of a field's stored lengths in all of a node's rows. A pack's padding does not count."""
+    """Return the sum of a field's stored lengths in all of a node's rows. A pack's padding does not count.
+
+    Audio and video count in milliseconds, so that the weights share out time whatever the files' formats and rates.
+    """
     if node.properties.packs:
         return _packed_tokens(node, by)
     stored = node.properties.catalogs[0].catalog.schema.positions
@@ -30,6 +33,8 @@ def count_tokens(node: Node, by: str) -> int:
     if by == "rows" and by not in stored:
         raise SchemaError("there is no field 'rows'; without `by`, the weights are shares of rows", field=by)
     field, length = index_queries.stored_field(node, name), node.properties.length
+    if field.is_recording:
+        return math.ceil(1000 * math.fsum(np.ma.filled(index_queries.lengths(_unshuffled(node), name), 0)))
     if field.shape and not field.varies and not field.nullable:
         return length * field.shape[0] * math.prod(window.size for window in node.properties.windows)
     if node.properties.is_mapped:  # which warns if the map changes the lengths
