@@ -1,6 +1,7 @@
 """The command `recordfmt convert`, which makes a dataset from files in another format."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _SHOWN_FIELDS = 40
 _SHOWN_NAMES = 8
+_SHAPE = re.compile(r"[\[(]?-?[0-9]{1,18}( *[,x] *-?[0-9]{1,18})*,?[\])]?")  # 32,32 or 32x32 or [4096]
 
 
 @click.command()
@@ -71,6 +73,12 @@ _SHOWN_NAMES = 8
     help="Index these fields, in place of the scalars, file names and labels. '' is none.",
 )
 @click.option("--compression", type=click.Choice(["zstd"]), help="Compress the values that are not scalars.")
+@click.option(
+    "--chunks",
+    multiple=True,
+    metavar="FIELD=SIZE",
+    help="Store a field in chunks of a size (256kB, the default for audio and video), a shape (32,32,32) or none.",
+)
 @click.option("--shard-size", default="256MB", show_default=True, metavar="SIZE", help="Each shard is a checkpoint.")
 @click.option("--mode", type=click.Choice(MODES), default="create", show_default=True, help="What to do with DEST.")
 @click.option("--resume/--restart", default=None, help="Go on from an unfinished conversion, or discard it.")
@@ -115,6 +123,7 @@ def convert(paths: tuple[str, ...], index: tuple[str, ...], as_json: bool, **opt
         column: folder or None for column, _, folder in (one.partition("=") for one in options["files"])
     }
     options["drop"] = split_names(options["drop"], ())
+    options["chunks"] = dict(map(_parse_chunks, options["chunks"]))
     options["unscaled"] = split_names(options["unscaled"], ())
     options["masks"] = list(filter(None, split_names(options["masks"], ()))) if options["masks"] else None
     console = Console(stderr=True)
@@ -150,6 +159,18 @@ def _parse_splits(given: Sequence[str], no_splits: bool) -> dict[str, list[str]]
             raise click.UsageError(f"--split takes NAME=PATTERN, not {text!r}; to convert one split, use --include")
         patterns.setdefault(split, []).append(pattern)
     return patterns or not no_splits
+
+
+def _parse_chunks(given: str) -> tuple[str, str | int | tuple[int, ...] | None]:
+    """Return the field in one value of `--chunks`, and its size, its shape or None."""
+    field, _, text = given.rpartition("=")
+    if not (field and text):
+        raise click.UsageError(f"--chunks takes FIELD=SIZE or FIELD=SHAPE, as in scan=32,32,32, not {given!r}")
+    if re.fullmatch("[0-9]{1,18}", text):
+        return field, int(text)
+    if _SHAPE.fullmatch(text):
+        return field, tuple(map(int, re.findall("-?[0-9]+", text)))
+    return field, None if text.lower() == "none" else text
 
 
 def _parse_classes(given: Sequence[str]) -> "Names | dict[str, Names] | None":

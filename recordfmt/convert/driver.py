@@ -18,7 +18,7 @@ from recordfmt.convert.media_pass import MediaOptions, MediaPass
 from recordfmt.convert.outcome import Conversion, Skipped
 from recordfmt.convert.shaping import ShapedSource, Shaping
 from recordfmt.convert.source import SourceOptions, TextOptions
-from recordfmt.errors import ArgumentError, SchemaError
+from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.index import can_index, choose_index, index_names
 from recordfmt.format.key_paths import path_named
 from recordfmt.format.manifest import Manifest
@@ -28,8 +28,10 @@ from recordfmt.schema.classes import class_difference
 from recordfmt.storage import LocalPath, Location, StorageOptions, folder_at
 from recordfmt.table.transaction import MODES
 from recordfmt.writer.encoded import EncodedWriter
+from recordfmt.writer.options import Chunks, WriterOptions
 
 _BEST_QUALITY = 100
+_RECORDING_CHUNKS = "256kB"  # eight seconds of speech as WAV. A file that fits in one chunk is stored plainly.
 
 
 def convert(
@@ -72,6 +74,7 @@ def convert(
     masks: str | Sequence[str] | None = None,
     unscaled: str | Sequence[str] = (),
     check: bool = False,
+    chunks: Chunks = None,
 ) -> Conversion:
     """Make a dataset from files or folders in another format, as the command `recordfmt convert` does.
 
@@ -129,6 +132,8 @@ def convert(
             their names tell.
         unscaled: One or more fields that `resize` is to leave as they are, though they seem to be measured in pixels.
         check: Whether to decode every image, audio and video file in full. One that fails makes a bad row.
+        chunks: The fields to store in chunks, each with a size or a shape as for `rf.Writer`, or with None for no
+            chunks. By default, audio and video have chunks of 256kB, and an append follows the dataset.
 
     Returns:
         The schema, the numbers of rows written and skipped, what was decided about the layout, and notes.
@@ -172,6 +177,7 @@ def convert(
         files={column: None if place is None else local_path(place) for column, place in file_folders.items()},
         drop=_several(drop),
         workers=workers,
+        chunked=_chunked_fields(chunks, appends_to),
     )
     layout = LayoutOptions(
         include=_several(include),
@@ -193,6 +199,9 @@ def convert(
         fields = _output_schema(source, given_types, appends_to)
         if index is None and appends_to is None and not resumes:
             index = _default_index(fields, source)
+        if appends_to is None:
+            chunks = {field.name: _RECORDING_CHUNKS for field in fields if field.is_recording} | dict(chunks or {})
+        chunking = WriterOptions(fields, (), None, {}, chunks).for_new_dataset().chunks
         outcome = Conversion(source.name, fields.spelling(), classes=source.classes, dry_run=dry_run)
         media = MediaPass(fields, source.metadata, media_options)
         bad_rows = BadRowPolicy(skip_bad, on_skip, outcome, local.as_named)
@@ -201,18 +210,18 @@ def convert(
             choose_index(fields, index)
             rows.try_sample()
         else:
-            identity = resuming.input_identity(local, source, options, layout, media_options)
+            identity = resuming.input_identity(local, source, options, layout, media_options, chunking)
             if earlier and earlier.identity != identity:
                 raise resuming.changed_input_error(folder)
             may_have_skipped = earlier is not None and earlier.may_skip_rows
             metadata = source.metadata
             # The index of a shard with more than MOST_ROWS takes several times as long for each.
             with EncodedWriter(
-                folder, outcome.schema, index, compression, shard_size, MOST_ROWS, metadata, mode, resume
+                folder, outcome.schema, index, compression, shard_size, MOST_ROWS, metadata, mode, resume, chunks=chunks
             ) as writer:
                 marker = resuming.Marker(identity, skip_bad or may_have_skipped, layout.as_release_1)
                 resuming.write_marker(folder, marker)
-                rows.write(writer, folder, may_have_skipped)
+                rows.write(writer, folder, may_have_skipped, bool(options.chunked))
             resuming.remove_marker(folder)
         outcome.media = media.summary(counts := rows.media_counts)
         _report(outcome, source, media.notes(counts), [*rows.warnings(), *media.warnings(counts)], local)
@@ -222,6 +231,15 @@ def convert(
 def _several(given: str | Sequence[str]) -> tuple[str, ...]:
     """Return an argument that is one text or several as a tuple."""
     return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _chunked_fields(chunks: Chunks, appends_to: Manifest | None) -> set[str]:
+    """Return the fields that the user, or else the dataset that is appended to, has stored in chunks."""
+    if not isinstance(chunks, Mapping | None):
+        raise ArgumentTypeError(f"chunks must map fields to a size or a shape, not {chunks!r:.80}")
+    settings: dict[str, object] = dict((appends_to and appends_to.chunks) or {})
+    settings.update(chunks or {})
+    return {name for name, chunking in settings.items() if chunking is not None}
 
 
 def _report(

@@ -3,6 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple, cast
 
 from recordfmt.convert.checks import EmptinessCheck
@@ -15,7 +16,9 @@ from recordfmt.convert.shaping import ShapedSource
 from recordfmt.convert.source import BadInput, Batch, Item, Part
 from recordfmt.errors import UnfinishedError
 from recordfmt.kernel.contract import Bytes, Integers
-from recordfmt.schema import Schema
+from recordfmt.schema import Field, Schema, recordings
+from recordfmt.schema.conform import refused
+from recordfmt.schema.refusal import Refusal
 from recordfmt.writer.encoded import EncodedWriter, RecordBuffer
 
 _ROWS_PER_PROGRESS_CALL = 64
@@ -46,11 +49,33 @@ class BadRowPolicy(NamedTuple):
 
 
 class _DryRun(RecordBuffer):
-    """An output that refuses the same records as a writer, but keeps none."""
+    """An output that refuses the same records as a writer, but keeps none, and loads no file that is given by path."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__(schema)
+        self._file_fields = [field for field in schema if field.is_recording or field.type == "bytes"]
 
     def write(self, record: Mapping[str, object]) -> None:
-        super().write(record)
-        self.clear()
+        if streamed := [field for field in self._file_fields if isinstance(record.get(field.name), Path)]:
+            for field in streamed:
+                _probe(field, record[field.name])
+            as_bytes = {field.name: "bytes" for field in streamed}
+            RecordBuffer(Schema.parse(self._schema.spelling() | as_bytes)).write(
+                {**record, **dict.fromkeys(as_bytes, b"")}
+            )
+        else:
+            super().write(record)
+            self.clear()
+
+
+def _probe(field: Field, path: object) -> None:
+    """Raise the `SchemaError` that a writer would for a file that cannot be opened, or is not of its field's type."""
+    try:
+        with recordings.opened(field.type, path) as file:
+            if field.is_recording:
+                recordings.extents(field.type, file, str(path))
+    except Refusal as refusal:
+        raise refused(field, refusal) from None
 
 
 class _Replay:
@@ -101,8 +126,8 @@ class RowFlow:
         self._emptiness = EmptinessCheck(schema, {*source.added_fields, *source.reader.may_be_empty})
         self._discarded = 0
 
-    def write(self, writer: EncodedWriter, destination: object, may_have_skipped: bool) -> None:
-        """Write the rows that the writer's checkpoints do not cover yet."""
+    def write(self, writer: EncodedWriter, destination: object, may_have_skipped: bool, is_chunked: bool) -> None:
+        """Write the rows that the writer's checkpoints do not cover yet. `is_chunked` says whether any field is."""
         written = self._outcome.resumed_rows = writer.rows
         pieces = self._counted(self._source.read if self._media.has_work else self._source.read_batches)
         # A resumed run first passes the items that the checkpoints cover. If no row was skipped, there is one item for
@@ -114,8 +139,9 @@ class RowFlow:
             pieces = self._without_first(written, pieces)
         if self._workers > 1 and self._source.reader.is_cpu_bound:
             self._load_in_processes(pieces, output)
-        elif self._workers > 1 and self._media.is_cpu_bound:
+        elif self._workers > 1 and self._media.is_cpu_bound and not is_chunked:
             # Only a reader that is CPU-bound promises that its items can be pickled, so the processes get records.
+            # They could not stream a large file into chunks.
             with contextlib.closing(map_in_threads(as_loaded, cast(Iterator[Item], pieces), self._workers)) as items:
                 self._load_in_processes(items, output)
         else:

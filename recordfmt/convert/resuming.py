@@ -16,6 +16,7 @@ from recordfmt.convert.media_pass import MediaOptions
 from recordfmt.convert.shaping import ShapedSource
 from recordfmt.convert.source import SourceOptions
 from recordfmt.errors import UnfinishedError
+from recordfmt.format.chunks.settings import ChunkSettings
 from recordfmt.storage import AnyFolder
 
 _MARKER = ".converting"
@@ -38,10 +39,16 @@ class Marker(NamedTuple):
 
 
 def input_identity(
-    local: LocalSources, source: ShapedSource, options: SourceOptions, layout: LayoutOptions, media: MediaOptions
+    local: LocalSources,
+    source: ShapedSource,
+    options: SourceOptions,
+    layout: LayoutOptions,
+    media: MediaOptions,
+    chunks: ChunkSettings,
 ) -> str:
     """Return a hash of the files' names, sizes and modification times, and of all else that decides their records."""
-    digest = hashlib.sha256(_settings_text(source, options, layout, media).encode(errors="backslashreplace"))
+    settings = _settings_text(source, options, layout, media, chunks)
+    digest = hashlib.sha256(settings.encode(errors="backslashreplace"))
     inputs = [*local.paths, *source.reader.companions, *source.layout.companions, *filter(None, options.files.values())]
     if options.label_map is not None:
         inputs.append(options.label_map)
@@ -52,7 +59,9 @@ def input_identity(
     return digest.hexdigest()
 
 
-def _settings_text(source: ShapedSource, options: SourceOptions, layout: LayoutOptions, media: MediaOptions) -> str:
+def _settings_text(
+    source: ShapedSource, options: SourceOptions, layout: LayoutOptions, media: MediaOptions, chunks: ChunkSettings
+) -> str:
     """Return the text that stands for the way the files are read.
 
     Markers on disk hold its hash, so every character is fixed, whatever the classes and attributes are called. A new
@@ -80,6 +89,7 @@ def _settings_text(source: ShapedSource, options: SourceOptions, layout: LayoutO
         "masks": "" if media.masks is None else repr(sorted(media.masks)),
         "unscaled": sorted(media.unscaled),
         "check": media.check,
+        "chunks": sorted((chunks or {}).items()),
     }
     return (
         f"({source.name!r}, {source.schema!r}, {source.total!r}, "

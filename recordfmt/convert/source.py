@@ -129,6 +129,7 @@ class SourceOptions:
         drop: The fields to leave out.
         arrays: What like files of arrays are to each other: "fields", "parts" or "samples".
         workers: The number of threads or processes that a scan for the schema may use, through `parallel.py`.
+        chunked: The fields that the user or the dataset has stored in chunks. A large file for one need not be read.
     """
 
     types: Mapping[str, str]
@@ -139,6 +140,7 @@ class SourceOptions:
     drop: Sequence[str] = ()
     arrays: str | None = None
     workers: int = 1
+    chunked: Collection[str] = ()
 
     def override(self, schema: Mapping[str, str]) -> dict[str, str]:
         """Return a source's own schema with the required types in place of its own."""

@@ -3,7 +3,9 @@
 import io
 import json
 import tarfile
+import tracemalloc
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -14,6 +16,8 @@ from support.sources import converted, refused, zipped
 
 import recordfmt as rf
 from recordfmt.convert import convert
+from recordfmt.convert.common import recordings
+from recordfmt.recordings.wav import encode_wav
 
 pytestmark = pytest.mark.once
 WAV, FLAC = sound(frames=800), sound("FLAC", frames=16000)
@@ -91,3 +95,61 @@ def test_text_in_a_table_is_never_opened_as_a_path(tmp_path, path):
     rf.write(other := tmp_path / "other", [{"id": 1}])
     output = command("add-fields", other, table, "--on", "id", "--schema", "audio=audio", status=1)
     assert "got the text" in output and "t.jsonl" in output
+
+
+def stored_chunks(path):
+    return json.loads((path / "manifest.json").read_bytes()).get("chunks")
+
+
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        ({}, {"check": True}),
+        ({"metadata.csv": "file_name\nlong.wav\n"}, {}),
+        ({"metadata.csv": "file_name\nlong.wav\n"}, {"schema": {"audio": "bytes"}, "chunks": {"audio": 256_000}}),
+    ],
+    ids=["folder", "table", "bytes"],
+)
+def test_a_long_file_is_streamed_into_chunks(tmp_path, path, table, options):
+    long = encode_wav(np.arange(12_000_000).astype(np.int16)[:, None], 16000)
+    source = make(tmp_path / "s", {"long.wav": long, **table})
+    for dry_run in (True, False):
+        tracemalloc.start()
+        convert(source, path, dry_run=dry_run, **options)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 0.75 * len(long)
+    assert rf.open(path)[0]["audio"] == long and stored_chunks(path) == {"audio": 256_000}
+
+
+def test_a_resume_passes_the_same_bad_files_and_needs_the_same_chunks(tmp_path, path, monkeypatch):
+    def interrupt(done, total):
+        raise InterruptedError
+
+    monkeypatch.setattr(recordings, "_LARGE_FILE_BYTES", 0)
+    files = {f"{number}.wav": b"junk" if number == 1 else sound(frames=500 + number) for number in range(5)}
+    source, options = make(tmp_path / "s", files), {"skip_bad": True, "chunks": {"audio": 300}, "shard_size": 1}
+    with pytest.raises(InterruptedError):
+        convert(source, path, progress=interrupt, **options)
+    with pytest.raises(rf.UnfinishedError, match="have changed"):
+        convert(source, path, resume=True, **options | {"chunks": None})
+    outcome = convert(source, path, resume=True, **options)
+    assert outcome.resumed_rows > 1 and outcome.skipped_rows == 1
+    assert [row["audio"] for row in rf.open(path)] == [data for data in files.values() if data != b"junk"]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "expected"),
+    [("2,3", [2, 3]), ("2x-1", [2, -1]), ("(2, 3)", [2, 3]), ("64", 64), ("1kB", 1000), ("none", None)],
+)
+def test_the_spellings_of_chunks(tmp_path, path, spelling, expected):
+    np.save(tmp_path / "scan.npy", scans := np.arange(96).reshape(2, 6, 8))
+    command("convert", tmp_path / "scan.npy", path, "--chunks", f"scan={spelling}")
+    assert stored_chunks(path) == (expected and {"scan": expected})
+    assert np.array_equal(rf.open(path).take([0, 1])["scan"], scans)
+
+
+@pytest.mark.parametrize(("given", "status"), [("audio", 2), ("audi=1kB", 1), ("audio=2,2", 1), ("file=1kB", 1)])
+def test_wrong_chunks_are_refused_even_in_a_dry_run(tmp_path, path, given, status):
+    source = make(tmp_path / "s", {"a.wav": WAV})
+    assert given.partition("=")[0] in command("convert", source, path, "--dry-run", "--chunks", given, status=status)

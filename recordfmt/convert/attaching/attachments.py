@@ -80,11 +80,11 @@ class Attachments:
         warnings: Sentences about files that several tables list.
     """
 
-    def __init__(self, table: Source, columns: Sequence[str], search: FileSearch) -> None:
+    def __init__(self, table: Source, columns: Sequence[str], search: FileSearch, chunked: Collection[str]) -> None:
         for column in columns:
             if column not in table.schema:
                 raise SchemaError(f"--files: there is no column {column!r}; {suggestion(column, table.schema)}")
-        self._table = table
+        self._table, self._chunked = table, chunked
         self._profiles = {column: ColumnProfile() for column in columns}
         self._finders = {
             part: {
@@ -148,7 +148,7 @@ class Attachments:
         if row.problems:
             return Item.bad(row.place, next(iter(row.problems.values())))
         files = {self.fields[column].field.name: own for column, own in row.files.items() if own}
-        return Item(row.place, partial(_load, self.fields, row), files)
+        return Item(row.place, partial(_load, self.fields, self._chunked, row), files)
 
     def _profile(self, row: Row) -> None:
         for column, profile in self._profiles.items():
@@ -172,21 +172,21 @@ def _find_files(finder: PathFinder, cell: object) -> list[Path] | None:
     return list(map(finder.find, names))
 
 
-def _load(fields: Mapping[str, FileField], row: Row) -> Record:
+def _load(fields: Mapping[str, FileField], chunked: Collection[str], row: Row) -> Record:
     """Return a row's record with the content of its files."""
     record = dict(row.cells)
     for column, (field, path_field) in fields.items():
         record[path_field] = record.pop(column)
         files = row.files[column]
-        contents = None if files is None else [_read(file, field) for file in files]
+        contents = None if files is None else [_read(file, field, chunked) for file in files]
         is_single = field.shape is None and contents is not None and len(contents) == 1
         record[field.name] = contents[0] if contents and is_single else contents
     return record
 
 
-def _read(file: Path, field: Field) -> bytes | Path:
+def _read(file: Path, field: Field, chunked: Collection[str]) -> bytes | Path:
     with reading(file):
-        data = file_value(file, field)
+        data = file_value(file, field, chunked)
     if field.type == "image" and isinstance(data, bytes) and medium_of(file) != "image" and not is_picture(data):
         as_bytes = dataclasses.replace(field, type="bytes")
         raise BadInput(f"{file} is not a picture; --schema '{field.name}={as_bytes}' stores files of any kind")

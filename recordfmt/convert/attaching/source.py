@@ -54,7 +54,7 @@ class AttachedSource(Source):
 
     def __init__(self, table: Source, columns: Sequence[str], layout: Layout, options: SourceOptions) -> None:
         search = FileSearch(Tree(layout.roots, LayoutOptions()), options.files)
-        self._attachments = attachments = Attachments(table, columns, search)
+        self._attachments = attachments = Attachments(table, columns, search, options.chunked)
         listed = ListedSet()
         rows = attachments.survey(options.types, listed)
         neighbourhoods = {(file.parent, file.suffix) for _, row in rows for file in row.all_files()}

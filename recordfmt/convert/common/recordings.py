@@ -2,18 +2,19 @@
 
 import dataclasses
 import shlex
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from recordfmt.convert.source import BadValue
 from recordfmt.schema import Field
 
-LARGE_FILE_BYTES = 4 << 20
+_LARGE_FILE_BYTES = 4 << 20
 
 
-def file_value(file: Path, field: Field) -> bytes | Path:
-    """Return a file's bytes or, for large audio or video, its path, from which the writer reads a piece at a time."""
-    return file if field.is_recording and file.stat().st_size > LARGE_FILE_BYTES else file.read_bytes()
+def file_value(file: Path, field: Field, chunked: Collection[str]) -> bytes | Path:
+    """Return a file's bytes, or the path of a large one that the writer can stream, given the `chunked` fields."""
+    may_stream = field.is_recording or (field.name in chunked and field.type == "bytes" and field.shape is None)
+    return file if may_stream and file.stat().st_size > _LARGE_FILE_BYTES else file.read_bytes()
 
 
 def refuse_text(field: Field, value: object) -> None:

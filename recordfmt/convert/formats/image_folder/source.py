@@ -14,7 +14,7 @@ from recordfmt.convert.layout.media.arrange import MediaLayout, arrange_media
 from recordfmt.convert.layout.media.folders import CAPTION_SUFFIX, Names
 from recordfmt.convert.layout.tree import Tree
 from recordfmt.convert.source import BadInput, FolderSource, Item, Part, Record, SourceOptions
-from recordfmt.schema import Field, Schema
+from recordfmt.schema import Schema
 
 
 class ImageFolderSource(FolderSource):
@@ -44,7 +44,7 @@ class ImageFolderSource(FolderSource):
             schema["text"] = "string?" if has_gaps else "string"
         schema["file"] = "string"
         self.schema = options.override(schema)
-        self._fields = Schema.parse(self.schema)
+        self._fields, self._chunked = Schema.parse(self.schema), options.chunked
         self.index = ["label", "file", "split"]
         if names := labels.class_names(classes):
             self.classes = {"label": names}
@@ -95,12 +95,12 @@ class ImageFolderSource(FolderSource):
         if label_key is None and self._label_map:
             raise BadInput(f"{self._label_map} names neither this file nor its folder; --exclude leaves such files out")
         values: dict[str, object] = {"file": "/".join(names)}
-        values[self._medium] = _content(path, self._fields[self._medium])
+        values[self._medium] = self._content(path, self._medium)
         if label_key is not None:
             values["label"] = self._labels[label_key]
         for field, files in self._layout.paired.items():
             if path in files:
-                values[field] = _content(files[path], self._fields[field])
+                values[field] = self._content(files[path], field)
         if self._has_captions and (caption := path.with_suffix(CAPTION_SUFFIX)).is_file():
             try:
                 with reading(caption):
@@ -109,9 +109,8 @@ class ImageFolderSource(FolderSource):
                 raise BadInput(f"{caption}: a caption must be saved as UTF-8 ({error})") from error
         return {name: values.get(name) for name in self.schema}
 
-
-def _content(path: Path, field: Field) -> bytes | Path:
-    if not path.is_file():
-        raise BadInput(f"{path}: not a plain file, or a link that leads nowhere")
-    with reading(path):
-        return file_value(path, field)
+    def _content(self, path: Path, field: str) -> bytes | Path:
+        if not path.is_file():
+            raise BadInput(f"{path}: not a plain file, or a link that leads nowhere")
+        with reading(path):
+            return file_value(path, self._fields[field], self._chunked)

@@ -1,7 +1,7 @@
 """Read a folder from `recordfmt export`, whose description gives the schema, the index and the metadata."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -29,7 +29,7 @@ class ExportedFolder:
     def __init__(self, listing: Part, options: SourceOptions) -> None:
         if options.text != TextOptions() or options.key is not None:
             raise ArgumentError(f"the options for CSV and JSON do not apply to the export {listing.path.parent}")
-        self._files = ListedFiles([listing.path.parent])
+        self._files, self._chunked = ListedFiles([listing.path.parent]), options.chunked
         self.description = _read_description(listing.path.parent / DESCRIPTION)
         self.schema = options.override(self.description.schema)
         self._file_fields = file_fields = [field for field in Schema.parse(self.schema) if field.type in FILE_TYPES]
@@ -43,22 +43,20 @@ class ExportedFolder:
 
     def read(self, part: Part) -> Iterator[Item]:
         for item in self.table.read(part):
-            yield Item(item.place, partial(_load, self._files, self._file_fields, item))
+            yield Item(item.place, partial(self._load, item))
 
+    def _load(self, table_item: Item) -> Record:
+        row = table_item.load()
+        return {**row, **{field.name: self._read_cell(field, row[field.name]) for field in self._file_fields}}
 
-def _load(files: ListedFiles, fields: Sequence[Field], table_item: Item) -> Record:
-    row = table_item.load()
-    return {**row, **{field.name: _read_cell(files, field, row[field.name]) for field in fields}}
-
-
-def _read_cell(files: ListedFiles, field: Field, cell: object) -> object:
-    """Return the content of the file that a cell names, a list of them for a list of names, or None for None."""
-    if isinstance(cell, list):
-        return [_read_cell(files, field, name) for name in cell]
-    if cell is None:
-        return None
-    with reading(file := files.require(cell)):
-        return file_value(file, field)
+    def _read_cell(self, field: Field, cell: object) -> object:
+        """Return the content of the file that a cell names, a list of them for a list of names, or None for None."""
+        if isinstance(cell, list):
+            return [self._read_cell(field, name) for name in cell]
+        if cell is None:
+            return None
+        with reading(file := self._files.require(cell)):
+            return file_value(file, field, self._chunked)
 
 
 def _read_description(file: Path) -> Description:

@@ -42,7 +42,7 @@ class ListedFolder:
         self.table = open_tables(layout, options)
         search = FileSearch(tree, options.files)
         columns = choose_columns(self.table, layout, search)
-        self.attachments = Attachments(self.table, columns, search)
+        self.attachments = Attachments(self.table, columns, search, options.chunked)
 
         listed, unwanted = ListedSet(), 0
         suffixes: set[str] = set()
