@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import support
 from benchmarks import Failure, checking, disk, report, timing, workloads
 from benchmarks.contenders.editors import RecordfmtEditor
 from benchmarks.contenders.packing import packing
@@ -36,7 +37,7 @@ def test_runs_add_to_the_kept_figures(tmp_path):
     samples = json.loads(kept.read_text())["peers/tokens/`take`"]["result"]["samples"]
     assert list(samples) == ["recordfmt", "Arrow", "bare copy"]
     assert all(text in tables.read_text() for text in ("| `take`, cold | ", " Arrow", "2 threads: "))
-    assert len(ElementTree.parse(chart).findall("{*}rect")) == 5
+    assert len(ElementTree.parse(chart).findall(".//{*}rect")) == 5
 
 
 def test_each_edit_is_measured_and_can_be_measured_alone(tmp_path):
@@ -138,3 +139,24 @@ def test_the_ratio_is_to_the_fastest_rival_round_by_round():
     result = Result("tokens", "take", "rows/s", samples, ["slow", "fast"], at_least=2)
     assert result.ratio == (1.5, 1, 4, "fast")
     assert "1.50x (1.00-4.00)  to fast  goal at least 2x: MISSED" in report.line(result)
+
+
+def test_an_image_loader_that_makes_other_crops_is_noticed(tmp_path):
+    code = """
+        from benchmarks.contenders import image_loaders as loaders
+        from benchmarks.parts.images import race
+        from benchmarks.plan import Plan
+        from support.pictures import piece, saved
+        import pathlib, time
+        photos = loaders.Photos.write(pathlib.Path(sys.argv[1]), [saved(piece(2, 300, 250))] * 4)
+        crops = list(map(loaders.pillow_crop, photos.files, photos.boxes))
+        plan, fair = Plan((), (), True, photos.folder, ()), dict(list(loaders.CROPPERS.items())[:3])
+        print(*race(plan, photos, fair, crops, time.perf_counter)[0], sep=";")
+        try:
+            race(plan, photos, fair, crops[::-1], time.perf_counter)
+        except Exception as error:
+            print(error)
+    """
+    names, failure = support.run(code, tmp_path / "photos").splitlines()
+    assert names == "recordfmt;Pillow;Pillow with `draft`"
+    assert failure.startswith("recordfmt gave other images")

@@ -18,6 +18,14 @@ rf.write("data", [{"x": [1, 2]}], compression="zstd")
 total = rf.open("data")[0]["x"].sum()
 print(rf.__file__, total, all((package / name).exists() for name in ("py.typed", "viewer/templates")))
 """
+CROP = """
+import io, warnings, PIL.Image, recordfmt as rf
+PIL.Image.new("RGB", (99, 99), "white").save(file := io.BytesIO(), "JPEG")
+rf.write("photos", [{"image": file.getvalue()}], {"image": "image"})
+with warnings.catch_warnings(record=True) as caught:
+    assert (rf.open("photos", images=rf.images.RandomResizedCrop(8))[0]["image"] == 255).all()
+print(*(warning.message for warning in caught))
+"""
 
 
 def call(*command, **options):
@@ -40,7 +48,7 @@ def checkout(tmp_path):
 
 
 def install_and_use(requirement, home, **variables):
-    """What `recordfmt --version` says."""
+    """What `recordfmt --version` says, and any warning that cropping an image gives."""
     site = home / "site"
     environment = {name: value for name, value in os.environ.items() if name != "RECORDFMT_KERNEL"} | variables
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-cache-dir", "--target", site, requirement]
@@ -49,17 +57,21 @@ def install_and_use(requirement, home, **variables):
     libraries = [entry for entry in sys.path if entry.endswith("-packages")]
     environment["PYTHONPATH"] = os.pathsep.join([str(site), *libraries])
     assert call(sys.executable, "-S", "-c", USE, cwd=home, env=environment) == f"{site}/recordfmt/__init__.py 3 True\n"
-    return call(sys.executable, "-S", site / "bin/recordfmt", "--version", cwd=home, env=environment)
+    version = call(sys.executable, "-S", site / "bin/recordfmt", "--version", cwd=home, env=environment)
+    return version, call(sys.executable, "-S", "-c", CROP, cwd=home, env=environment).strip()
 
 
 def test_wheel_built_from_the_sdist(checkout, tmp_path):
     call(sys.executable, "-m", "build", checkout, "--outdir", tmp_path / "dist", env=os.environ | {"CFLAGS": "-O0"})
     (wheel,) = (tmp_path / "dist").glob("*.whl")
-    assert "compiled kernel" in install_and_use(wheel, tmp_path)
+    version, warning = install_and_use(wheel, tmp_path)
+    assert "compiled kernel" in version and not warning
 
 
 def test_git_url_with_no_compiler(checkout, tmp_path):
-    assert "python kernel" in install_and_use(f"git+{checkout.as_uri()}", tmp_path, CC="/no/compiler")
+    version, warning = install_and_use(f"git+{checkout.as_uri()}", tmp_path, CC="/no/compiler")
+    assert "python kernel" in version
+    assert "falls back on Pillow" in warning and "no C compiler" in warning
 
 
 def test_a_build_that_insists_on_the_kernel_fails_with_no_compiler(checkout):

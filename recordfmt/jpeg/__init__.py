@@ -40,10 +40,11 @@ def obstacle() -> str | None:
     except ImportError:
         return "recordfmt was installed with no C compiler"
     # A name is looked up in this module and in the libraries that it needs, and so never in another package's copy.
-    pillow = ctypes.CDLL(_imaging.__file__)
-    if not all(hasattr(pillow, name) for name in FUNCTIONS):
+    try:
+        pillow = ctypes.CDLL(_imaging.__file__)
+        addresses = [ctypes.cast(getattr(pillow, name), ctypes.c_void_p).value or 0 for name in FUNCTIONS]
+    except (AttributeError, OSError):
         return "this build of Pillow has no shared libjpeg-turbo"
-    addresses = [ctypes.cast(getattr(pillow, name), ctypes.c_void_p).value or 0 for name in FUNCTIONS]
     return None if native.link(addresses) else "this build of Pillow has a libjpeg of an unknown version"
 
 

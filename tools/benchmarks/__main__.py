@@ -9,9 +9,10 @@ import click
 
 import recordfmt
 from benchmarks import Failure, chart, report, setting
-from benchmarks.contenders import PEERS
+from benchmarks.contenders import PEERS, image_loaders
 from benchmarks.parts import PARTS
 from benchmarks.parts.edits import MEASURES
+from benchmarks.parts.images import HEADLINES as IMAGE_HEADLINES
 from benchmarks.parts.peers import HEADLINES
 from benchmarks.plan import Plan
 from benchmarks.results import Store
@@ -21,6 +22,14 @@ _BUILD = Path(__file__).parents[2] / "build" / "bench"
 _FILE = click.Path(dir_okay=False, path_type=Path)
 # The parts that need none of the peers, with what each measures against
 _OWN_PACKAGES = {"release1": [], "convert": ["tensorflow"], "lists": ["pyarrow"], "packing": ["grain"]}
+_OWN_PACKAGES["images"] = image_loaders.DISTRIBUTIONS
+_CHART = {
+    "peers": ("Speed as a multiple of the fastest peer's, with recordfmt's checksums on", HEADLINES),
+    "images": (
+        "From JPEGs to random crops of 224 by 224, as a multiple of other loaders' images per CPU-second",
+        IMAGE_HEADLINES,
+    ),
+}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -59,7 +68,8 @@ def main(
                 workloads or tuple(WORKLOADS), peers or tuple(PEERS), quick, Path(folder) / "part", measures or MEASURES
             )
             try:
-                _measure(parts or tuple(PARTS), plan, store)
+                # `images` has an environment of its own, in which tools/bench runs it first.
+                _measure(parts or tuple(part for part in PARTS if part != "images"), plan, store)
             except Failure as failure:
                 raise click.ClickException(str(failure)) from None
     if (markdown or picture) and not store.settings():
@@ -67,7 +77,8 @@ def main(
     if markdown:
         markdown.write_text(report.markdown(store, PARTS))
     if picture:
-        picture.write_text(chart.svg(store.results("peers"), HEADLINES))
+        sections = [chart.Section(caption, store.results(part), titles) for part, (caption, titles) in _CHART.items()]
+        picture.write_text(chart.svg(sections))
 
 
 def _measure(parts: tuple[str, ...], plan: Plan, store: Store) -> None:

@@ -7,7 +7,7 @@ from benchmarks.results import Result, Store
 
 def line(result: Result) -> str:
     subject, *others = result.samples
-    order = [subject, *sorted(others, key=result.medians.__getitem__, reverse=result.unit.endswith("/s"))]
+    order = [subject, *sorted(others, key=result.medians.__getitem__, reverse=result.is_rate)]
     verdict = "  ".join(filter(None, [_ratio(result), result.ratio and f"to {result.ratio.rival}", _goal(result)]))
     return f"{result.workload}: {result.figure}  {verdict}".rstrip() + f"\n    {_medians(result, order)}"
 

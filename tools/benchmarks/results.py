@@ -20,11 +20,15 @@ class Result:
 
     workload: str
     figure: str
-    unit: str  # more is better if it ends in "/s", and less otherwise
+    unit: str  # more is better if it is a rate, and less otherwise
     samples: dict[str, list[float]]
     rivals: list[str] = field(default_factory=list)
     at_least: float | None = None  # the project's goal for the ratio
     at_most: float | None = None
+
+    @property
+    def is_rate(self) -> bool:
+        return self.unit.endswith(("/s", "/CPU-s"))
 
     @property
     def medians(self) -> dict[str, float]:
@@ -35,7 +39,7 @@ class Result:
         """Taken round by round."""
         if not self.rivals:
             return None
-        rival = (max if self.unit.endswith("/s") else min)(self.rivals, key=self.medians.__getitem__)
+        rival = (max if self.is_rate else min)(self.rivals, key=self.medians.__getitem__)
         subject = next(iter(self.samples.values()))
         ratios = [ours / theirs for ours, theirs in zip(subject, self.samples[rival], strict=False)]
         return Ratio(statistics.median(ratios), min(ratios), max(ratios), rival)

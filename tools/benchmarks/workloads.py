@@ -96,22 +96,39 @@ def blobs(count: int) -> Workload:
     return Workload("blobs", {Field("data", "bytes"): files, _LABEL: np.arange(count) % 1000})
 
 
-def jpeg(count: int) -> Workload:
-    """Crops of photographs in ImageNet's commonest sizes, at high quality."""
+def _photographs() -> list[Image.Image]:
     folder = Path(os.environ.get("PHOTOGRAPHS", "/usr/share/backgrounds/mate/nature"))
     photographs = [Image.open(file).convert("RGB") for file in sorted(folder.glob("*.jpg"))]
     if not photographs:
         raise Failure(f"there is no *.jpg in {folder}; set PHOTOGRAPHS to a folder of photographs")
-    # Scaled down first, so that a crop has the detail of a whole picture.
-    scenes = [photograph.reduce(max(1, min(photograph.size) // 500)) for photograph in photographs]
+    return photographs
+
+
+def _jpeg_crops(scenes: list[Image.Image], count: int, sizes: list[tuple[int, int]], **options: Any) -> list[bytes]:
     rng, files = np.random.default_rng(0), []
     for row in range(count):
         scene, file = scenes[row % len(scenes)], io.BytesIO()
-        width, height = [(500, 375), (500, 333), (375, 500)][rng.integers(3)]
+        width, height = sizes[rng.integers(len(sizes))]
         left, top = rng.integers(max(1, scene.width - width)), rng.integers(max(1, scene.height - height))
-        scene.crop((left, top, left + width, top + height)).save(file, "JPEG", quality=96, subsampling="4:4:4")
+        scene.crop((left, top, left + width, top + height)).save(file, "JPEG", **options)
         files.append(file.getvalue())
-    return Workload("jpeg", {Field("image", "image"): files, _LABEL: np.arange(count) % 1000})
+    return files
+
+
+def small_photos(count: int) -> list[bytes]:
+    """Crops of photographs in ImageNet's commonest sizes, at high quality."""
+    # Scaled down first, so that a crop has the detail of a whole picture.
+    scenes = [photograph.reduce(max(1, min(photograph.size) // 500)) for photograph in _photographs()]
+    return _jpeg_crops(scenes, count, [(500, 375), (500, 333), (375, 500)], quality=96, subsampling="4:4:4")
+
+
+def large_photos(count: int) -> list[bytes]:
+    """Crops of photographs like those on the web."""
+    return _jpeg_crops(_photographs(), count, [(1280, 960)], quality=90)
+
+
+def jpeg(count: int) -> Workload:
+    return Workload("jpeg", {Field("image", "image"): small_photos(count), _LABEL: np.arange(count) % 1000})
 
 
 def mixed(count: int) -> Workload:

@@ -7,6 +7,7 @@ from benchmarks.parts import (
     compression,
     convert,
     edits,
+    images,
     lists,
     loading,
     packing,
@@ -23,6 +24,7 @@ from benchmarks.results import Result
 # Those that fork peers come first, while this process has imported none of their libraries.
 PARTS: dict[str, Callable[[Plan], Iterator[Result]]] = {
     "peers": peers.run,
+    "images": images.run,
     "compression": compression.run,
     "edits": edits.run,
     "convert": convert.run,
