@@ -1,4 +1,4 @@
-"""For one seed every loader gives the same rows in the same order, and each resumes from another's state."""
+"""Every loader gives the same rows in the same order and pads them alike, and each resumes from another's state."""
 
 import json
 
@@ -43,3 +43,31 @@ def test_one_order_and_one_state_for_all():
         assert [one["row_id"] for one in traced[0] if one["rank"] == 1] == epochs[0][5][0]
         relay += step
     assert relay + [[batch["id"].tolist(), batch["noise"].tolist()] for batch in core] == expected[0]
+
+
+PADDED = """
+    import json, operator, os
+
+    os.environ |= {"NO_GCE_CHECK": "true"}
+    name, path, pad = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
+    loader = operator.attrgetter(name)(rf)(rf.open(path), 2, pad=pad, drop_last=True)
+    (batch,) = loader.create_dict_iterator(1, output_numpy=True) if "mindspore" in name else loader
+    print(json.dumps({key: np.asarray(column).tolist() for key, column in batch.items()}))
+"""
+
+
+def test_one_padding_for_all(path):
+    rf.write(path, [([1, 2, 3], [[[1, 1]] * 3]), ([4], [[[2, 2]]] * 2)], {"text": "int32[-1]", "map": "uint8[-1,-1,2]"})
+    pad = {
+        "text": {"shape": 2, "cut": True, "mask": False, "lengths": True},
+        "map": {"shape": [2, 3, None], "multiple_of": [1, 2, None], "value": 9, "mask": [1], "lengths": True},
+    }
+    expected = {
+        "text": [[1, 2], [4, 0]],
+        "text_lengths": [2, 1],
+        "map": [[[[1, 1]] * 3 + [[9, 9]], [[9, 9]] * 4], [[[2, 2]] + [[9, 9]] * 3] * 2],
+        "map_mask": [[True, True, True, False], [True, False, False, False]],
+        "map_lengths": [[1, 3], [2, 1]],
+    }
+    for name in LOADERS:
+        assert json.loads(support.run(PADDED, name, path, json.dumps(pad))) == expected, name

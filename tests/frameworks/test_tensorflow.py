@@ -355,3 +355,12 @@ def test_the_manual(tmp_path, monkeypatch):
         "\n".join(re.findall(r"^```py\n(.*?)^```", (DOCS / "tensorflow.md").read_text(), re.DOTALL | re.MULTILINE)), {}
     )
     assert len(rf.open("train")) == 100
+
+
+def test_a_mask_s_axes_and_lengths_in_the_signature(path):
+    rf.write(path, [(np.ones((n, 2, 3)),) for n in (1, 5)], {"image": "uint8[-1,-1,3]"})
+    pad = {"image": {"shape": [None, 4, None], "cut": [4, None, None], "mask": [0, 1], "lengths": True}}
+    data = rf.tensorflow.dataset(rf.open(path), 2, x=["image_mask", "image_lengths"], pad=pad)
+    shapes = {name: spec.shape.as_list() for name, spec in data.element_spec.items()}
+    assert shapes == {"image_mask": [None, None, 4], "image_lengths": [None, 2]}
+    assert next(iter(data))["image_lengths"].numpy().tolist() == [[1, 2], [4, 2]]
