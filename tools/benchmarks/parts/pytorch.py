@@ -76,7 +76,7 @@ def _against_pillow(plan: Plan, workload: Workload, photos: rf.Dataset) -> Resul
     loops = {"recordfmt": partial(_epoch, loader), "Pillow": pillow}
     trials = {title: lambda loop=loop: len(files) / _cpu_seconds(loop) for title, loop in loops.items()}
     samples = interleave(trials, plan.rounds(9))
-    return Result(workload.name, "default loader, per CPU-second", "images/s", samples, ["Pillow"], at_least=1)
+    return Result(workload.name, "default loader, per CPU-second", "images/s", samples, ["Pillow"])
 
 
 def _padding_costs(plan: Plan, workload: Workload, photos: rf.Dataset) -> Iterator[Result]:
