@@ -70,7 +70,7 @@ def library_numbers(field, value):
 def encode(field, value):
     if value is None or field["type"] == "msgpack":
         return encode_object(value)
-    if field["type"] in ("string", "bytes", "image"):
+    if field["type"] in ("string", "bytes", "image", "audio", "video"):
         if field["shape"] is not None:
             assert type(value) is list
             return [encode(field | {"shape": None}, item) for item in value]
@@ -199,14 +199,14 @@ def test_valid_case_gives_its_schema(name):
 
 
 @contextmanager
-def little_memory():
+def little_memory(allowance=0):
     tracemalloc.start()
     try:
         yield
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < MEMORY_LIMIT
+    assert peak < MEMORY_LIMIT + allowance
 
 
 def ways_to_refuse(case):
@@ -222,7 +222,7 @@ def test_refused_case_is_refused_in_little_memory(case, way):
     path = CONFORMANCE / "refused" / case["path"]
     if "row" in case:
         dataset, _ = way.open(path)
-        with little_memory(), pytest.raises(way.errors) as caught:
+        with little_memory(case.get("may_allocate", 0)), pytest.raises(way.errors) as caught:
             way.read(dataset, [case["row"]])
     else:
         with little_memory(), pytest.raises(way.errors) as caught:
@@ -236,9 +236,10 @@ def test_refused_case_is_refused_in_little_memory(case, way):
 
 
 @every_way
-def test_damaged_records_leave_the_others_readable(way):
-    dataset, count = way.open(CONFORMANCE / "refused" / "records.rec")
-    sound = sorted(set(range(count)) - {case.get("row") for case in REFUSED})
+@pytest.mark.parametrize("name", ["records.rec", "chunks.rec"])
+def test_damaged_records_leave_the_others_readable(name, way):
+    dataset, count = way.open(CONFORMANCE / "refused" / name)
+    sound = sorted(set(range(count)) - {case["row"] for case in REFUSED if case["path"] == name})
     assert [record["blob"] for record in way.read(dataset, sound)] == [b"sound", b"sound"]
 
 

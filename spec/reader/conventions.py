@@ -9,6 +9,8 @@ import msgpack
 import zstandard
 
 MAX_NESTING = 128
+# The entries of `requires` that are about values. A header, a manifest and a journal can each have them.
+VALUE_FEATURES = ("chunks", "float8", "audio", "video")
 
 
 class Refused(Exception):

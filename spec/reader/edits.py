@@ -5,10 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .conventions import member, require, strings
+from .conventions import VALUE_FEATURES, member, require, strings
 from .manifest import check_entry, check_hex, check_path, count
 from .row_sets import read_set
-from .schema import Field, Indexed, check_float8, parse_indexed, parse_schema
+from .schema import Field, Indexed, check_types_listed, parse_indexed, parse_schema
 from .shard import Shard
 
 # For each kind of record file, by the end of its name, the keys that edits add to its entry.
@@ -118,11 +118,11 @@ class Listing:
         self.shards = [self.record_file(entry, "rec") for entry in manifest["shards"]]
         self.patches = [self.record_file(entry, "patch") for entry in self.optional_array("patches")]
         for layout in [self.own, *(file.layout for file in self.record_files())]:
-            check_float8(layout.fields.values(), manifest["requires"])
+            check_types_listed(layout.fields.values(), manifest["requires"])
         if self.edited:
             self.check_edits()
         else:
-            require(set(manifest["requires"]) <= {"float8"}, "edits are required, but there is no history")
+            require(set(manifest["requires"]) <= set(VALUE_FEATURES), "edits are required, but there is no history")
             self.number_rows()
 
     def optional_array(self, key: str) -> list[Any]:

@@ -21,7 +21,10 @@ class Table(NamedTuple):
 def column_names(schema: list[Field]) -> list[str]:
     folded = [field.name.encode().lower() for field in schema]  # bytes.lower() folds ASCII alone.
     counts = Counter(folded)
-    reserved = re.compile(rb"(|_row|_offset)\Z|_([0-9]+|len[0-9]*|height|width)_")
+    prefixes = rb"[0-9]+|len[0-9]*|height|width"
+    if any(field.type in ("audio", "video") for field in schema):
+        prefixes += rb"|seconds|rate|frames|channels"
+    reserved = re.compile(rb"(|_row|_offset)\Z|_(%s)_" % prefixes)
     return [
         f"_{position}_" + field.name.replace("\0", "")
         if counts[name] > 1 or b"\0" in name or reserved.match(name)
@@ -39,6 +42,22 @@ def index_items(field: Field, value: Any) -> list[Any]:
     if field.type == "bfloat16":
         return [struct.unpack("<f", struct.pack("<I", item << 16))[0] for item in items]
     return [f"{item:020d}" if field.type == "uint64" and item >= 2**63 else item for item in items]
+
+
+def length_cells(field: Field, extents: list[int]) -> dict[str, float]:
+    """Give a value's cells by the prefixes of their length columns, in the order of those."""
+
+    def quotient(dividend: float, divisor: float) -> float:
+        return float(dividend) / float(divisor) if divisor else 0.0
+
+    if field.type == "audio":
+        size, frames, rate, channels = extents
+        return {"len": size, "seconds": quotient(frames, rate), "frames": frames, "rate": rate, "channels": channels}
+    if field.type == "video":
+        size, height, width, frames, microseconds = extents
+        seconds, mean_rate = quotient(microseconds, 1e6), round(quotient(frames * 1e9, microseconds)) / 1000
+        return {"len": size, "seconds": seconds, "frames": frames, "rate": mean_rate, "height": height, "width": width}
+    return {prefix: extent for prefix, extent in zip(field.extent_columns, extents, strict=True) if prefix}
 
 
 def follow(value: Any, keys: list[str]) -> Any:
@@ -93,11 +112,9 @@ def index_tables(shard: Shard, indexed: Indexed, offsets: bool) -> tuple[dict[st
         tables[f"items_{name}"] = Table(["_row", "value"], items)
         trees |= {(f"by{name}", "records", name), (f"by{name}_items", f"items_{name}", "value")}
     for position, (field, name) in enumerate(zip(shard.schema, names, strict=True)):
-        lengths = {
-            f"_{prefix}_{name}": [slot.extents[k] if (slot := head[position]) else None for head in slots]
-            for k, prefix in enumerate(field.extent_columns)
-            if prefix
-        }
+        cells = [length_cells(field, slot.extents) if (slot := head[position]) else {} for head in slots]
+        prefixes = length_cells(field, [0] * len(field.extent_columns))
+        lengths = {f"_{prefix}_{name}": [own.get(prefix) for own in cells] for prefix in prefixes}
         if len(records) + len(lengths) > 2000:
             break
         records |= lengths

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .conventions import Refused, check_requires, check_version, crc32c, member, parsing, require
+from .conventions import VALUE_FEATURES, Refused, check_requires, check_version, crc32c, member, parsing, require
 from .edits import Listing
 from .history import History
 from .manifest import PART, check_entry
@@ -27,7 +27,7 @@ def check_fence(settings: Any) -> None:
         if settings.get("format") == "recordfmt" and type(settings.get("version")) is int:
             check_version(settings["version"])
         if type(settings.get("requires")) is list:
-            check_requires(settings, ("history", "index_paths", "float8"))
+            check_requires(settings, ("history", "index_paths", *VALUE_FEATURES))
 
 
 def read_journal(folder: Path) -> tuple[dict[str, Any], list[dict[str, Any]]] | None:

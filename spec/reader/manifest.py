@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .conventions import check_requires, check_tree, check_version, crc32c, member, parsing, require
+from .conventions import VALUE_FEATURES, check_requires, check_tree, check_version, crc32c, member, parsing, require
 
-FEATURES = ("deleted_rows", "layouts", "side_files", "patches", "float8")
+FEATURES = ("deleted_rows", "layouts", "side_files", "patches", *VALUE_FEATURES)
 PART = r"[A-Za-z0-9_-][A-Za-z0-9_.-]*"
 
 

@@ -21,7 +21,12 @@ FLOAT8 = {
 }  # fmt: skip
 ITEM_FORMATS |= dict.fromkeys(FLOAT8, "B")
 # For the other types, the prefix of each extent's length column.
-EXTENT_COLUMNS = {"bytes": ["len"], "msgpack": ["len"], "string": ["", "len"], "image": ["len", "height", "width"]}
+EXTENT_COLUMNS = {
+    "bytes": ["len"], "msgpack": ["len"], "string": ["", "len"], "image": ["len", "height", "width"],
+    "audio": ["len", "frames", "rate", "channels"], "video": ["len", "height", "width", "frames", ""],
+}  # fmt: skip
+# The entry of `requires` that each newer type needs.
+TYPE_FEATURES = dict.fromkeys(FLOAT8, "float8") | {"audio": "audio", "video": "video"}
 MAX_VALUE = 2**40
 Indexed = list[str | tuple[str, ...]]  # The names of fields, and then paths, each as a field's name and keys.
 
@@ -41,8 +46,9 @@ def float8_value(type_name: str, byte: int) -> float:
     return sign * math.ldexp(2**fraction_bits + fraction, exponent - bias - fraction_bits)
 
 
-def check_float8(fields: Iterable["Field"], requires: list[str]) -> None:
-    require("float8" in requires or all(field.type not in FLOAT8 for field in fields), "'requires' lacks 'float8'")
+def check_types_listed(fields: Iterable["Field"], requires: list[str]) -> None:
+    unlisted = {TYPE_FEATURES[field.type] for field in fields if field.type in TYPE_FEATURES} - set(requires)
+    require(not unlisted, f"'requires' lacks {sorted(unlisted)}")
 
 
 class Numbers(NamedTuple):
@@ -110,7 +116,8 @@ def parse_schema(mapping: Any) -> list[Field]:
         require(type_name in ITEM_FORMATS or type_name in EXTENT_COLUMNS, f"unknown type {type_name!r}")
         if shape is not None:
             require(len(shape) <= 32 and all(type(size) is int and size >= -1 for size in shape), "malformed shape")
-            require(type_name in ITEM_FORMATS or (shape == [-1] and type_name != "msgpack"), "the type bars the shape")
+            is_list = shape == [-1] and type_name in ("string", "bytes", "image")
+            require(type_name in ITEM_FORMATS or is_list, "the type bars the shape")
         field = Field(name, type_name, shape, member(entry, "nullable", bool))
         field.size([0] * len(field.extent_columns))  # Refuses a shape that no value could have.
         fields.append(field)
@@ -131,7 +138,7 @@ def parse_indexed(mapping: Any, schema: list[Field]) -> Indexed:
     allowed = [
         field.name
         for field in schema
-        if field.type not in ("complex64", "complex128", "image", "msgpack")
+        if field.type not in ("complex64", "complex128", "image", "audio", "video", "msgpack")
         and (field.shape is None or len(field.shape) == 1)
     ]
     require(all(name in allowed for name in names), "'index' names what cannot be indexed")

@@ -5,12 +5,11 @@ from io import BytesIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import zstandard
+from .chunks import ChunkedValue
+from .conventions import VALUE_FEATURES, check_requires, check_version, crc32c, member, parsing, require, uint, unpack
+from .frames import check_codec, decode
+from .schema import Field, check_types_listed, parse_indexed, parse_schema
 
-from .conventions import check_requires, check_version, crc32c, member, parsing, require, uint, unpack
-from .schema import Field, check_float8, parse_indexed, parse_schema
-
-MAX_EXPANSION = 32768
 TRAILER_SIZE = 64
 
 
@@ -36,9 +35,10 @@ class Shard:
         require(crc32c(header[:-4]) == uint(header[-4:]), "wrong header checksum")
         check_version(uint(start[8:12]))
         body = unpack(header[16:-4])
-        check_requires(body, ("float8",))  # First, as a feature may bring types that this reader would call malformed.
+        check_requires(body, VALUE_FEATURES)  # First, as a feature may bring types that would look malformed.
+        self.requires: list[str] = body["requires"]
         self.schema = parse_schema(body)
-        check_float8(self.schema, body["requires"])
+        check_types_listed(self.schema, self.requires)
         self.indexed = parse_indexed(body, self.schema)
         self.dictionaries: dict[str, bytes] = member(body, "dictionaries", dict)
         require(all(type(data) is bytes for data in self.dictionaries.values()), "a dictionary is not bin")
@@ -58,8 +58,11 @@ class Shard:
             file.seek(offset)
             return file.read(length)
 
-    def read_in_records(self, offset: int, length: int) -> bytes:
+    def check_in_records(self, offset: int, length: int) -> None:
         require(self.header_size <= offset <= self.table - length, "outside the shard's records")
+
+    def read_in_records(self, offset: int, length: int) -> bytes:
+        self.check_in_records(offset, length)
         return self.read(offset, length)
 
     def offset(self, row: int) -> int:
@@ -95,28 +98,21 @@ class Shard:
         require(end == offset + length, "the lengths do not add up")
         return [None if field.name in nulls else slots[field.name] for field in self.schema]
 
+    def chunked(self, field: Field, slot: Slot) -> ChunkedValue:
+        """Give a value with codec 3, which can then be read in parts."""
+        self.check_in_records(slot.offset, slot.length)
+        return ChunkedValue(
+            field, slot.extents, slot.length, slot.checksum, lambda at, length: self.read(slot.offset + at, length)
+        )
+
     def content(self, field: Field, slot: Slot) -> bytes:
+        if slot.codec == 3:
+            return self.chunked(field, slot).content()
         size = field.size(slot.extents)
-        require(slot.codec in (0, 1, 2), f"unknown codec {slot.codec}")
-        require(slot.codec != 0 or size == slot.length, "the stored length is not the size")
-        require(slot.codec == 0 or size > 0, "empty content must have codec 0")
-        require(size <= MAX_EXPANSION * slot.length, "the size is more than the stored bytes can give")
+        check_codec(slot.codec, size, slot.length)
         stored = self.read_in_records(slot.offset, slot.length)
         require(crc32c(stored) == slot.checksum, "wrong value checksum")
-        if slot.codec == 0:
-            return stored
-        frame = b"\x28\xb5\x2f\xfd" + stored
-        with parsing("Zstandard"):
-            require(zstandard.frame_content_size(frame) == size, "the frame does not state the size")
-            dictionary = self.dictionaries.get(field.name)
-            dict_data = zstandard.ZstdCompressionDict(dictionary, zstandard.DICT_TYPE_FULLDICT) if dictionary else None
-            decoder = zstandard.ZstdDecompressor(dict_data, max_window_size=2**31).decompressobj()
-            content = decoder.decompress(frame)
-        require(decoder.eof and not decoder.unused_data and len(content) == size, "not exactly one frame")
-        if slot.codec == 1:
-            return content
-        count = size // field.item_size
-        return b"".join(content[item::count] for item in range(count))
+        return decode(stored, slot.codec, size, field.item_size, self.dictionaries.get(field.name))
 
     def row(self, row: int) -> dict[str, Any]:
         return {

@@ -111,3 +111,29 @@ def test_the_example_of_edits():
 
     assert shown == shortened(stored)
     assert (folder / "v2.rows").read_bytes() == row_set
+
+
+def test_the_example_of_chunks():
+    page = (SPEC / "chunks.md").read_text()
+    shown = bytes.fromhex("".join(re.findall(r"^(?:[0-9A-F]{2} +)+", page, re.MULTILINE)))
+    second = reader.Shard(SPEC / "conformance/valid/chunks-example/data.rec")
+    (slot,) = second.slots(0)
+    assert second.read(slot.offset, slot.length) == shown
+    assert f"stored length {slot.length}, the extents 2 and 3, and the checksum `0x{slot.checksum:08X}`" in page
+
+
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_chunked_values_of_many_shapes(path, compression):
+    rng, schema, chunks, record = np.random.default_rng(0), {}, {}, {}
+    for number in range(24):
+        kind = ["bool", "int16", "float32", "complex128"][number % 4]
+        shape = rng.integers(1, 8, 1 + number % 3) if number else [600]
+        schema[f"f{number}"] = kind + str([-1] * len(shape))
+        chunks[f"f{number}"] = (
+            tuple(rng.choice([-1, 1, 2, 3, 5, 9], len(shape)).tolist()) if number % 5 else 2 + number * 3
+        )
+        record[f"f{number}"] = rng.integers(0, 2, shape).astype(kind)
+    rf.write(path, [record], schema, chunks=chunks, compression=compression)
+    second = reader.Dataset(path)
+    support.assert_same(records(second), [record])
+    assert sum(slot.codec == 3 for slot in second.shards[0].shard.slots(0)) > 12

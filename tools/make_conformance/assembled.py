@@ -28,9 +28,11 @@ def write_files(folder: Path, files: dict[str, bytes]) -> None:
         (folder / name).write_bytes(data)
 
 
-def write_lone(folder: Path, about: str, schema: dict[str, str], records: list[dict[str, Any]], data: bytes) -> Shard:
+def write_lone(
+    folder: Path, about: str, schema: dict[str, str], records: list[dict[str, Any]], data: bytes, **further: Any
+) -> Shard:
     write_files(folder, {"data.rec": data})
-    write_expected(folder, about, "data.rec", schema, records)
+    write_expected(folder, about, "data.rec", schema, records, **further)
     return Shard(folder / "data.rec")
 
 

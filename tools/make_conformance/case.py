@@ -2,8 +2,14 @@
 
 from typing import Any, NamedTuple
 
+from .build import frame
+
 FEATURE = "feature-from-the-future"
 VERSION = 77
+ZEROS_64_MIB = [2**17] * 512
+SIXTEEN = frame([bytes(16)], 16)
+# A frame of one compressed block, with no literals and one match of the 8 bytes before its start.
+FROM_DICTIONARY = bytes.fromhex("2008 3d0000 00 01 54 00 03 05 0b")
 
 
 class Case(NamedTuple):

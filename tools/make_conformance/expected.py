@@ -47,7 +47,7 @@ def encode_object(value: Any) -> Any:
 def encode(field: dict[str, Any], value: Any) -> Any:
     if value is None or field["type"] == "msgpack":
         return encode_object(value)
-    if field["type"] in ("string", "bytes", "image"):
+    if field["type"] in ("string", "bytes", "image", "audio", "video"):
         if field["shape"] is not None:
             return [encode(field | {"shape": None}, item) for item in value]
         if field["type"] == "string":

@@ -9,9 +9,10 @@ from spec.reader import crc32c
 from . import build
 from .assembled import SCHEMA, small_shard, write_files
 from .build import MISSING, Value, fields, flipped, frame, header, plain, raw_header, record, shard
-from .case import FEATURE, VERSION, Case
+from .case import FEATURE, FROM_DICTIONARY, SIXTEEN, VERSION, ZEROS_64_MIB, Case
 from .edited import journal
 from .expected import json_lines
+from .refused_chunks import chunk_faults
 from .refused_edits import edit_faults
 
 FIELDS = fields(SCHEMA)
@@ -41,10 +42,6 @@ SOUND_VALUES = {
     "pair": Value(bytes(4)),
     "blob": plain(b"sound"),
 }
-ZEROS_64_MIB = [2**17] * 512
-SIXTEEN = frame([bytes(16)], 16)
-# A frame of one compressed block, with no literals and one match of the 8 bytes before its start.
-FROM_DICTIONARY = bytes.fromhex("2008 3d0000 00 01 54 00 03 05 0b")
 
 # Name: (reason, what differs from a sound record).
 RECORD_FAULTS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -71,7 +68,7 @@ RECORD_FAULTS: dict[str, tuple[str, dict[str, Any]]] = {
     "size-wraps": ("The size is 4 modulo 2^64.", {"width": 8, "grid": Value(bytes(4), [2**62 + 1, 1])}),
     "empty-over-limit": ("An empty array's shape is over the limit.", {"width": 8, "grid": Value(b"", [0, 2**38 + 1])}),
     "null-with-bytes": ("A null has stored bytes.", {"null_bits": b"\1"}),
-    "codec-3": ("The codec is unknown, and no `requires` announces it.", {"blob": Value(SIXTEEN, [16], 3)}),
+    "codec-4": ("The codec is unknown, and no `requires` announces it.", {"blob": Value(SIXTEEN, [16], 4)}),
     "frame-states-more": (
         "A frame of 64 MiB, where the head says 16 bytes.",
         {"blob": Value(frame(ZEROS_64_MIB, 2**26), [16], 1)},
@@ -210,6 +207,8 @@ def schema_faults() -> Iterator[Case]:
         ("name-bin", "A name is a bin.", [field(name=b"label")]),
         ("unknown-type", "A type is unknown, and no `requires` announces it.", [field(type="float8")]),
         ("float8-unlisted", "`requires` lacks `float8`.", [field(type="float8_e5m2")]),
+        ("audio-unlisted", "`requires` lacks `audio`.", [field(type="audio")]),
+        ("video-unlisted", "`requires` lacks `video`.", [field(type="video")]),
         ("no-shape", "A field has no `shape`.", [field(shape=MISSING)]),
         ("nullable-integer", "`nullable` is 1.", [field(nullable=1)]),
         ("size-minus-2", "A size is -2.", [field(shape=[-2])]),
@@ -222,6 +221,11 @@ def schema_faults() -> Iterator[Case]:
     ]:
         # No rows, so that nothing but the schema can be the cause.
         yield Case(f"schema-{name}", reason, shard(header(schema), []))
+    for name, other in (("audio", "video"), ("video", "audio")):
+        listed = shard(header([field(type=name, shape=[-1])], requires=[name]), [])
+        yield Case(f"schema-{name}-list", f"A field of the type `{name}` has the shape [-1].", listed)
+        wrong = shard(header([field(type=name)], requires=[other]), [])
+        yield Case(f"schema-{name}-as-{other}", f"`requires` has `{other}` in place of `{name}`.", wrong)
 
 
 # Faults of a folder.
@@ -280,6 +284,13 @@ def folder_faults() -> Iterator[Case]:
         ("no-shards", "`shards` is missing.", alone(shards=MISSING)),
         ("same-name", "Two fields have one name.", alone(schema=FIELDS[:1] * 2)),
         ("float8-unlisted", "`requires` lacks `float8`.", alone(schema=fields({"label": "float8_e5m2"}))),
+        ("audio-unlisted", "`requires` lacks `audio`.", alone(schema=fields({"clip": "audio"}))),
+        ("video-unlisted", "`requires` lacks `video`.", alone(schema=fields({"film": "video"}))),
+        (
+            "audio-indexed",
+            "`index` names an audio field.",
+            alone(schema=fields({"a": "audio"}), index=["a"], requires=["audio"]),
+        ),
         ("index-unknown", "`index` names no field.", alone(index=["absent"])),
         (
             "path-type",
@@ -322,8 +333,10 @@ def folder_faults() -> Iterator[Case]:
 
 
 def generate(root: Path) -> None:
-    data, listed = record_faults()
-    (root / "records.rec").write_bytes(data)
+    listed = []
+    for data, cases in (record_faults(), chunk_faults()):
+        (root / cases[0]["path"]).write_bytes(data)
+        listed += cases
     for case in (*shard_faults(), *schema_faults(), *folder_faults(), *edit_faults()):
         if isinstance(case.data, bytes):
             path = f"{case.name}.rec"

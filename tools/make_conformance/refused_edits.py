@@ -51,6 +51,14 @@ def with_patch(name: str = "a.patch", entry: Any = None, **changes: Any) -> File
     return folder.publish([folder.shard()], **{"layouts": [layout(TEXT, [1])], "patches": [patch], **changes})
 
 
+def with_dropped_audio() -> Files:
+    folder, dropped = Folder(), {"gone": "audio"}
+    head = build.header(build.fields(dropped), requires=["audio"])
+    side = build.shard(head, [build.record(0, values=[build.plain(b"", 0, 0, 0)])])
+    shard = folder.shard([0], sides=[folder.add("a.side", side, layout=0)])
+    return folder.publish([shard], layouts=[layout(dropped, [5])])
+
+
 def without(files: Files, name: str) -> Files:
     return changed(files, {name: MISSING})
 
@@ -67,6 +75,7 @@ def manifest_faults() -> Iterator[tuple[str, str, Files]]:
     yield "writer-requires-item", "`writer_requires` holds a number.", with_manifest(writer_requires=["history", 1])
     yield "unlisted-deleted", "`requires` lacks `deleted_rows`.", with_deleted(manifest={"requires": []})
     yield "unlisted-layouts", "`requires` lacks `layouts`.", with_side(requires=["side_files"])
+    yield "unlisted-audio", "`requires` lacks `audio`, which only a side file has.", with_dropped_audio()
     yield "unlisted-sides", "`requires` lacks `side_files`.", with_side(requires=["layouts"])
     yield "unlisted-patches", "`requires` lacks `patches`.", with_patch(requires=["layouts"])
     yield "no-stamp", "`history` is missing.", with_manifest(history=MISSING)

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from . import assembled, examples, valid_edits, written
+from . import assembled, examples, recordings, valid_chunks, valid_edits, written
 
 
 def generate(root: Path) -> None:
-    for case in (*written.CASES, *assembled.CASES, *valid_edits.CASES, *examples.CASES):
-        case(root / case.__name__.replace("_", "-"))
+    for module in (written, assembled, valid_edits, valid_chunks, recordings, examples):
+        for case in module.CASES:
+            case(root / case.__name__.replace("_", "-"))
