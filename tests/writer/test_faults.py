@@ -27,6 +27,7 @@ class Scenario:
     rows: list
     resume: bool | None = None
     interrupted: list = ()  # the rows of an earlier job that never ended
+    is_streamed: bool = False  # whether each blob is chunked, and given in pieces
     safe_rows: int = 0  # those that the job at work has been promised
 
     @property
@@ -39,9 +40,9 @@ class Scenario:
             for name, data in USER_FILES.items():
                 (path / name).write_bytes(data)
         if self.interrupted:
-            with contextlib.suppress(InterruptedError), rf.Writer(path, SCHEMA, shard_rows=2, mode=self.mode) as writer:
+            with contextlib.suppress(InterruptedError), self._writer(path, None) as writer:
                 for row in self.interrupted:
-                    writer.write(record(row))
+                    writer.write(self._record(row))
                 raise InterruptedError
         if self.mode == "merge":
             support.write(path.parent / "a", self.rows[:3], shard_rows=2, mode="overwrite")
@@ -51,16 +52,24 @@ class Scenario:
         self.safe_rows = len(self.interrupted) // 2 * 2 if self.resume else 0
         self._job(path, self.resume, promise=True)
 
+    def _writer(self, path, resume):
+        chunks = {"blob": 5} if self.is_streamed else None
+        return rf.Writer(path, SCHEMA, shard_rows=2, mode=self.mode, resume=resume, chunks=chunks)
+
+    def _record(self, row):
+        blob = record(row)["blob"]
+        return record(row) | {"blob": iter([blob[:7], blob[7:]]) if self.is_streamed else blob}
+
     def _job(self, path, resume, promise=False):
         if self.mode == "merge":
             rf.merge([path.parent / "a", path.parent / "b"], path, mode="append")
         elif self.mode == "reindex":
             reindex(path, ["note"])
         else:
-            with rf.Writer(path, SCHEMA, shard_rows=2, mode=self.mode, resume=resume) as writer:
+            with self._writer(path, resume) as writer:
                 assert promise or not resume or writer.rows >= self.safe_rows, "checkpointed rows were lost"
                 for row in self.rows[writer.rows :]:
-                    writer.write(record(row))
+                    writer.write(self._record(row))
                     self.safe_rows = writer.rows // 2 * 2 if promise else 0
 
     def check(self, path, finished):
@@ -90,6 +99,7 @@ SCENARIOS = {
     "resume create": Scenario(None, "create", NEW, resume=True, interrupted=NEW[:3]),
     "resume append": Scenario(OLD, "append", NEW, resume=True, interrupted=NEW[:3]),
     "discard": Scenario(OLD, "overwrite", NEW, resume=False, interrupted=[0, 1, 7, 8]),
+    "resume streamed": Scenario(OLD, "append", NEW[:3], resume=True, interrupted=NEW[:2], is_streamed=True),
     "merge": Scenario(OLD, "merge", NEW),
     "reindex": Scenario(OLD, "reindex", OLD),
 }
