@@ -1,7 +1,6 @@
 """The command `recordfmt convert`, which makes a dataset from files in another format."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +8,7 @@ import click
 from rich.console import Console
 
 from recordfmt.cli.options import (
+    chunks_option,
     given_storage_options,
     json_option,
     location_of,
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 _SHOWN_FIELDS = 40
 _SHOWN_NAMES = 8
-_SHAPE = re.compile(r"[\[(]?-?[0-9]{1,18}( *[,x] *-?[0-9]{1,18})*,?[\])]?")  # 32,32 or 32x32 or [4096]
 
 
 @click.command()
@@ -73,12 +72,7 @@ _SHAPE = re.compile(r"[\[(]?-?[0-9]{1,18}( *[,x] *-?[0-9]{1,18})*,?[\])]?")  # 3
     help="Index these fields, in place of the scalars, file names and labels. '' is none.",
 )
 @click.option("--compression", type=click.Choice(["zstd"]), help="Compress the values that are not scalars.")
-@click.option(
-    "--chunks",
-    multiple=True,
-    metavar="FIELD=SIZE",
-    help="Store a field in chunks of a size (256kB, the default for audio and video), a shape (32,32,32) or none.",
-)
+@chunks_option
 @click.option("--shard-size", default="256MB", show_default=True, metavar="SIZE", help="Each shard is a checkpoint.")
 @click.option("--mode", type=click.Choice(MODES), default="create", show_default=True, help="What to do with DEST.")
 @click.option("--resume/--restart", default=None, help="Go on from an unfinished conversion, or discard it.")
@@ -123,7 +117,6 @@ def convert(paths: tuple[str, ...], index: tuple[str, ...], as_json: bool, **opt
         column: folder or None for column, _, folder in (one.partition("=") for one in options["files"])
     }
     options["drop"] = split_names(options["drop"], ())
-    options["chunks"] = dict(map(_parse_chunks, options["chunks"]))
     options["unscaled"] = split_names(options["unscaled"], ())
     options["masks"] = list(filter(None, split_names(options["masks"], ()))) if options["masks"] else None
     console = Console(stderr=True)
@@ -159,18 +152,6 @@ def _parse_splits(given: Sequence[str], no_splits: bool) -> dict[str, list[str]]
             raise click.UsageError(f"--split takes NAME=PATTERN, not {text!r}; to convert one split, use --include")
         patterns.setdefault(split, []).append(pattern)
     return patterns or not no_splits
-
-
-def _parse_chunks(given: str) -> tuple[str, str | int | tuple[int, ...] | None]:
-    """Return the field in one value of `--chunks`, and its size, its shape or None."""
-    field, _, text = given.rpartition("=")
-    if not (field and text):
-        raise click.UsageError(f"--chunks takes FIELD=SIZE or FIELD=SHAPE, as in scan=32,32,32, not {given!r}")
-    if re.fullmatch("[0-9]{1,18}", text):
-        return field, int(text)
-    if _SHAPE.fullmatch(text):
-        return field, tuple(map(int, re.findall("-?[0-9]+", text)))
-    return field, None if text.lower() == "none" else text
 
 
 def _parse_classes(given: Sequence[str]) -> "Names | dict[str, Names] | None":

@@ -18,6 +18,7 @@ from recordfmt.cli.text import print_json, print_records, print_table
 from recordfmt.display import counted, printable, size_text
 from recordfmt.edit.staging import find_staging
 from recordfmt.export.destination import refuse_dataset_file
+from recordfmt.format.chunks.settings import Chunking, stored_chunks
 from recordfmt.format.entries import ShardEntry
 from recordfmt.format.index import index_names, paths_in
 from recordfmt.format.manifest import Manifest
@@ -70,6 +71,7 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
         totals |= {"unfinished_add_fields": stagings}
         index = index_names(manifest.schema, manifest.index)
         settings = {"index": index, "compression": manifest.compression, "metadata": metadata}
+        settings |= stored_chunks(manifest.chunks)
         files = {"shards": list(map(_shard_json, shards)), "patches": [patch.stored() for patch in manifest.patches]}
         print_json({**totals, "schema": manifest.schema.spelling(), **settings, **files}, indent=2)
         return
@@ -90,6 +92,8 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
             f"An add_fields is at work or was left unfinished; its results are in {printable(folder)}, and are not "
             "published. rf.add_fields goes on from them with resume=True, and discards them with resume=False."
         )
+    if manifest.chunks:
+        click.echo(f"chunks: {'  '.join(_chunking_text(*pair) for pair in manifest.chunks.items())}")
     if metadata:
         text = printable(json.dumps(metadata, ensure_ascii=False))
         if len(text) > _SHOWN_METADATA:
@@ -156,6 +160,11 @@ def _print_shards(shards: Sequence[ShardEntry]) -> None:
     if any(shard.sides for shard in shards):
         columns["side files"] = [size_text(sum(side.bytes for side in shard.sides)) for shard in shards]
     print_table(list(columns), zip(*columns.values(), strict=True), numeric=range(1, len(columns)))
+
+
+def _chunking_text(name: str, chunking: Chunking) -> str:
+    """Return a field's chunking as `--chunks` takes it."""
+    return f"{printable(name)}={chunking if isinstance(chunking, int) else ','.join(map(str, chunking))}"
 
 
 def _field_row(field: Field, manifest: Manifest) -> list[str]:

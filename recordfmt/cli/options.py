@@ -12,6 +12,7 @@ from recordfmt.storage import Location, folder_at, is_url
 _STORAGE_OPTIONS = "recordfmt.storage_options"
 # What lies between commas. A part of a path that is in quotes, and so next to a dot, may have commas of its own.
 _LISTED_NAME = r',((?:\."(?:[^"]|"")*"|"(?:[^"]|"")*"(?=\.)|[^,])*)'
+_SHAPE = re.compile(r"[\[(]?-?[0-9]{1,18}( *[,x] *-?[0-9]{1,18})*,?[\])]?")  # 32,32 or 32x32 or [4096]
 _Value = TypeVar("_Value")
 
 
@@ -111,6 +112,27 @@ def split_pairs(given: Sequence[str], form: str, known: Collection[str] = ()) ->
             raise click.UsageError(f"{name!r} is given twice in {form}")
         pairs[name] = text[len(name) + 1 :]
     return pairs
+
+
+def _parse_chunks(given: str) -> tuple[str, str | int | tuple[int, ...] | None]:
+    """Return the field in one value of `--chunks`, and its size, its shape or None."""
+    field, _, text = given.rpartition("=")
+    if not (field and text):
+        raise click.UsageError(f"--chunks takes FIELD=SIZE or FIELD=SHAPE, as in scan=32,32,32, not {given!r}")
+    if re.fullmatch("[0-9]{1,18}", text):
+        return field, int(text)
+    if _SHAPE.fullmatch(text):
+        return field, tuple(map(int, re.findall("-?[0-9]+", text)))
+    return field, None if text.lower() == "none" else text
+
+
+chunks_option = click.option(
+    "--chunks",
+    multiple=True,
+    metavar="FIELD=SIZE",
+    callback=lambda context, _, given: merged_pairs(context, map(_parse_chunks, given)),
+    help="Store a field in chunks of a size (256kB), a shape (32,32,32) or none. Converted audio and video get 256kB.",
+)
 
 
 def given_storage_options() -> dict[str, str]:

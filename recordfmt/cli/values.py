@@ -14,6 +14,7 @@ from recordfmt.cli.joining import join_facts, joined, print_notes, refuse_join_o
 from recordfmt.cli.misfits import advising_on_misfits
 from recordfmt.cli.options import (
     StrictCommand,
+    chunks_option,
     dry_run_option,
     json_option,
     split_names,
@@ -24,7 +25,7 @@ from recordfmt.cli.table_options import join_options, schema_option
 from recordfmt.cli.text import print_table
 from recordfmt.display import counted
 from recordfmt.schema import Field, Schema
-from recordfmt.writer.options import WriterOptions
+from recordfmt.writer.options import Chunks, WriterOptions
 
 # The functions here import from `recordfmt.convert` when they run, so that other commands do not import every format.
 
@@ -41,10 +42,18 @@ from recordfmt.writer.options import WriterOptions
     help="Index these new fields, not the scalars and short text. '' is none.",
 )
 @click.option("--compression", type=click.Choice(["zstd"]), help="Compress the new values that are not scalars.")
+@chunks_option
 @dry_run_option
 @json_option
 def add_fields(
-    path: str, table: str, index: tuple[str, ...], compression: str | None, dry_run: bool, as_json: bool, **options: Any
+    path: str,
+    table: str,
+    index: tuple[str, ...],
+    compression: str | None,
+    chunks: Chunks,
+    dry_run: bool,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Add the columns of TABLE as fields, joined on a key.
 
@@ -57,9 +66,11 @@ def add_fields(
         indexed = list(filter(None, split_names(index, list(join.fields.positions)))) if index else None
         lacking = len(dataset) - len(join.rows)
         fields = Schema(dataclasses.replace(one, nullable=one.nullable or lacking > 0) for one in join.fields)
-        WriterOptions(fields, indexed, compression, {}).for_new_dataset()  # so that a dry run refuses a wrong --index
+        WriterOptions(fields, indexed, compression, {}, chunks).for_new_dataset()  # so that a dry run refuses mistakes
         view, types = dataset.subset(join.rows), fields.spelling()
-        after = None if dry_run else rf.add_fields(view, join.values, types, index=indexed, compression=compression)
+        after = None
+        if not dry_run:
+            after = rf.add_fields(view, join.values, types, index=indexed, compression=compression, chunks=chunks)
     change = Change(path, dataset, after)
     if as_json:
         change.print_json(added_fields=types, **join_facts(join))

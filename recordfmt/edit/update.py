@@ -28,6 +28,7 @@ from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.numbers import is_array, is_pil_image, series_items
+from recordfmt.writer.chunking.sources import can_be_read_once
 from recordfmt.writer.columns import Table
 
 
@@ -84,13 +85,10 @@ def _checked_values(target: Target, values: object) -> Iterator[tuple[Schema, Va
         field.name: indexable_column(field, given, rows) if _is_column(field, given, rows) else Repeated(given)
         for field, given in zip(fields, named.values(), strict=True)
     }
-    for name, column in columns.items():
-        is_stream = isinstance(column, Repeated) and (
-            isinstance(column.value, Iterator) or hasattr(column.value, "read")
-        )
-        if is_stream and rows > 1 and name in (target.snapshot.manifest.chunks or ()):
+    for name in (target.snapshot.manifest.chunks or {}).keys() & columns.keys():
+        if rows > 1 and isinstance(column := columns[name], Repeated) and can_be_read_once(column.value):
             raise SchemaError(
-                f"field {name!r}: a file or an iterator can be read only once, so it cannot be the value of {rows:,} "
+                f"field {name!r}: an iterator or a pipe can be read only once, so it cannot be the value of {rows:,} "
                 "rows; pass a list with one for each row, or a Path",
                 field=name,
             )

@@ -49,6 +49,7 @@ class Compressor:
             if len(contents):
                 codec = ZSTD if planes == 1 else ZSTD_PLANES
                 compressed.append((position, codec, compress_each(zstd, contents, content_bounds)))
+            del contents  # a copy of the values, which may be large
         self._encoder.add_compressed(buffer, bounds[:-1], compressed)
         return self._encoder.drain()
 
@@ -72,6 +73,7 @@ def choose_zstd_settings(
             if dictionary := _train_dictionary(values[1::2], max_dictionary_bytes):
                 candidates.append(ZstdSettings(planes, dictionary))
             costs |= {settings: _cost(settings, trials) for settings in candidates}
+            del contents, values, trials  # before the values, which may be large, are copied again
         chosen[field.name] = min(costs, key=costs.__getitem__)
     return chosen
 

@@ -114,7 +114,7 @@ def _compressed_fields(schema: Schema, compression: Compression) -> dict[str, st
 
 
 def _chunked_fields(schema: Schema, chunks: Chunks) -> dict[str, Chunking]:
-    """Return the chunking of each field that a user's argument gives one."""
+    """Return the chunking of each field that a user's argument gives one, or raise if it is mistaken."""
     if chunks is None:
         return {}
     if not isinstance(chunks, Mapping):

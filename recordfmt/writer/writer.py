@@ -67,8 +67,8 @@ class Writer:
             None raises `UnfinishedError`.
         chunks: The fields to store in chunks, so that a part of a value can be read by itself: arrays, bytes, audio
             and video. Each gets a size, such as "256kB", or for an array a shape, in which -1 is a whole axis. Such a
-            field also takes a `pathlib.Path` or an iterator of pieces, and unless it is an array a binary file, and
-            no value is loaded whole. In an append, a field that is not named keeps its chunking, and None ends it.
+            field also takes a `pathlib.Path` or an iterator of pieces, and unless it is an array a binary file. No
+            value is loaded whole. In an append, a field that is not named keeps its chunking, and None ends it.
         storage_options: Credentials and settings of the store, if `path` is a URL.
 
     Raises:

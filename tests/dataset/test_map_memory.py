@@ -1,24 +1,14 @@
 """A map holds a few megabytes of its inputs at a time, however large a batch of them would be."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 import support
+from support.memory import peak_bytes
 from support.strategies import png
 
 import recordfmt as rf
 
 ROWS, ROW_BYTES = 24, 8 << 20
-
-
-def peak_bytes(read):
-    tracemalloc.start()
-    try:
-        read()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def crop(record):

@@ -51,6 +51,7 @@ def test_damage_names_the_row_the_field_and_the_chunk(tmp_path, part, words):
     command("verify", tmp_path / "saved")
 
 
+@pytest.mark.once
 def test_repair_finds_the_chunking_with_no_manifest(tmp_path):
     write(tmp_path / "data", [2], chunks=None)
     write(tmp_path / "data", [3], mode="append")
@@ -63,6 +64,7 @@ def test_repair_finds_the_chunking_with_no_manifest(tmp_path):
 
 
 @pytest.mark.parametrize("compression", [None, "zstd"])
+@pytest.mark.once
 def test_copies_keep_the_stored_chunks(tmp_path, forbid_cutting, compression):
     path, kept = tmp_path / "data", [0, 1, 3, 4, 5, 6, 7]
     dataset = write(path, compression=compression, shard_rows=4)
@@ -101,6 +103,7 @@ def test_a_view_is_chunked_as_it_is_told(tmp_path):
     assert chunk_codecs(stored(copy("raw", compressed, compression=None), "clip")[1]) == {0}
 
 
+@pytest.mark.once
 def test_a_merge_requires_what_any_part_does(tmp_path):
     write(tmp_path / "plain", [2], chunks=None)
     write(tmp_path / "chunked", [3])
@@ -110,20 +113,22 @@ def test_a_merge_requires_what_any_part_does(tmp_path):
         assert_rows(rf.open(tmp_path / name), [2, 3])
 
 
+@pytest.mark.once
 def test_updates_keep_a_fields_chunking(path):
     dataset, rows = write(path), list(map(row, range(8)))
     dataset = rf.update(dataset[1:2], {"clip": [io.BytesIO(bytes(999))], "scan": [row(9)["scan"]]})  # patches
-    dataset = rf.update(dataset[3:], {"clip": bytes(500)})  # a side file
+    dataset = rf.update(dataset[3:], {"clip": io.BytesIO(bytes(500))})  # a side file
     rows[1] |= {"clip": bytes(999), "scan": row(9)["scan"]}
     rows[3:] = [one | {"clip": bytes(500)} for one in rows[3:]]
     with pytest.raises(rf.SchemaError, match="can be read only once"):
-        rf.update(dataset, {"clip": io.BytesIO(bytes(999))})
+        rf.update(dataset, {"clip": iter([bytes(999)])})
     for version in (dataset, rf.compact(path)):
         assert_rows(version, rows)
         assert chunk_shapes(version, "clip") == [None, *[(300,)] * 7]
         assert chunk_shapes(version, "scan") == [None, *[(4, 5, 3)] * 7]
 
 
+@pytest.mark.once
 def test_diff_compares_values_and_not_their_chunks(path):
     write(path, [2, 3])
     dataset = write(path, [], mode="append", chunks={"clip": 100})
@@ -132,6 +137,7 @@ def test_diff_compares_values_and_not_their_chunks(path):
     assert rf.diff(dataset, rf.open(path)).changed.take([0])["id"].tolist() == [3]
 
 
+@pytest.mark.once
 def test_added_fields_are_chunked_until_they_are_dropped(tmp_path):
     path, masks = tmp_path / "data", np.arange(3 * 4 * 4).reshape(3, 4, 4)
     (tmp_path / "file").write_bytes(bytes(50))
@@ -149,3 +155,17 @@ def test_added_fields_are_chunked_until_they_are_dropped(tmp_path):
     rf.update(rf.open(path), {"id": 5})
     rf.compact(path)
     assert requires(path) == []
+
+
+@pytest.mark.once
+def test_commands_take_chunks(tmp_path):
+    path, table = tmp_path / "data", tmp_path / "rows.jsonl"
+    table.write_text(json.dumps({"id": 1, "grid": [[1, 2, 3], [4, 5, 6]], "list": [7, 8, 9]}))
+    options = ["--schema", "grid=int8[-1,-1]", "--drop", "list"]
+    assert "for each axis" in command("convert", table, path, *options, "--chunks", "grid=1,2,3", "--dry-run", status=1)
+    assert "FIELD=SIZE" in command("convert", table, path, "--chunks", "grid", status=2)
+    command("convert", table, path, *options, "--chunks", "grid=-1,2")
+    command("add-fields", path, table, "--on", "id", "-c", "list", "--schema", "list=int16[-1]", "--chunks", "list=4B")
+    assert [chunk_shapes(rf.open(path), name) for name in ("grid", "list")] == [[(2, 2)], [(2,)]]
+    assert json.loads(command("info", path, "--json"))["chunks"] == {"grid": [-1, 2], "list": 4}
+    assert "chunks: grid=-1,2  list=4" in command("info", path)

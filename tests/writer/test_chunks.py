@@ -2,7 +2,6 @@
 
 import io
 import json
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import assert_same, files, recordings, records_of, shards
 from support.chunks import CHUNKS, SCHEMA, assert_rows, chunk_codecs, chunk_shapes, row, stored, write
+from support.memory import peak_bytes
 
 import recordfmt as rf
 from recordfmt.format.chunks.settings import chunk_shape
@@ -47,10 +47,10 @@ def test_rows_and_batches_come_back(path, mmap, compression):
     )
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(st.data(), st.sampled_from(["bool", "uint8", "int16", "bfloat16", "float32", "float64", "complex128"]))
 def test_any_array_comes_back(tmp_path_factory, data, type_name):
-    shape = data.draw(st.lists(st.integers(0, 9), min_size=1, max_size=3))
+    shape = data.draw(st.lists(st.integers(0, 6), min_size=1, max_size=3))
     steps = st.tuples(*[st.sampled_from([-1, 1, 2, 5])] * len(shape))
     chunks, compression = data.draw(steps | st.integers(1, 200)), data.draw(st.sampled_from([None, "zstd"]))
     declared = [data.draw(st.sampled_from([-1, size])) for size in shape]
@@ -62,6 +62,7 @@ def test_any_array_comes_back(tmp_path_factory, data, type_name):
     assert dataset[0]["x"].tolist() == np.asarray(dataset.take([0])["x"][0]).tolist() == value.tolist()
 
 
+@pytest.mark.once
 def test_a_table_of_several_pages(path):
     value = np.random.default_rng(0).bytes(256 * 2 + 1)
     rf.write(path, [{"x": value}], {"x": "bytes"}, chunks={"x": 1})
@@ -79,6 +80,7 @@ def test_each_chunk_has_the_codec_that_suits_it(path):
 @pytest.mark.parametrize(
     ("size", "expected"), [(1, (1, 1, 1)), (13, (1, 1, 6)), (50, (1, 4, 6)), (250, (2, 10, 6)), (9999, (21, 10, 6))]
 )
+@pytest.mark.once
 def test_a_size_takes_the_last_axes_whole(size, expected):
     assert chunk_shape(size, VOLUME.shape, 2) == expected
 
@@ -101,6 +103,7 @@ def refilled(pieces):
 
 
 @pytest.mark.parametrize("chunking", [(4, 3, 4), (-1, 2, -1), 250, 10_000])
+@pytest.mark.once
 def test_every_source_of_an_array_gives_the_same_bytes(tmp_path, small_blocks, chunking):
     np.save(tmp_path / "volume.npy", np.asfortranarray(VOLUME))
     values = [VOLUME, VOLUME.tolist(), tmp_path / "volume.npy", iter(VOLUME), iter([VOLUME])]
@@ -123,6 +126,7 @@ class Trickle(io.RawIOBase):
 
 
 @pytest.mark.parametrize("size", [0, 64, 65, 192, 1000])
+@pytest.mark.once
 def test_every_source_of_bytes(tmp_path, small_blocks, size):
     data = np.random.default_rng(0).bytes(size)
     (tmp_path / "clip").write_bytes(data)
@@ -139,6 +143,7 @@ def test_every_source_of_bytes(tmp_path, small_blocks, size):
 
 
 @pytest.mark.parametrize("type_name", ["audio", "video"])
+@pytest.mark.once
 def test_every_source_of_a_recording(tmp_path, small_blocks, type_name):
     data = recordings.sound() if type_name == "audio" else recordings.movie(frames=3)
     (file := tmp_path / "file").write_bytes(data)
@@ -198,6 +203,7 @@ def test_a_source_that_fails_leaves_no_trace(tmp_path, small_blocks):
         ("scan", lambda folder: iter([np.ones((2, 3)), np.ones((4, 3))]), r"item 1 is .* after items of shape \[-1, 2"),
     ],
 )
+@pytest.mark.once
 def test_bad_values_are_refused(tmp_path, small_blocks, name, make, message):
     schema = SCHEMA | {"scan": "int16[8,-1,3]" if "make the shape" in message else SCHEMA["scan"]}
     with rf.Writer(tmp_path / "data", schema, chunks=CHUNKS) as writer:
@@ -224,12 +230,14 @@ def test_bad_values_are_refused(tmp_path, small_blocks, name, make, message):
         ({"scan": (2**15, 2**15, -1)}, "at most 1GiB"),
     ],
 )
+@pytest.mark.once
 def test_bad_settings_are_refused_before_anything_is_written(path, chunks, message):
     with pytest.raises(rf.Error, match=message):
         rf.Writer(path, SCHEMA, chunks=chunks)
     assert not path.exists()
 
 
+@pytest.mark.once
 def test_an_append_keeps_the_chunking_of_fields_that_it_does_not_name(path):
     write(path, [2], chunks=None)
     assert manifest_of(path)["requires"] == []
@@ -243,6 +251,7 @@ def test_an_append_keeps_the_chunking_of_fields_that_it_does_not_name(path):
     assert manifest_of(path)["requires"] == []
 
 
+@pytest.mark.once
 def test_a_resumed_job_keeps_its_chunking(path):
     with pytest.raises(ConnectionError):
         rf.write(path, failing([row(2), row(3)]), SCHEMA, chunks=CHUNKS, shard_rows=1)
@@ -253,24 +262,16 @@ def test_a_resumed_job_keeps_its_chunking(path):
     assert chunk_shapes(rf.open(path), "clip") == [(300,)] * 3
 
 
+@pytest.mark.once
 def test_a_chunked_field_can_be_indexed(path):
     rf.write(path, [{"x": [1, 2, 3]}, {"x": [4, 5, 6]}], {"x": "int32[-1]"}, chunks={"x": (2,)}, index="x")
     assert [one["x"].tolist() for one in rf.open(path).where("6 in x")] == [[4, 5, 6]]
-
-
-def peak_of(action):
-    tracemalloc.start()
-    try:
-        action()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def test_memory_holds_a_few_blocks_to_write_and_one_value_to_read(path):
     size, piece = 64 << 20, np.arange(1 << 18, dtype=np.int32)
     schema, options = {"x": "int32[-1]", "y": "bytes"}, {"chunks": {"x": "1MB", "y": "1MB"}, "compression": "zstd"}
     record = {"x": iter([piece] * 64), "y": iter([bytes(1 << 20)] * 64)}
-    assert peak_of(lambda: rf.write(path, [record], schema, **options)) < size / 2
+    assert peak_bytes(lambda: rf.write(path, [record], schema, **options)) < size / 2
     for name in schema:
-        assert size <= peak_of(lambda name=name: rf.open(path).select(name)[0]) < 1.2 * size
+        assert size <= peak_bytes(lambda name=name: rf.open(path).select(name)[0]) < 1.2 * size

@@ -48,7 +48,7 @@ def chunk_features(settings: ChunkSettings) -> list[str]:
     return [] if settings is None else [CHUNKS]
 
 
-def stored_chunks(settings: ChunkSettings) -> dict[str, object]:
+def stored_chunks(settings: ChunkSettings) -> dict[str, dict[str, Chunking]]:
     """Return the key that a manifest or a header has for these settings, if it has one."""
     return {"chunks": settings} if settings else {}
 

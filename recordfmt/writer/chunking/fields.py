@@ -105,9 +105,10 @@ class ChunkedField:
         """Encode a value whose first size is known only at its end."""
         field, groups = self._field, sources.regrouped(slabs, self._chunking)
         first = list(itertools.islice(groups, 2))
-        if len(first) < 2 or not first[0].size:
+        if len(first) < 2 or not first[0].size:  # so all of it is at hand, and it may need no chunks
             empty = np.empty([0, *(max(size, 0) for size in (field.shape or ())[1:])], field.dtype)
-            return self._encode_array(np.concatenate([*first, *groups] or [empty]), extents)
+            first += groups
+            return self._encode_array(sources.joined(first or [empty]), extents)
         shape, item_size = (0, *first[0].shape[1:]), field.dtype.itemsize
         steps = sources.checked_chunk_shape(self._chunking, first[0].shape, item_size)
         cutter = ValueCutter(self._spool, steps, self._compresses)

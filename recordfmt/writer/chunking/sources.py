@@ -124,7 +124,7 @@ def can_be_read_once(value: Any) -> bool:
     if not hasattr(value, "read"):
         return isinstance(value, Iterator)
     if getattr(value, "closed", False):
-        raise Refusal("a file that is closed")
+        return False
     return not (hasattr(value, "seekable") and value.seekable())
 
 
@@ -146,6 +146,8 @@ def able_to_seek(value: Any) -> Iterator[Any]:
 
 def byte_slabs(source: Any) -> Iterator[Array]:
     """Yield a file or an iterator's pieces of bytes as slabs. A file that can seek is read from its start."""
+    if getattr(source, "closed", False):
+        raise Refusal("a file that is closed")
     if not can_be_read_once(source):
         source.seek(0)
     is_file = hasattr(source, "read")
@@ -173,14 +175,14 @@ def regrouped(slabs: Iterable[Array], chunking: Chunking) -> Iterator[Array]:
             parts.append(slab[: depth - held].copy())  # a generator may fill the same buffer again
             slab, held = slab[depth - held :], held + len(parts[-1])
             if held == depth:
-                yield _joined(parts)
+                yield joined(parts)
                 held = 0
     if parts:
-        yield _joined(parts)
+        yield joined(parts)
 
 
-def _joined(parts: list[Array]) -> Array:
+def joined(parts: list[Array]) -> Array:
     """Empty a list of slabs, and return them as one."""
-    joined = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    whole = parts[0] if len(parts) == 1 else np.concatenate(parts)
     parts.clear()
-    return joined
+    return whole
