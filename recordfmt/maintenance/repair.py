@@ -16,7 +16,7 @@ from recordfmt.errors import (
     SchemaError,
     StorageError,
 )
-from recordfmt.format.chunks.settings import joined_chunks
+from recordfmt.format.chunks.settings import chunks_for, joined_chunks
 from recordfmt.format.entries import SHARD
 from recordfmt.format.history import MARKER
 from recordfmt.format.manifest import MANIFEST, Manifest
@@ -219,7 +219,7 @@ class _Salvager:
         """Return the header to read a file with, or None if it has another schema than it should."""
         if examiner.header is None:
             self._note(name, "its header is lost, so it is read with the dataset's schema and no dictionary")
-            return Header(schema, (), {}, self._transaction.settings.chunks)
+            return Header(schema, (), {}, chunks_for(schema, self._transaction.settings.chunks))
         return examiner.header if examiner.header.schema == schema else None
 
     def _find_file(self, expected: ExpectedFile) -> str | None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from recordfmt import limits
+from recordfmt.format.chunks.settings import chunks_for
 from recordfmt.format.manifest import Manifest
 from recordfmt.format.record.encoder import make_encoder
 from recordfmt.format.shard import OFFSET_SIZE, Header
@@ -58,7 +59,7 @@ class RollingWriter:
         self._on_sealed, self._edit_rows, self._in_bulk = on_sealed, edit_rows, in_bulk
         self.schema = settings.schema
         self.chunker: Chunker | None = None
-        chunks = {name: one for name, one in (settings.chunks or {}).items() if name in self.schema.positions}
+        chunks = chunks_for(self.schema, settings.chunks)
         if chunks:
             from recordfmt.writer.chunking import chunker
 

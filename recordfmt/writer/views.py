@@ -13,7 +13,7 @@ from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.probe import stored_values
 from recordfmt.errors import Error
-from recordfmt.format.chunks.settings import is_chunking_of, joined_chunks
+from recordfmt.format.chunks.settings import chunks_for, joined_chunks
 from recordfmt.format.index import carried_index, choose_index
 from recordfmt.format.manifest import Manifest
 from recordfmt.runtime.caller import warn_caller
@@ -44,8 +44,7 @@ def _inherited_options(view: Dataset, schema: Schema, existing: Manifest | None)
     indexed = {name for manifest in manifests for name in manifest.index}
     indexed.update(name for name in choose_index(schema, None) if name not in manifests[0].schema.positions)
     compression = {name: "zstd" for one in manifests for name in one.compression if name in schema.positions}
-    chunked = joined_chunks(manifest.chunks for manifest in manifests) or {}
-    chunks = {field.name: chunked[field.name] for field in schema if is_chunking_of(field, chunked.get(field.name))}
+    chunks = chunks_for(schema, joined_chunks(manifest.chunks for manifest in manifests))
     return {"metadata": metadata, "index": carried_index(schema, indexed), "compression": compression, "chunks": chunks}
 
 

@@ -63,6 +63,16 @@ def test_repair_finds_the_chunking_with_no_manifest(tmp_path):
     assert chunk_shapes(saved, "clip") == [None, (300,), (300,)]
 
 
+@pytest.mark.once
+def test_repair_of_renamed_fields_in_a_shard_with_no_header(tmp_path):
+    rf.rename_fields(write(tmp_path / "data", [3]), {"scan": "clip", "clip": "sound"})
+    (shard,) = (tmp_path / "data").glob("0*.rec")
+    shard.write_bytes(shard.read_bytes().replace(b"requires", b"REQUIRES"))
+    command("repair", tmp_path / "data", tmp_path / "saved")
+    assert rf.open(tmp_path / "saved")[0]["sound"] == row(3)["clip"]
+    assert chunk_shapes(rf.open(tmp_path / "saved"), "clip") == [(4, 5, 3)]
+
+
 @pytest.mark.parametrize("compression", [None, "zstd"])
 @pytest.mark.once
 def test_copies_keep_the_stored_chunks(tmp_path, forbid_cutting, compression):

@@ -20,7 +20,7 @@ def can_chunk(field: Field) -> bool:
     return bool(field.shape) if field.is_numeric else field.shape is None and field.type in ("bytes", "audio", "video")
 
 
-def is_chunking_of(field: Field, chunking: object) -> bool:
+def _suits(field: Field, chunking: object) -> bool:
     """Return whether something is a `Chunking` that suits a field."""
     if not can_chunk(field):
         return False
@@ -59,7 +59,12 @@ def parse_chunks(schema: Schema, stored: Mapping[str, Any]) -> ChunkSettings:
         return None
     listed = stored["chunks"] if type(stored.get("chunks")) is dict else {}
     found = {name: tuple(chunking) if type(chunking) is list else chunking for name, chunking in listed.items()}
-    return {field.name: found[field.name] for field in schema if is_chunking_of(field, found.get(field.name))}
+    return chunks_for(schema, found)
+
+
+def chunks_for(schema: Schema, settings: ChunkSettings) -> ChunkSettings:
+    """Return the settings without those that suit no field of a schema."""
+    return settings and {one.name: settings[one.name] for one in schema if _suits(one, settings.get(one.name))}
 
 
 def joined_chunks(all_settings: Iterable[ChunkSettings]) -> ChunkSettings:
