@@ -12,6 +12,7 @@ from recordfmt.kernel.contract import Integers
 from recordfmt.ragged import Ragged, join_rows
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.float8 import is_float8
+from recordfmt.schema.handles import find_handle
 from recordfmt.schema.numbers import as_array, is_array, is_pil_image, kind_of, to_numbers
 from recordfmt.schema.refusal import Refusal, describe
 
@@ -28,7 +29,7 @@ def by_schema(schema: Schema, records: Sequence[Mapping[str, Any]], rgb_fields: 
 
 
 def _column(field: Field, values: list[Any]) -> Any:
-    if not field.is_numeric:
+    if not field.is_numeric or (not field.is_scalar and find_handle(values) is not None):
         return values
     shape = field.shape or ()
     if field.varies:
@@ -65,6 +66,8 @@ def _is_numeric(value: Any) -> bool | None:
 
 def stack(name: str, values: list[Any], rows: Integers) -> Any:
     """Return the column of a field that has no type. An error names the first row that does not fit the others."""
+    if find_handle(values) is not None:
+        return values
     arrays: list[Any] = []
     try:
         if not next((verdict for verdict in map(_is_numeric, values) if verdict is not None), None):
@@ -131,7 +134,7 @@ def join(batches: list[Batch], order: Integers) -> Batch:
 def join_columns(columns: list[Any], order: Integers) -> Any:
     """As `join`, for one field."""
     first = columns[0]
-    if isinstance(first, np.ndarray):
+    if isinstance(first, np.ndarray) and not any(isinstance(column, list) for column in columns):
         values = np.concatenate([np.asarray(column) for column in columns])[order]
         if not any(hasattr(column, "mask") for column in columns):
             return values

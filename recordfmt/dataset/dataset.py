@@ -388,6 +388,11 @@ def catalog_of(dataset: Dataset) -> OpenCatalog:
     return opened
 
 
+def stored_form(dataset: Dataset) -> Dataset:
+    """Return a view with images as their files and lazy values whole, unless a map decides their form."""
+    return Dataset(dataset._plan.project(None, "bytes").without_handles())
+
+
 def project(dataset: Dataset, columns: str | Iterable[str] | None = None, images: ImageModes | None = None) -> Dataset:
     """Return a view with only some fields, or with another form of images unless a map decides it. None keeps each."""
     if columns is not None and not isinstance(columns, Iterable):

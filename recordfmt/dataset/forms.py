@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.scan import Scan
+from recordfmt.errors import ArgumentError
 from recordfmt.schema import Schema
+from recordfmt.schema.handles import can_be_lazy
 from recordfmt.schema.images import ImageModes
 
 if TYPE_CHECKING:
@@ -20,13 +22,14 @@ class ValueForms(NamedTuple):
     images: "ImagesArgument" = "rgb"
     audio: Mapping[str, Any] | None = None
     video: Mapping[str, Any] | None = None
+    lazy: tuple[str, ...] = ()
 
     def plan(self, opened: OpenCatalog) -> Node:
         """Return the plan that reads all of a catalog, or raise if these forms do not suit its fields."""
         schema = opened.catalog.schema
         modes, transforms = self._image_forms(schema)
         transforms |= self._recording_transforms(schema)
-        node: Node = Scan(opened, schema, modes)
+        node: Node = self._with_handles(Scan(opened, schema, modes), transforms)
         if transforms:
             from recordfmt.dataset.plan.transform import Transform
 
@@ -38,7 +41,8 @@ class ValueForms(NamedTuple):
         from recordfmt.media import recordings
 
         audio, video = (recordings.for_fields(name, getattr(self, name), schema) for name in ("audio", "video"))
-        forms = self._replace(audio=audio, video=video)
+        lazy = tuple(name for name in self.lazy if name in schema.positions and can_be_lazy(schema[name]))
+        forms = self._replace(audio=audio, video=video, lazy=lazy)
         if isinstance(self.images, str):
             return forms
         from recordfmt.images.choices import for_fields
@@ -57,6 +61,18 @@ class ValueForms(NamedTuple):
 
             transforms |= Frames.by_field("video", self.video, schema)
         return transforms
+
+    def _with_handles(self, scan: Scan, transforms: "Mapping[str, FileTransform]") -> Scan:
+        """Return the scan with handles for the lazy fields, and for the files that a transform seeks in."""
+        seeking = [source for name, one in transforms.items() if one.seeks for source in one.inputs(name)]
+        if not self.lazy and not seeking:
+            return scan
+        from recordfmt.dataset.plan.lazy import with_lazy_fields
+
+        for name in self.lazy:
+            if name in transforms:
+                raise ArgumentError(f"field {name!r} cannot be both lazy and decoded, as {transforms[name]} asks")
+        return with_lazy_fields(scan, [*self.lazy, *seeking])
 
     def _image_forms(self, schema: Schema) -> tuple[ImageModes, "dict[str, FileTransform]"]:
         """Return the modes in which a scan must give images, and the transforms that then decode some of them."""

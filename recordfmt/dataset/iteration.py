@@ -28,7 +28,8 @@ def prefetch_reads(
     def remote_rows_of(read: T) -> Iterator[RemoteRows]:
         for scan, stored_rows in node.origins(rows_of(read)):
             if (fetcher := scan.opened.shards.fetcher) is not None:
-                yield RemoteRows(fetcher, scan.rows.names, fetcher.remote_records(scan.rows.records_of(stored_rows)))
+                records, names = scan.records_to_fetch(stored_rows)
+                yield RemoteRows(fetcher, names, fetcher.remote_records(records))
 
     return prefetch(reads, remote_rows_of, budget)
 

@@ -1,6 +1,7 @@
 """`rf.open`: from paths or URLs to a dataset whose plan is one scan."""
 
 import dataclasses
+import reprlib
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,7 @@ from recordfmt.arguments import choice, parse_size, partition
 from recordfmt.dataset.dataset import Dataset, project
 from recordfmt.dataset.forms import ValueForms
 from recordfmt.dataset.open_catalog import OpenCatalog
-from recordfmt.errors import ArgumentError
+from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.schema.classes import class_difference
 from recordfmt.schema.images import MODES
 from recordfmt.storage import AnyFolder, LocalPath, Location, RemoteFolder, StorageOptions, folder_at, resolve_path
@@ -30,6 +31,7 @@ def open(
     *,
     audio: Mapping[str, Any] | None = None,
     video: Mapping[str, Any] | None = None,
+    lazy: str | Iterable[str] = (),
     version: int | str | Sequence[int | str | None] | None = None,
     mmap: bool = True,
     storage_options: StorageOptions = None,
@@ -52,6 +54,8 @@ def open(
         video: Likewise for `video` fields, which become uint8 [frames, height, width, 3]. The options are `frames`
             (a number, evenly spaced), `stride` and `clip` ("start", "center" or "random") for a clip instead, `pad`,
             `size`, and `fit` ("stretch" or "crop").
+        lazy: Fields whose values are given as handles, which read only the chunks that are touched. An array's handle
+            takes slices, and that of bytes, audio or video is a seekable file.
         version: The number or tag of an earlier version to read. A list of paths takes one for all, or a list.
         mmap: Whether local shards are memory-mapped. Pass False on network and FUSE mounts, where a failed read of a
             memory-mapped file would kill the process.
@@ -74,7 +78,7 @@ def open(
     check_same_schema(snapshots)
     if difference := class_difference((str(one), one.manifest.metadata) for one in snapshots):
         warnings.warn(f"{difference}; the labels are read as they are stored", RuntimeWarning, stacklevel=2)
-    dataset = dataset_of(snapshots, ValueForms(images, audio, video), mmap)
+    dataset = dataset_of(snapshots, ValueForms(images, audio, video, _lazy_names(lazy)), mmap)
     if columns is not None:
         dataset = project(dataset, columns)
     return dataset if count == 1 else dataset.shard(count, number)
@@ -84,6 +88,12 @@ def dataset_of(snapshots: Sequence[Snapshot], forms: ValueForms | str = "rgb", m
     """Return all rows and fields of some versions that have one schema, end to end. `forms` may be a mode of images."""
     forms = ValueForms(forms) if isinstance(forms, str) else forms
     return Dataset(forms.plan(OpenCatalog(Catalog(snapshots), mmap, forms)))
+
+
+def _lazy_names(lazy: str | Iterable[str]) -> tuple[str, ...]:
+    if not isinstance(lazy, Iterable):
+        raise ArgumentTypeError(f"lazy takes a list of field names, not {reprlib.repr(lazy)}")
+    return (lazy,) if isinstance(lazy, str) else tuple(lazy)
 
 
 def _with_cache(folder: AnyFolder, cache: LocalPath | None, limit: int) -> AnyFolder:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.dataset import collate, copying
-from recordfmt.dataset.dataset import Dataset, plan_of, project
+from recordfmt.dataset.dataset import Dataset, plan_of, stored_form
 from recordfmt.errors import SchemaError
 from recordfmt.export.arrow_numbers import number_type, numbers_from_arrow, numbers_to_arrow
 from recordfmt.export.description import Description
@@ -129,7 +129,7 @@ def shapes_of(batch: BatchWithNulls, name: str) -> pa.Array:
 
 def batches(dataset: Dataset) -> Iterator[BatchWithNulls]:
     """Yield the dataset's rows in batches of about `BATCH_BYTES`, with stored images as their files."""
-    schema, dataset = schema_of(dataset), project(dataset, images="bytes")
+    schema, dataset = schema_of(dataset), stored_form(dataset)
     if all(map(_has_fixed_size, schema)) and not plan_of(dataset).maps_batches():
         row_bytes = sum(field.dtype.itemsize * math.prod(max(n, 1) for n in field.shape or ()) for field in schema)
         step = max(1, BATCH_BYTES // (row_bytes + _VALUE_OVERHEAD))

@@ -14,6 +14,7 @@ from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.record import Record
 from recordfmt.huggingface.rows import has_loss_mask, is_pack
 from recordfmt.runtime.caller import warn_caller
+from recordfmt.schema.handles import refuse_handles
 from recordfmt.torch.language_models import TokenCollator, TransformersCollator
 from recordfmt.torch.token_rows import COMPANIONS, IGNORED, LOSS_MASKS, masked_labels
 
@@ -80,6 +81,8 @@ class Collation:
 
     def __call__(self, records: Sequence[Record]) -> Any:
         rows = list(map(self.make_row, records))
+        if not self.is_users:
+            refuse_handles(rows[0])
         has_packs = is_pack(rows[0]) and "input_ids" in rows[0]
         if has_packs:
             rows = [_without(row, "attention_mask") for row in rows]

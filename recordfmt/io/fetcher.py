@@ -4,16 +4,13 @@ import contextlib
 import functools
 from collections import OrderedDict
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from recordfmt.errors import CorruptError
-from recordfmt.format.record import Decompressor
 from recordfmt.format.shard import parse_offsets
-from recordfmt.io.layouts import find_layouts
-from recordfmt.io.projection import Projection
-from recordfmt.io.ranges import MAX_GAP, fetch_ranges
+from recordfmt.io.projection import Projector, RecordRanges
+from recordfmt.io.ranges import fetch_ranges
 from recordfmt.io.reader import Buffer, DamagedFile, ShardReader
 from recordfmt.io.remote_reader import RemoteShardReader
 from recordfmt.kernel.contract import Integers
@@ -24,15 +21,6 @@ _PAGE_ROWS = 512  # an offset table is fetched and cached in pages of this many 
 _MAX_PAGES = 16_384  # 64 MiB
 
 
-class RecordRanges(NamedTuple):
-    """Where some distinct records, sorted by their numbers, lie in their files."""
-
-    records: Integers
-    shards: Integers
-    starts: Integers
-    ends: Integers
-
-
 class RangeFetcher:
     """Fetches the records of a catalog's remote shards, and caches pages of their offset tables.
 
@@ -40,13 +28,11 @@ class RangeFetcher:
     works ahead of need; without one, the requests go through the process's shared pool.
     """
 
-    def __init__(self, catalog: Catalog, readers: Mapping[int, ShardReader], decompressor: Decompressor) -> None:
-        self.catalog, self._readers, self._decompressor = catalog, readers, decompressor
+    def __init__(self, catalog: Catalog, readers: Mapping[int, ShardReader], projector: Projector) -> None:
+        self.catalog, self._readers, self._projector = catalog, readers, projector
         self.record_bytes = catalog.bytes // max(catalog.record_starts.item(-1), 1) + 1  # on average
         self._is_remote = np.array([file.snapshot.is_remote for file in catalog.files()], bool)
-        self._layouts, self._layout_of_file = find_layouts(catalog)
         self._pages: OrderedDict[tuple[int, int], Integers] = OrderedDict()  # by shard and page number
-        self._projections: dict[tuple[int, tuple[str, ...]], Projection] = {}  # by layout and wanted fields
 
     def remote_records(self, records: Integers) -> Integers:
         """Return those of some records that lie in remote files. A list of paths may have local ones too."""
@@ -71,34 +57,12 @@ class RangeFetcher:
         self, ranges: RecordRanges, names: tuple[str, ...], fresh: bool = False, background: Executor | None = None
     ) -> dict[int, Buffer]:
         """Return each record by its number, or as much of it as the fields `names` need."""
-        records, shards, starts, ends = ranges
         get = functools.partial(fetch_ranges, self._reader, fresh=fresh, pool=background)
-        layouts, first_ends, cuts = self._layout_of_file[shards], ends.copy(), []
-        for layout in np.unique(layouts).tolist():
-            projection = self._projection(layout, names)
-            # Fetching a head and then its values takes two requests, which only a large record repays.
-            min_size = MAX_GAP if projection.kept else 0
-            cut = np.flatnonzero((layouts == layout) & (ends - starts > min_size) & bool(projection.left_out))
-            first_ends[cut] = np.minimum(starts[cut] + projection.max_head_size, ends[cut])
-            if projection.kept and len(cut):
-                cuts.append((projection, cut))
-        found = get(shards, starts, first_ends)
-        for projection, cut in cuts:
-            places, lows, highs = projection.find_values(found, cut, records - self.catalog.record_starts[shards])
-            count = len(projection.kept)
-            owners = np.repeat(places, count)
-            values = get(shards[owners], *(np.minimum(starts[owners] + edge, ends[owners]) for edge in (lows, highs)))
-            for number, at in enumerate(places.tolist()):
-                found[at] = projection.shortened_record(found[at], values[number * count : (number + 1) * count])
-        return dict(zip(records.tolist(), found, strict=True))
+        return self._projector.read(ranges, names, get)
 
-    def _projection(self, layout: int, names: tuple[str, ...]) -> Projection:
-        """Return what cuts the records of one layout down to some of the dataset's fields."""
-        if (projection := self._projections.get((layout, names))) is None:
-            (schema, positions), wanted = self._layouts[layout], {self.catalog.schema.positions[name] for name in names}
-            own_names = [field.name for field, position in zip(schema, positions, strict=True) if position in wanted]
-            projection = self._projections[layout, names] = Projection(schema, own_names, self._decompressor)
-        return projection
+    def fetch_ranges(self, shards: Integers, starts: Integers, ends: Integers, fresh: bool = False) -> list[Buffer]:
+        """Return any ranges of bytes of shards that `locate` has opened."""
+        return fetch_ranges(self._reader, shards, starts, ends, fresh, None)
 
     def _reader(self, shard: int) -> RemoteShardReader:
         reader = self._readers[shard]

@@ -1,7 +1,7 @@
 """The reader of a shard on a local disk or a mount."""
 
 from recordfmt import kernel
-from recordfmt.format.shard import TRAILER_SIZE, Header, Trailer, read_offsets
+from recordfmt.format.shard import OFFSET_SIZE, TRAILER_SIZE, Header, Trailer, read_offsets
 from recordfmt.io.reader import ShardReader
 from recordfmt.storage import Folder, InputFile
 from recordfmt.storage.open_files import OPEN_FILES
@@ -18,7 +18,7 @@ class LocalShardReader(ShardReader):
         super().__init__(listed)
         self._owner, self._shard = owner, shard  # together, its key in OPEN_FILES
         self.is_attached = False
-        self.is_memory_mapped = False
+        self.memory_map: memoryview | None = None
 
     def attach(self, shards: kernel.Shards, mmap: bool) -> None:
         """Open the shard and hand it to the kernel: as a memory map if `mmap` and the process can afford one."""
@@ -29,7 +29,7 @@ class LocalShardReader(ShardReader):
         else:
             file.close()
             shards.attach(self._shard, buffer, self.trailer.table_offset)
-        self.is_memory_mapped = buffer is not None
+            self.memory_map = buffer.data
         self.is_attached = True
 
     def keep_open(self, shards: kernel.Shards) -> None:
@@ -47,8 +47,20 @@ class LocalShardReader(ShardReader):
 
     def record(self, shard_row: int, max_bytes: int) -> bytes:
         """Return at most the first `max_bytes` of a record. This is slower than the kernel, but a failure says why."""
-        start, end = read_offsets(self._file(), self.trailer, shard_row, 1).tolist()
+        start, end = self.record_range(shard_row)
         return self.read(start, min(end, start + max_bytes))
+
+    def record_range(self, shard_row: int) -> tuple[int, int]:
+        """Return where the offset table says that a record starts and ends."""
+        start, end = read_offsets(self._file(), self.trailer, shard_row, 1).tolist()
+        return start, end
+
+    def record_start(self, shard_row: int) -> int:
+        """Return where the offset table says that a record starts. With a memory map, this opens no file."""
+        if self.memory_map is None:
+            return self.record_range(shard_row)[0]
+        entry = self.trailer.table_offset + OFFSET_SIZE * shard_row
+        return int.from_bytes(self.memory_map[entry : entry + OFFSET_SIZE], "little")
 
     def _read_ends(self) -> tuple[Header, Trailer]:
         self._open().close()

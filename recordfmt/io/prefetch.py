@@ -16,8 +16,8 @@ import numpy as np
 
 from recordfmt.io.fetcher import RangeFetcher
 from recordfmt.io.prefetched import Key, PendingFetch, PrefetchedRecords
-from recordfmt.io.ranges import MAX_GAP, MAX_REQUEST, cut_long_runs
-from recordfmt.io.reader import Buffer
+from recordfmt.io.ranges import MAX_REQUEST, cut_long_runs
+from recordfmt.io.reader import MAX_GAP, Buffer
 from recordfmt.kernel.contract import Integers
 from recordfmt.runtime.budget import PREFETCHES, REQUESTS
 from recordfmt.runtime.executor import Executor
@@ -33,7 +33,7 @@ class RemoteRows(NamedTuple):
     """The records that one read takes from one catalog's remote files, by their numbers."""
 
     fetcher: RangeFetcher
-    names: tuple[str, ...]  # the fields that are read
+    names: tuple[str, ...]  # the fields whose values are read, beyond the records' heads
     rows: Integers
 
 

@@ -5,12 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from recordfmt.io.reader import Buffer
+from recordfmt.io.reader import MAX_GAP, Buffer
 from recordfmt.io.remote_reader import RemoteShardReader
 from recordfmt.kernel.contract import Integers
 from recordfmt.runtime.executor import Executor, gather
 
-MAX_GAP = 32 << 10  # bytes that are cheaper to fetch and throw away than a second request is to make
 MAX_REQUEST = 10 << 20  # bytes of joined ranges, since one connection is far slower than many; a default block fits
 
 

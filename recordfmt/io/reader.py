@@ -8,6 +8,7 @@ from recordfmt.format.shard import Header, Trailer
 from recordfmt.table.record_file import RecordFile
 
 Buffer = bytes | memoryview
+MAX_GAP = 32 << 10  # bytes that are cheaper to fetch and throw away than a second request is to make
 
 
 class ShardReader(ABC):

@@ -20,9 +20,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def open_rows(shards: ShardSet, fields: Sequence[Field], images: ImageModes) -> "RowReader":
-    """Return a reader of some of the catalog's fields. `images` is as for `rf.open`."""
-    return (_JoiningRowReader if shards.catalog.is_edited else RowReader)(shards, fields, images)
+def open_rows(
+    shards: ShardSet, fields: Sequence[Field], images: ImageModes, skips_other_values: bool = False
+) -> "RowReader":
+    """Return a reader of some of the catalog's fields.
+
+    `images` is as for `rf.open`, and `skips_other_values` as for `ShardSet.read`.
+    """
+    return (_JoiningRowReader if shards.catalog.is_edited else RowReader)(shards, fields, images, skips_other_values)
 
 
 class RowReader:
@@ -30,11 +35,14 @@ class RowReader:
 
     Attributes:
         names: The names of the fields that it reads.
+        value_names: Those of them that lie beyond a record's head, as they are not scalars.
         reader: Decodes the spans that `read` finds.
     """
 
-    def __init__(self, shards: ShardSet, fields: Sequence[Field], images: ImageModes) -> None:
+    def __init__(self, shards: ShardSet, fields: Sequence[Field], images: ImageModes, skips_other_values: bool) -> None:
         self._shards, self.names = shards, tuple(field.name for field in fields)
+        self.value_names = tuple(field.name for field in fields if not field.is_scalar)
+        self._skips_other_values = skips_other_values
         self.reader = RecordReader(shards.catalog.schema, fields, images, shards.decompressor, shards.sources)
 
     def read(
@@ -52,8 +60,8 @@ class RowReader:
             prefetched: Remote records that need not be fetched again.
             heads_only: Whether `decode` reads no value beyond the records' heads, even of a field that has them.
         """
-        names = () if heads_only else self.names
-        return self._shards.read(rows, decode, names, heads_only or self.reader.heads_only, prefetched)
+        names = () if heads_only else self.value_names
+        return self._shards.read(rows, decode, names, prefetched, None, self._skips_other_values)
 
     def records_of(self, rows: Integers) -> Integers:
         """Return the numbers of the records that reading some rows needs."""
@@ -87,10 +95,8 @@ class _JoiningRowReader(RowReader):
         def row_at(at: int) -> int:
             return int(rows[np.searchsorted(bounds, at, side="right") - 1])
 
-        names = () if heads_only else self.names
-        return self._shards.read(
-            records, decode_joined, names, heads_only or self.reader.heads_only, prefetched, row_at
-        )
+        names = () if heads_only else self.value_names
+        return self._shards.read(records, decode_joined, names, prefetched, row_at, self._skips_other_values)
 
     def records_of(self, rows: Integers) -> Integers:
         return self._router.route(rows)[0]

@@ -22,6 +22,7 @@ from recordfmt.table.catalog import Catalog
 if TYPE_CHECKING:
     from recordfmt.io.fetcher import RangeFetcher
     from recordfmt.io.prefetched import PrefetchedRecords
+    from recordfmt.io.projection import Projector
 
 T = TypeVar("T")
 _owners = itertools.count()
@@ -75,32 +76,38 @@ class ShardSet:
         if catalog.is_remote:
             from recordfmt.io import fetcher
 
-            self.fetcher = fetcher.RangeFetcher(catalog, readers, self.decompressor)
+            self.fetcher = fetcher.RangeFetcher(catalog, readers, self._projector)
+
+    def __reduce__(self) -> tuple[type["ShardSet"], tuple[Catalog, bool]]:
+        return ShardSet, (self.catalog, self.mmap)
 
     def read(
         self,
         records: Integers,
         decode: Callable[[kernel.Spans], T],
         names: tuple[str, ...],
-        heads_only: bool,
         prefetched: "PrefetchedRecords | None" = None,
         row_at: Callable[[int], int] | None = None,
+        skips_other_values: bool = False,
     ) -> T:
         """Return what `decode` makes of some records. An error names the file, the row and the field.
 
         Args:
             records: Record numbers, known to be in range.
             decode: A method of a `RecordReader`, or any function that raises `Unreadable` as those do.
-            names: The fields that `decode` reads. A remote record is fetched without the others, if that pays.
-            heads_only: Whether `decode` reads nothing but the records' heads, which hold the scalars.
+            names: The fields whose values `decode` reads beyond the records' heads, which hold the scalars. A remote
+                record is fetched without the others, if that pays.
             prefetched: Remote records that need not be fetched again.
             row_at: Gives the stored row that needs the record at a place in `records`, unless the two are equal.
+            skips_other_values: Whether a local record, too, must be read without the other fields, as they are large.
         """
-        max_bytes = self._max_head_size if heads_only else EVERYTHING
+        max_bytes = EVERYTHING if names else self._max_head_size
         try:
             if self.fetcher is not None and len(remote := self.fetcher.remote_records(records)):
                 at_hand = {} if prefetched is None else prefetched.get((self.catalog.identity, names))
-                return self._read_with_remote(records, remote.tolist(), decode, names, max_bytes, at_hand)
+                return self._read_with_remote(records, remote.tolist(), decode, names, at_hand)
+            if skips_other_values and names:
+                return decode(self._spans_of_fields(records, names))
             return decode(self._local_spans(records, max_bytes))
         except Unreadable as unreadable:
             record = int(records[unreadable.at])
@@ -114,6 +121,18 @@ class ShardSet:
         """Return the error that users get for a record that cannot be read, and that a stored row needs."""
         number = self._file_of(record)
         return self.catalog.file(number).row_error(record - self.catalog.record_starts.item(number), unreadable, row)
+
+    def reader(self, number: int) -> ShardReader:
+        """Return the reader of a record file."""
+        return self._readers[number]
+
+    def _spans_of_fields(self, records: Integers, names: tuple[str, ...]) -> kernel.Spans:
+        """Return the spans of local records, of which only the heads and the values of some fields are read."""
+        spans = self._local_spans(records, self._max_head_size)  # in a memory map, a span reaches beyond its head
+        files = set(self.catalog.files_of(records).tolist())
+        if all(self._local(number).memory_map is not None for number in files):
+            return spans
+        return self._spans_of(records, self._read_fields(records, names))
 
     def _local_spans(self, records: Integers, max_bytes: int) -> kernel.Spans:
         """Return the spans of records that all lie in local files. At most `max_bytes` of each are needed."""
@@ -133,7 +152,6 @@ class ShardSet:
         remote: list[int],
         decode: Callable[[kernel.Spans], T],
         names: tuple[str, ...],
-        max_bytes: int,
         at_hand: Mapping[int, Buffer],
     ) -> T:
         """As `read`. A remote record that fails a check is fetched once more, as the way may have damaged it."""
@@ -143,7 +161,7 @@ class ShardSet:
         if missing := [record for record in remote if record not in found]:
             found |= fetcher.fetch(fetcher.locate(np.array(missing, np.int64)), names)
         if len(remote) < len(records):
-            found |= self._read_local(np.setdiff1d(records, remote), max_bytes)
+            found |= self._read_fields(np.setdiff1d(records, remote), names)
         while True:
             try:
                 return decode(self._spans_of(records, found))
@@ -178,6 +196,23 @@ class ShardSet:
                 raise DamagedFile(record, error) from None
         return found
 
+    def _read_fields(self, records: Integers, names: tuple[str, ...]) -> dict[int, Buffer]:
+        """As `_read_local`, but a large record comes without the values that the fields `names` do not need."""
+        from recordfmt.io.projection import RecordRanges
+
+        def read(files: Integers, starts: Integers, ends: Integers) -> list[Buffer]:
+            ranges = zip(files.tolist(), starts.tolist(), ends.tolist(), strict=True)
+            return [self._local(number).read(start, end) for number, start, end in ranges]
+
+        records = np.unique(records)
+        files, bounds = self.catalog.files_of(records), np.empty((len(records), 2), np.int64)
+        for at, (record, number) in enumerate(zip(records.tolist(), files.tolist(), strict=True)):
+            try:
+                bounds[at] = self._local(number).record_range(record - self.catalog.record_starts.item(number))
+            except CorruptError as error:
+                raise DamagedFile(record, error) from None
+        return self._projector.read(RecordRanges(records, files, bounds[:, 0], bounds.max(axis=1)), names, read)
+
     def _attach_files_of(self, records: Integers) -> None:
         """Attach the records' files. If one was slow to open, it was not cached, so request readahead for the next."""
         firsts: dict[int, int] = {}  # for an error to name
@@ -198,7 +233,7 @@ class ShardSet:
 
     def _keep_open(self, record: int) -> None:
         reader = self._local(self._file_of(record))
-        if reader.is_attached and not reader.is_memory_mapped:
+        if reader.is_attached and reader.memory_map is None:
             try:
                 reader.keep_open(self.kernel_shards)
             except CorruptError as error:
@@ -207,3 +242,9 @@ class ShardSet:
     @functools.cached_property
     def _max_head_size(self) -> int:
         return max((layout_of(one.schema).head_size(8) for one in find_layouts(self.catalog)[0]), default=0)
+
+    @functools.cached_property
+    def _projector(self) -> "Projector":
+        from recordfmt.io.projection import Projector
+
+        return Projector(self.catalog, self.decompressor)

@@ -163,6 +163,19 @@ class Damage(Exception):
         self.fault = Fault(fault)
 
 
+class ValuePlace(NamedTuple):
+    """Where a value's stored bytes lie, and what its record's head says of them."""
+
+    file: int  # the shard of the record's span
+    record: int  # the record's row within that file
+    offset: int  # from the record's start
+    stored: int  # the stored length
+    codec: int
+    crc: int
+    shape: tuple[int, ...]  # for bytes, their number
+    extents: tuple[int, ...]
+
+
 class Column(NamedTuple):
     """One numeric column of a batch that takes more than one array, because its shape varies or it is nullable.
 

@@ -12,6 +12,7 @@ from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.record import Batch
 from recordfmt.padding import Axes, PadLayout, Shape, Side
 from recordfmt.ragged import Ragged, padded
+from recordfmt.schema.handles import refuse_handles
 
 # The suffixes of a field's companion columns, which keep what a plain array cannot hold.
 MASK = "_mask"  # True where the field's array holds data, and not padding or None
@@ -118,6 +119,7 @@ def densify(batch: Batch, pad: Padding | None = None, keep_ragged: bool = False)
 
     With `keep_ragged`, ragged columns are not padded and get no mask.
     """
+    refuse_handles(batch)
     check_padded_fields(batch, pad)
     dense: Batch = {}
     for name in batch:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from recordfmt.dataset.dataset import plan_of
 from recordfmt.errors import ArgumentTypeError, SchemaError
 from recordfmt.format.record import Batch
 from recordfmt.loader.adapter import LoaderHandle
@@ -13,6 +14,7 @@ from recordfmt.loader.dense import MASK, NULL, FieldPadding, Padding, companion,
 from recordfmt.loader.fetch import SOURCE, VALID
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Field, Schema
+from recordfmt.schema.handles import refuse_handles
 from recordfmt.schema.refusal import describe
 
 _GIVE_SCHEMA = "give map a schema, with -1 for a size that varies and ? to allow None"
@@ -56,6 +58,8 @@ class Signature:
         spelling = None if handle.has_collate else loader.dataset.schema
         schema = self._schema = None if spelling is None else Schema.parse(spelling)
         sample = self._picked(loader.peek() if schema is None else _empty_batch(handle))
+        if len(loader) and (plan := plan_of(loader.dataset)).without_handles() is not plan:
+            self._picked(loader.peek())  # which refuses handles before the framework can wrap the error
         densify(
             {name: sample[name] for name in self._pad if name in sample}, self._pad
         )  # so that a mistake shows at once
@@ -89,7 +93,9 @@ class Signature:
         """Return the columns of a batch that `fields` asks for."""
         if not isinstance(batch, Mapping):
             raise SchemaError(f"collate must give a dict of columns here, not {describe(batch)}")
-        return {name: column for name, column in batch.items() if self._fields is None or name in self._fields}
+        picked = {name: column for name, column in batch.items() if self._fields is None or name in self._fields}
+        refuse_handles(picked)
+        return picked
 
     def _parts(self, name: str, batch: Batch) -> Batch:
         """Return a field's array and its companion columns."""

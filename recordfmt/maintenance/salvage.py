@@ -139,9 +139,9 @@ class _SalvagedShards(ShardSet):
         records: Integers,
         decode: Callable[[kernel.Spans], T],
         names: tuple[str, ...],
-        heads_only: bool,
         prefetched: "PrefetchedRecords | None" = None,
         row_at: Callable[[int], int] | None = None,
+        skips_other_values: bool = False,
     ) -> T:
         numbers = self.catalog.files_of(records)
         own_records = records - self.catalog.record_starts[numbers]

@@ -81,7 +81,7 @@ def read(
         raise ArgumentError("a view is read as it was opened; pass mmap=False to rf.open")
     else:
         dataset = path_or_dataset
-    dataset = project(_matching(dataset, where, params), columns, mode)
+    dataset = Dataset(plan_of(project(_matching(dataset, where, params), columns, mode)).without_handles())
     ray_dataset = ray.data.read_datasource(RecordfmtDatasource(dataset), **ray_options)
     note_decoded_images(ray_dataset, dataset)
     return ray_dataset

@@ -5,6 +5,7 @@ from typing import Any
 from recordfmt.arguments import suggestion
 from recordfmt.errors import SchemaError
 from recordfmt.schema.fields import Field, Schema
+from recordfmt.schema.handles import Handle
 from recordfmt.schema.numbers import is_array, to_numbers, to_shape
 from recordfmt.schema.recordings import is_recording_value
 from recordfmt.schema.refusal import Refusal, describe
@@ -65,6 +66,8 @@ def _conform(field: Field, value: Any) -> Any:
     """Return one value as `conform` does, or raise `Refusal`."""
     if value is None:
         check_null(field)
+    elif isinstance(value, Handle):
+        raise Refusal(f"a lazy handle, which is not read unasked; {value.remedy}")
     elif field.is_numeric:
         array = to_shape(to_numbers(value, field.dtype), field.shape or (), value)
         return array.item() if field.is_scalar else array

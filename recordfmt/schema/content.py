@@ -15,6 +15,7 @@ import numpy as np
 from recordfmt import limits
 from recordfmt.schema import images, nested, recordings
 from recordfmt.schema.fields import Field
+from recordfmt.schema.handles import Handle
 from recordfmt.schema.numbers import to_numbers, to_shape
 from recordfmt.schema.refusal import Refusal, describe
 
@@ -81,6 +82,8 @@ def _string_item(value: Any) -> bytes:
 
 def _bytes_item(value: Any) -> bytes:
     if not isinstance(value, bytes | bytearray) and not (isinstance(value, memoryview) and value.itemsize == 1):
+        if isinstance(value, Handle) and hasattr(value, "read"):
+            return bytes(value.read_whole())
         hint = "; encode it first" if isinstance(value, str) else ""
         raise Refusal(describe(value) + hint)
     return bytes(value)

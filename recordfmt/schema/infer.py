@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from recordfmt import kernel, limits
 from recordfmt.errors import SchemaError
 from recordfmt.schema.fields import ITEM_SIZES, ML_TYPES, Field, Schema
+from recordfmt.schema.handles import Handle
 from recordfmt.schema.numbers import as_array, is_array, is_pil_image
 from recordfmt.schema.refusal import Refusal, describe
 
@@ -132,6 +133,8 @@ def _guess_item(value: Any, depth: int) -> _Guess:
         return "image", ()
     if isinstance(value, bytearray | memoryview):
         return "bytes", ()
+    if isinstance(value, Handle):
+        return value.stored_type
     if is_array(value):
         array = as_array(value)
         if array.dtype.name in ITEM_SIZES:

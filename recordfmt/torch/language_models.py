@@ -12,6 +12,7 @@ from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.record import Batch, Record
 from recordfmt.loader.fetch import VALID
 from recordfmt.ragged import Ragged, join_rows
+from recordfmt.schema.handles import refuse_handles
 from recordfmt.schema.numbers import to_numbers
 from recordfmt.schema.refusal import Refusal, describe
 from recordfmt.torch.tensors import BatchConverter, TensorBatch, columns_of
@@ -53,6 +54,7 @@ class TokenCollator(ABC):
         Args:
             records: Records of a dataset, or any dicts whose tokens are lists, arrays or tensors.
         """
+        refuse_handles(records[0] if records else {})
         if getattr(records, "schema", None) is not None:
             return self.from_columns(columns_of(records))
         field = self._field_among(records[0] if records else ())

@@ -16,6 +16,7 @@ from recordfmt.loader.dense import FieldPadding, Padding, check_padded_fields, d
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Schema
 from recordfmt.schema.fields import ML_TYPES
+from recordfmt.schema.handles import refuse_handles
 from recordfmt.torch.casts import Casts, cast_columns, numpy_dtypes, token_dtypes
 from recordfmt.torch.normalize import Normalizers, checked_normalizers, normalized_columns
 from recordfmt.torch.padding_guard import REMEDY, check_when_copied, check_when_made
@@ -111,6 +112,7 @@ class BatchConverter:
 
     def __call__(self, batch: Batch, is_packed: bool = False) -> TensorBatch:
         """Return the batch that `DataLoader` and `collate` give for some columns, which may be those of packs."""
+        refuse_handles(batch)
         self._check_names(batch)
         dtypes = {**token_dtypes(batch), **self._dtypes} if is_packed else self._dtypes
         tensors = self.tensors(cast_columns(batch, dtypes) if dtypes else batch)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from recordfmt.dataset.dataset import Dataset, project
+from recordfmt.dataset.dataset import Dataset, stored_form
 from recordfmt.display import counted, printable
 from recordfmt.schema import Field, Schema, images
 from recordfmt.schema.classes import class_names
@@ -18,7 +18,7 @@ _ROWS, _FIELDS, _PREVIEWS, _SIDE = 10, 30, 4, 64
 
 def table(dataset: Dataset) -> str:
     """Return an HTML table of the first rows. A row that cannot be read shows its error instead."""
-    dataset = project(dataset, images="bytes")
+    dataset = stored_form(dataset)
     fields = list(Schema.parse(dataset.schema)) if dataset.schema else []
     classes = class_names(fields, dataset.metadata)
     rows: list[dict[Any, str] | str] = []  # each row's cells, or why it has none

@@ -21,8 +21,14 @@ from benchmarks.workloads import WORKLOADS
 _BUILD = Path(__file__).parents[2] / "build" / "bench"
 _FILE = click.Path(dir_okay=False, path_type=Path)
 # The parts that need none of the peers, with what each measures against
-_OWN_PACKAGES = {"release1": [], "convert": ["tensorflow"], "lists": ["pyarrow"], "packing": ["grain"]}
-_OWN_PACKAGES["images"] = image_loaders.DISTRIBUTIONS
+_OWN_PACKAGES = {
+    "release1": [],
+    "convert": ["tensorflow"],
+    "lists": ["pyarrow"],
+    "packing": ["grain"],
+    "chunks": ["h5py", "zarr", "soundfile"],
+    "images": image_loaders.DISTRIBUTIONS,
+}
 _CHART = {
     "peers": ("Speed as a multiple of the fastest peer's, with recordfmt's checksums on", HEADLINES),
     "images": (

@@ -42,6 +42,20 @@ def write(path: str, rows: int, shard_rows: int | None) -> tuple[float, float]:
     return time.perf_counter() - start, _memory("VmHWM")
 
 
+def write_large_value(path: str, mebibytes: int, compression: str | None) -> float:
+    """The MB by which writing one chunked value from an iterator raises the process's peak memory."""
+    piece = np.random.default_rng(0).integers(0, 16, 1 << 20, np.uint8).tobytes()
+    options: dict[str, Any] = {"chunks": {"data": "256kB"}, "compression": compression}
+    rf.write(f"{path}-rehearsal", [{"data": piece}], {"data": "bytes"}, **options)  # the writer's lazy imports
+    before = _memory("VmHWM")
+    with rf.Writer(path, {"data": "bytes"}, **options) as writer:
+        writer.write({"data": itertools.repeat(piece, mebibytes)})
+    growth, file = _memory("VmHWM") - before, rf.open(path, lazy=["data"])[0]["data"]
+    if any(file.read(len(piece)) != piece for _ in range(mebibytes)) or file.read():
+        raise Failure("a large value did not come back")
+    return growth
+
+
 def first_batch(path: str, batches: int) -> tuple[float, float]:
     """Milliseconds from nothing open to a shuffled batch, and private memory in MB after `batches` more."""
     start = time.perf_counter()

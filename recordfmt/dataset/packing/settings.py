@@ -91,6 +91,8 @@ def packable_view(node: Node, settings: PackSettings) -> Node:
     if node.properties.packs or node.properties.windows:
         raise ArgumentError("pack needs a view of stored rows, and not of packs or windows; write those first")
     node = node.project(settings.fields)
+    if node.without_handles() is not node:
+        raise ArgumentError("pack reads its documents whole, so its fields cannot be lazy; open them without lazy")
     if node.properties.schema is None:
         node = Map(node, map_before_pack, "map", _schema_of_results(node, settings.fields))
     for field in node.properties.schema or ():

@@ -1,7 +1,7 @@
 """The node behind `map` and `random_map`, a user's function of each record, and what `map_batches` shares with it."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -83,6 +83,9 @@ class FunctionNode(Node):
         if self.properties.schema is not None:
             self.properties.schema.pick(names)  # which refuses a field that an earlier `select` left out
         return type(self)(self.child, self.function, self.method, self._declared, names)
+
+    def without_handles(self, kept: Collection[str] = ()) -> Node:
+        return self
 
     def _place(self, row: int) -> str:
         stored = self.stored_rows(np.array([row], np.int64))[0]

@@ -1,7 +1,7 @@
 """The nodes behind the maps' `update=`: a user's function gets and gives some fields, and the others pass through."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from recordfmt.arguments import suggestion
@@ -98,6 +98,10 @@ class Update(FunctionNode):
             return self.child.project(kept, images)
         child = self.child.project([*given, *passed], images and self._modes_of_child(images))
         return type(self)(child, self.function, self.method, self._settings._replace(names=tuple(kept)))
+
+    def without_handles(self, kept: Collection[str] = ()) -> Node:
+        child = self.child.without_handles({*kept, *self._settings.given})
+        return self if child is self.child else self.with_children([child])
 
     def _modes_of_child(self, images: ImageModes) -> ImageModes | None:
         """Return these modes, but for the function's inputs, which keep theirs. None leaves all as they are."""

@@ -13,7 +13,7 @@ node that combines rows, as window.py does, or has several children, as concat.p
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -139,6 +139,14 @@ class Node(ABC):
     def project(self, names: Sequence[str] | None = None, images: ImageModes | None = None) -> "Node":
         """Return the same rows with only these fields, or with another form of images. None changes nothing."""
         return self.with_children([child.project(names, images) for child in self.children])
+
+    def without_handles(self, kept: Collection[str] = ()) -> "Node":
+        """Return the same rows with whole values in place of lazy handles, but for the fields `kept`.
+
+        It is this very node if nothing changes. A user's function still gets the handles that it was written for.
+        """
+        children = [child.without_handles(kept) for child in self.children]
+        return self if children == list(self.children) else self.with_children(children)
 
     def excerpt(self, rows: Integers) -> "Node":
         """Return a copy with a small pickle, in which only these rows can be read. They keep their numbers."""

@@ -17,7 +17,7 @@ from recordfmt.errors import ArgumentError
 from recordfmt.format.record import Batch, Record, Unreadable
 from recordfmt.io.row_reader import open_rows
 from recordfmt.kernel.contract import Damage, Integers
-from recordfmt.schema import Schema
+from recordfmt.schema import Field, Schema
 from recordfmt.schema.images import ImageModes, mode_of
 from recordfmt.table.catalog import ROW_ID
 
@@ -30,13 +30,18 @@ _HEAD_BYTES = 64  # a rough size of a record's head
 
 
 class Scan(Node):
-    """Reads some fields of stored rows: a `RowReader` finds their bytes, and its `RecordReader` decodes them."""
+    """Reads some fields of stored rows: a `RowReader` finds their bytes, and its `RecordReader` decodes them.
+
+    `skips_other_values` is as for `ShardSet.read`.
+    """
 
     children = ()
 
-    def __init__(self, opened: OpenCatalog, schema: Schema, images: ImageModes) -> None:
-        self.opened, self._schema, self._images = opened, schema, images
-        self.rows = open_rows(opened.shards, schema.fields, images)
+    def __init__(
+        self, opened: OpenCatalog, schema: Schema, images: ImageModes, skips_other_values: bool = False
+    ) -> None:
+        self.opened, self._schema, self._images, self._skips_other_values = opened, schema, images, skips_other_values
+        self.rows = open_rows(opened.shards, schema.fields, images, skips_other_values)
         self.reader = self.rows.reader
         self._get, self._kernel_shards = self.reader.decoder.get, opened.shards.kernel_shards
         self.properties = Properties(
@@ -57,8 +62,8 @@ class Scan(Node):
             holds_row_lists=False,
         )
 
-    def __reduce__(self) -> tuple[type["Scan"], tuple[OpenCatalog, Schema, ImageModes]]:
-        return Scan, (self.opened, self._schema, self._images)
+    def __reduce__(self) -> tuple[type["Scan"], tuple[object, ...]]:
+        return Scan, (self.opened, self._schema, self._images, self._skips_other_values)
 
     def record(self, row: int) -> Record:
         try:
@@ -105,6 +110,10 @@ class Scan(Node):
     def origins(self, rows: Integers) -> Iterator[tuple["Scan", Integers]]:
         yield self, rows
 
+    def records_to_fetch(self, rows: Integers) -> tuple[Integers, tuple[str, ...]]:
+        """Return the records that reading some rows needs, and the fields whose values it needs beyond their heads."""
+        return self.rows.records_of(rows), self.rows.value_names
+
     def stored_rows(self, rows: Integers, field: str | None = None) -> Integers:
         return rows
 
@@ -127,11 +136,14 @@ class Scan(Node):
             from recordfmt.dataset.plan.row_ids import RowIds
 
             others = self._schema.pick([name for name in names if name != ROW_ID.name]) or list(self._schema)
-            return RowIds(Scan(self.opened, Schema(others), images or self._images), names)
+            return RowIds(self._with_fields(others, images or self._images), names)
         fields = self._schema.fields if names is None else self._schema.pick(names)
         if not fields:
             raise ArgumentError("select at least one field")
-        return Scan(self.opened, Schema(fields), images or self._images)
+        return self._with_fields(fields, images or self._images)
+
+    def _with_fields(self, fields: Sequence[Field], images: ImageModes) -> "Scan":
+        return Scan(self.opened, Schema(fields), images, self._skips_other_values)
 
     def _read(self, request: ReadRequest, decode: Callable[[kernel.Spans], T]) -> T:
         return self.rows.read(request.rows, decode, request.prefetched)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from recordfmt.kernel.contract import Integers
 from recordfmt.media.transform import BadFile, Files, FileTransform
 from recordfmt.runtime.timing import SPENT
 from recordfmt.schema import Field, Schema
+from recordfmt.schema.handles import FAILED_READ
 from recordfmt.schema.images import ImageModes, mode_of
 
 if TYPE_CHECKING:
@@ -90,6 +91,9 @@ class Transform(Node):
         child = self.child.project(list(dict.fromkeys([*kept, *inputs])), images)
         return Transform(child, transforms, kept) if transforms else child
 
+    def without_handles(self, kept: Collection[str] = ()) -> Node:
+        return super().without_handles({*kept, *self._inputs})
+
     def _result_field(self, name: str) -> Field:
         stored = self._stored[name]
         return self._transforms[name].result_field(stored) if name in self._transforms else stored
@@ -107,7 +111,7 @@ class Transform(Node):
             uniforms = (request.random_key or self.child.random_key(rows)).uniforms(self._draws)
         else:
             uniforms = np.empty((len(rows), 0))
-        columns = {}
+        columns, earlier_failure = {}, FAILED_READ.error
         for name, transform in self._transforms.items():
             try:
                 columns[name] = transform.column(self._stored[name], files, uniforms[:, : transform.draws])
@@ -116,6 +120,8 @@ class Transform(Node):
                 unreadable = Unreadable(0, field, f"field {field!r} holds {bad.problem}", bad.is_damage)
                 scan, stored_rows = next(self.origins(rows[bad.at : bad.at + 1]))
                 raise scan.rows.row_error(stored_rows.item(), unreadable) from bad.__cause__
+            finally:
+                FAILED_READ.raise_unless(earlier_failure)
         SPENT.decoding += time.perf_counter() - start
         return columns
 

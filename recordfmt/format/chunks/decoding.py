@@ -1,7 +1,6 @@
 """Checking and decompressing chunks, and putting a whole value together from them."""
 
 import functools
-import math
 import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from recordfmt import kernel
-from recordfmt.format.chunks.grid import ChunkGrid, Region
+from recordfmt.format.chunks.grid import Region
 from recordfmt.format.chunks.table import PAGE_CHUNKS, Directory, malformed_entry
 from recordfmt.kernel.contract import RAW, ZSTD_MAGIC, ZSTD_PLANES, Buffer, Bytes, ChunkDamage, ChunkedValue
 
@@ -26,27 +25,13 @@ class _ThreadState(threading.local):
 _THREAD = _ThreadState()
 
 
-def decode_chunk(grid: ChunkGrid, number: int, codec: int, checksum: int, stored: Buffer) -> Bytes:
-    """Return a chunk's content, or raise `ChunkDamage`. The caller checks that a `bool` is 0 or 1.
-
-    Args:
-        grid: The value's chunks.
-        number: The chunk's number.
-        codec: The codec in its entry, from a checked page.
-        checksum: The checksum in that entry.
-        stored: The bytes that the entry points to.
-    """
-    size = grid.item_size * math.prod(span.stop - span.start for span in grid.region(number))
-    return _content(number, codec, checksum, stored, size, grid.item_size)
-
-
 def _content(number: int, codec: int, checksum: int, stored: Buffer, size: int, item_size: int) -> Bytes:
     # What is checked is a copy, as a memory map could change after the check.
     prefix = b"" if codec == RAW else ZSTD_MAGIC
     data = b"".join([prefix, stored])  # type: ignore[list-item]
     if kernel.crc32c(memoryview(data)[len(prefix) :]) != checksum:
         raise ChunkDamage(f"fails its checksum in chunk {number}")
-    content = data if codec == RAW else _decompress(data, size)
+    content = data if codec == RAW else decompress_chunk(data, size)
     if content is None or len(content) != size:
         raise ChunkDamage(f"cannot be decompressed in chunk {number}")
     if codec != ZSTD_PLANES or item_size == 1:
@@ -57,7 +42,8 @@ def _content(number: int, codec: int, checksum: int, stored: Buffer, size: int, 
     return items.ravel()
 
 
-def _decompress(frame: bytes, size: int) -> bytes | None:
+def decompress_chunk(frame: Buffer, size: int) -> bytes | None:
+    """As `decompress_frame`, with this thread's decompressor. A chunk has no dictionary."""
     import zstandard
 
     if _THREAD.zstd is None:

@@ -29,15 +29,6 @@ class ChunkGrid:
         self.counts = tuple(-(-size // step) for size, step in zip(shape, chunk_shape, strict=True))
         self.count = math.prod(self.counts)
 
-    def region(self, number: int) -> Region:
-        """Return the items that a chunk holds."""
-        region = []
-        for axis in reversed(range(len(self.shape))):
-            number, place = divmod(number, self.counts[axis])
-            start = place * self.chunk_shape[axis]
-            region.append(slice(start, min(start + self.chunk_shape[axis], self.shape[axis])))
-        return tuple(reversed(region))
-
     def regions(self) -> Iterator[Region]:
         """Return an iterator over the regions of all chunks, in order."""
         axes = [
@@ -54,11 +45,3 @@ class ChunkGrid:
             step = self.chunk_shape[axis]
             sizes *= np.minimum(self.shape[axis] - places * step, step)
         return sizes
-
-    def chunks_in(self, box: Region) -> Integers:
-        """Return the rising numbers of the chunks that hold any item of a box within the value."""
-        numbers = np.zeros(1, np.int64)
-        for span, step, count in zip(box, self.chunk_shape, self.counts, strict=True):
-            places = np.arange(span.start // step, -(-span.stop // step) if span.start < span.stop else 0)
-            numbers = (numbers[:, None] * count + places).ravel()
-        return numbers

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from recordfmt import kernel, limits
 from recordfmt.format.chunks.grid import ChunkGrid
-from recordfmt.kernel.contract import RAW, ZSTD_PLANES, Buffer, ChunkDamage
+from recordfmt.kernel.contract import Buffer, ChunkDamage
 
 PAGE_CHUNKS = 256  # the entries in a page of the table
 ENTRY = np.dtype([("codec", "u1"), ("offset", "<u8"), ("length", "<u4"), ("checksum", "<u4")])
@@ -79,23 +79,16 @@ class Directory:
     def parse_page(self, page: int, stored: Buffer) -> Entries:
         """Return the checked entries of a page, given the bytes of its `page_range`."""
         data, first = bytes(stored), page * PAGE_CHUNKS
-        numbers = np.arange(first, min(first + PAGE_CHUNKS, self.grid.count))
-        if len(data) != len(numbers) * ENTRY.itemsize or kernel.crc32c(data) != self.page_checksums.item(page):
-            raise ChunkDamage(f"has a table whose entries for chunks {first} to {numbers[-1]} fail their checksum")
-        entries = np.frombuffer(data, ENTRY)
-        codecs, lengths, sizes = entries["codec"], entries["length"].astype(np.int64), self.grid.sizes(numbers)
-        starts = entries["offset"].astype(np.int64)  # one that wraps is negative
-        is_sound = np.where(codecs == RAW, lengths == sizes, sizes <= lengths * limits.ZSTD_RATIO)
-        is_sound &= (codecs <= ZSTD_PLANES) & (starts >= self.table_end) & (starts <= self.stored_length - lengths)
-        ends = starts + lengths
-        is_sound[1:] &= starts[1:] == ends[:-1]
-        if first == 0:
-            is_sound[0] &= starts[0] == self.table_end
-        if numbers[-1] == self.grid.count - 1:
-            is_sound[-1] &= ends[-1] == self.stored_length
-        if not is_sound.all():
-            raise malformed_entry(first + int(is_sound.argmin()))
-        return entries
+        grid = self.grid
+        end = min(first + PAGE_CHUNKS, grid.count)
+        if len(data) != (end - first) * ENTRY.itemsize or kernel.crc32c(data) != self.page_checksums.item(page):
+            raise ChunkDamage(f"has a table whose entries for chunks {first} to {end - 1} fail their checksum")
+        at = kernel.find_unsound_entry(
+            data, first, grid.shape, grid.chunk_shape, grid.item_size, self.table_end, self.stored_length
+        )
+        if at is not None:
+            raise malformed_entry(first + at)
+        return np.frombuffer(data, ENTRY)
 
 
 def malformed_entry(number: int) -> ChunkDamage:

@@ -11,7 +11,7 @@ from recordfmt.format.chunks import ChunkDamage, check_value
 from recordfmt.format.record.columns import RGB_SHAPE, public_column
 from recordfmt.format.record.decompressor import Decompressor
 from recordfmt.format.record.layout import slots_of
-from recordfmt.kernel.contract import ChunkedValue, Damage, Fault, Integers, Sources
+from recordfmt.kernel.contract import ChunkedValue, Damage, Fault, Integers, Sources, ValuePlace
 from recordfmt.ragged import Ragged
 from recordfmt.runtime.timing import SPENT
 from recordfmt.schema import Field, Schema
@@ -149,6 +149,10 @@ class RecordReader:
         Each field gets a table with a row for each record: the codec (-1 for a null), the stored length, the extents.
         """
         return self._decode(self.decoder.describe, spans)
+
+    def find_values(self, spans: kernel.Spans) -> dict[str, list[ValuePlace | None]]:
+        """Return where each row's value lies, or None for a null, for each field that is not a scalar."""
+        return self._decode(self.decoder.find_values, spans)
 
     def _decode(self, method: Callable[[kernel.Spans], _Result], spans: kernel.Spans) -> _Result:
         """Call a method of the kernel's decoder, and put any damage that it finds into words."""

@@ -120,6 +120,32 @@ cdef class Decoder(HeadReader):
                         row[2 + number] = extent_of(value, number)
         return tables
 
+    def find_values(self, Spans spans not None):
+        cdef Work work
+        cdef Py_ssize_t column, at
+        work.spans, work.bounds, work.count = spans.spans, spans.bounds, self.count_rows(spans)
+        cdef cnp.ndarray scratch = new_vector(UINT8, self.scratch_size(&work))
+        self.check_heads(&work, bytes_of(scratch), False)
+        return {
+            self.names[self.wanted[column]]: [self.place_of(&work, at, column) for at in range(work.count)]
+            for column in range(self.column_count)
+            if self.fields[self.wanted[column]].kind != SCALAR
+        }
+
+    cdef object place_of(self, const Work *work, Py_ssize_t at, Py_ssize_t column):
+        cdef const Field *field = &self.fields[self.wanted[column]]
+        cdef const Value *value = &work.values[column * work.count + at]
+        cdef cnp.npy_intp sizes[DIMENSIONS]
+        cdef int axis
+        if value.codec == NULL_VALUE:
+            return None
+        cdef const Span *span = span_of_value(work, at, column)
+        shape_of(field, value, sizes)
+        shape = tuple([sizes[axis] for axis in range(field.ndim)])
+        extents = tuple([extent_of(value, axis) for axis in range(field.extents)])
+        offset = value.data - span.data
+        return contract.ValuePlace(span.shard, span.row, offset, value.stored, value.codec, value.crc, shape, extents)
+
     cdef inline Py_ssize_t count_rows(self, Spans spans) except -1:
         if (spans.bounds == NULL) != (self.joiner is None):
             raise ValueError("spans must be grouped if and only if the decoder has sources")

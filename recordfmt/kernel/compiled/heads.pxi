@@ -135,7 +135,7 @@ cdef inline int read_head(HeadReader reader, Work *work, const Span *span, Py_ss
         else:
             if needs_values and value.size + value.stored > span.size:
                 return OUTSIDE
-            value.data = span.data + value.size if needs_values else NULL
+            value.data = span.data + value.size  # without `needs_values`, it may lie beyond the span
             fault = read_descriptor(field, head + place(field, width), width, value)
             if fault:
                 return fault

@@ -83,13 +83,18 @@ cdef inline int read_row_heads(HeadReader whole, Work *work, Py_ssize_t at, bint
 
 cdef inline int64_t file_of_value(const Work *work, Py_ssize_t at, Py_ssize_t column) noexcept nogil:
     """Return the number of the file that a value comes from, which is not null."""
+    return span_of_value(work, at, column).shard
+
+
+cdef inline const Span *span_of_value(const Work *work, Py_ssize_t at, Py_ssize_t column) noexcept nogil:
+    """Return the record that a value comes from, which is not null."""
     cdef Py_ssize_t record, number
     cdef PyObject *reader
     if work.bounds == NULL:
-        return work.spans[at].shard
+        return &work.spans[at]
     for record in range(work.bounds[at + 1] - 1, work.bounds[at], -1):
         reader = work.reader_of_file[work.spans[record].shard]
         for number in range((<HeadReader>reader).column_count):
             if (<HeadReader>reader).columns[(<HeadReader>reader).wanted[number]] == column:
-                return work.spans[record].shard
-    return work.spans[work.bounds[at]].shard
+                return &work.spans[record]
+    return &work.spans[work.bounds[at]]

@@ -1,10 +1,12 @@
 """The kernel in Python. It is used where there is no compiler, and tests compare the compiled kernel with it."""
 
 from recordfmt.kernel.twin.checksum import crc32c
+from recordfmt.kernel.twin.chunk_entries import find_unsound_entry
 from recordfmt.kernel.twin.decode import Decoder
 from recordfmt.kernel.twin.elias_fano import EliasFano, elias_fano_blocks
 from recordfmt.kernel.twin.encode import Encoder
 from recordfmt.kernel.twin.examples import find_tfrecords, parse_examples
+from recordfmt.kernel.twin.gather import ChunkSlice
 from recordfmt.kernel.twin.lists import array_from_lists, column_from_lists
 from recordfmt.kernel.twin.order import Permutation, wrap
 from recordfmt.kernel.twin.packing import (
@@ -23,6 +25,7 @@ from recordfmt.kernel.twin.shards import Shards
 from recordfmt.kernel.twin.spans import Spans
 
 __all__ = [
+    "ChunkSlice",
     "Decoder",
     "EliasFano",
     "Encoder",
@@ -40,6 +43,7 @@ __all__ = [
     "distinct_documents",
     "elias_fano_blocks",
     "find_tfrecords",
+    "find_unsound_entry",
     "look_up_pixels",
     "number_tokens",
     "padded_rows",

@@ -27,6 +27,7 @@ from recordfmt.kernel.contract import (
     Layout,
     Slot,
     Sources,
+    ValuePlace,
     wanted_of_layout,
 )
 from recordfmt.kernel.twin.checksum import crc32c
@@ -50,6 +51,8 @@ class _Value(NamedTuple):
     shape: tuple[int, ...] = ()
     size: int = 0
     shard: int = 0
+    row: int = 0  # of its record, within the shard
+    offset: int = 0  # of its stored bytes, within the record
 
 
 class Decoder:
@@ -145,6 +148,18 @@ class Decoder:
                     if value is not None:
                         table[at, 1:] = value.extents
         return tables
+
+    def find_values(self, spans: Spans) -> dict[str, list[ValuePlace | None]]:
+        """Return the place of each row's value, or None for a null, for each field that is not a scalar.
+
+        It reads only the heads.
+        """
+        heads = [self._row(_spans_of_row(spans, at), at, needs_values=False) for at in range(self._count_rows(spans))]
+        return {
+            self._slots[position].name: [_place_of(head[position]) for head in heads]
+            for position in self._wanted
+            if self._slots[position].kind != Kind.SCALAR
+        }
 
     def _count_rows(self, spans: Spans) -> int:
         if (spans.bounds is None) != (self._reader_of_file is None):
@@ -292,6 +307,13 @@ def _spans_of_row(spans: Spans, at: int) -> list[Span]:
     return [spans.spans[at]] if spans.bounds is None else spans.spans[spans.bounds[at] : spans.bounds[at + 1]]
 
 
+def _place_of(value: _Value | None) -> ValuePlace | None:
+    if value is None:
+        return None
+    stored, extents = value.extents[0], value.extents[1:]
+    return ValuePlace(value.shard, value.row, value.offset, stored, value.codec, value.crc, value.shape, extents)
+
+
 def _checked_value(
     slot: Slot, span: Span, start: int, descriptor: tuple[int, ...], needs_values: bool, at: int, position: int
 ) -> _Value:
@@ -308,7 +330,8 @@ def _checked_value(
     fits = size == stored if codec == RAW else 0 < size <= stored * limits.ZSTD_RATIO
     if max([room, *extents]) > limits.VALUE_BYTES or not fits:
         raise Damage(at, position, Fault.SIZE)
-    return _Value(span.data[start : start + stored], codec, crc, (stored, *extents), shape, size, span.shard)
+    data = span.data[start : start + stored]
+    return _Value(data, codec, crc, (stored, *extents), shape, size, span.shard, span.row, start)
 
 
 def _numeric_column(slot: Slot, values: list[_Value | None], contents: list[bytes | None]) -> NDArray[Any] | Column:

@@ -85,6 +85,7 @@ class ViewEncoder:
     """
 
     def __init__(self, plan: Node, target: Target) -> None:
+        plan = plan.without_handles()
         self.plan = _plan_to_read(plan, target.schema)
         self._schema, self._names, self._inferred, self._chunked = target
         self._copier: ValueCopier | None = None

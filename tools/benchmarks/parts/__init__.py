@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from benchmarks.parts import (
+    chunks,
     columns,
     compression,
     convert,
@@ -34,6 +35,7 @@ PARTS: dict[str, Callable[[Plan], Iterator[Result]]] = {
     "scale": scale.run,
     "loading": loading.run,
     "packing": packing.run,
+    "chunks": chunks.run,
     "torch": pytorch.run,
     "remote": remote.run,
     "release1": release1.run,
