@@ -4,6 +4,7 @@ import io
 import pickle
 import weakref
 
+import numpy as np
 import pyarrow as pa
 import pytest
 import support
@@ -233,6 +234,16 @@ def test_writing_copies_the_other_fields_as_stored(tmp_path, method, edited, unp
     assert_same(list(copy), list(view))
     assert all(row["photo"] == jpeg(row["id"]) for row in rf.open(tmp_path / "copy", images="bytes"))
     assert rf.verify(tmp_path / "copy").ok
+
+
+def test_writing_keeps_the_chunks_of_other_fields(tmp_path, monkeypatch):
+    schema, volume = {"id": "int64", "scan": "int16[-1,-1]?"}, np.arange(4000, dtype=np.int16).reshape(40, 100) // 9
+    records = [(n, None if n == 2 else volume + n) for n in range(5)]
+    rf.write(tmp_path / "data", records, schema, chunks={"scan": (16, 64)}, compression="zstd")
+    monkeypatch.setattr("recordfmt.writer.view_job.passing.STREAM_BYTES", 1)
+    monkeypatch.setattr("recordfmt.format.record.decompressor.Decompressor.join_chunks", never)
+    rf.write(tmp_path / "copy", rf.open(tmp_path / "data").map(dict, update={"id": "int64"}))
+    assert support.shards(tmp_path / "copy")[0].read_bytes() == support.shards(tmp_path / "data")[0].read_bytes()
 
 
 def test_writing_with_other_types_and_in_processes(data, path):

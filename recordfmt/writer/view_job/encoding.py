@@ -22,7 +22,7 @@ from recordfmt.writer.records import as_mapping
 from recordfmt.writer.sampling import InferredSchema
 from recordfmt.writer.stored import ValueCopier
 from recordfmt.writer.view_job.inferring import SampleRow, sample_rows
-from recordfmt.writer.view_job.passing import PassedFields, is_stored_alike
+from recordfmt.writer.view_job.passing import PassedFields, is_stored_alike, passed_fields
 from recordfmt.writer.view_job.pieces import Piece
 
 _PIECE_BYTES = 1 << 20  # of records that are encoded one by one
@@ -90,14 +90,16 @@ class ViewEncoder:
         self._schema, self._names, self._inferred, self._chunked = target
         self._copier: ValueCopier | None = None
         self._records = RecordBuffer(target.schema, rounding=target.inferred is None)
-        self._passed = PassedFields.find(plan, target.schema) if plan.properties.is_mapped else None
+        passed = passed_fields(plan, target.schema)
+        self._passed = PassedFields(plan, passed, target.schema, target.chunked) if passed else None
 
     def encode(self, request: ReadRequest) -> Iterator[Piece]:
         """Yield the records of a request for consecutive rows."""
         first_row, (node, own) = int(request.rows[0]), copying.below_picks(self.plan, request)
         would_fetch_twice = self.plan.properties.is_remote and request.prefetched is None
         if self._passed is not None and not would_fetch_twice:
-            yield from (self._passed.complete(piece, request) for piece in self._computed.encode(request))
+            for piece in self._computed.encode(request):
+                yield from self._passed.complete(piece, request)
         elif self.plan.decodes_images():
             yield from self.encode_records(first_row, self._with_files(request))
         elif isinstance(node, Scan) and _has_types_of(node, self._schema):
