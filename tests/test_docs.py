@@ -9,6 +9,7 @@ import support
 import recordfmt as rf
 from recordfmt.cli import main
 
+pytestmark = pytest.mark.once
 TOP = Path(__file__).parents[1]
 PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/**/*.md"))]
 

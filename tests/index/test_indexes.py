@@ -121,6 +121,7 @@ def test_a_column_of_integers_holds_one_for_each_row(stored, change):
         ("uint64", [0, 2**63 - 1, 2**63, 2**64 - 1]),
     ],
 )
+@pytest.mark.once
 def test_integers_and_lengths_are_exact_across_chunks(path, kind, values):
     cells = [[*values, None][row % (len(values) + 1)] for row in range(INTEGER_CHUNK_ROWS + 10)]
     texts = [None if row % 7 == 0 else "x" * (row % 5) for row in range(len(cells))]
@@ -148,6 +149,7 @@ def test_threads(stored):
         assert list(pool.map(lambda n: dataset.where(id=n % 60)[0]["id"], range(300))) == [n % 60 for n in range(300)]
 
 
+@pytest.mark.once
 def test_300_indexes_with_64_descriptors_and_a_fork(path):
     os.remove(indexes(support.write(path, 600, shard_rows=2))[0])
     code = """

@@ -6,6 +6,7 @@ from support.strategies import png
 
 import recordfmt as rf
 
+pytestmark = pytest.mark.once
 SCHEMA = {
     "id": "int64",
     "label": "int8?",

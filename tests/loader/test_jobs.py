@@ -8,6 +8,8 @@ from support.epochs import dataset, ids, stored
 
 import recordfmt as rf
 
+pytestmark = pytest.mark.once
+
 
 def tf_config(task_type, index, **sizes):
     cluster = {name: ["127.0.0.1:9"] * size for name, size in sizes.items()}

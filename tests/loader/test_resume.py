@@ -27,7 +27,7 @@ from support.epochs import (
 import recordfmt as rf
 from recordfmt.samplers import Sampler, Subset, Weighted
 
-pytestmark = pytest.mark.filterwarnings("ignore:an epoch of these")
+pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore:an epoch of these")]
 
 
 def through_json(state):

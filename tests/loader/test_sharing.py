@@ -23,7 +23,7 @@ from support.epochs import (
 import recordfmt as rf
 from recordfmt.samplers import PK, Random, Sampler
 
-pytestmark = pytest.mark.filterwarnings("ignore:an epoch of these")
+pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("ignore:an epoch of these")]
 
 
 @pytest.mark.parametrize(

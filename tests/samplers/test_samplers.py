@@ -12,6 +12,8 @@ from support.strategies import png
 import recordfmt as rf
 from recordfmt.samplers import PK, Balanced, Blocks, Buckets, Mix, Random, Sampler, Sequential, Subset, Weighted
 
+pytestmark = pytest.mark.once
+
 
 def epoch(data, sampler, number=0, **options):
     loader = rf.Loader(data, 4096, sampler=sampler, **options)

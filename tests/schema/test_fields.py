@@ -5,6 +5,8 @@ import pytest
 import recordfmt as rf
 from recordfmt.schema import Field
 
+pytestmark = pytest.mark.once
+
 
 @pytest.mark.parametrize(
     ("spelling", "canonical"),

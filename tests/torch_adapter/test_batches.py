@@ -139,6 +139,7 @@ def test_saved_from_anything_and_read_as_asked(path):
 
 
 @pytest.mark.parametrize("extra", ["torch", "tensorflow", "jax", "mindspore", "ray"])
+@pytest.mark.once
 def test_a_missing_framework_names_its_extra(extra):
     code = """
         import pytest

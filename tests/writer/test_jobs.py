@@ -288,5 +288,5 @@ class AgainstAList(RuleBasedStateMachine):
             assert ids(self.path) == self.published and rf.verify(self.path).ok
 
 
-TestAgainstAList = AgainstAList.TestCase
+TestAgainstAList = pytest.mark.once(AgainstAList.TestCase)
 TestAgainstAList.settings = settings(max_examples=40, stateful_step_count=30)
