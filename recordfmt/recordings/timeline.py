@@ -94,7 +94,7 @@ def from_packets(container: InputContainer, stream: av.VideoStream, frames: int 
         return None
     times: list[int] = []
     keyframes: list[Keyframe] = []
-    last = (0, 0)  # the time and duration of the frame that is shown last
+    durations: list[int] = []
     for packet in container.demux(stream):
         if not packet.size:
             continue
@@ -103,8 +103,8 @@ def from_packets(container: InputContainer, stream: av.VideoStream, frames: int 
         if packet.is_keyframe:
             keyframes.append(Keyframe(packet.pts, _seek_timestamp(container, packet.pts, packet.dts)))
         if not packet.is_discard:  # as are those that an edit list cuts off
-            last = max(last, (packet.pts, packet.duration or 0)) if times else (packet.pts, packet.duration or 0)
             times.append(packet.pts)
+            durations.append(packet.duration or 0)
     ordered = sorted(times)
     if not times or frames not in (None, len(times)) or ordered[0] < keyframes[0].shown:
         return None
@@ -112,7 +112,7 @@ def from_packets(container: InputContainer, stream: av.VideoStream, frames: int 
         return None
     if is_reordered and ordered == times:  # these may be the times of decoding, and not of display
         keyframes = []
-    return _timeline(stream, ordered, last[1], keyframes)
+    return _timeline(stream, ordered, durations[times.index(ordered[-1])], keyframes)
 
 
 def from_frames(stream: av.VideoStream, frames: Iterable[av.VideoFrame]) -> Timeline:
