@@ -8,6 +8,7 @@ from recordfmt.schema import images
 MEDIA_TYPES = ("image", "audio", "video")
 # What Pillow raises for a broken file, in one format or another.
 PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError, LookupError, TypeError, RuntimeError, struct.error)
+_JPEG_START = b"\xff\xd8"
 
 
 def why_undecodable(type_name: str, file: recordings.File) -> str | None:
@@ -25,10 +26,13 @@ def why_undecodable(type_name: str, file: recordings.File) -> str | None:
 def _decode_all_frames(data: bytes) -> None:
     from PIL import Image, ImageSequence
 
+    if data.startswith(_JPEG_START):
+        # As a reader does. Any later frames are a camera's previews, which editors strip without saying so.
+        images.decode(data, "rgb")
+        return
     image = images.open_lazily(data)
     try:
-        # The later frames of a camera's JPEG are previews, which editors strip without saying so.
-        for frame in [image] if image.format == "MPO" else ImageSequence.Iterator(image):
+        for frame in ImageSequence.Iterator(image):
             frame.load()
     except (*PILLOW_ERRORS, Image.DecompressionBombError) as error:
         raise images.Undecodable(f"an image that cannot be decoded: {error}") from error

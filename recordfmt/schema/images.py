@@ -103,7 +103,7 @@ def open_lazily(data: bytes) -> "Image":
         return Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if name in Image.OPEN])
     except UnidentifiedImageError:
         raise Undecodable(f"no image in a known format ({', '.join(_FORMATS)})") from None
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, SyntaxError, RuntimeError, Image.DecompressionBombError) as error:
         raise Undecodable(f"an image that cannot be opened: {error}") from error
 
 
@@ -151,7 +151,7 @@ def _load(image: "Image") -> "Image":
     """Decode an opened image in place, and return it."""
     try:
         image.load()
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # the last is for AVIF
         raise Undecodable(f"an image that cannot be decoded: {error}") from error
     return image
 

@@ -286,6 +286,13 @@ def test_processes_give_the_same_rows_bad_rows_and_counts(tmp_path, path, monkey
     assert converted(source, path, workers=2, **options) == (rows, outcome)
 
 
+def test_check_decodes_every_frame_and_survives_any_decoders_error(tmp_path, path):
+    animated, avif = saved(PHOTO, "GIF", save_all=True, append_images=[ImageOps.invert(PHOTO)]), saved(PHOTO, "AVIF")
+    files = {"a.gif": animated, "b.gif": animated[:-300], "c.avif": avif.replace(b"av01", b"av02")}
+    rows, outcome = converted(make(tmp_path / "s", files), path, check=True, skip_bad=True)
+    assert [row["file"] for row in rows] == ["a.gif"] and outcome.skipped_rows == 2
+
+
 def test_a_broken_picture_is_named(tmp_path, path):
     files = {"metadata.csv": "file_name\na.jpg\n", "a.jpg": saved(PHOTO, "JPEG")[:-300]}
     refused(

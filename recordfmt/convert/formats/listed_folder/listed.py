@@ -10,6 +10,7 @@ from recordfmt.convert.attaching.file_index import ListedSet
 from recordfmt.convert.attaching.finding import FileSearch
 from recordfmt.convert.attaching.source import unread_files_notes
 from recordfmt.convert.common.listed_files import is_trifle
+from recordfmt.convert.common.notes import Tally
 from recordfmt.convert.common.suffixes import format_suffix, medium_of
 from recordfmt.convert.formats.listed_folder.tables import choose_columns, open_tables
 from recordfmt.convert.layout.listings.arrange import ListingLayout
@@ -48,6 +49,7 @@ class ListedFolder:
         suffixes: set[str] = set()
         rows: Counter[tuple[Part, str | None]] = Counter()  # by their table and the split of their files
         unplaced: Counter[Part] = Counter()  # bad rows with no file to tell a split
+        fileless = Tally("rows that name no file are kept, with None for it")
         for part, row in self.attachments.survey(options.types, listed):
             suffixes.update(map(format_suffix, row.all_files()))
             if not self._is_wanted(part, row):
@@ -56,6 +58,8 @@ class ListedFolder:
                 unplaced[part] += 1
             else:
                 rows[part, self._split_of_files(row)] += 1
+                if all(files is None for files in row.files.values()):
+                    fileless.add(row.place)
         self.total = rows.total() + unplaced.total()
         self._origins = self._divide(list(rows))
         self.parts = sorted(self._origins, key=lambda part: split_order(part.split))
@@ -65,6 +69,7 @@ class ListedFolder:
         if unwanted:
             self.notes.append(f"left out {counted(unwanted, 'row')} for files that a pattern keeps out")
         self.warnings = [*self.table.warnings, *self.attachments.warnings, *_crossed_splits_warnings(list(rows))]
+        self.warnings += fileless.notes()
         self._report_unlisted(layout, listed, suffixes, {split for part, own in rows for split in (part.split, own)})
 
     def read(self, part: Part) -> Iterator[Item]:
