@@ -1,12 +1,14 @@
 """The part of `rf.verify(decode=True)` that decodes every image, audio and video value of one version."""
 
 import contextlib
+import io
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from recordfmt.dataset.dataset import plan_of
+from recordfmt.dataset.forms import ValueForms
 from recordfmt.dataset.opening import dataset_of
 from recordfmt.dataset.plan.scan import Scan
 from recordfmt.errors import CorruptError, UnsupportedError
@@ -60,18 +62,25 @@ class _RunDecoder:
     """Reads and decodes runs of one version's rows. Threads may share it."""
 
     def __init__(self, snapshot: Snapshot) -> None:
+        self._fields = media_fields(snapshot)
+        # A chunked file may be larger than memory.
+        lazy = tuple(field.name for field in self._fields if field.name in (snapshot.manifest.chunks or ()))
         # Not memory-mapped, since a failing disk would then kill the process that is looking for its faults.
         self._dataset = dataset_of([snapshot], "bytes", mmap=False)
-        self._fields = media_fields(snapshot)
-        self._media = self._dataset.select([field.name for field in self._fields])
+        readable = dataset_of([snapshot], ValueForms("bytes", lazy=lazy), mmap=False) if lazy else self._dataset
+        self._media = readable.select([field.name for field in self._fields])
         self.row_bytes = plan_of(self._dataset).properties.stored_row_bytes
 
     def decode(self, rows: range) -> Decoded:
         files, problems = 0, []
         for row, field, value in self._values(rows):
             for position, file in enumerate(value if field.shape else [value]):
+                try:
+                    cause = why_undecodable(field.type, _buffered(file))
+                except (CorruptError, UnsupportedError):  # in a chunk, which the check of the bytes has reported
+                    continue
                 files += 1
-                if (cause := why_undecodable(field.type, file)) is not None:
+                if cause is not None:
                     item = f", as item {position}," if field.shape else ""
                     problems.append(self._problem(row, field, f"field {field.name!r} holds{item} {cause}"))
         return Decoded(files, problems)
@@ -83,7 +92,9 @@ class _RunDecoder:
         except (CorruptError, UnsupportedError):
             records = [self._readable_values(row) for row in rows]
         for row, record in zip(rows, records, strict=True):
-            yield from ((row, field, record[field.name]) for field in self._fields if record.get(field.name))
+            yield from (
+                (row, field, record[field.name]) for field in self._fields if record.get(field.name) is not None
+            )
 
     def _readable_values(self, row: int) -> dict[str, object]:
         """Return those of a row's values that pass their checksums. The check of the bytes has reported the others."""
@@ -100,3 +111,8 @@ class _RunDecoder:
         error = scan.rows.row_error(row, Unreadable(0, field.name, words))
         assert isinstance(error, CorruptError) and error.shard is not None
         return Problem(error.shard, str(error).removeprefix(f"{error.shard}, "), row, 1, field.name)
+
+
+def _buffered(file: bytes | io.RawIOBase) -> bytes | io.BufferedReader:
+    """Return a lazy file that fetches many chunks at a time, as all are needed. Bytes stay as they are."""
+    return file if isinstance(file, bytes) else io.BufferedReader(file, _RUN_BYTES)

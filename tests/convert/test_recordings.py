@@ -39,7 +39,7 @@ def test_a_metadata_table_and_its_export_give_the_same_dataset(tmp_path, path, n
     source = make(tmp_path / "s", {name: content, "metadata.csv": f"file_name,text\n{name},hello\n,nothing\n"})
     rows, outcome = converted(source, path)
     assert outcome.schema[medium] == f"{medium}?" and [row[medium] for row in rows] == [content, None]
-    assert "rows that name no file" in outcome.warnings[0] and "line 3" in outcome.warnings[0]
+    assert any("rows that name no file" in note and "line 3" in note for note in outcome.notes)
     command("export", path, tmp_path / "export")
     again, second = converted(tmp_path / "export", tmp_path / "again")
     assert (again, second.schema) == (rows, outcome.schema)

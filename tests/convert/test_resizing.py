@@ -252,6 +252,12 @@ def test_stored_sizes_follow_their_picture(shrink_row):
     assert row["meta"] == meta | {"width": 30, "height": 20, "shape": [20, 30, 3]}
 
 
+def test_pixels_that_a_source_has_decoded_are_resized_too(tmp_path, path):
+    np.save(tmp_path / "image.npy", NOISE[None, ..., :3])
+    [row], _ = converted(tmp_path / "image.npy", path, schema={"image": "image"}, resize=20, check=True)
+    assert np.array_equal(opened(row["image"]), PHOTO.resize((30, 20), Image.Resampling.BICUBIC))
+
+
 def tar_of_samples(folder, files):
     with tarfile.open(folder / "shard.tar", "w") as tar:
         for number, file in enumerate(files):

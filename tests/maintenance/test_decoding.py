@@ -71,6 +71,15 @@ def test_damage_is_reported_once_and_hides_no_other_value(path):
     assert rf.verify(path, decode=True) == rf.verify(path)
 
 
+def test_a_damaged_chunk_is_told_from_a_file_that_was_broken_before(path):
+    files = [sound("FLAC"), with_hole(sound("FLAC")), sound(frames=9000), None]
+    rf.write(path, [{"audio": file} for file in files], {"audio": "audio?"}, chunks={"audio": "4kB"})
+    [shard], piece = path.glob("*.rec"), files[2][12100:12200]
+    shard.write_bytes(shard.read_bytes().replace(piece, bytes(100)))
+    report = rf.verify(path, decode=True)
+    assert places(report.undecodable) == [(1, "audio")] and places(report.problems).count((2, "audio")) == 1
+
+
 def test_the_command_gives_another_remedy_than_repair(path):
     rf.write(path, [{"image": GOOD}, {"image": CUT}], {"image": "image"})
     output = command("verify", path, "--decode", status=1)

@@ -1,6 +1,7 @@
 """Resize one picture's file and encode it again, so that it reads with the same channels, depth and orientation."""
 
 import io
+import math
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -23,7 +24,7 @@ _JPEG_2000_BIT_DEPTH = 42  # its offset in the codestream
 _JPEG_MOST_PIXELS = 65500  # on one side
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 # libjpeg scales down while it decodes, but with a coarse filter. So it stops at this multiple of the final size.
-_DRAFT_MARGIN = 2
+_DRAFT_MARGIN = 1.5
 
 
 class Picture:
@@ -56,7 +57,7 @@ class Picture:
     def as_photo(self, size: Size, quality: int | None) -> bytes:
         """Return the file resized with antialiasing. It is a JPEG if it can be, and was lossy or has a `quality`."""
         is_jpeg = self.may_be_jpeg() and (quality is not None or self._is_lossy())
-        draft = self._image.draft(None, (_DRAFT_MARGIN * size[0], _DRAFT_MARGIN * size[1]))
+        draft = self._image.draft(None, (math.ceil(_DRAFT_MARGIN * size[0]), math.ceil(_DRAFT_MARGIN * size[1])))
         self._load()
         # A blend of two palette indexes, or of the one transparent colour and another, would mean something else.
         if self._image.mode in ("1", "P", "PA") or "transparency" in self._image.info:

@@ -66,10 +66,10 @@ class ListedFolder:
 
         others = [name for name in self.table.schema if name not in columns]
         self.notes = [*self.table.notes, *self.attachments.notes, *unread_files_notes(self.table, others)]
+        self.notes += fileless.notes()
         if unwanted:
             self.notes.append(f"left out {counted(unwanted, 'row')} for files that a pattern keeps out")
         self.warnings = [*self.table.warnings, *self.attachments.warnings, *_crossed_splits_warnings(list(rows))]
-        self.warnings += fileless.notes()
         self._report_unlisted(layout, listed, suffixes, {split for part, own in rows for split in (part.split, own)})
 
     def read(self, part: Part) -> Iterator[Item]:
