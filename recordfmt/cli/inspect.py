@@ -15,6 +15,8 @@ import recordfmt as rf
 from recordfmt.cli.changing import listed
 from recordfmt.cli.options import columns_option, json_option, location_of, split_names, version_option
 from recordfmt.cli.text import print_json, print_records, print_table
+from recordfmt.dataset.dataset import stored_form
+from recordfmt.dataset.opening import open_to_show
 from recordfmt.display import counted, printable, size_text
 from recordfmt.edit.staging import find_staging
 from recordfmt.export.destination import refuse_dataset_file
@@ -42,9 +44,10 @@ _SHOWN_SHARDS = 10
 _SHOWN_METADATA = 400  # characters
 
 
-def _open(path: str, columns: Sequence[str], version: int | str | None) -> rf.Dataset:
-    """Open a dataset with its images as files, and with only the fields of `--columns` if it was given."""
-    dataset = rf.open(location_of(path), version=version, images="bytes", mmap=False)
+def _open(path: str, columns: Sequence[str], version: int | str | None, needs_values: bool) -> rf.Dataset:
+    """Open a dataset to show or, if the caller `needs_values`, to copy. It has only the fields of any `--columns`."""
+    dataset = open_to_show(location_of(path), version)
+    dataset = stored_form(dataset) if needs_values else dataset
     return dataset.select(split_names(columns, list(dataset.schema or ()))) if columns else dataset
 
 
@@ -185,7 +188,7 @@ def head(path: str, count: int, columns: tuple[str, ...], version: int | str | N
 
     Example: recordfmt head train -n 5 -c label,tags
     """
-    dataset = _open(path, columns, version)[:count]
+    dataset = _open(path, columns, version, as_json)[:count]
     schema = Schema.parse(dataset.schema)
     if as_json:
         for record in dataset:
@@ -210,7 +213,7 @@ def get(
 
     Example: recordfmt get train 7 -c image --save 7.jpg
     """
-    dataset = _open(path, columns, version)
+    dataset = _open(path, columns, version, as_json or save is not None)
     record, schema = dataset[row], Schema.parse(dataset.schema)
     if save is not None:
         _save(schema, record, save)

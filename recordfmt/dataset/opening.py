@@ -90,6 +90,13 @@ def dataset_of(snapshots: Sequence[Snapshot], forms: ValueForms | str = "rgb", m
     return Dataset(forms.plan(OpenCatalog(Catalog(snapshots), mmap, forms)))
 
 
+def open_to_show(path: Location, version: int | str | None) -> Dataset:
+    """Open a dataset for captions and previews: images come as their files, and audio and video as lazy ones."""
+    snapshot = open_snapshot(path, version)
+    recordings = tuple(field.name for field in snapshot.manifest.schema if field.is_recording)
+    return dataset_of([snapshot], ValueForms("bytes", lazy=recordings), mmap=False)
+
+
 def _lazy_names(lazy: str | Iterable[str]) -> tuple[str, ...]:
     if not isinstance(lazy, Iterable):
         raise ArgumentTypeError(f"lazy takes a list of field names, not {reprlib.repr(lazy)}")

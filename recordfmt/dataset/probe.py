@@ -23,6 +23,7 @@ from recordfmt.format.key_paths import KeyPath
 from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field, Schema, images
+from recordfmt.schema.handles import Handle
 from recordfmt.schema.numbers import as_array, is_array, is_pil_image
 
 Aspect = Literal["value", "length"]  # what is taken from the index about a field
@@ -122,6 +123,8 @@ def _is_same_length(field: Field, before: Any, after: Any) -> bool:
     """Return whether the sizes that vary are still there, in order. Axes may be added, such as an image's channels."""
     if before is None or after is None:
         return before is after
+    if isinstance(after, Handle):  # which only a scan makes
+        return True
     if field.is_recording and not isinstance(after, bytes):
         return True  # samples or frames do not say how long they last
     sizes = _shape(field, before)

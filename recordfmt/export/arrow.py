@@ -17,7 +17,7 @@ from recordfmt.export.arrow_numbers import number_type, numbers_from_arrow, numb
 from recordfmt.export.description import Description
 from recordfmt.extras import needs_extra
 from recordfmt.format.record import Record
-from recordfmt.schema import Field, Schema, images, nested
+from recordfmt.schema import Field, Schema, images, nested, recordings
 from recordfmt.schema.conform import refused
 from recordfmt.schema.content import Malformed, content_unpacker
 from recordfmt.schema.numbers import is_pil_image
@@ -152,17 +152,19 @@ def batches(dataset: Dataset) -> Iterator[BatchWithNulls]:
 
 
 def _plain_records(dataset: Dataset, schema: Schema) -> Iterator[Record]:
-    """Return the records with their `msgpack` values as if they were stored: a map may give arrays, tuples and more."""
+    """Return the records with their `msgpack` values and recordings as if they were stored, whatever a map gave."""
     records = copying.records_to_copy(dataset, schema)
     unmapped = plan_of(dataset).unmapped_fields()
-    unchecked = [field for field in schema if field.type == "msgpack" and field.name not in unmapped]
+    unchecked = [one for one in schema if (one.type == "msgpack" or one.is_recording) and one.name not in unmapped]
 
     def with_plain_values(row: int, record: Record) -> Record:
         for field in unchecked:
+            value = record[field.name]
             try:
-                record = record | {field.name: nested.plain(record[field.name])}
+                plain = recordings.file_of(field.type, value) if field.is_recording else nested.plain(value)
             except Refusal as refusal:
                 raise SchemaError(f"row {row}: {refused(field, refusal)}", row=row, field=field.name) from None
+            record = record | {field.name: plain}
         return record
 
     return itertools.starmap(with_plain_values, enumerate(records)) if unchecked else records

@@ -9,6 +9,7 @@ from recordfmt.export.description import Description
 from recordfmt.export.json_text import json_text
 from recordfmt.format.record import Record
 from recordfmt.recordings.containers import suffix_of
+from recordfmt.recordings.source import Source
 from recordfmt.schema import Field, Schema, images
 
 LISTING = "metadata.jsonl"
@@ -55,7 +56,10 @@ def _save(field: Field, value: Any, folder: Path, stem: str) -> object:
         return None
     if isinstance(value, list):
         return [_save(field, item, folder, f"{stem}-{number}") for number, item in enumerate(value)]
-    ending = suffix_of(field.type, value) if field.is_recording else _ENDINGS.get(images.caption(value).split()[0])
+    if field.is_recording:
+        ending = suffix_of(field.type, Source(value))
+    else:
+        ending = _ENDINGS.get(images.caption(value).split()[0])
     name = f"{stem}.{ending or 'bin'}"
     (folder / name).write_bytes(value)
     return name

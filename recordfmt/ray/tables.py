@@ -11,9 +11,11 @@ from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.errors import SchemaError
 from recordfmt.format.record import Batch
 from recordfmt.loader.dense import MASK, NULL, companion, densify
-from recordfmt.schema import Field, Schema
+from recordfmt.schema import Field, Schema, recordings
+from recordfmt.schema.conform import refused
 from recordfmt.schema.fields import ML_TYPES
 from recordfmt.schema.images import mode_of
+from recordfmt.schema.refusal import Refusal
 
 TYPE_KEY = b"recordfmt.type"  # in an Arrow field's metadata: the type as a schema spells it
 # The types that Arrow lacks, each with what the error suggests converting it to.
@@ -79,7 +81,18 @@ def null_suffix(field: Field, kind: pa.DataType) -> str | None:
 def to_table(batch: Batch, schema: pa.Schema) -> pa.Table:
     """Return a batch as an Arrow table with the schema from `arrow_schema`."""
     dense = densify(batch, keep_ragged=True)
+    for column in schema:
+        if (spelling := (column.metadata or {}).get(TYPE_KEY, b"").decode()).startswith(("audio", "video")):
+            dense[column.name] = _files(Field.parse(column.name, spelling), dense[column.name])
     return pa.Table.from_arrays([_to_array(dense[column.name], column.type) for column in schema], schema=schema)
+
+
+def _files(field: Field, values: list[object]) -> list[bytes | None]:
+    """Return a column of audio or video as files. A map may have given paths, file objects or waveforms."""
+    try:
+        return [recordings.file_of(field.type, value) for value in values]
+    except Refusal as refusal:
+        raise refused(field, refusal) from None
 
 
 def _to_array(column: Any, kind: pa.DataType) -> pa.Array:

@@ -2,7 +2,10 @@
 
 import re
 
-START_BYTES = 256  # how much of a file `suffix_of` looks at
+from recordfmt.recordings.source import Source
+
+_START_BYTES = 256
+_TAG_HEADER_BYTES = 10
 
 # The usual suffix of each container, and how its files begin. The first that matches counts.
 _STARTS = {
@@ -43,15 +46,13 @@ _STARTS = {
 _SUFFIXES_BY_TYPE = {"audio": {"mp4": "m4a", "mkv": "mka", "wmv": "wma"}, "video": {"ogg": "ogv", "opus": "ogv"}}
 
 
-def suffix_of(type_name: str, content: bytes) -> str | None:
-    """Return the usual suffix of an "audio" or "video" file, such as "flac", or None if its container is unknown.
-
-    `content` is the file, or at least its `START_BYTES`.
-    """
-    found = _matching_suffix(content)
-    if content.startswith(b"ID3") and len(content) > 10:  # a tag, which may also come before FLAC or AAC
-        tag_size = sum(byte << 7 * place for place, byte in enumerate(reversed(content[6:10])))
-        found = _matching_suffix(content[10 + tag_size : 10 + tag_size + START_BYTES]) or found
+def suffix_of(type_name: str, source: Source) -> str | None:
+    """Return the usual suffix of an "audio" or "video" file, such as "flac", or None if its container is unknown."""
+    start = source.read_at(0, _START_BYTES)
+    found = _matching_suffix(start)
+    if start.startswith(b"ID3"):  # a tag, which may also come before FLAC or AAC
+        tag_size = sum(byte << 7 * place for place, byte in enumerate(reversed(start[6:_TAG_HEADER_BYTES])))
+        found = _matching_suffix(source.read_at(_TAG_HEADER_BYTES + tag_size, _START_BYTES)) or found
     return found and _SUFFIXES_BY_TYPE[type_name].get(found, found)
 
 

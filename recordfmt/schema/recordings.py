@@ -31,6 +31,11 @@ def pack(type_name: str, value: object) -> tuple[bytes, tuple[int, ...]]:
     return value, extents(type_name, value)
 
 
+def file_of(type_name: str, value: object) -> bytes | None:
+    """Return the file that a writer would store for a path, a file object or a waveform. Bytes and None stay."""
+    return value if value is None or isinstance(value, bytes) else pack(type_name, value)[0]
+
+
 def extents(type_name: str, file: File, path: str | None = None) -> tuple[int, ...]:
     """Return the extents of a file's bytes or of a seekable file, or raise `Refusal`, which names any `path`."""
     try:

@@ -1,11 +1,16 @@
 """One-line summaries of a field's values, for the command line and the viewer."""
 
+from typing import cast
+
 import numpy as np
 
 from recordfmt.display import duration_text, size_text
 from recordfmt.extras import MissingExtra
+from recordfmt.recordings import File, Undecodable, probe
+from recordfmt.recordings.source import Source
 from recordfmt.schema import Field, images
 from recordfmt.schema.content import extent_names
+from recordfmt.schema.handles import Handle
 
 _CHARACTERS_PER_ITEM = 12
 _BYTES_PER_ITEM = 2
@@ -18,7 +23,8 @@ def summary(field: Field, value: object, items: int) -> str:
 
     Args:
         field: The field that the value belongs to.
-        value: The value as it was read. An image, audio or video is given as the bytes of its file.
+        value: The value as it was read. An image is given as the bytes of its file, and so is audio or video,
+            unless that is a lazy file.
         items: How many items of an array or list to show. Text and bytes are cut to about the same length.
     """
     if isinstance(value, np.ndarray):
@@ -29,8 +35,8 @@ def summary(field: Field, value: object, items: int) -> str:
         return "[" + ", ".join([*parts, "…"] if len(value) > items else parts) + "]"
     if isinstance(value, bytes) and field.type == "image":
         return f"{images.caption(value)}, {size_text(len(value))}"
-    if isinstance(value, bytes) and field.is_recording:
-        return f"{_recording_caption(field, value)}, {size_text(len(value))}"
+    if field.is_recording and isinstance(value, bytes | Handle):
+        return _recording_caption(field, cast(File, value))
     if isinstance(value, bytes):
         shown = value[: _BYTES_PER_ITEM * items]
         return f"{size_text(len(value))} {shown!r}{'…' if len(shown) < len(value) else ''}"
@@ -41,25 +47,33 @@ def summary(field: Field, value: object, items: int) -> str:
     return text if len(text) <= length else text[:length] + "…"
 
 
-def _recording_caption(field: Field, content: bytes) -> str:
-    """Return a few words on a file, such as "FLAC 3.2 s 16 kHz mono" or "MP4 4 s 640x480 25 fps".
+def _recording_caption(field: Field, file: File) -> str:
+    """Return a few words on a file, such as "FLAC 3.2 s 16 kHz mono, 52 kB" or "MP4 4 s 640x480 25 fps, 1.2 MB".
 
-    Without the extra that opens it, they name only its container.
+    A lazy file knows its extents. Any other is opened, and if that needs a missing extra, they are left out.
     """
-    from recordfmt import recordings
     from recordfmt.recordings.containers import suffix_of
 
-    container = (suffix_of(field.type, content) or field.type).upper()
+    source = Source(file)
+    words = [(suffix_of(field.type, source) or field.type).upper()]
     try:
-        extents = dict(zip(extent_names(field), recordings.probe(field.type, content), strict=True))
-    except recordings.Undecodable as error:
-        return str(error)
+        extents = dict(zip(extent_names(field), source.extents or probe(field.type, file), strict=True))
+    except Undecodable as error:
+        words = [str(error)]
     except MissingExtra:
-        return container
-    if field.type == "audio":
-        rate, channels = extents["rate"], extents["channels"]
-        layout = _CHANNEL_NAMES.get(channels, f"{channels} channels")
-        return f"{container} {duration_text(extents['frames'] / rate)} {rate / 1000:g} kHz {layout}"
+        pass
+    else:
+        words += _audio_words(extents) if field.type == "audio" else _video_words(extents)
+    return f"{' '.join(words)}, {size_text(source.size)}"
+
+
+def _audio_words(extents: dict[str, int]) -> list[str]:
+    rate, channels = extents["rate"], extents["channels"]
+    layout = _CHANNEL_NAMES.get(channels, f"{channels} channels")
+    return [duration_text(extents["frames"] / (rate or 1)), f"{rate / 1000:g} kHz", layout]
+
+
+def _video_words(extents: dict[str, int]) -> list[str]:
     seconds = extents["microseconds"] / 1e6
-    rate = f" {round(extents['frames'] / seconds, 2):g} fps" if seconds else ""
-    return f"{container} {duration_text(seconds)} {extents['width']}x{extents['height']}{rate}"
+    words = [duration_text(seconds), f"{extents['width']}x{extents['height']}"]
+    return [*words, f"{round(extents['frames'] / seconds, 2):g} fps"] if seconds else words

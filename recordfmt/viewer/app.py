@@ -35,7 +35,7 @@ _GRID_FIELDS, _GRID_PREVIEWS, _DETAIL_PREVIEWS = 40, 4, 64
 
 def make_app(path: Location, host: str, version: int | str | None = None) -> flask.Flask:
     """Return the application that shows a version of the dataset at `path`, to be served on the address `host`."""
-    dataset = opening.open(path, version=version, images="bytes", mmap=False)
+    dataset = opening.open_to_show(path, version)
     explorer = Explorer(dataset)
     app = flask.Flask(__name__)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True

@@ -64,12 +64,15 @@ def show_record(
             for field in fields:
                 with contextlib.suppress(Error, OSError):
                     record |= dataset.select([field.name])[row]
-    cells = [
-        make_cell(field, record[field.name], classes.get(field.name, {}), most_previews, full)
-        if field.name in record
-        else Cell(field, "unreadable", [], is_unreadable=True)
-        for field in fields
-    ]
+    cells = []
+    for field in fields:
+        cell = Cell(field, "unreadable", [], is_unreadable=True)
+        if field.name in record:
+            try:
+                cell = make_cell(field, record[field.name], classes.get(field.name, {}), most_previews, full)
+            except (Error, OSError) as error:  # a lazy value is read only now
+                problem = problem or error
+        cells.append(cell)
     return ShownRecord(row, cells, printable(str(problem or "")), isinstance(problem, CorruptError))
 
 

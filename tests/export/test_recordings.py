@@ -1,7 +1,9 @@
 """Audio and video on their way out, and wherever they are shown."""
 
 import json
+import sys
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -10,8 +12,10 @@ from support.recordings import ffmpeg_sound, movie, sound
 
 import recordfmt as rf
 from recordfmt.convert import convert
+from recordfmt.images import CenterCrop
 from recordfmt.mindrecord import FileReader
-from recordfmt.recordings.containers import suffix_of
+from recordfmt.recordings import containers
+from recordfmt.recordings.source import Source
 from recordfmt.viewer.app import make_app
 
 pytestmark = pytest.mark.once
@@ -25,6 +29,10 @@ def records(path):
     records = [{"id": number, "audio": audio, "clip": movie(frames=5)} for number, audio in enumerate(sounds)]
     rf.write(path, records, SCHEMA)
     return records
+
+
+def suffix_of(type_name, content):
+    return containers.suffix_of(type_name, Source(content))
 
 
 def test_suffixes_come_from_the_content():
@@ -77,6 +85,56 @@ def test_no_table_gets_a_file_read(records, path, tmp_path):
     pq.write_table(posing, tmp_path / "posing.parquet")
     with pytest.raises(rf.Error, match="field 'audio' is audio\\?, but its column is string"):
         convert(tmp_path / "posing.parquet", tmp_path / "b")
+    pq.write_table(named.append_column("id", [[0]]), tmp_path / "named.parquet")
+    (tmp_path / "named.csv").write_text(f'id,audio\n0,"""{tmp_path}/private.wav"""\n')
+    for table in ("named.parquet", "named.csv"):
+        assert "'audio'" in support.command("update", path, tmp_path / table, "--on", "id", status=1)
+    assert list(rf.open(path)) == records
+
+
+def test_what_a_map_gives_for_audio_is_exported_as_a_file(records, path, tmp_path):
+    (tmp_path / "a.wav").write_bytes(sound(frames=8))
+    given = [str(tmp_path / "a.wav"), (np.arange(5, dtype=np.int16), 8000), None]
+    view = rf.open(path, "id").map(lambda record: {"audio": given[record["id"]]}, {"audio": "audio?"})
+    rf.write(tmp_path / "written", view)
+    assert pa.table(view).to_pylist() == list(rf.open(tmp_path / "written"))
+
+
+@pytest.mark.parametrize(
+    ("forms", "decoded"),
+    [
+        ({"images": {"photo": CenterCrop(8)}}, {"photo": "uint8[8,8,3]"}),
+        ({"audio": {"rate": 8000, "mono": True}}, {"audio": "float32[-1]"}),
+        ({"video": {"frames": 2, "size": 8}}, {"clip": "uint8[2,8,8,3]"}),
+        ({"lazy": ["audio", "clip"]}, {}),
+    ],
+    ids=["images", "audio", "video", "lazy"],
+)
+def test_a_view_that_decodes_is_queried_as_stored_and_exported_as_decoded(path, tmp_path, forms, decoded):
+    schema = {"photo": "image", "audio": "audio", "clip": "video"}
+    rf.write(path, [(np.zeros((12, n, 3), np.uint8), sound(frames=160 * n), movie(frames=2)) for n in (10, 20)], schema)
+    ds = rf.open(path, **forms)
+    condition = "width(photo) = 20 AND seconds(audio) = 0.2 AND width(clip) = 48"
+    assert ds.where(condition).row_ids().tolist() == ds.map(dict).where(condition).row_ids().tolist() == [1]
+    assert ds.lengths("audio").tolist() == [0.1, 0.2]
+    for name, table in {"plain": pa.table(ds), "typed": ds.to_arrow()}.items():
+        rf.write(tmp_path / name, table)
+        assert rf.open(tmp_path / name).schema == schema | decoded
+        np.testing.assert_equal(list(rf.open(tmp_path / name)), list(ds if decoded else rf.open(path)))
+    assert ds._repr_html_().count("<img") == 2
+
+
+def test_captions_need_no_decoder_and_show_damage(records, path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "recordfmt.recordings.sndfile", None)
+    monkeypatch.setitem(sys.modules, "recordfmt.recordings.video_decoder", None)
+    assert all(caption in support.command("head", path) for caption in CAPTIONS)
+    support.command("get", path, 0, "-c", "audio", "--save", path.with_name("0.flac"))
+    assert path.with_name("0.flac").read_bytes() == records[0]["audio"]
+    (shard,) = path.glob("*.rec")
+    shard.write_bytes(shard.read_bytes().replace(b"fLaC", b"fLaX"))
+    page = make_app(str(path), "127.0.0.1").test_client().get("/?record=0").text
+    assert "unreadable" in page
+    assert CAPTIONS[2] in page
 
 
 def test_captions(records, path):

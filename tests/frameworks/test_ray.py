@@ -606,5 +606,7 @@ def test_recordings_keep_their_types_or_are_decoded(path, tmp_path):
     for name, value in rf.open(path, **forms)[0].items():
         np.testing.assert_array_equal(row[name], value)
     assert (row["photo"].shape, row["audio"].shape, row["clip"].shape) == ((8, 8, 3), (400, 1), (2, 32, 48, 3))
+    made = copy.map(lambda record: {"audio": (np.arange(5, dtype=np.int16), 8000)}, {"audio": "audio"})
+    assert rf.ray.read(made).take_all() == pa.table(made).to_pylist()
     with pytest.raises(ValueError, match="a view is read as it was opened"):
         rf.ray.read(copy, audio={})
