@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import shutil
 import sqlite3
 import struct
@@ -19,6 +20,7 @@ from support.spec_reader import reader
 
 import recordfmt as rf
 from recordfmt.format.order import permutation
+from recordfmt.lazy import LazyArray, LazyFile
 
 ROOT = Path(__file__).parents[1]
 CONFORMANCE = ROOT / "spec" / "conformance"
@@ -34,6 +36,7 @@ ERRORS = {
 }
 # Every lie in the refused cases claims 64 MiB or more.
 MEMORY_LIMIT = 4 << 20
+LAZY_TYPES = r"(bytes|audio|video|(?!string|bytes|image)\w+\[.*\])\??"
 
 
 # The encoding of expected.json. It is not shared with the generator, so that a mistake there cannot cancel out.
@@ -142,6 +145,26 @@ class LibraryByTake(LibraryByRow):
         return [{name: cell(column, position) for name, column in columns.items()} for position in range(len(rows))]
 
 
+class LibraryInParts(LibraryByRow):
+    """Reads each value that can be lazy through its handle, in two halves."""
+
+    def open(self, path, version=None):
+        schema = rf.open(path, version=version).schema
+        names = [name for name, kind in schema.items() if re.fullmatch(LAZY_TYPES, kind)]
+        dataset = rf.open(path, images="bytes", mmap=self.mmap, version=version, lazy=names)
+        return dataset, len(dataset)
+
+    def read(self, dataset, rows):
+        return [{name: self.in_halves(value) for name, value in dataset[row].items()} for row in rows]
+
+    def in_halves(self, value):
+        if isinstance(value, LazyFile):
+            return value.read(value.size // 2) + value.read()
+        if isinstance(value, LazyArray) and value.ndim:
+            return np.concatenate([value[..., : value.shape[-1] // 2], value[..., value.shape[-1] // 2 :]], axis=-1)
+        return value[...] if isinstance(value, LazyArray) else value
+
+
 WAYS = {
     "spec": SpecReader(),
     "row-mmap": LibraryByRow(mmap=True),
@@ -149,6 +172,7 @@ WAYS = {
     "take-mmap": LibraryByTake(mmap=True),
     "take-read": LibraryByTake(mmap=False),
 }
+LAZY_WAYS = {"lazy-mmap": LibraryInParts(mmap=True), "lazy-read": LibraryInParts(mmap=False)}
 every_way = pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 
 
@@ -174,6 +198,12 @@ def check_rows(way, path, expected, version=None):
 @pytest.mark.parametrize("name", VALID)
 def test_valid_case_gives_its_rows(name, way):
     """Both readers take even the cases that a reader may refuse, as release 1 did."""
+    check_rows(way, *load_valid(name))
+
+
+@pytest.mark.parametrize("way", LAZY_WAYS.values(), ids=LAZY_WAYS)
+@pytest.mark.parametrize("name", [name for name in VALID if re.search("chunk|arrays|zstd|nullable|forms", name)])
+def test_valid_case_gives_its_rows_in_parts(name, way):
     check_rows(way, *load_valid(name))
 
 
@@ -211,12 +241,19 @@ def little_memory(allowance=0):
 
 def ways_to_refuse(case):
     """A fault that is in no record is found by the same code in all the library's ways, so two of them will do."""
-    return WAYS if "row" in case or case["name"].endswith("-record") else ("spec", "row-mmap", "take-read")
+    if "row" in case and "whole_only" not in case:
+        return WAYS | LAZY_WAYS
+    is_in_a_record = "row" in case or case["name"].endswith("-record")
+    return WAYS if is_in_a_record else {name: WAYS[name] for name in ("spec", "row-mmap", "take-read")}
 
 
 @pytest.mark.parametrize(
     ("case", "way"),
-    [pytest.param(case, WAYS[way], id=f"{case['name']}-{way}") for case in REFUSED for way in ways_to_refuse(case)],
+    [
+        pytest.param(case, way, id=f"{case['name']}-{name}")
+        for case in REFUSED
+        for name, way in ways_to_refuse(case).items()
+    ],
 )
 def test_refused_case_is_refused_in_little_memory(case, way):
     path = CONFORMANCE / "refused" / case["path"]
@@ -241,6 +278,14 @@ def test_damaged_records_leave_the_others_readable(name, way):
     dataset, count = way.open(CONFORMANCE / "refused" / name)
     sound = sorted(set(range(count)) - {case["row"] for case in REFUSED if case["path"] == name})
     assert [record["blob"] for record in way.read(dataset, sound)] == [b"sound", b"sound"]
+
+
+@pytest.mark.parametrize("name", ["value-past-end", "chunk-value-past-end"])
+def test_not_even_the_start_of_a_value_that_leaves_the_records_is_given(name, mmap):
+    (case,) = [case for case in REFUSED if case["name"] == name]
+    dataset = rf.open(CONFORMANCE / "refused" / case["path"], lazy=["blob"], mmap=mmap)
+    with pytest.raises(rf.CorruptError):
+        dataset[case["row"]]["blob"].read(1)
 
 
 @pytest.mark.parametrize("case", ORDERS, ids=lambda case: "{n}/{seed}/{epoch}".format(**case))

@@ -21,9 +21,11 @@ class ValueBytes(ABC):
 
     Attributes:
         round_bytes: How many are best read with one call.
+        start: Where the value starts in its file.
     """
 
     round_bytes: int
+    start: int
 
     @abstractmethod
     def read(self, ranges: list[ByteRange]) -> list[Buffer]:
@@ -35,8 +37,8 @@ class MemoryMappedValue(ValueBytes):
 
     round_bytes = 16 << 20  # if the first chunks are slow, the kernel requests readahead for the rest of a round
 
-    def __init__(self, stored: memoryview) -> None:
-        self._stored = stored
+    def __init__(self, stored: memoryview, start: int) -> None:
+        self._stored, self.start = stored, start
 
     def read(self, ranges: list[ByteRange]) -> list[Buffer]:
         stored = self._stored
@@ -49,7 +51,7 @@ class FileValue(ValueBytes):
     round_bytes = 512 << 10  # which is still in the processor's cache when it is checked
 
     def __init__(self, reader: LocalShardReader, start: int) -> None:
-        self._reader, self._start = reader, start
+        self._reader, self.start = reader, start
 
     def read(self, ranges: list[ByteRange]) -> list[Buffer]:
         pieces: list[Buffer] = []
@@ -57,7 +59,7 @@ class FileValue(ValueBytes):
             if at == len(ranges) or ranges[at][0] != end:
                 run = ranges[len(pieces) : at]
                 base = run[0][0]
-                data = memoryview(self._reader.read(self._start + base, self._start + end))
+                data = memoryview(self._reader.read(self.start + base, self.start + end))
                 pieces += [data[low - base : high - base] for low, high in run]
         return pieces
 
@@ -71,13 +73,13 @@ class RemoteValue(ValueBytes):
         self._fetcher, self._file, self._fresh = fetcher, place.file, fresh
         record = fetcher.catalog.record_starts[place.file : place.file + 1] + place.record
         try:
-            self._start = fetcher.locate(record, fresh).starts.item() + place.offset
+            self.start = fetcher.locate(record, fresh).starts.item() + place.offset
         except DamagedFile as damaged:
             raise damaged.error from None
 
     def read(self, ranges: list[ByteRange]) -> list[Buffer]:
         file_size = self._fetcher.catalog.file(self._file).entry.bytes
-        starts, ends = np.minimum(np.array(ranges, np.int64).T + self._start, file_size)
+        starts, ends = np.minimum(np.array(ranges, np.int64).T + self.start, file_size)
         return self._fetcher.fetch_ranges(np.full(len(ranges), self._file), starts, ends, self._fresh)
 
 
@@ -90,4 +92,4 @@ def value_bytes(shards: ShardSet, place: ValuePlace, fresh: bool = False) -> Val
     start = reader.record_start(place.record) + place.offset
     if reader.memory_map is None:
         return FileValue(reader, start)
-    return MemoryMappedValue(reader.memory_map[start : start + place.stored])
+    return MemoryMappedValue(reader.memory_map[start : start + place.stored], start)

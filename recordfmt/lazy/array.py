@@ -88,7 +88,10 @@ class LazyArray(Handle):
         return self._read(whole_ranges(self.shape))
 
     def _read(self, ranges: list[AxisRange]) -> NDArray[Any]:
-        result = np.empty([count for _, _, count in ranges], self.dtype)
-        if result.size:
-            self._value.read_into(result, ranges)
+        shape = [count for _, _, count in ranges]
+        if 0 in shape:
+            return np.empty(shape, self.dtype)
+        self._value.check_size()
+        result = np.empty(shape, self.dtype)
+        self._value.read_into(result, ranges)
         return result

@@ -111,6 +111,12 @@ class LazyFile(io.RawIOBase, Handle):
         if start <= self._position <= end - size:
             self._position += size
             return bytes(content[self._position - start - size : self._position - start])
+        if size:
+            try:
+                self._value.check_size()
+            except BaseException as error:
+                self._fail(error)
+                raise
         result = io.BytesIO(bytes(size))  # which hands its buffer over with no copy
         self.readinto(result.getbuffer())
         return result.getvalue()
@@ -163,8 +169,11 @@ class LazyFile(io.RawIOBase, Handle):
                 target[position - first : end - first] = content[position - start : end - start]
                 position = end
         except BaseException as error:
-            self._blocks, self._error, FAILED_READ.error = [_NO_BLOCK], error, error
+            self._fail(error)
             raise
+
+    def _fail(self, error: BaseException) -> None:
+        self._blocks, self._error, FAILED_READ.error = [_NO_BLOCK], error, error
 
     def _kept_block(self, position: int) -> _Block | None:
         for at, block in enumerate(self._blocks):

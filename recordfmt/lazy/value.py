@@ -59,6 +59,11 @@ class StoredValue:
     def __str__(self) -> str:
         return f"field {self.field.name!r} of row {self._row}"
 
+    def check_size(self) -> None:
+        """Raise CorruptError unless the file can hold a value of this shape. Call it before allocating for a part."""
+        if self._chunks is None and self.chunk_shape() is None:
+            self.unchunked_items()
+
     def chunk_shape(self) -> tuple[int, ...] | None:
         """Return the shape of a chunk, or None if the value is not chunked."""
         if not self._is_chunked():
@@ -84,6 +89,13 @@ class StoredValue:
     def _is_chunked(self) -> bool:
         return self._place.codec == CHUNKED and bool(self.shape)  # one with no axes has a single chunk
 
+    def _open_chunks(self, fresh: bool) -> ChunkReader:
+        shards, place = self._source.shards, self._place
+        stored = value_bytes(shards, place, fresh)
+        if stored.start + place.stored > shards.reader(place.file).trailer.table_offset:
+            raise ChunkDamage("runs past the end of the records")
+        return ChunkReader(stored, place, self.dtype)
+
     def _with_chunks(self, use: Callable[[ChunkReader], T]) -> T:
         """Return what a function makes of the chunks, or raise an error that names the file, the row and the field.
 
@@ -92,12 +104,12 @@ class StoredValue:
         shards, place = self._source.shards, self._place
         try:
             try:
-                self._chunks = self._chunks or ChunkReader(value_bytes(shards, place), place, self.dtype)
+                self._chunks = self._chunks or self._open_chunks(fresh=False)
                 return use(self._chunks)
             except ChunkDamage:
                 if not shards.catalog.file(place.file).snapshot.is_remote:
                     raise
-            return use(ChunkReader(value_bytes(shards, place, fresh=True), place, self.dtype))
+            return use(self._open_chunks(fresh=True))
         except ChunkDamage as damage:
             name = self.field.name
             unreadable = Unreadable(0, name, f"field {name!r} {damage}")

@@ -89,3 +89,16 @@ def url():
 def test_a_listed_file_gets_the_same_verdict_over_http(case, url):
     with pytest.raises(rf.UnsupportedError if case["kind"] == "unsupported" else rf.CorruptError):
         rf.open(f"{url}/{case['path']}")[0]
+
+
+@pytest.mark.parametrize("lazy", [[], ["flags", "grid", "blob"]], ids=["whole", "lazy"])
+def test_a_chunked_value_gets_the_same_verdict_over_http(lazy, url):
+    def read(row):
+        return {name: value.read_whole() if name in lazy else value for name, value in dataset[row].items()}
+
+    dataset = rf.open(f"{url}/chunks.rec", lazy=lazy)
+    assert read(0)["blob"] == b"sound"
+    for case in REFUSED:
+        if case["path"] == "chunks.rec" and not (lazy and "whole_only" in case):
+            with pytest.raises(rf.CorruptError, match=f"row {case['row']}"):
+                read(case["row"])

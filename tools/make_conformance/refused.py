@@ -142,6 +142,8 @@ def record_faults() -> tuple[bytes, list[dict[str, Any]]]:
             offset = changes.pop("offset")
             offsets[len(records)] = len(head) if offset is None else offset
         listed.append({"name": name, "path": "records.rec", "row": len(records), "kind": "damaged", "reason": reason})
+        if name == "empty-checksum":  # which has no part to read
+            listed[-1]["whole_only"] = True
         records.append(faulty_record(len(records), changes))
     return shard(head, records, offsets), listed
 
