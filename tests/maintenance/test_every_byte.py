@@ -6,6 +6,7 @@ import os
 import numpy as np
 import pytest
 from support import assert_same, records_of, shards
+from support.damage import harms
 
 import recordfmt as rf
 from recordfmt.maintenance.repair import repair
@@ -22,21 +23,6 @@ RECORDS = [
 def stored(path):
     rf.write(path, RECORDS, SCHEMA, compression="zstd", shard_rows=4, metadata={"é": 1})
     return path
-
-
-def harms(file, how):
-    """Harm the file in each way in turn, giving the offset."""
-    original = file.read_bytes()
-    with file.open("r+b", buffering=0) as handle:
-        for at in reversed(range(len(original))):
-            if how == "cut":
-                handle.truncate(at)
-                yield at
-            else:
-                os.pwrite(handle.fileno(), bytes([original[at] ^ 1 << at % 8]), at)
-                yield at
-                os.pwrite(handle.fileno(), original[at : at + 1], at)
-    file.write_bytes(original)
 
 
 def read_right_or_refuse(path, mmap):

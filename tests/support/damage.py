@@ -1,6 +1,7 @@
-"""Damaging the files of an edited dataset, and making them look like those of a later release."""
+"""Damaging the files of a dataset, and making them look like those of a later release."""
 
 import json
+import os
 
 import recordfmt as rf
 import support
@@ -8,6 +9,21 @@ from recordfmt.format import checked_json
 from recordfmt.format.shard import read_ends, read_offsets
 from recordfmt.maintenance.repair import repair
 from recordfmt.storage import InputFile
+
+
+def harms(file, how, places=None):
+    """Flip a bit of each byte in turn, or cut the file there, giving the offset. `places` may limit the offsets."""
+    original = file.read_bytes()
+    with file.open("r+b", buffering=0) as handle:
+        for at in reversed(range(len(original)) if places is None else places):
+            if how == "cut":
+                handle.truncate(at)
+                yield at
+            else:
+                os.pwrite(handle.fileno(), bytes([original[at] ^ 1 << at % 8]), at)
+                yield at
+                os.pwrite(handle.fileno(), original[at : at + 1], at)
+    file.write_bytes(original)
 
 
 def record_bounds(file):
