@@ -2,18 +2,15 @@
 
 An input is a byte of choices, a byte for the schema, and records. With the choice `JOINED`, rows are joined as in an
 edited dataset: four bytes say how, and then come the records of three files, with `NEXT_FILE` between them.
-With the choice `TFRECORD`, the rest is messages with `NEXT_FILE` between them, for the parser of `tf.train.Example`.
-Run it with tools/fuzz.
 """
 
 import os
 import struct
-import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import atheris
 import numpy as np
 
 from recordfmt.format.record import Decompressor, layout_of, slots_of
@@ -25,9 +22,11 @@ from recordfmt.schema import Schema
 from recordfmt.storage import InputFile
 from recordfmt.writer.compression import Compressor, ZstdSettings
 
+from .comparing import kernels_for, plain
+
 Example = dict[str, tuple[str, Any]]  # each field's type and value
 
-SOME_FIELDS, MEND_LENGTHS, JOINED, TFRECORD = 1, 6, 8, 128  # the bits of the byte of choices
+SOME_FIELDS, MEND_LENGTHS, JOINED = 1, 6, 8  # the bits of the byte of choices
 NEXT_FILE = b"<next>"
 EXAMPLES: list[Example] = [
     {"a": ("uint8[4,4]", np.ones((4, 4))), "n": ("int64", 7)},
@@ -92,14 +91,6 @@ def legitimise(data: bytearray, schema: Schema, mend_length: bool) -> list[int]:
         struct.pack_into("<I", data, head_end - 4, twin.crc32c(data[start : head_end - 4]))
         start = end
     return starts
-
-
-def plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.shape, value.tobytes()
-    if isinstance(value, dict | list | tuple):
-        return list(map(plain, value.values() if isinstance(value, dict) else value))
-    return repr(value)
 
 
 def attempt(call: Any, *arguments: Any) -> Any:
@@ -168,35 +159,13 @@ def routes(module: Any, given: bytes) -> Any:
     return plain(router.route(rows[(rows >= 0) & (rows < live)]))
 
 
-def with_checksum(data: bytes) -> bytes:
-    crc = twin.crc32c(data)
-    return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
-
-
-def parsed_examples(module: Any, messages: list[bytes]) -> list[Any]:
-    """Parse messages as the records of a TFRecord file, and as one whose end is cut off or whose length is any."""
-    file = b"".join(with_checksum(struct.pack("<Q", len(message))) + with_checksum(message) for message in messages)
-    results = []
-    for data in (file, file[: -len(messages)], with_checksum(messages[0][:8]) + file):
-        buffer = np.array(bytearray(data), np.uint8)
-        bounds = module.find_tfrecords(buffer)
-        results.append(plain(bounds))
-        for decode in (False, True):
-            columns = module.parse_examples(buffer, bounds, decode)
-            results.append(columns and {name: plain(column) for name, column in columns.items()})
-    return results
-
-
 def check(given: bytes) -> None:
     if len(given) <= 2:
         return
     choices, number = given[0], given[1] % len(SCHEMAS)
     some, mend_lengths = bool(choices & SOME_FIELDS), bool(choices & MEND_LENGTHS)
-    modules = (native, twin) if sum(given) % 4 == 0 else (native,)  # the twin is slow
-    if choices & TFRECORD:
-        parsed = [parsed_examples(module, given[2:].split(NEXT_FILE)) for module in modules]
-        assert parsed[0] == parsed[-1]
-    elif choices & JOINED:
+    modules = kernels_for(given)
+    if choices & JOINED:
         masks, parts = given[2:6].ljust(4), [*given[6:].split(NEXT_FILE, 2), b"", b""]
         files = [
             (data, legitimise(data, schema, mend_lengths))
@@ -221,31 +190,9 @@ def three_records(example: Example, compress: bool) -> bytes:
     return records.tobytes()
 
 
-def sized(number: int, content: bytes) -> bytes:
-    """Return a short field of a protocol buffer."""
-    return bytes([number << 3 | 2, len(content)]) + content
-
-
-def seed(corpus: Path) -> None:
-    lists = [
-        (1, sized(1, b"ab") * 2),
-        (2, sized(1, bytes(8)) + b"\x0d1234"),
-        (3, sized(1, b"\xff" * 9 + b"\1\2") + b"\x08\5"),
-    ]
-    message = sized(1, b"".join(sized(1, sized(1, b"f%d" % kind) + sized(2, sized(kind, one))) for kind, one in lists))
-    (corpus / "seed-tfrecord").write_bytes(bytes([TFRECORD, 0]) + message + NEXT_FILE + message)
+def seeds() -> Iterator[bytes]:
     for number, example in enumerate(EXAMPLES):
         for compress in (False, True):
-            (corpus / f"seed-{number}-{compress}").write_bytes(
-                bytes([MEND_LENGTHS, number]) + three_records(example, compress)
-            )
+            yield bytes([MEND_LENGTHS, number]) + three_records(example, compress)
             start = bytes([MEND_LENGTHS | JOINED, number, 0b010, 0b111, 0b111, 0b100])
-            files = NEXT_FILE.join(three_records(own, compress) for own in files_of(example))
-            (corpus / f"seed-{number}-{compress}-joined").write_bytes(start + files)
-
-
-if __name__ == "__main__":
-    assert b"__asan_report" in Path(native.__file__).read_bytes(), "the kernel was built without the sanitizer"
-    seed(Path(sys.argv[1]))
-    atheris.Setup(sys.argv, check)
-    atheris.Fuzz()
+            yield start + NEXT_FILE.join(three_records(own, compress) for own in files_of(example))

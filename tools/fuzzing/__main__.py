@@ -1,0 +1,20 @@
+"""Run libFuzzer on one target: `python -m tools.fuzzing TARGET CORPUS [FLAG...]`, in what tools/fuzz has prepared."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import atheris
+
+name, corpus, *flags = sys.argv[1:]
+# Chunked values are read by Python code too, so its branches must also guide the search.
+with atheris.instrument_imports(include=["recordfmt.format.chunks", "recordfmt.lazy", "spec.reader.chunks"]):
+    target = import_module(f"tools.fuzzing.{name}")
+for package in ("kernel", "jpeg"):
+    compiled = Path(import_module(f"recordfmt.{package}.native").__file__)
+    assert b"__asan_report" in compiled.read_bytes(), f"{compiled} was built without the sanitizer"
+Path(corpus).mkdir(parents=True, exist_ok=True)
+for number, seed in enumerate(target.seeds()):
+    Path(corpus, f"seed-{number}").write_bytes(seed)
+atheris.Setup([name, corpus, *flags], target.check)
+atheris.Fuzz()
