@@ -20,7 +20,7 @@ from recordfmt.dataset.opening import open_to_show
 from recordfmt.display import counted, printable, size_text
 from recordfmt.edit.staging import find_staging
 from recordfmt.export.destination import refuse_dataset_file
-from recordfmt.format.chunks.settings import Chunking, stored_chunks
+from recordfmt.format.chunking import Chunking, stored_chunks
 from recordfmt.format.entries import ShardEntry
 from recordfmt.format.index import index_names, paths_in
 from recordfmt.format.manifest import Manifest

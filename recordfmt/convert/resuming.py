@@ -16,7 +16,7 @@ from recordfmt.convert.media_pass import MediaOptions
 from recordfmt.convert.shaping import ShapedSource
 from recordfmt.convert.source import SourceOptions
 from recordfmt.errors import UnfinishedError
-from recordfmt.format.chunks.settings import ChunkSettings
+from recordfmt.format.chunking import ChunkSettings
 from recordfmt.storage import AnyFolder
 
 _MARKER = ".converting"

@@ -27,7 +27,7 @@ from recordfmt.edit.publication import Publication
 from recordfmt.edit.target import Target
 from recordfmt.edit.values import Values
 from recordfmt.errors import ArgumentError, SchemaError
-from recordfmt.format.chunks.settings import joined_chunks
+from recordfmt.format.chunking import joined_chunks
 from recordfmt.format.index import can_index, choose_index
 from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.schema import Field, Schema

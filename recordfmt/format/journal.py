@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from recordfmt import kernel
 from recordfmt.errors import CorruptError, UnfinishedError
 from recordfmt.format.checked_json import member, natural
-from recordfmt.format.chunks.settings import chunk_features
+from recordfmt.format.chunking import chunk_features
 from recordfmt.format.entries import ShardEntry, are_paths
 from recordfmt.format.history import MARKER
 from recordfmt.format.manifest import Manifest

@@ -10,7 +10,7 @@ from recordfmt import limits
 from recordfmt.errors import ArgumentError, CorruptError
 from recordfmt.format import checked_json
 from recordfmt.format.checked_json import member
-from recordfmt.format.chunks.settings import ChunkSettings, chunk_features, parse_chunks, stored_chunks
+from recordfmt.format.chunking import ChunkSettings, chunk_features, parse_chunks, stored_chunks
 from recordfmt.format.entries import FileLayout, ShardEntry, parse_entries
 from recordfmt.format.index import Index, parse_index, paths_in, stored_index
 from recordfmt.format.versions import (

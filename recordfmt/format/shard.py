@@ -17,7 +17,7 @@ import numpy as np
 
 from recordfmt import kernel, limits
 from recordfmt.errors import CorruptError, SchemaError, UnsupportedError
-from recordfmt.format.chunks.settings import ChunkSettings, chunk_features, parse_chunks, stored_chunks
+from recordfmt.format.chunking import ChunkSettings, chunk_features, parse_chunks, stored_chunks
 from recordfmt.format.index import Index, parse_index, stored_index
 from recordfmt.format.record import Decompressor, RecordReader
 from recordfmt.format.versions import (

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from recordfmt.arguments import choice, parse_size
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
-from recordfmt.format.chunks.settings import joined_chunks
+from recordfmt.format.chunking import joined_chunks
 from recordfmt.format.index import choose_index
 from recordfmt.format.manifest import Manifest
 from recordfmt.maintenance.compact import copy_fragments, edited_fragments, fragment_bytes

@@ -16,7 +16,7 @@ from recordfmt.errors import (
     SchemaError,
     StorageError,
 )
-from recordfmt.format.chunks.settings import chunks_for, joined_chunks
+from recordfmt.format.chunking import chunks_for, joined_chunks
 from recordfmt.format.entries import SHARD
 from recordfmt.format.history import MARKER
 from recordfmt.format.manifest import MANIFEST, Manifest

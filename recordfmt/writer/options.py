@@ -9,7 +9,7 @@ from typing import Any
 from recordfmt import limits
 from recordfmt.arguments import choice, integer, parse_size
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
-from recordfmt.format.chunks.settings import WHOLE_AXIS, Chunking, ChunkSettings, can_chunk
+from recordfmt.format.chunking import WHOLE_AXIS, Chunking, ChunkSettings, can_chunk
 from recordfmt.format.index import IndexEntry, choose_index, index_names
 from recordfmt.format.manifest import Manifest
 from recordfmt.format.shard import Header

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from recordfmt import limits
-from recordfmt.format.chunks.settings import chunks_for
+from recordfmt.format.chunking import chunks_for
 from recordfmt.format.manifest import Manifest
 from recordfmt.format.record.encoder import make_encoder
 from recordfmt.format.shard import OFFSET_SIZE, Header

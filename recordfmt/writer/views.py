@@ -13,7 +13,7 @@ from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.probe import stored_values
 from recordfmt.errors import Error
-from recordfmt.format.chunks.settings import chunks_for, joined_chunks
+from recordfmt.format.chunking import chunks_for, joined_chunks
 from recordfmt.format.index import carried_index, choose_index
 from recordfmt.format.manifest import Manifest
 from recordfmt.runtime.caller import warn_caller

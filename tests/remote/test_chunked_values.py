@@ -5,6 +5,12 @@ from support import records_of
 from support.chunks import assert_rows, chunk_shapes, row, write
 
 import recordfmt as rf
+from recordfmt.dataset.plan import scan
+
+
+@pytest.fixture(autouse=True, params=[1, 10**9], ids=["in parts", "at once"])
+def large_rows(request, monkeypatch):
+    monkeypatch.setattr(scan, "_LARGE_ROW_BYTES", request.param)
 
 
 def test_rows_batches_and_edits(bucket):

@@ -12,7 +12,8 @@ from support.chunks import CHUNKS, SCHEMA, assert_rows, chunk_codecs, chunk_shap
 from support.memory import peak_bytes
 
 import recordfmt as rf
-from recordfmt.format.chunks.settings import chunk_shape
+from recordfmt.dataset.plan import scan
+from recordfmt.format.chunking import chunk_shape
 from recordfmt.writer.chunking import sources, spool
 
 VOLUME = np.arange(21 * 10 * 6, dtype=np.int16).reshape(21, 10, 6)
@@ -30,8 +31,10 @@ def manifest_of(path):
     return json.loads((path / "manifest.json").read_text())
 
 
+@pytest.mark.parametrize(("mmap", "large"), [(True, 1), (False, 1), (False, 10**9)])
 @pytest.mark.parametrize("compression", [None, "zstd"])
-def test_rows_and_batches_come_back(path, mmap, compression):
+def test_rows_and_batches_come_back(path, monkeypatch, mmap, large, compression):
+    monkeypatch.setattr(scan, "_LARGE_ROW_BYTES", large)
     write(path, compression=compression, shard_rows=3)
     dataset = rf.open(path, mmap=mmap)
     assert_rows(dataset, range(8))
@@ -266,6 +269,27 @@ def test_a_resumed_job_keeps_its_chunking(path):
 def test_a_chunked_field_can_be_indexed(path):
     rf.write(path, [{"x": [1, 2, 3]}, {"x": [4, 5, 6]}], {"x": "int32[-1]"}, chunks={"x": (2,)}, index="x")
     assert [one["x"].tolist() for one in rf.open(path).where("6 in x")] == [[4, 5, 6]]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("spelling", ["int8[2,3]", "int8[2,3]?", "int8[-1,3]?"])
+def test_large_rows_give_the_same_columns(path, monkeypatch, spelling):
+    monkeypatch.setattr(scan, "_LARGE_ROW_BYTES", 1)
+    values = [[[1, 2, 3], [4, 5, 6]], None if "?" in spelling else np.ones((2, 3))]
+    rf.write(path, [{"x": value} for value in values], {"x": spelling}, chunks={"x": 2})
+    for rows in ([1, 0], []):
+        got, expected = (rf.open(path, mmap=mmap).take(rows)["x"] for mmap in (False, True))
+        assert_same(got, expected)
+        assert repr(got) == repr(expected)
+
+
+@pytest.mark.once
+def test_a_large_row_is_not_held_twice(path):
+    size = 24 << 20
+    rf.write(path, [{"x": np.zeros(size, np.int8)}], {"x": "int8[-1]"}, chunks={"x": "256kB"})
+    dataset = rf.open(path, mmap=False)
+    for read in (lambda: dataset[0], lambda: dataset.take([0]), lambda: list(dataset)):
+        assert size <= peak_bytes(read) < 1.2 * size
 
 
 def test_memory_holds_a_few_blocks_to_write_and_one_value_to_read(path):

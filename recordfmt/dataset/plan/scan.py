@@ -23,10 +23,12 @@ from recordfmt.table.catalog import ROW_ID
 
 if TYPE_CHECKING:
     from recordfmt.dataset.image_ledger import ImageLedgers
+    from recordfmt.dataset.plan.large_rows import LargeRowReader
     from recordfmt.index.rowset import RowSet
 
 T = TypeVar("T")
 _HEAD_BYTES = 64  # a rough size of a record's head
+_LARGE_ROW_BYTES = 16 << 20  # on average. To read such rows in parts costs little time, and saves their stored size.
 
 
 class Scan(Node):
@@ -71,11 +73,13 @@ class Scan(Node):
         except Damage:
             record = None  # the general path says where and why
         if record is None:  # also if the row's shard is not memory-mapped, or not yet
+            if self._large_rows is not None:
+                return self._large_rows.record(row)
             return self._read(ReadRequest(np.array([row], np.int64)), self.reader.record)
         return self._unpack(record, row) if self.reader.unpackers else record
 
     def records(self, request: ReadRequest) -> list[Record]:
-        if request.image_ledger is not None:
+        if request.image_ledger is not None or (self._large_rows is not None and request.prefetched is None):
             return list(self.stream(request))
         return self._read(request, self.reader.records)
 
@@ -84,11 +88,14 @@ class Scan(Node):
             from recordfmt.dataset import collate
 
             return collate.by_schema(self._schema, self.records(request), self.properties.rgb_fields)
+        if self._large_rows is not None and request.prefetched is None:
+            return self._large_rows.batch(request.rows)
         return self.rows.read(request.rows, self.reader.batch, request.prefetched)
 
     def stream(self, request: ReadRequest) -> Iterator[Record]:
         """Yield the records, each decoded only when its turn comes."""
-        if len(request.rows) == 1 and request.prefetched is None and request.image_ledger is None:
+        is_row_by_row = len(request.rows) == 1 or self._large_rows is not None
+        if is_row_by_row and request.prefetched is None and request.image_ledger is None:
             return map(self.record, request.rows.tolist())
         packed = self._packed_records(request)
         if request.image_ledger is not None:
@@ -174,6 +181,20 @@ class Scan(Node):
                 except Damage:  # the general path fetches a remote row again, or says where and why
                     yield self._read(run.for_rows(run.rows[at : at + 1], None), self.reader.packed_record)
             del spans  # before the next run is read
+
+    @functools.cached_property
+    def _large_rows(self) -> "LargeRowReader | None":
+        """The reader for large rows with chunked values, unless memory maps spare reading their stored bytes."""
+        catalog = self.opened.catalog
+        names = {name for snapshot in catalog.snapshots for name in snapshot.manifest.chunks or ()}
+        chunked = [field for field in self._schema if field.name in names]
+        if not chunked or (self.opened.shards.mmap and not catalog.is_remote):
+            return None
+        if self._stored_row_bytes < _LARGE_ROW_BYTES:
+            return None
+        from recordfmt.dataset.plan.large_rows import LargeRowReader
+
+        return LargeRowReader(self.opened, self._schema, self._images, chunked)
 
     @functools.cached_property
     def _stored_row_bytes(self) -> int:

@@ -1,7 +1,7 @@
 """The bytes of a chunked value, which are a directory, a table and the chunks: see spec/chunks.md.
 
-`grid` says which items each chunk holds, `table` packs and checks the directory and the table, `decoding` checks and
-decompresses chunks, and `settings` has the chunking that a dataset asks for. Nothing here reads a file.
+`grid` says which items each chunk holds, `table` packs and checks the directory and the table, and `decoding` checks
+and decompresses chunks. Nothing here reads a file. It is imported only when a chunked value is met.
 """
 
 from recordfmt.format.chunks.decoding import check_value, decode_value, decompress_chunk

@@ -10,6 +10,7 @@ import numpy as np
 from recordfmt import kernel
 from recordfmt.format.chunks.grid import Region
 from recordfmt.format.chunks.table import PAGE_CHUNKS, Directory, malformed_entry
+from recordfmt.format.record.decompressor import decompress_frame
 from recordfmt.kernel.contract import RAW, ZSTD_MAGIC, ZSTD_PLANES, Buffer, Bytes, ChunkDamage, ChunkedValue
 
 if TYPE_CHECKING:
@@ -49,19 +50,6 @@ def decompress_chunk(frame: Buffer, size: int) -> bytes | None:
     if _THREAD.zstd is None:
         _THREAD.zstd = zstandard.ZstdDecompressor()
     return decompress_frame(_THREAD.zstd, frame, size)
-
-
-def decompress_frame(zstd: "ZstdDecompressor", frame: Buffer, size: int) -> bytes | None:
-    """Return a zstd frame's content, or None if it is damaged or does not have `size` bytes."""
-    import zstandard
-
-    try:
-        # The size is checked first, or the frame would choose how much memory is allocated.
-        if zstandard.frame_content_size(frame) == size:  # type: ignore[arg-type]
-            return zstd.decompress(frame, allow_extra_data=False)  # type: ignore[arg-type]
-    except zstandard.ZstdError:
-        pass
-    return None
 
 
 def directory_of(value: ChunkedValue) -> Directory:

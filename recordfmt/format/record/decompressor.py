@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from recordfmt.format.chunks.decoding import decode_value, decompress_frame
 from recordfmt.kernel.contract import Buffer, Bytes, ChunkedValue, Integers
 from recordfmt.runtime.timing import SPENT
 
@@ -17,6 +16,19 @@ if TYPE_CHECKING:
 _MAX_CACHED = 256  # zstd decompressors that one thread keeps
 
 _Contents = Sequence[Buffer | None]  # None stands for a frame that cannot be decompressed
+
+
+def decompress_frame(zstd: "ZstdDecompressor", frame: Buffer, size: int) -> bytes | None:
+    """Return a zstd frame's content, or None if it is damaged or does not have `size` bytes."""
+    import zstandard
+
+    try:
+        # The size is checked first, or the frame would choose how much memory is allocated.
+        if zstandard.frame_content_size(frame) == size:  # type: ignore[arg-type]
+            return zstd.decompress(frame, allow_extra_data=False)  # type: ignore[arg-type]
+    except zstandard.ZstdError:
+        pass
+    return None
 
 
 class _ThreadCache(threading.local):
@@ -49,6 +61,8 @@ class Decompressor:
 
     def join_chunks(self, value: ChunkedValue, content: memoryview) -> None:
         """Check a chunked value and write its content into a buffer of that size, or raise `ChunkDamage`."""
+        from recordfmt.format.chunks import decode_value
+
         start = time.perf_counter()
         decode_value(value, content)
         SPENT.decoding += time.perf_counter() - start

@@ -7,11 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from recordfmt import kernel
-from recordfmt.format.chunks import ChunkDamage, check_value
 from recordfmt.format.record.columns import RGB_SHAPE, public_column
 from recordfmt.format.record.decompressor import Decompressor
 from recordfmt.format.record.layout import slots_of
-from recordfmt.kernel.contract import ChunkedValue, Damage, Fault, Integers, Sources, ValuePlace
+from recordfmt.kernel.contract import ChunkDamage, ChunkedValue, Damage, Fault, Integers, Sources, ValuePlace
 from recordfmt.ragged import Ragged
 from recordfmt.runtime.timing import SPENT
 from recordfmt.schema import Field, Schema
@@ -121,6 +120,8 @@ class RecordReader:
 
     def stored_records(self, spans: kernel.Spans) -> list[Record]:
         """Return each span as the kernel gives it, but with each chunked value as a `ChunkedValue` that is checked."""
+        from recordfmt.format.chunks import check_value
+
         records = self._decode(self.decoder.stored_records, spans)
         for at, record in enumerate(records):
             for name, value in record.items():

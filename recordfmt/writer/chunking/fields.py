@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from recordfmt.format.chunking import Chunking, chunk_shape
 from recordfmt.format.chunks import PAGE_CHUNKS, decode_value
 from recordfmt.format.chunks.decoding import directory_of
-from recordfmt.format.chunks.settings import Chunking, chunk_shape
 from recordfmt.kernel.contract import CHUNKED, RAW, ChunkedValue, EncodedValue
 from recordfmt.schema import Field, recordings
 from recordfmt.schema.content import content_packer

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from recordfmt import limits
+from recordfmt.format.chunking import Chunking, chunk_shape
 from recordfmt.format.chunks import ChunkGrid
-from recordfmt.format.chunks.settings import Chunking, chunk_shape
 from recordfmt.schema import Field
 from recordfmt.schema.numbers import Array, to_numbers, to_shape
 from recordfmt.schema.refusal import Refusal, describe
