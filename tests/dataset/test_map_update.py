@@ -325,3 +325,23 @@ def test_a_random_crop_below_is_the_same_and_made_once(stored, path, name, monke
     rf.write(path, view.shuffle(3))
     assert len(rows) == 2 * ROWS
     assert_same(list(rf.open(path)), list(data.shuffle(3)))
+
+
+@METHODS
+def test_a_patch_of_a_lazy_value_reads_nothing_else_of_it(tmp_path, method):
+    volume = np.arange(6400, dtype=np.int16).reshape(80, 80)
+    records = [(volume + 7000 * n, bytes([n]) * 9, n) for n in range(3)]
+    schema = {"scan": "int16[-1,-1]", "file": "bytes", "label": "int8"}
+    rf.write(tmp_path / "data", records, schema, chunks={"scan": (8, 80)})
+    support.flip(support.shards(tmp_path / "data")[0], volume[-1].tobytes())
+
+    def corner(given, rng=None):
+        scans = given["scan"]
+        return {"scan": [scan[:2, :2] for scan in scans] if method == "map_batches" else scans[:2, :2]}
+
+    view = getattr(rf.open(tmp_path / "data", lazy=["scan", "file"]), method)(corner, update={"scan": "int16[2,2]"})
+    batch = view.take([0, 1, 2])
+    assert batch["scan"].tolist() == [scan[:2, :2].tolist() for scan, _, _ in records]
+    assert [file.read() for file in batch["file"]] == [file for _, file, _ in records]
+    rf.write(tmp_path / "copy", view)
+    assert_same(rf.open(tmp_path / "copy").take([0, 1, 2]), batch | {"file": [file for _, file, _ in records]})
