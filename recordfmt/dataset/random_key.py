@@ -31,8 +31,8 @@ class RandomKey(NamedTuple):
 
         They are the bits of a hash, which takes a tenth of the time of making a generator.
         """
-        texts = (
-            f"recordfmt/transform/{self.seed}/{self.epoch}/{at}{self.partitions}" for at in self.positions.tolist()
-        )
+        start = f"recordfmt/transform/{self.seed}/{self.epoch}"
+        texts = (f"{start}/{position}{self.partitions}" for position in self.positions.tolist())
         bits = np.frombuffer(b"".join(hashlib.shake_128(text.encode()).digest(4 * count) for text in texts), "<u4")
-        return (bits / 2**32).astype(np.float64, copy=False).reshape(len(self.positions), count)
+        uniforms: NDArray[np.float64] = bits.reshape(len(self.positions), count) / 2**32
+        return uniforms

@@ -1,7 +1,6 @@
 """Choosing how to compress each field, and compressing its values one by one: see "Values" in spec/record.md."""
 
 import itertools
-import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, cast
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from recordfmt.format.record.encoder import make_encoder
 from recordfmt.kernel.contract import ZSTD, ZSTD_MAGIC, ZSTD_PLANES, Bytes, Integers
-from recordfmt.runtime.budget import COMPRESSION_THREADS
+from recordfmt.runtime.budget import COMPRESSION_THREADS, processors
 from recordfmt.schema import Field, Schema
 
 if TYPE_CHECKING:
@@ -120,10 +119,6 @@ def compress_each(zstd: "ZstdCompressor", contents: Bytes, bounds: Integers) -> 
     if "multi_compress_to_buffer" not in zstandard.backend_features:
         return [zstd.compress(contents[start:end].data) for start, end in itertools.pairwise(bounds.tolist())]
     segments = np.stack([bounds[:-1], np.diff(bounds)], axis=1, dtype=np.int64)
-    threads = min(COMPRESSION_THREADS, _processors(), 1 + len(contents) // _BYTES_PER_THREAD)
+    threads = min(COMPRESSION_THREADS, processors(), 1 + len(contents) // _BYTES_PER_THREAD)
     frames = zstd.multi_compress_to_buffer(zstandard.BufferWithSegments(contents.data, segments.tobytes()), threads)
     return cast(Sequence[bytes], frames)  # each frame is a buffer with a length
-
-
-def _processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -52,7 +52,7 @@ def measured_fields(node: Node, settings: PackSettings) -> list[str]:
     if not (names := [name for name in names if stored[name].shape]):
         raise SchemaError(
             f"pack goes by the lengths in the index, and field {settings.fields[0]!r} is not stored as an array; store "
-            "what the map makes with rf.write or rf.add_fields, and pack that",
+            "what a map or a decoder makes with rf.write or rf.add_fields, and pack that",
             field=settings.fields[0],
         )
     return names[:1] if node.properties.is_mapped else names
