@@ -50,7 +50,7 @@ class LazyArray(Handle):
     @property
     def chunks(self) -> tuple[int, ...] | None:
         """The shape of a chunk, or None if the array is not chunked. The first use reads it from the file."""
-        return self._value.chunk_shape()
+        return None if (chunks := self._value.chunks()) is None else chunks.chunk_shape
 
     @property
     def stored_type(self) -> tuple[str, tuple[int, ...]]:

@@ -14,6 +14,7 @@ from recordfmt.kernel.contract import Bytes, Damage, Fault, ValuePlace
 from recordfmt.lazy.indexing import AxisRange
 
 _FIRST_BYTES = 32 << 10  # are read with the directory, and hold the whole table of up to about 1,900 chunks
+_KEPT_PAGES = 64  # of about 4 kB each
 _PROBLEMS = {
     Fault.CHECKSUM: "fails its checksum",
     Fault.FRAME: "cannot be decompressed",
@@ -22,12 +23,13 @@ _PROBLEMS = {
 
 
 class ChunkReader:
-    """A chunked value's directory, with the pages of its table that have been needed so far.
+    """A chunked value's directory, with the pages of its table that were needed lately. Threads may share it.
 
     Making one reads the directory. Whatever fails a check raises `ChunkDamage`.
 
     Attributes:
         chunk_shape: The shape of a chunk that is not at an edge.
+        file_header: The first few checked bytes of the content, once a `LazyFile` has read them, for later handles.
     """
 
     def __init__(self, stored: ValueBytes, place: ValuePlace, dtype: np.dtype[np.generic]) -> None:
@@ -39,6 +41,7 @@ class ChunkReader:
         self._directory = Directory(first, place.crc, place.stored, place.shape, dtype.itemsize)
         self._pages: dict[int, Entries] = {}
         self.chunk_shape = self._directory.grid.chunk_shape
+        self.file_header = b""
         self._round_chunks = max(stored.round_bytes // (dtype.itemsize * math.prod(self.chunk_shape)), 1)
 
     def read_into(self, result: Bytes, ranges: list[AxisRange]) -> None:
@@ -56,9 +59,14 @@ class ChunkReader:
     def _entries(self, numbers: list[int]) -> list[Any]:
         """Return a tuple for each of some chunks: its codec, its offset, its length and its checksum."""
         pages = self._pages
-        if missing := sorted({number // PAGE_CHUNKS for number in numbers}.difference(pages)):
-            stored = self._table_bytes(list(map(self._directory.page_range, missing)))
-            pages.update(zip(missing, map(self._directory.parse_page, missing, stored), strict=True))
+        try:
+            return [pages[number // PAGE_CHUNKS].item(number % PAGE_CHUNKS) for number in numbers]
+        except KeyError:
+            missing = sorted({number // PAGE_CHUNKS for number in numbers}.difference(pages))
+        stored = self._table_bytes(list(map(self._directory.page_range, missing)))
+        parsed = dict(zip(missing, map(self._directory.parse_page, missing, stored), strict=True))
+        pages = pages | parsed  # a new dict, as another thread may be reading the old one
+        self._pages = pages if len(pages) <= _KEPT_PAGES else parsed
         return [pages[number // PAGE_CHUNKS].item(number % PAGE_CHUNKS) for number in numbers]
 
     def _table_bytes(self, ranges: list[ByteRange]) -> list[Buffer]:

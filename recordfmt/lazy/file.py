@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from recordfmt.errors import ArgumentError, ArgumentTypeError, StorageError
-from recordfmt.kernel.contract import Bytes
 from recordfmt.lazy.value import StoredValue
 from recordfmt.schema.handles import FAILED_READ, Handle
 
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
 _KEPT_BLOCKS = 4  # a decoder goes to and fro between a file's header, its index and a few streams
+_HEADER_BYTES = 16 << 10  # which each decoder reads first, and so are kept for the value's later handles
 _BLOCK_BYTES = 1 << 20  # of a longer read, only the last chunk is kept
 
 
@@ -44,6 +44,7 @@ class LazyFile(io.RawIOBase, Handle):
         size: The file's size in bytes.
     """
 
+    __slots__ = ("_blocks", "_error", "_position", "_value", "size")  # which a decoder's many small calls read quicker
     mode = "rb"
     remedy = "in a map, decode a part of it or call its read method"
 
@@ -183,25 +184,32 @@ class LazyFile(io.RawIOBase, Handle):
         return None
 
     def _load(self, target: memoryview, position: int) -> _Block:
-        """Read and keep the chunks that a buffer needs from `position` on, up to the next that is kept already.
-
-        Of a long run only the last is kept. What comes before it goes straight into the buffer.
-        """
-        if (chunk_shape := self._value.chunk_shape()) is None:
+        """Return and keep a new block with some of the bytes that a buffer needs from `position` on."""
+        if (chunks := self._value.chunks()) is None:
             block = _Block(0, self.size, self._value.unchunked_items().data)
+        elif position + len(target) <= len(header := chunks.file_header):
+            block = _Block(0, len(header), memoryview(header))
         else:
-            (chunk,) = chunk_shape
-            start, stop = position - position % chunk, position + len(target)
-            end = min(stop + -stop % chunk, self.size, *[one.start for one in self._blocks if one.start > position])
-            last_start = (end - 1) // chunk * chunk
-            if last_start - position > _BLOCK_BYTES:
-                self._read_into(np.frombuffer(target[: last_start - position], np.uint8), position)
-                start = last_start
-            content = np.empty(end - start, np.uint8)
-            self._read_into(content, start)
-            block = _Block(start, end, content.data)
+            block = self._read_chunks(target, position, chunks.chunk_shape[0])
+            if block.start == 0:
+                chunks.file_header = bytes(block.content[:_HEADER_BYTES])
         self._blocks = [block, *self._blocks[: _KEPT_BLOCKS - 1]]
         return block
 
-    def _read_into(self, content: Bytes, start: int) -> None:
-        self._value.read_into(content, [(start, 1, len(content))])
+    def _read_chunks(self, target: memoryview, position: int, chunk_bytes: int) -> _Block:
+        """Read the chunks that a buffer needs from `position` on, up to the next that is kept already.
+
+        Of a long run it returns only the last. What comes before that goes straight into the buffer.
+        """
+        start, end = position - position % chunk_bytes, position + len(target)
+        end = min(end + -end % chunk_bytes, self.size)
+        for block in self._blocks:
+            if position < block.start < end:
+                end = block.start
+        last_start = (end - 1) // chunk_bytes * chunk_bytes
+        if last_start - position > _BLOCK_BYTES:
+            size, start = last_start - position, last_start
+            self._value.read_into(np.frombuffer(target[:size], np.uint8), [(position, 1, size)])
+        content = np.empty(end - start, np.uint8)
+        self._value.read_into(content, [(start, 1, end - start)])
+        return _Block(start, end, content.data)

@@ -19,13 +19,19 @@ from recordfmt.lazy.indexing import AxisRange
 from recordfmt.schema import Field
 
 T = TypeVar("T")
+_KEPT_TABLES = 128  # for each field
 
 
 class LazyField:
-    """What the handles of one field share: the files that they read."""
+    """What the handles of one field share: the files that they read, and the tables of the last few values.
+
+    Attributes:
+        chunk_reader: Returns the reader of the chunked value at a place.
+    """
 
     def __init__(self, shards: ShardSet, field: Field) -> None:
         self.shards, self.field, self.dtype = shards, field, field.dtype
+        self.chunk_reader = functools.lru_cache(_KEPT_TABLES)(functools.partial(_open_chunks, shards, self.dtype))
 
     def __reduce__(self) -> tuple[type["LazyField"], tuple[ShardSet, Field]]:
         return LazyField, (self.shards, self.field)
@@ -34,6 +40,13 @@ class LazyField:
     def rows(self) -> RowReader:
         """The reader of whole values, for those that are not chunked."""
         return open_rows(self.shards, [self.field], "bytes", skips_other_values=True)
+
+
+def _open_chunks(shards: ShardSet, dtype: np.dtype[Any], place: ValuePlace, fresh: bool = False) -> ChunkReader:
+    stored = value_bytes(shards, place, fresh)
+    if stored.start + place.stored > shards.reader(place.file).trailer.table_offset:
+        raise ChunkDamage("runs past the end of the records")
+    return ChunkReader(stored, place, dtype)
 
 
 class StoredValue:
@@ -61,14 +74,14 @@ class StoredValue:
 
     def check_size(self) -> None:
         """Raise CorruptError unless the file can hold a value of this shape. Call it before allocating for a part."""
-        if self._chunks is None and self.chunk_shape() is None:
+        if self.chunks() is None:
             self.unchunked_items()
 
-    def chunk_shape(self) -> tuple[int, ...] | None:
-        """Return the shape of a chunk, or None if the value is not chunked."""
-        if not self._is_chunked():
-            return None
-        return self._with_chunks(lambda chunks: chunks.chunk_shape)
+    def chunks(self) -> ChunkReader | None:
+        """Return the reader of the value's chunks, or None if it is not chunked."""
+        if self._chunks is None and self._is_chunked():
+            self._chunks = self._with_chunks(lambda chunks: chunks)
+        return self._chunks
 
     def read_into(self, result: NDArray[Any], ranges: list[AxisRange]) -> None:
         """Fill a contiguous array with the items that these ranges select, of which none is empty."""
@@ -89,13 +102,6 @@ class StoredValue:
     def _is_chunked(self) -> bool:
         return self._place.codec == CHUNKED and bool(self.shape)  # one with no axes has a single chunk
 
-    def _open_chunks(self, fresh: bool) -> ChunkReader:
-        shards, place = self._source.shards, self._place
-        stored = value_bytes(shards, place, fresh)
-        if stored.start + place.stored > shards.reader(place.file).trailer.table_offset:
-            raise ChunkDamage("runs past the end of the records")
-        return ChunkReader(stored, place, self.dtype)
-
     def _with_chunks(self, use: Callable[[ChunkReader], T]) -> T:
         """Return what a function makes of the chunks, or raise an error that names the file, the row and the field.
 
@@ -104,12 +110,14 @@ class StoredValue:
         shards, place = self._source.shards, self._place
         try:
             try:
-                self._chunks = self._chunks or self._open_chunks(fresh=False)
+                self._chunks = self._chunks or self._source.chunk_reader(place)
                 return use(self._chunks)
             except ChunkDamage:
                 if not shards.catalog.file(place.file).snapshot.is_remote:
                     raise
-            return use(self._open_chunks(fresh=True))
+            self._chunks = None
+            self._source.chunk_reader.cache_clear()  # as what it has kept may be the damaged part
+            return use(_open_chunks(shards, self.dtype, place, fresh=True))
         except ChunkDamage as damage:
             name = self.field.name
             unreadable = Unreadable(0, name, f"field {name!r} {damage}")

@@ -127,7 +127,7 @@ def test_no_flipped_bit_of_a_value_goes_unnoticed(path, compression):
     for at in range(start, end, 3):
         flip(shard, at, at % 8)
         with pytest.raises(rf.CorruptError, match="row 0"):
-            dataset[0]["x"][:]
+            rf.open(path, lazy="x")[0]["x"][:]
         flip(shard, at, at % 8)
 
 

@@ -21,7 +21,8 @@ cdef struct Box:
     int64_t from_strides[DIMENSIONS]
     int64_t to_strides[DIMENSIONS]
     int64_t run  # the bytes that are consecutive on both sides
-    int64_t start, place
+    int64_t start, end  # the part of the content that has the items
+    int64_t place
     int64_t size  # of the whole content
 
 
@@ -68,6 +69,7 @@ cdef class ChunkSlice:
         if not 0 <= first <= self.count - count or count != len(entries):
             raise ValueError("each touched chunk must have one piece and one entry")
         cdef Views stored = Views(count)
+        cdef size_t total = self.result_size + self.largest
         cdef cnp.ndarray scratch = new_vector(UINT8, self.largest)
         cdef cnp.ndarray ranges = new_vector(UINT8, count * sizeof(Range))
         cdef cnp.ndarray codecs = new_vector(INT64, count), crcs = new_vector(INT64, count)
@@ -78,6 +80,8 @@ cdef class ChunkSlice:
         for at in range(count):
             stored.add(pieces[at])
             work.codecs[at], _, _, work.crcs[at] = entries[at]
+            total += stored.views[at].len
+        rf_expect_allocations(total)
         at = 0
         cdef PyThreadState *thread
         cdef int fault
@@ -111,12 +115,13 @@ cdef class ChunkSlice:
         cdef const Axis *axis
         cdef const AxisPart *part
         cdef int number
-        box.ndim, box.run, box.start, box.place = 0, self.itemsize, 0, 0
+        box.ndim, box.run, box.start, box.end, box.place = 0, self.itemsize, 0, self.itemsize, 0
         for number in range(self.ndim - 1, -1, -1):
             axis = &self.axes[number]
             part = &axis.parts[at % axis.part_count]
             at //= axis.part_count
             box.start += part.first * from_stride
+            box.end += (part.first + (part.count - 1) * axis.step) * from_stride
             box.place += part.place * to_stride
             if box.ndim == 0 and box.run == axis.step * from_stride == to_stride:
                 box.run *= part.count
@@ -131,21 +136,28 @@ cdef class ChunkSlice:
     cdef int copy_raw_chunks(self, Gathering *work, Py_ssize_t *at) noexcept nogil:
         """Copy chunks from `at` on, up to a compressed one. Return INTACT, or the fault of the chunk `at`."""
         cdef Box box
-        cdef uint8_t *content
+        cdef const uint8_t *stored
+        cdef uint8_t *copy
         cdef uint64_t before
+        cdef uint32_t state
+        cdef rf_upcoming next
         while at[0] < work.count and work.codecs[at[0]] == RAW:
             self.find_box(work.first + at[0], &box)
             if work.stored[at[0]].len != box.size:
                 return SIZE
-            content = work.result + box.place if box.run == box.size else work.scratch
-            before = rf_nanoseconds()
-            if rf_copy_crc(content, <const uint8_t *>work.stored[at[0]].buf, box.size) != work.crcs[at[0]]:
+            stored, before = <const uint8_t *>work.stored[at[0]].buf, rf_nanoseconds()
+            # What lies before and after the items is only checked. Those are checked as they are copied.
+            copy = work.result + box.place if box.ndim == 0 else work.scratch
+            state = rf_crc_best(~(<uint32_t>0), NULL, stored, box.start)
+            state = rf_crc_best(state, copy, stored + box.start, box.end - box.start)
+            if <uint32_t>~rf_crc_best(state, NULL, stored + box.end, box.size - box.end) != work.crcs[at[0]]:
                 return CHECKSUM
             read_ahead_if_slow(work, at[0], before)
-            if self.is_bool and has_other_than_bools(content, box.size):
+            if self.is_bool and has_other_than_bools(stored, box.size):
                 return CONTENT
-            if content == work.scratch:
-                copy_box(&box, work.result + box.place, content + box.start, box.ndim - 1)
+            if box.ndim:
+                next = upcoming_chunk(work, at[0] + 1)
+                copy_box(&box, work.result + box.place, copy, box.ndim - 1, &next)
             at[0] += 1
         return INTACT
 
@@ -178,7 +190,8 @@ cdef class ChunkSlice:
         if work.codecs[at] == ZSTD_PLANES:
             rf_join_planes(work.scratch, content, box.size // self.itemsize, self.itemsize)
             content = work.scratch
-        copy_box(&box, work.result + box.place, content + box.start, box.ndim - 1)
+        cdef rf_upcoming next = upcoming_chunk(work, at + 1)
+        copy_box(&box, work.result + box.place, content + box.start, box.ndim - 1, &next)
         regain_gil(thread)
         return INTACT
 
@@ -220,6 +233,12 @@ cdef void read_ahead_if_slow(Gathering *work, Py_ssize_t at, uint64_t before) no
     work.ranges = NULL
 
 
+cdef inline rf_upcoming upcoming_chunk(const Gathering *work, Py_ssize_t at) noexcept nogil:
+    if at < work.count:
+        return rf_upcoming(<const uint8_t *>work.stored[at].buf, work.stored[at].len)
+    return rf_upcoming(NULL, 0)
+
+
 cdef inline bint has_other_than_bools(const uint8_t *content, int64_t size) noexcept nogil:
     cdef uint8_t bits = 0
     cdef int64_t at
@@ -228,19 +247,27 @@ cdef inline bint has_other_than_bools(const uint8_t *content, int64_t size) noex
     return bits > 1
 
 
-cdef void copy_box(const Box *box, uint8_t *to, const uint8_t *source, int axis) noexcept nogil:
-    """Copy the runs of a box along one axis and all that lie within it."""
+cdef void copy_box(const Box *box, uint8_t *to, const uint8_t *source, int axis, rf_upcoming *next) noexcept nogil:
+    """Copy the runs of a box along one axis and all that lie within it.
+
+    Memory would be idle meanwhile, so each run prefetches a little more of `next`.
+    """
     if axis < 0:
         memcpy(to, source, box.run)
         return
     cdef int64_t at, run = box.run, count = box.counts[axis]
     cdef int64_t to_stride = box.to_strides[axis], from_stride = box.from_strides[axis]
-    if axis == 0:
+    if axis > 0:
         for at in range(count):
-            copy_run(to + at * to_stride, source + at * from_stride, run)
-    else:
-        for at in range(count):
-            copy_box(box, to + at * to_stride, source + at * from_stride, axis - 1)
+            copy_box(box, to + at * to_stride, source + at * from_stride, axis - 1, next)
+        return
+    cdef const uint8_t *ahead = next.data
+    cdef int64_t lines = min(count, <int64_t>(next.size // 64))
+    for at in range(count):
+        if at < lines:
+            rf_prefetch(ahead + 64 * at)
+        copy_run(to + at * to_stride, source + at * from_stride, run)
+    next[0] = rf_upcoming(ahead + 64 * lines, next.size - 64 * lines)
 
 
 cdef inline void copy_run(uint8_t *to, const uint8_t *source, int64_t size) noexcept nogil:
