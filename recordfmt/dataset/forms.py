@@ -65,6 +65,10 @@ class ValueForms(NamedTuple):
     def _with_handles(self, scan: Scan, transforms: "Mapping[str, FileTransform]") -> Scan:
         """Return the scan with handles for the lazy fields, and for the files that a transform seeks in."""
         seeking = [source for name, one in transforms.items() if one.seeks for source in one.inputs(name)]
+        if (catalog := scan.opened.catalog).is_remote:  # what is not chunked comes whole anyway, and is best prefetched
+            seeking = [
+                name for name in seeking if any(name in (one.manifest.chunks or ()) for one in catalog.snapshots)
+            ]
         if not self.lazy and not seeking:
             return scan
         from recordfmt.dataset.plan.lazy import with_lazy_fields

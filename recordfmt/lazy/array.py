@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -77,8 +77,10 @@ class LazyArray(Handle):
             raise ArgumentError("a lazy array cannot be given without a copy")
         return np.asarray(self.read_whole(), dtype)
 
-    def __eq__(self, other: object) -> NoReturn:
-        """Refuse to compare, since `mask == 1` would otherwise be plain False."""
+    def __eq__(self, other: object) -> bool:
+        """Refuse to compare with anything but None, since `mask == 1` would otherwise be plain False."""
+        if other is None:
+            return False
         raise ArgumentTypeError("a lazy array cannot be compared; compare a slice of it, or np.asarray of it")
 
     __hash__ = object.__hash__

@@ -39,17 +39,14 @@ class LazyFile(io.RawIOBase, Handle):
     Once one has failed, every later call raises the same error, and so does leaving a `with` block: a decoder that
     swallows the error cannot pass off what it has as the whole. Like any file it has one position, so threads must not
     share it. It can be pickled for another process, and needs no closing.
-
-    Attributes:
-        size: The file's size in bytes.
     """
 
-    __slots__ = ("_blocks", "_error", "_position", "_value", "size")  # which a decoder's many small calls read quicker
+    __slots__ = ("_blocks", "_error", "_position", "_size", "_value")  # which a decoder's many small calls read quicker
     mode = "rb"
     remedy = "in a map, decode a part of it or call its read method"
 
     def __init__(self, value: StoredValue, position: int = 0) -> None:
-        self._value, self._position, self.size = value, position, value.shape[0]
+        self._value, self._position, self._size = value, position, value.shape[0]
         self._blocks = [_NO_BLOCK]  # the one that was used last comes first
         self._error: BaseException | None = None  # what every call must raise
 
@@ -57,7 +54,7 @@ class LazyFile(io.RawIOBase, Handle):
         return LazyFile, (self._value, self._position)
 
     def __repr__(self) -> str:
-        return f"<recordfmt.lazy.LazyFile of {self.size:,} bytes: {self._value}>"
+        return f"<recordfmt.lazy.LazyFile of {self._size:,} bytes: {self._value}>"
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
@@ -71,6 +68,11 @@ class LazyFile(io.RawIOBase, Handle):
         """Free the chunks that are kept. The file can then no longer be read."""
         self._blocks, self._error = [_NO_BLOCK], _CLOSED
         super().close()
+
+    @property
+    def size(self) -> int:
+        """The file's size in bytes."""
+        return self._size
 
     @property
     def extents(self) -> tuple[int, ...]:
@@ -98,7 +100,7 @@ class LazyFile(io.RawIOBase, Handle):
             raise self._refusal()
         if not 0 <= whence <= io.SEEK_END:
             raise ArgumentError(f"whence must be 0, 1 or 2, not {whence}")
-        position = (0, self._position, self.size)[whence] + operator.index(offset)
+        position = (0, self._position, self._size)[whence] + operator.index(offset)
         if position < 0:  # zipfile tries this on a short file, and expects what a file on disk raises
             raise StorageError(errno.EINVAL, f"cannot seek to {position}, which is before the start")
         self._position = position
@@ -106,7 +108,7 @@ class LazyFile(io.RawIOBase, Handle):
 
     def read(self, size: int | None = -1) -> bytes:
         """Return the next `size` bytes, or by default all that are left."""
-        left = max(self.size - self.tell(), 0)
+        left = max(self._size - self.tell(), 0)
         size = left if size is None or size < 0 else min(size, left)
         start, end, content = self._blocks[0]
         if start <= self._position <= end - size:
@@ -141,18 +143,14 @@ class LazyFile(io.RawIOBase, Handle):
         if start <= position and stop <= end:
             target[:] = content[position - start : stop - start]
         else:
-            stop = max(min(stop, self.size), position)
+            stop = max(min(stop, self._size), position)
             self._fill(target[: stop - position], position)
         self._position = stop
         return stop - position
 
     def read_whole(self) -> bytes:
         """Return all the bytes, wherever the position is, and even after `close`."""
-        return self.reopen().read()
-
-    def reopen(self) -> "LazyFile":
-        """Return another handle of the same value, at its start."""
-        return LazyFile(self._value)
+        return LazyFile(self._value).read()
 
     def _refusal(self) -> BaseException:
         assert self._error is not None
@@ -186,7 +184,7 @@ class LazyFile(io.RawIOBase, Handle):
     def _load(self, target: memoryview, position: int) -> _Block:
         """Return and keep a new block with some of the bytes that a buffer needs from `position` on."""
         if (chunks := self._value.chunks()) is None:
-            block = _Block(0, self.size, self._value.unchunked_items().data)
+            block = _Block(0, self._size, self._value.unchunked_items().data)
         elif position + len(target) <= len(header := chunks.file_header):
             block = _Block(0, len(header), memoryview(header))
         else:
@@ -202,7 +200,7 @@ class LazyFile(io.RawIOBase, Handle):
         Of a long run it returns only the last. What comes before that goes straight into the buffer.
         """
         start, end = position - position % chunk_bytes, position + len(target)
-        end = min(end + -end % chunk_bytes, self.size)
+        end = min(end + -end % chunk_bytes, self._size)
         for block in self._blocks:
             if position < block.start < end:
                 end = block.start

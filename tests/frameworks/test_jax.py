@@ -18,7 +18,7 @@ import pytest
 import support
 from absl import flags
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from support import epochs
+from support import epochs, large_values
 
 import recordfmt as rf
 from recordfmt.jax import batches
@@ -256,3 +256,11 @@ def test_the_manual(tmp_path, monkeypatch):
     page = (Path(__file__).parents[2] / "docs/jax.md").read_text()
     exec("\n".join(re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)), {})
     assert len(rf.open("train")) == 100
+
+
+@pytest.mark.parametrize("name", ["scan", "file"])
+def test_lazy_handles_are_refused_at_once_and_their_patches_taken(path, name):
+    dataset = large_values.open_lazily(large_values.write(path))
+    with pytest.raises(rf.SchemaError, match=f"field '{name}' is lazy, .*in a map"):
+        batches(dataset.select(name), 4)
+    assert next(iter(batches(dataset.map(large_values.corner), 2)))["patch"].ravel().tolist() == [0, 2000]

@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -145,3 +146,12 @@ def test_a_patch_takes_the_memory_of_its_chunks_and_not_of_the_value(path, mmap)
     tracemalloc.stop()
     assert_same([patch, got["name"], names], [scan[key], "only", {"name": ["only"]}])
     assert peak < scan.nbytes / 20
+
+
+@pytest.mark.once
+def test_threads_share_a_handle_whose_table_is_too_large_to_keep(path):
+    array = np.arange(40_000, dtype=np.int32)
+    rf.write(path, [{"x": array}], {"x": "int32[-1]"}, chunks={"x": (2,)})
+    handle, keys = rf.open(path, lazy="x")[0]["x"], [np.s_[start::499] for start in range(0, 40_000, 1000)]
+    with ThreadPoolExecutor(4) as pool:
+        assert_same(list(pool.map(handle.__getitem__, keys)), [array[key] for key in keys])

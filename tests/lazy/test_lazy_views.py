@@ -161,3 +161,23 @@ def test_exports_and_added_fields_get_whole_values(path):
     assert edited.take(range(5))["first"].tolist() == [0, 2000, 4000, -1, 8000]
     edited = rf.update(edited[:2], edited[5:7].select(["scan", "file"]))
     assert_same(read_whole(edited.select(["scan", "file"])[1]), {name: RECORDS[6][name] for name in ("scan", "file")})
+
+
+@pytest.mark.once
+def test_a_map_that_passes_handles_on_keeps_their_lengths(stored, recwarn):
+    view = open_lazily(stored).map(dict)
+    assert (view.lengths("file")[1], view.lengths("scan")[1].tolist(), len(recwarn)) == (1001, [9, 10, 12], 0)
+    assert [type(batch["file"][0]) for batch in rf.Loader(view, 4, workers=2)] == [LazyFile] * 2
+
+
+@pytest.mark.once
+def test_an_update_passes_handles_through_and_a_copy_reads_them(stored, tmp_path):
+    def flipped(got):
+        return {"scan": None if got["scan"] is None else got["scan"][::-1].copy()}
+
+    view = open_lazily(stored).map(flipped, update={"scan": SCHEMA["scan"]})
+    expected = [one | flipped(one) for one in RECORDS]
+    assert isinstance(view.take([0])["file"][0], LazyFile)
+    rf.write(tmp_path, view)
+    assert_same(list(rf.open(tmp_path)), expected)
+    assert view.to_arrow().read_all()["file"].to_pylist() == [one["file"] for one in RECORDS]

@@ -1,5 +1,6 @@
 """What reading parts of large values costs, counted at the proxy, and what it survives."""
 
+import io
 import pickle
 import threading
 
@@ -96,3 +97,25 @@ def test_edited_rows_beside_local_ones(bucket, tmp_path):
     dataset = large_values.open_lazily(paths)
     assert_same(list(map(large_values.read_whole, dataset)), model)
     assert_same(list(map(large_values.read_whole, dataset.__getitems__(range(16)))), model)
+
+
+def test_a_later_handle_has_the_table_and_the_header_at_hand(dataset, proxy):
+    assert dataset[1]["file"].read(44) == FILE[:44]
+    file = dataset[1]["file"]
+    proxy.drain()
+    assert file.read(44) == FILE[:44]
+    file.seek(-10, io.SEEK_END)
+    assert file.read() == FILE[-10:]
+    assert [request.sent for request in proxy.drain()] == [CHUNK_BYTES]
+
+
+@pytest.mark.parametrize("chunks", [None, {"audio": "32kB"}])
+def test_a_crop_of_a_recording_fetches_its_chunks_or_is_prefetched_whole(bucket, proxy, chunks):
+    waveform = np.random.default_rng(0).integers(-9000, 9000, 400_000, np.int16)
+    rf.write(bucket / "data", [{"audio": (waveform, 8000)}] * 4, {"audio": "audio"}, chunks=chunks)
+    dataset = rf.open(bucket / "data", audio={"rate": 8000, "mono": True, "seconds": 1, "crop": "center"})
+    proxy.drain()
+    (batch,) = rf.Loader(dataset, 4)
+    assert np.array_equal(batch["audio"].reshape(4, -1) * 32768, [waveform[196_000:204_000]] * 4)
+    requests = proxy.drain()
+    assert sent(requests) < waveform.nbytes if chunks else len(requests) == 2

@@ -31,7 +31,7 @@ def run(plan: Plan) -> Iterator[Result]:
     for kind in ("WAV", "FLAC"):
         yield from _clips(plan, kind, 60 if plan.quick else 3600)
     for compression in (None, "zstd"):
-        yield _writing(plan, compression, 64 if plan.quick else 1024)
+        yield _writing(plan, compression, 64 if plan.quick else 512)
 
 
 def _race(plan: Plan, readers: dict[str, Reader], places: list[Any], truth: Reader) -> dict[str, list[float]]:
@@ -75,7 +75,7 @@ def _patches(plan: Plan, side: int) -> Iterator[Result]:
 
 
 def _our_patch(dataset: rf.Dataset, place: tuple[int, tuple[slice, ...]]) -> Samples:
-    """Each patch has a new handle, which reads and checks the head, the directory and the table again."""
+    """Each patch has a new handle. The dataset keeps each volume's table of chunks, as an open peer does."""
     return dataset[place[0]]["scan"][place[1]]
 
 
