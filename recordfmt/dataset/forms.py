@@ -36,18 +36,19 @@ class ValueForms(NamedTuple):
             node = Transform(node, transforms, list(schema.positions))
         return node
 
-    def for_schema(self, schema: Schema) -> "ValueForms":
-        """Return the forms without what they say of fields that an edit has dropped or renamed."""
+    def for_schema(self, schema: Schema, new_names: Mapping[str, str]) -> "ValueForms":
+        """Return the forms for another version's schema. `new_names` has the name there of each field that remains."""
         from recordfmt.media import recordings
 
-        audio, video = (recordings.for_fields(name, getattr(self, name), schema) for name in ("audio", "video"))
-        lazy = tuple(name for name in self.lazy if name in schema.positions and can_be_lazy(schema[name]))
-        forms = self._replace(audio=audio, video=video, lazy=lazy)
+        audio = recordings.for_fields("audio", self.audio, schema, new_names)
+        video = recordings.for_fields("video", self.video, schema, new_names)
+        kept = (new_names[name] for name in self.lazy if name in new_names)
+        forms = self._replace(audio=audio, video=video, lazy=tuple(name for name in kept if can_be_lazy(schema[name])))
         if isinstance(self.images, str):
             return forms
         from recordfmt.images.choices import for_fields
 
-        return forms._replace(images=for_fields(self.images, schema))
+        return forms._replace(images=for_fields(self.images, schema, new_names))
 
     def _recording_transforms(self, schema: Schema) -> "dict[str, FileTransform]":
         """Return the transform of each audio or video field that is to be decoded."""

@@ -85,7 +85,10 @@ class Target:
 
     def reopened(self, manifest: Manifest) -> Dataset:
         """Return the whole dataset at another version, to be read in the way that the view's is."""
-        forms = self.opened.forms.for_schema(manifest.schema) if self.opened.forms else "rgb"
+        earlier, by_id = self.snapshot.manifest, dict(zip(manifest.field_ids, manifest.schema.positions, strict=True))
+        pairs = zip(earlier.field_ids, earlier.schema.positions, strict=True)
+        new_names = {name: by_id[field_id] for field_id, name in pairs if field_id in by_id}
+        forms = self.opened.forms.for_schema(manifest.schema, new_names) if self.opened.forms else "rgb"
         return dataset_of([Snapshot(self.snapshot.folder, manifest)], forms, self.opened.shards.mmap)
 
     def _nodes(self) -> list[Node]:

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.format.record import masked
-from recordfmt.images.picture import Picture, blaming
+from recordfmt.images.picture import blaming
 from recordfmt.media.transform import BadFile
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Field
 
 # Takes a row's place in the batch, an image's place in the row's list (0 if it is no list), its file, and the array.
 Write = Callable[[int, int, bytes, NDArray[Any]], None]
+SizeOf = Callable[[int, int, bytes], tuple[int, int]]  # takes the first three of those, and gives a width and a height
 
 
 def result_field(stored: Field, item_type: str, shape: tuple[int, ...]) -> Field:
@@ -27,14 +28,14 @@ def images_of(value: bytes | list[bytes] | None) -> list[bytes]:
     return [] if value is None else [value] if isinstance(value, bytes) else value
 
 
-def fill_column(result: Field, stored: Field, values: Sequence[Any], exif: bool, write: Write) -> Any:
+def fill_column(result: Field, stored: Field, values: Sequence[Any], size_of: SizeOf, write: Write) -> Any:
     """Return the column of a batch for `result`, in which `write` has filled in each image.
 
     Args:
-        result: The column's type. Where its height and width vary, each image keeps its own.
+        result: The column's type.
         stored: The field of images.
         values: Each row's value of that: a file, a list of files, or None.
-        exif: Whether an image's own size is that after its EXIF orientation.
+        size_of: Gives the size of one image's result, where that varies.
         write: Decodes one image.
     """
     assert result.shape is not None
@@ -42,7 +43,7 @@ def fill_column(result: Field, stored: Field, values: Sequence[Any], exif: bool,
     places: Sequence[NDArray[Any]] | NDArray[Any]
     column: Any
     if result.varies:
-        shapes = [_row_shape(at, result.shape, stored, value, exif) for at, value in enumerate(values)]
+        shapes = [_row_shape(at, result.shape, stored, value, size_of) for at, value in enumerate(values)]
         offsets = np.cumsum([0, *map(math.prod, shapes)], dtype=np.int64)
         flat = np.empty(offsets[-1], result.dtype)
         places = [flat[offsets[at] : offsets[at + 1]].reshape(shape) for at, shape in enumerate(shapes)]
@@ -58,7 +59,7 @@ def fill_column(result: Field, stored: Field, values: Sequence[Any], exif: bool,
     return column
 
 
-def _row_shape(at: int, declared: tuple[int, ...], stored: Field, value: Any, exif: bool) -> list[int]:
+def _row_shape(at: int, declared: tuple[int, ...], stored: Field, value: Any, size_of: SizeOf) -> list[int]:
     """Return the shape of one row's result."""
     shape, files = [max(size, 0) for size in declared], images_of(value)
     first_side = 1 if stored.shape else 0
@@ -66,7 +67,7 @@ def _row_shape(at: int, declared: tuple[int, ...], stored: Field, value: Any, ex
         shape[0] = len(files)
     if declared[first_side] < 0 and files:
         with blaming(at):
-            sizes = {Picture(file, exif).size for file in files}
+            sizes = {size_of(at, item, file) for item, file in enumerate(files)}
         if len(sizes) > 1:
             problem = "a list of images of different sizes, which cannot be stacked; resize them with images.Resize"
             raise BadFile(at, problem, is_damage=False)

@@ -72,6 +72,11 @@ class Orientation(NamedTuple):
         pixels = pixels.swapaxes(0, 1) if self.swaps else pixels
         return pixels[:: -1 if self.reverses_rows else 1, :: -1 if self.reverses_columns else 1]
 
+    def stored(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        """Return a view of upright pixels that lies as the stored ones do."""
+        pixels = pixels[:: -1 if self.reverses_rows else 1, :: -1 if self.reverses_columns else 1]
+        return pixels.swapaxes(0, 1) if self.swaps else pixels
+
 
 AS_STORED = Orientation()
 # By the value of the EXIF tag. Any other value leaves an image as it is stored.

@@ -43,14 +43,15 @@ class Picture:
 
     Attributes:
         orientation: How the stored pixels become upright.
+        stored_size: The width and height as they are stored.
         size: The upright width and height.
     """
 
     def __init__(self, file: bytes, exif: bool) -> None:
         self._file, self._jpeg = file, open_jpeg(file)
-        self._stored_size = (self._jpeg.width, self._jpeg.height) if self._jpeg else open_lazily(file).size
+        self.stored_size = (self._jpeg.width, self._jpeg.height) if self._jpeg else open_lazily(file).size
         self.orientation: Orientation = ORIENTATIONS.get(exif_orientation(file), AS_STORED) if exif else AS_STORED
-        self.size = self.orientation.size(*self._stored_size)
+        self.size = self.orientation.size(*self.stored_size)
 
     def whole(self, mode: str) -> NDArray[Any]:
         """Return a view of all pixels, upright, in the mode "rgb" or "raw"."""
@@ -66,7 +67,7 @@ class Picture:
         reduction = next((times for times in _REDUCTIONS if times * _HEADROOM <= shrinking), 1)
         margin = max(box.width / width, box.height / height, 1) if has_margin else 0
         if self._jpeg is not None:
-            reduced, (full_width, full_height) = box.reduced(reduction), self._stored_size
+            reduced, (full_width, full_height) = box.reduced(reduction), self.stored_size
             edges = reduced.pixels(
                 margin / reduction, math.ceil(full_width / reduction), math.ceil(full_height / reduction)
             )
@@ -76,7 +77,7 @@ class Picture:
         return self._region_by_pillow(box, reduction, margin)
 
     def _region_by_pillow(self, box: Box, reduction: int, margin: float) -> Region:
-        image, (width, height) = open_lazily(self._file), self._stored_size
+        image, (width, height) = open_lazily(self._file), self.stored_size
         if reduction > 1 and (draft := image.draft(None, (width // reduction, height // reduction))):
             reduction = round(width / draft[1][2])
             box, margin = box.reduced(reduction), margin / reduction

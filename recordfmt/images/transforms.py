@@ -52,7 +52,10 @@ class ImageTransform(FileTransform):
         def write(at: int, item: int, file: bytes, pixels: NDArray[np.uint8]) -> None:
             self._write(Picture(file, self.exif), numbers[at], resizer, pixels)
 
-        return fill_column(self.result_field(stored), stored, files[stored.name], self.exif, write)
+        def size_of(at: int, item: int, file: bytes) -> tuple[int, int]:
+            return Picture(file, self.exif).size
+
+        return fill_column(self.result_field(stored), stored, files[stored.name], size_of, write)
 
     def _write(self, picture: Picture, uniforms: Sequence[float], resizer: Resizer, pixels: NDArray[np.uint8]) -> None:
         """Decode a picture's crop into its place in the batch. It is turned and flipped last, when it is smallest."""
@@ -160,7 +163,7 @@ class Resize(ImageTransform):
     """The whole of each image, stretched to one size.
 
     Args:
-        size: The result's (height, width), or the side of a square.
+        size: The result's (height, width), or the side of a square. Unlike torchvision's, it keeps no proportions.
         exif: Whether an image is first turned upright by its EXIF orientation.
     """
 
@@ -175,17 +178,24 @@ class Resize(ImageTransform):
 
 
 @dataclass(frozen=True)
-class Upright(ImageTransform):
-    """The whole of each image at its own size, as the mode "rgb" gives it, but turned by its EXIF orientation."""
+class Whole(ImageTransform):
+    """The whole of each image at its own size, as the mode "rgb" gives it."""
 
-    def __post_init__(self) -> None:
-        vars(self).update(shape=(-1, -1), exif=True)
+    shape = (-1, -1)
+    exif = False
 
     def crop(self, width: int, height: int, uniforms: Sequence[float]) -> Crop:
         return Crop(Box(0, 0, width, height))
 
     def _write(self, picture: Picture, uniforms: Sequence[float], resizer: Resizer, pixels: NDArray[np.uint8]) -> None:
         copy_pixels(pixels, picture.whole("rgb"))
+
+
+@dataclass(frozen=True)
+class Upright(Whole):
+    """The whole of each image at its own size, as the mode "rgb" gives it, but turned by its EXIF orientation."""
+
+    exif = True
 
 
 def _shape(size: Any) -> tuple[int, int]:

@@ -94,12 +94,15 @@ def is_by_field(argument: Mapping[str, object]) -> bool:
     return any(isinstance(value, Mapping) for value in argument.values())
 
 
-def for_fields(type_name: str, argument: Mapping[str, Any] | None, schema: Schema) -> Mapping[str, Any] | None:
-    """Return an argument `audio` or `video` without what it says of fields that a schema lacks."""
+def for_fields(
+    type_name: str, argument: Mapping[str, Any] | None, schema: Schema, new_names: Mapping[str, str]
+) -> Mapping[str, Any] | None:
+    """Return an argument `audio` or `video` for another version's schema, as `ValueForms.for_schema` describes."""
     names = {field.name for field in schema if field.type == type_name}
     if argument is None or not is_by_field(argument):
         return argument if names else None
-    return {name: options for name, options in argument.items() if name in names and options is not None} or None
+    kept = {new_names[name]: options for name, options in argument.items() if new_names.get(name) in names}
+    return kept if is_by_field(kept) else None
 
 
 def span_start(placement: str | None, length: int, total: int, uniform: float) -> int:

@@ -83,6 +83,8 @@ class Normalize(torch.nn.Module):
         """
         if not isinstance(pixels, torch.Tensor):
             raise ArgumentTypeError(f"Normalize takes a tensor, not {describe(pixels)}")
+        if pixels.ndim == 3 and pixels.shape[-1] == 3:  # far more likely that, than grey images three pixels wide
+            raise ArgumentError(f"Normalize takes a batch, and {list(pixels.shape)} is one image; pass image[None]")
         self._check(pixels.dtype, pixels.shape[1:])
         moved = pixels.unsqueeze(1) if pixels.ndim == 3 else pixels.movedim(-1, 1)
         channels_last = torch.channels_last if moved.ndim == 4 else torch.channels_last_3d
@@ -132,11 +134,15 @@ def checked_normalizers(normalize: Normalizers | None) -> dict[str, Normalize]:
     """Check the argument `normalize`, and return it as a dict."""
     if normalize is None:
         return {}
-    if not isinstance(normalize, Mapping) or not all(isinstance(each, Normalize) for each in normalize.values()):
+    if not isinstance(normalize, Mapping):
         raise ArgumentTypeError(
             "normalize must be a dict such as {'image': recordfmt.torch.Normalize(mean, std)}, "
             f"not {describe(normalize)}"
         )
+    for name, given in normalize.items():
+        if not isinstance(given, Normalize):
+            kind = f"{type(given).__module__}.{type(given).__qualname__}"
+            raise ArgumentTypeError(f"normalize[{name!r}] must be a recordfmt.torch.Normalize, not a {kind}")
     return dict(normalize)
 
 

@@ -69,7 +69,7 @@ def test_each_field_has_its_own_form(path):
         (images.CenterCrop, "or a transform of recordfmt.images"),
         (len, "any other function goes in `map`"),
         (images.Follow("image"), "Follow is for one field"),
-        ({"image": images.Follow("image")}, "no transform of its own"),
+        ({"image": images.Follow("image")}, "not read as a photo"),
     ],
 )
 def test_a_form_that_does_not_suit_the_data_is_refused(path, files, form, message):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from PIL import Image
+from support import assert_same
 from support.pictures import by_pillow, opened, piece, saved
 
 import recordfmt as rf
@@ -50,17 +51,56 @@ def test_a_mask_stays_on_its_photo_at_any_resolution(path, transform, step):
         assert set(np.unique(batch["mask"])) <= set(np.unique(ids))
 
 
-def test_each_file_is_turned_by_its_own_exif(path):
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_mask_is_laid_over_a_turned_photo_however_it_was_drawn(path, orientation):
+    photo, ids = checkers(64, 32, side=9)
+    file = saved(Image.fromarray(photo), "PNG", orientation)
+    tagged = saved(Image.fromarray(ids), "PNG", orientation)
+    write_pairs(path, [(file, tagged), (file, ids), (file, np.asarray(opened(tagged, exif=True)))])
+    for form in images.Upright(), "rgb", images.CenterCrop(20, exif=True), images.CenterCrop(20):
+        for row, drawn_on in [(0, None), (0, "upright"), (1, "stored"), (2, "upright"), (1, None), (2, None)]:
+            dataset = open_pairs(path, form, drawn_on=drawn_on)
+            if row and not drawn_on and orientation < 5:  # which keeps the shape
+                with pytest.raises(rf.SchemaError, match=f"row {row}.*another EXIF orientation.*drawn_on='upright'"):
+                    dataset[row]
+            else:
+                assert np.array_equal(dataset[row]["photo"][..., 0], 10 * dataset[row]["mask"])
+
+
+def test_a_mask_of_another_shape_is_refused(path):
     photo, ids = checkers(64, 32)
-    sideways = saved(Image.fromarray(np.rot90(photo)), "PNG", orientation=6)
-    write_pairs(path, [(sideways, ids), (sideways, saved(Image.fromarray(np.rot90(ids)), "PNG", orientation=6))])
-    for transform in images.Resize((32, 64), exif=True), images.Upright():
-        for record in open_pairs(path, transform):
-            assert np.array_equal(record["photo"], photo) and np.array_equal(record["mask"], ids)
-    with pytest.raises(
-        rf.SchemaError, match="row 0.*64x32, which does not have the shape of its 32x64 photo.*exif=True"
-    ):
-        open_pairs(path)[0]
+    write_pairs(path, [(photo, ids.T), (photo, ids[:-2])])
+    for row, size in enumerate(["32x64", "64x30"]):
+        with pytest.raises(
+            rf.SchemaError, match=f"row {row}.*{size}, which does not have the shape of its 64x32 photo"
+        ):
+            open_pairs(path)[row]
+
+
+def test_whole_masks_can_be_padded(path):
+    write_pairs(path, [checkers(40, 20), checkers(30, 25)])
+    batch = rf.open(path, images={"mask": images.Follow("photo")}).take([0, 1])
+    assert_same(batch["photo"], rf.open(path).take([0, 1])["photo"])
+    assert np.array_equal(batch["mask"].pad(), batch["photo"].pad()[..., 0] // 10)
+
+
+def test_one_transform_for_all_fields_warns_of_a_mask(path):
+    write_pairs(path, [checkers(40, 20)])
+    with pytest.warns(RuntimeWarning, match="field 'mask' is named like a mask"):
+        rf.open(path, images=CROP)
+
+
+def test_renamed_fields_keep_their_forms(path):
+    photo, ids = checkers(90, 60)
+    rows = [{"photo": photo, "mask": ids, "audio": (np.zeros(800, np.int16), 8000), "scan": ids}]
+    rf.write(path, rows, {"photo": "image", "mask": "image", "audio": "audio", "scan": "uint8[-1,-1]"})
+    forms = {"photo": CROP, "mask": images.Follow("photo")}
+    dataset = rf.open(path, images=forms, audio={"audio": {"mono": True}}, lazy=["scan"])
+    before = dataset[0]
+    renamed = rf.rename_fields(dataset, {"photo": "mask", "mask": "photo", "audio": "sound", "scan": "volume"})
+    assert_same(list(renamed[0].values())[:3], list(before.values())[:3])
+    assert type(renamed[0]["volume"]) is type(before["scan"])
+    assert_same(rf.drop_fields(renamed, ["mask"])[0]["photo"], ids)
 
 
 def test_values_are_never_changed_to_fit(path):

@@ -139,7 +139,7 @@ def test_bad_statistics(arguments, cause):
         ("image", pixels(2, 2, 3), {"ragged": "jagged"}, "no jagged tensor"),
         ("image", pixels(2, 2, 3), {"cast": {"x": torch.float32}}, "both name 'x'"),
         ("image", pixels(2, 2, 3), {"collate_fn": list}, "collate function"),
-        ("image", pixels(2, 2, 3), {"normalize": (MEAN, STD)}, "normalize must be a dict"),
+        ("image", pixels(2, 2, 3), {"normalize": (MEAN, STD)}, "must be a recordfmt.torch.Normalize"),
     ],
 )
 def test_what_cannot_be_normalised(path, kind, row, options, cause):
