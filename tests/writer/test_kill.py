@@ -101,3 +101,31 @@ def test_a_file_that_may_not_grow(path):
     before = support.files(path)
     support.run(code, path)
     assert support.files(path) == before
+
+
+@pytest.mark.parametrize("fault", ["kill", "full"])
+def test_a_fault_within_a_streamed_value_loses_no_checkpointed_row(path, fault):
+    """The value is too large to wait in memory, so its first chunks are in a temporary file by then."""
+    code = """
+        import os, resource, signal, pytest
+
+        def pieces():
+            yield from [bytes(1 << 20)] * 12
+            if sys.argv[2] == "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+            yield from [bytes(1 << 20)] * 12
+
+        with pytest.raises(rf.StorageError, match="TMPDIR"):
+            with rf.Writer(sys.argv[1], mode="append", chunks={"blob": "64kB"}) as writer:
+                writer.write(support.record(20))
+                writer.checkpoint()
+                writer.write(support.record(21) | {"blob": pieces()})
+    """
+    done = subprocess.run(support.script(code, support.write(path, OLD), fault), capture_output=True, text=True)
+    assert done.returncode == (-signal.SIGKILL if fault == "kill" else 0), done.stderr
+    assert ids(path) == OLD
+    with rf.Writer(path, mode="append", resume=True, chunks={"blob": "64kB"}) as writer:
+        assert writer.rows == 1
+        writer.write(record(21))
+    assert ids(path) == [*OLD, 20, 21] and rf.verify(path).ok
