@@ -1,5 +1,6 @@
 """Run libFuzzer on one target: `python -m tools.fuzzing TARGET CORPUS [FLAG...]`, in what tools/fuzz has prepared."""
 
+import contextlib
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -7,8 +8,8 @@ from pathlib import Path
 import atheris
 
 name, corpus, *flags = sys.argv[1:]
-# Chunked values are read by Python code too, so its branches must also guide the search.
-with atheris.instrument_imports(include=["recordfmt.format.chunks", "recordfmt.lazy", "spec.reader.chunks"]):
+# Chunked values are read by Python code too, so there its branches also guide the search. That is slow.
+with atheris.instrument_imports(include=["recordfmt"]) if name == "chunks" else contextlib.nullcontext():
     target = import_module(f"tools.fuzzing.{name}")
 for package in ("kernel", "jpeg"):
     compiled = Path(import_module(f"recordfmt.{package}.native").__file__)
