@@ -16,6 +16,7 @@ from recordfmt.ragged import Ragged, from_lists
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.conform import conform
 from recordfmt.schema.fields import ITEM_SIZES
+from recordfmt.schema.handles import find_handle
 from recordfmt.schema.numbers import as_array, series_items, to_numbers
 from recordfmt.schema.refusal import Refusal, describe
 
@@ -96,7 +97,8 @@ def conform_column(field: Field, column: Any) -> Any:
     Raises:
         SchemaError: A value does not fit. Its `row` counts from the start of the column.
     """
-    if field.is_numeric and not (field.varies or field.nullable or isinstance(column, Ragged)):
+    is_stacked = field.is_numeric and not (field.varies or field.nullable or isinstance(column, Ragged))
+    if is_stacked and find_handle(column) is None:  # NumPy would read a handle whole, where `conform` refuses it
         with contextlib.suppress(Refusal):  # one by one, the row at fault is found
             if (numbers := to_numbers(column, field.dtype)).shape == (len(column), *(field.shape or ())):
                 return numbers

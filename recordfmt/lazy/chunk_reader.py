@@ -9,7 +9,7 @@ from recordfmt import kernel
 from recordfmt.format.chunks import PAGE_CHUNKS, ChunkDamage, Directory, decompress_chunk, directory_size
 from recordfmt.format.chunks.table import Entries
 from recordfmt.io.reader import Buffer
-from recordfmt.io.value_bytes import ByteRange, ValueBytes
+from recordfmt.io.value_bytes import ByteRange, MemoryMappedValue, ValueBytes
 from recordfmt.kernel.contract import Bytes, Damage, Fault, ValuePlace
 from recordfmt.lazy.indexing import AxisRange
 
@@ -30,6 +30,7 @@ class ChunkReader:
     Attributes:
         chunk_shape: The shape of a chunk that is not at an edge.
         file_header: The first few checked bytes of the content, once a `LazyFile` has read them, for later handles.
+        is_memory_mapped: Whether reading a chunk again would cost no more than its checksum.
     """
 
     def __init__(self, stored: ValueBytes, place: ValuePlace, dtype: np.dtype[np.generic]) -> None:
@@ -41,7 +42,7 @@ class ChunkReader:
         self._directory = Directory(first, place.crc, place.stored, place.shape, dtype.itemsize)
         self._pages: dict[int, Entries] = {}
         self.chunk_shape = self._directory.grid.chunk_shape
-        self.file_header = b""
+        self.file_header, self.is_memory_mapped = b"", isinstance(stored, MemoryMappedValue)
         self._round_chunks = max(stored.round_bytes // (dtype.itemsize * math.prod(self.chunk_shape)), 1)
 
     def read_into(self, result: Bytes, ranges: list[AxisRange]) -> None:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _KEPT_BLOCKS = 4  # a decoder goes to and fro between a file's header, its index and a few streams
 _HEADER_BYTES = 16 << 10  # which each decoder reads first, and so are kept for the value's later handles
+_LONE_READ_BYTES = 16 << 10  # a decoder that reads less at a time will soon want the rest of the chunk
 _BLOCK_BYTES = 1 << 20  # of a longer read, only the last chunk is kept
 
 
@@ -41,13 +42,15 @@ class LazyFile(io.RawIOBase, Handle):
     share it. It can be pickled for another process, and needs no closing.
     """
 
-    __slots__ = ("_blocks", "_error", "_position", "_size", "_value")  # which a decoder's many small calls read quicker
+    # A decoder makes many small calls, and slots are quicker to read.
+    __slots__ = ("_blocks", "_error", "_lone_read_end", "_position", "_size", "_value")
     mode = "rb"
     remedy = "in a map, decode a part of it or call its read method"
 
     def __init__(self, value: StoredValue, position: int = 0) -> None:
         self._value, self._position, self._size = value, position, value.shape[0]
         self._blocks = [_NO_BLOCK]  # the one that was used last comes first
+        self._lone_read_end = 0
         self._error: BaseException | None = None  # what every call must raise
 
     def __reduce__(self) -> tuple[type["LazyFile"], tuple[StoredValue, int]]:
@@ -162,6 +165,9 @@ class LazyFile(io.RawIOBase, Handle):
         if target.readonly:
             raise ArgumentTypeError("readinto needs a buffer that can be written")
         try:
+            if self._is_lone_read(position, len(target)):
+                self._value.read_into(np.frombuffer(target, np.uint8), [(position, 1, len(target))])
+                position = self._lone_read_end = stop
             while position < stop:
                 start, end, content = self._kept_block(position) or self._load(target[position - first :], position)
                 position, end = max(position, start), min(end, stop)
@@ -170,6 +176,12 @@ class LazyFile(io.RawIOBase, Handle):
         except BaseException as error:
             self._fail(error)
             raise
+
+    def _is_lone_read(self, position: int, size: int) -> bool:
+        """Return whether a read is best made with no chunk kept: a long one after a seek ahead, in a memory map."""
+        if size < _LONE_READ_BYTES or position == self._lone_read_end or position <= self._blocks[0].end:
+            return False
+        return (chunks := self._value.chunks()) is not None and chunks.is_memory_mapped
 
     def _fail(self, error: BaseException) -> None:
         self._blocks, self._error, FAILED_READ.error = [_NO_BLOCK], error, error

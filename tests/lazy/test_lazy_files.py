@@ -69,6 +69,8 @@ def test_an_empty_value_and_a_long_read(tmp_path):
     assert stored(tmp_path / "empty", b"")[0]["file"].read() == b""
     data = np.random.default_rng(0).bytes(3_000_001)
     file = stored(tmp_path / "long", data, 100_000)[0]["file"]
+    file.seek(150_001)
+    assert file.read(70_000) + file.read(70_000) == data[150_001:290_001]
     file.seek(2_500_000)
     assert file.read(10) == data[2_500_000:2_500_010]
     file.seek(5)

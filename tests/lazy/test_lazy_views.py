@@ -74,6 +74,9 @@ def test_nothing_reads_a_handle_whole_unasked(stored):
     assert isinstance(dataset.map(dict).take([3, 0])["scan"][1], LazyArray)
     with pytest.raises(rf.SchemaError, match="field 'scan'.* got a lazy handle, .*cut a slice"):
         dataset.map(dict, dataset.schema)[0]
+    with pytest.raises(rf.SchemaError, match="field 'scan'.* got a lazy handle"):
+        dataset.map_batches(dict, {"scan": "int16[9,10,11]"}).take([0, 2])
+    assert dataset.map_batches(lambda batch: {"scan": batch["scan"][::-1]}).take([0, 1])["scan"][0].shape[2] == 12
     with pytest.raises(ValueError, match="its fields cannot be lazy"):
         dataset.pack("scan", 8)
 
