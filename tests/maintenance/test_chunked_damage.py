@@ -85,9 +85,10 @@ def readable_rows(dataset):
 
 def test_a_flip_in_a_record_costs_a_whole_read_its_row_and_a_lazy_read_its_chunk(path, shard, mmap):
     parts, bounds = parts_of(shard), record_bounds(shard)
-    whole, lazy = rf.open(path, mmap=mmap), rf.open(path, mmap=mmap, lazy=list(SCHEMA))
+    whole = rf.open(path, mmap=mmap)
     for at in harms(shard, "flip", range(bounds[0], bounds[-1])):
         assert readable_rows(whole) == [0 if at >= bounds[1] else 1], at
+        lazy = rf.open(path, mmap=mmap, lazy=list(SCHEMA))  # anew, as a view keeps some of what it has checked
         for part in parts:
             assert is_readable(lazy, part) != any(at in needed for needed in part.needs), (at, part)
 
