@@ -59,7 +59,7 @@ def read(
         mono: Whether to average the channels, and give the shape [samples].
 
     Raises:
-        CorruptError: The file cannot be decoded.
+        CorruptError: The file cannot be decoded, or was cut short.
     """
     start, rate, mono = checked_seconds("start", start), checked_rate(rate), flag("mono", mono)
     seconds = None if seconds is None else checked_seconds("seconds", seconds)

@@ -69,7 +69,7 @@ def read(
 
     Raises:
         ArgumentError: The video has no such frame, or is over at such a time.
-        CorruptError: The file cannot be decoded.
+        CorruptError: The file cannot be decoded, or was cut short.
     """
     if frames is not None and times is not None:
         raise ArgumentError("pass frames or times, not both")

@@ -49,7 +49,9 @@ class Recogniser(nn.Module):
 def train(path: str, epochs: int, batch_seconds: int) -> list[float]:
     """Train a model, and return each epoch's mean loss."""
     speech = rf.open(path, columns=["audio", "text"], audio={"rate": RATE, "mono": True})
-    speech = speech.where("seconds(audio) < 30").map(encode, update={"text": "int64[-1]"})
+    # The model gives 50 steps a second, and CTC needs a step for each letter.
+    speech = speech.where("seconds(audio) >= 0.1 AND seconds(audio) < 30 AND len(text) <= 50 * seconds(audio)")
+    speech = speech.map(encode, update={"text": "int64[-1]"})
     with_lengths = {"lengths": True, "mask": False}
     loader = DataLoader(
         speech,
@@ -65,7 +67,10 @@ def train(path: str, epochs: int, batch_seconds: int) -> list[float]:
         losses = []
         for batch in loader:
             log_probabilities, steps = model(batch["audio"], batch["audio_lengths"])
-            loss = nn.functional.ctc_loss(log_probabilities, batch["text"], steps, batch["text_lengths"])
+            # A doubled letter needs one more step, so a clip may still be too short. Its loss then counts as 0.
+            loss = nn.functional.ctc_loss(
+                log_probabilities, batch["text"], steps, batch["text_lengths"], zero_infinity=True
+            )
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

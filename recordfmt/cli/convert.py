@@ -180,12 +180,19 @@ def _print_outcome(outcome: "Conversion", dest: str, skip_bad: bool) -> None:
     for line in _media_lines(outcome):
         click.echo(line)
     verb = "Would convert" if outcome.dry_run else "Converted"
-    sentence = f"{verb} {counted(outcome.rows, 'row')} from {outcome.kind} to {printable(dest)}"
+    sentence = f"{verb} {counted(outcome.rows, 'row')} from {_source_name(outcome)} to {printable(dest)}"
     if outcome.resumed_rows:
         sentence += f", {outcome.resumed_rows:,} of them in an earlier run"
     if skip_bad:
         sentence += f"; skipped {counted(outcome.skipped_rows, 'bad row')}"
     click.echo(f"{sentence}. Nothing was written." if outcome.dry_run else f"{sentence}.")
+
+
+def _source_name(outcome: "Conversion") -> str:
+    """Return what to call the source. The kind "images" also reads folders of audio or video."""
+    names = {*outcome.schema, *(spelling.rstrip("?") for spelling in outcome.schema.values())}
+    medium = next((medium for medium in ("image", "audio", "video") if medium in names), "image")
+    return f"{medium} files" if outcome.kind == "images" and medium != "image" else outcome.kind
 
 
 def _media_lines(outcome: "Conversion") -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from recordfmt.convert.common.binary_files import reading
 from recordfmt.convert.common.notes import short_list
-from recordfmt.convert.common.recordings import refuse_text
+from recordfmt.convert.common.recordings import is_empty_recording, refuse_text
 from recordfmt.convert.resizing import ResizeOptions, RowResizer
 from recordfmt.convert.source import BadValue, Item, Record
 from recordfmt.display import counted
@@ -75,9 +75,13 @@ class MediaPass:
 
     def notes(self, counts: Counter[str]) -> list[str]:
         """Return the sentences on how the fields were treated, given the counts of the rows that were written."""
+        notes = [
+            f"field {field.name!r} has {counted(empty, 'recording')} with no samples; a query on frames() finds them"
+            for field in self._fields
+            if (empty := counts[f"empty {field.name}"])
+        ]
         if self._resizer is None or not counts["resized"]:
-            return []
-        notes = []
+            return notes
         if masks := list(map(repr, self._resizer.masks)):
             notes.append(f"resized as masks, by nearest neighbour and without loss: {short_list(masks)}; see --masks")
         if scaled := list(map(repr, self._resizer.annotations.scaled_fields)):
@@ -99,6 +103,8 @@ class MediaPass:
         for field in self._fields:
             for position, (file, before) in enumerate(zip(_files(field, record), _files(field, own), strict=True)):
                 refuse_text(field, file)
+                if is_empty_recording(field, file):
+                    counts[f"empty {field.name}"] += 1
                 if self._options.check and isinstance(file, bytes | os.PathLike):
                     counts["checked"] += 1
                     if file is before:  # a new file was made by decoding the old one

@@ -28,7 +28,8 @@ from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.ragged import Ragged
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.numbers import is_array, is_pil_image, series_items
-from recordfmt.writer.chunking.sources import can_be_read_once
+from recordfmt.schema.recordings import is_recording_value
+from recordfmt.writer.chunking.sources import can_be_read_once, is_stream
 from recordfmt.writer.columns import Table
 
 
@@ -101,7 +102,7 @@ def _is_column(field: Field, given: Any, rows: int) -> bool:
     """Return whether a user gave a column and not one value: it has one dimension more than the field's values."""
     if isinstance(given, Ragged) or series_items(given) is not None:
         return True
-    if not _is_sequence(given):
+    if not _is_sequence(given) or (field.is_recording and is_recording_value(field.type, given)):
         return False
     if field.type == "image" and not field.shape and is_array(given) and given.dtype != object:
         if given.ndim == 3 and len(given) == rows:
@@ -120,7 +121,10 @@ def _is_column(field: Field, given: Any, rows: int) -> bool:
         )
     if len(field.shape) > 1 and field.shape[1] > 0 and all(map(_is_empty, given)):
         return True  # as one value, [[], []] would need a second size of 0, which the field rules out
-    return any(item is None for item in _as_objects(given)) or _dimensions(given) > len(field.shape)
+    items = _as_objects(given)
+    if field.is_numeric and any(is_stream(item) for item in items if not isinstance(item, int | float)):
+        return True  # a path or an iterator stands for a whole array
+    return any(item is None for item in items) or _dimensions(given) > len(field.shape)
 
 
 def _is_sequence(value: Any) -> bool:

@@ -32,12 +32,22 @@ def measured_column(indexes: "Indexes", function: str, field: Field) -> LengthCo
     for column in columns:
         if column.measure == ("len" if is_len else function.lower()):
             return column
-    own = ", ".join(f"{column.measure}()" for column in columns if column.measure.isalpha())
+    own = _listed(columns)
     raise SchemaError(
         f"field {field.name!r} is no {_OWNERS[function]}, so it has no {function.lower()}; it is {field}"
         + (f", which has {own}" if own else ""),
         field=field.name,
     )
+
+
+def measures_hint(indexes: "Indexes", field: Field) -> str:
+    """Return a clause for a message that lists a field's measures, or "" if it has none."""
+    own = "" if field.is_scalar else _listed(indexes.length_columns(field.name))
+    return own and f"; field {field.name!r} has {own}"
+
+
+def _listed(columns: list[LengthColumn]) -> str:
+    return ", ".join(f"{column.measure}()" for column in columns if column.measure.isalpha())
 
 
 def _len_counts_bytes(field: Field) -> bool:

@@ -21,6 +21,7 @@ from recordfmt.format.entries import SHARD
 from recordfmt.format.history import MARKER
 from recordfmt.format.manifest import MANIFEST, Manifest
 from recordfmt.format.shard import Header, stated_trailer
+from recordfmt.kernel.contract import CHUNKED
 from recordfmt.maintenance.examine import ShardExaminer
 from recordfmt.maintenance.inventory import (
     WITHOUT_EDITS,
@@ -40,6 +41,7 @@ from recordfmt.storage import Location, folder_at, is_within
 from recordfmt.table.record_file import RecordFile
 from recordfmt.table.snapshot import Snapshot
 from recordfmt.table.transaction import Transaction, open_transaction
+from recordfmt.writer.chunking.splicing import Splicer
 from recordfmt.writer.fragment_writer import FragmentWriter
 
 _UNKNOWN_ID = ""  # of a file whose trailer is lost
@@ -102,18 +104,36 @@ def repair(
 
 def _settings_from_headers(inventory: Inventory) -> Manifest:
     """Return a manifest with the schema that the shards agree on, for a dataset that has lost its own."""
-    headers = {}
+    headers, headless = {}, []
     for shard in inventory.files:
         with contextlib.suppress(NotFoundError), inventory.folder.open_for_salvage(shard.name) as file:
             if header := ShardExaminer(file).header:
                 headers[shard.name] = header
+            else:
+                headless.append(shard.name)
     if not headers:
         raise CorruptError(f"nothing in {inventory.folder} can be saved: no manifest or header gives a schema")
     (first_name, first), *others = headers.items()
     for name, header in others:
         if difference := first.schema.difference(header.schema, first_name, name):
             raise SchemaError(f"the shards are not of one dataset, so repair them one by one: {difference}")
-    return Manifest(first.schema, first.index, chunks=joined_chunks(header.chunks for header in headers.values()))
+    chunks = joined_chunks(header.chunks for header in headers.values())
+    if chunks is None and any(_has_chunked_value(inventory, name, first.schema) for name in headless):
+        chunks = {}
+    return Manifest(first.schema, first.index, chunks=chunks)
+
+
+def _has_chunked_value(inventory: Inventory, name: str, schema: Schema) -> bool:
+    """Return whether a shard that has lost its header has an intact record with a chunked value."""
+    splicer, positions = Splicer(schema), [at for at, field in enumerate(schema) if not field.is_scalar]
+    with inventory.folder.open_whole(name) as file:
+        examiner = ShardExaminer(file)
+        return any(
+            (splicer.codecs(found.buffer, found.bounds[:-1], position) == CHUNKED).any()
+            for found in examiner.records(Header(schema, (), {}, {}), examiner.stated_rows)
+            if not isinstance(found, DamagedRows)
+            for position in positions
+        )
 
 
 class _Salvager:

@@ -131,4 +131,4 @@ def users_file(value: Any) -> Iterator[File]:
     try:
         yield file
     except Undecodable as error:
-        raise CorruptError(f"cannot decode {error}") from None
+        raise CorruptError(f"cannot decode the value, which is {error}") from None

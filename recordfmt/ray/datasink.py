@@ -22,7 +22,7 @@ from recordfmt.storage import AnyFolder, Location, StorageOptions, folder_at
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.transaction import MODES, open_transaction
 from recordfmt.writer.empty_paths import warn_of_empty_paths
-from recordfmt.writer.options import Chunks, WriterOptions, check_metadata
+from recordfmt.writer.options import Chunks, WriterOptions, check_metadata, chunks_argument
 from recordfmt.writer.write import ExactWriter
 from recordfmt.writer.writer import Writer
 
@@ -136,7 +136,7 @@ class RecordfmtDatasink(ray.data.Datasink):  # type: ignore[misc]
             manifest.compression,
             self._shard_size,
             self._shard_rows,
-            chunks=manifest.chunks,
+            chunks=chunks_argument(manifest.chunks),
         ) as writer:
             for block in blocks:
                 try:

@@ -4,10 +4,11 @@
 | --- | --- |
 | `source` | The file that a decoder reads, which keeps I/O errors from being lost in C callbacks |
 | `truncation` | Whether a file is shorter than its container says |
+| `framing` | Whether a container has lost packets in the middle |
 | `audio` | Choosing an audio decoder, and resampling |
 | `decoder`, `wav`, `sndfile`, `ffmpeg_audio` | The audio decoders |
 | `video`, `video_decoder`, `timeline`, `pixels` | Opening a video, and finding, numbering and converting its frames |
-| `ffmpeg`, `ogg` | Opening a container with PyAV, and the end of an Ogg file |
+| `ffmpeg`, `ogg` | Opening a container with PyAV, and the pages of an Ogg file |
 """
 
 from recordfmt.recordings.source import File, Undecodable

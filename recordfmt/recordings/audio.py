@@ -8,6 +8,7 @@ import numpy as np
 
 from recordfmt.extras import needs_extra
 from recordfmt.recordings.decoder import AudioDecoder, Samples
+from recordfmt.recordings.framing import refuse_if_broken
 from recordfmt.recordings.source import File, Source, Undecodable
 from recordfmt.recordings.truncation import refuse_if_cut_short
 from recordfmt.recordings.wav import open_wav
@@ -18,8 +19,14 @@ _FILTER_REACH = 256  # more than soxr's filter reaches to each side, in frames a
 
 
 def open_decoder(source: Source) -> AudioDecoder:
-    """Return a decoder for a file, which the caller closes. The choice depends on the file's bytes alone."""
-    decoder: AudioDecoder | None = open_wav(source)
+    """Return a decoder for a file, which the caller closes. The choice depends on the file's bytes alone.
+
+    A file with extents passed the checks of its container when it was written, so they are not made again.
+    """
+    plain = open_wav(source)
+    if source.extents is None:
+        refuse_if_cut_short(source, plain)
+    decoder: AudioDecoder | None = plain
     if decoder is None and source.read_at(0, 4) in _SNDFILE_STARTS:
         with needs_extra("audio"):
             from recordfmt.recordings.sndfile import open_sndfile
@@ -27,6 +34,8 @@ def open_decoder(source: Source) -> AudioDecoder:
     if decoder is None:
         with needs_extra("audio"):
             from recordfmt.recordings.ffmpeg_audio import FfmpegDecoder
+        if source.extents is None:
+            refuse_if_broken(source)
         decoder = FfmpegDecoder(source)
     return decoder
 
@@ -42,7 +51,6 @@ def measure(file: File, decode_all: bool) -> tuple[int, int, int, int]:
     """Return a file's size, frames, rate and channels. With `decode_all`, every frame is decoded and counted."""
     with Source(file) as source:
         source.extents = None  # these are to be found, not trusted
-        refuse_if_cut_short(source)
         with closing(open_decoder(source)) as decoder:
             if decode_all:
                 frames = sum(map(len, decoder.blocks(0, None)))

@@ -37,12 +37,15 @@ class FfmpegDecoder(AudioDecoder):
         return self._frames
 
     def blocks(self, start: int, stop: int | None) -> Iterator[Samples]:
+        end = 0
         for position, frame in self._numbered_from(start):
             end = position + frame.samples
             if end > start:
                 yield self._samples(frame)[max(start - position, 0) : None if stop is None else stop - position]
             if stop is not None and end >= stop:
                 return
+        if self._frames is not None and end < self._frames:
+            raise Undecodable(f"audio that ends after {end:,} of its {self._frames:,} frames")
 
     def close(self) -> None:
         self._container.close()
@@ -98,9 +101,12 @@ class FfmpegDecoder(AudioDecoder):
         if start < 2 * _WARM_UP_FRAMES or origin is None or not (is_mp4 or self._container.format.name == "mp3"):
             return None
         frames_per_tick = cast(Fraction, self._stream.time_base) * self.rate
+        target = origin + int((start - _WARM_UP_FRAMES) / frames_per_tick)
+        if not is_mp4 and self._source.extents is None and not self._is_in_step_until(target):
+            return None
         self._is_at_start = False
         try:
-            self._container.seek(origin + int((start - _WARM_UP_FRAMES) / frames_per_tick), stream=self._stream)
+            self._container.seek(target, stream=self._stream)
         except av.FFmpegError:
             return None
         frames = self._decode()
@@ -115,6 +121,18 @@ class FfmpegDecoder(AudioDecoder):
             if counted != (frame.pts - entries[0].timestamp) * frames_per_tick:
                 return None
         return int(position), itertools.chain([frame], frames)
+
+    def _is_in_step_until(self, timestamp: int) -> bool:
+        """Return whether an MP3 file's packets all begin with a sync byte, so that counting them has missed none."""
+        self._rewind()
+        self._is_at_start = False
+        with decoding("audio"):
+            for packet in self._container.demux(self._stream):
+                if packet.pts is None or packet.pts >= timestamp:
+                    break
+                if memoryview(packet)[0] != 0xFF:
+                    return False
+        return True
 
     def _samples(self, frame: av.AudioFrame) -> Samples:
         array: np.ndarray = frame.to_ndarray()

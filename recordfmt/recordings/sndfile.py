@@ -46,6 +46,8 @@ class SndfileDecoder(AudioDecoder):
                 self._next_block(start)
             while self._position < stop:
                 yield self._next_block(stop)
+            if self._file.format == "OGG":
+                ogg.check_pages(self._source, self._source.sought, self._source.tell())
 
     def check_end(self) -> None:
         self.read(max(self.frames() - 1, 0), None)
@@ -66,6 +68,8 @@ class SndfileDecoder(AudioDecoder):
         if (frame := max(frame, 0)) != self._position:
             with self._decoding():
                 self._position = self._file.seek(frame)
+            if self._position != frame:
+                raise Undecodable(f"{self._file.format} audio that is damaged near frame {frame:,}")
 
     def _next_block(self, stop: int) -> Samples:
         block = np.empty((min(BLOCK_FRAMES, stop - self._position), self.channels), np.float32)

@@ -32,11 +32,12 @@ class Source:
     Attributes:
         size: The file's size in bytes.
         extents: The extents in its record's head, if it is a lazy value, and otherwise None.
+        sought: Where the decoder's last seek led, from where it has read on to its position.
     """
 
     def __init__(self, file: File) -> None:
         self._file: SeekableFile = io.BytesIO(file) if isinstance(file, bytes) else file
-        self._position = 0
+        self._position = self.sought = 0
         self._failure: BaseException | None = None
         self._file.seek(0, os.SEEK_END)
         self.size = self._file.tell()
@@ -76,7 +77,7 @@ class Source:
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         """Move the decoder's position, and return it."""
-        self._position = max((0, self._position, self.size)[whence] + offset, 0)
+        self._position = self.sought = max((0, self._position, self.size)[whence] + offset, 0)
         return self._position
 
     def tell(self) -> int:

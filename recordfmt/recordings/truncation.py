@@ -10,16 +10,17 @@ _MP4_BOXES = (b"ftyp", b"moov", b"moof", b"mdat", b"free", b"skip", b"wide", b"s
 _SLACK = 64  # some programs count a header's own bytes in the size that it states
 
 
-def refuse_if_cut_short(source: Source) -> None:
-    """Raise `Undecodable` if a WAV, AIFF, AVI, MP4, Matroska, Ogg or MP3 file lacks bytes that it says it has."""
-    if (stated := _stated_size(source)) > source.size:
+def refuse_if_cut_short(source: Source, plain: wav.WavDecoder | None = None) -> None:
+    """Raise `Undecodable` if a WAV, AIFF, AVI, MP4, Matroska, Ogg or MP3 file lacks bytes that it says it has.
+
+    `plain` is what `open_wav` has made of the file, if it may be audio.
+    """
+    if (stated := _stated_size(source) if plain is None else plain.end - _SLACK) > source.size:
         raise Undecodable(f"a file cut short, which should have at least {stated:,} bytes")
 
 
 def _stated_size(source: Source) -> int:
     """Return the least size that a file's headers allow, which is 0 if they do not say."""
-    if (plain := wav.open_wav(source)) is not None:
-        return plain.end - _SLACK
     start = source.read_at(0, 12)
     if start[:4] in (b"RIFF", b"FORM"):
         size = int.from_bytes(start[4:8], "little" if start[:4] == b"RIFF" else "big")

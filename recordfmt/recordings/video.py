@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from recordfmt.extras import needs_extra
+from recordfmt.recordings.framing import refuse_if_broken
 from recordfmt.recordings.source import File, Source, Undecodable
 from recordfmt.recordings.truncation import refuse_if_cut_short
 
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 def _open_decoder(source: Source, trusts_table: bool) -> "VideoDecoder":
     with needs_extra("video"):
         from recordfmt.recordings.video_decoder import VideoDecoder
+    if source.extents is None:  # otherwise it passed these checks when it was written
+        refuse_if_cut_short(source)
+        refuse_if_broken(source)
     return VideoDecoder(source, trusts_table)
 
 
@@ -29,7 +33,6 @@ def measure(file: File, decode_all: bool) -> tuple[int, int, int, int, int]:
     """Return a file's size, height, width, frames and microseconds. With `decode_all`, every frame is decoded."""
     with Source(file) as source:
         source.extents = None  # these are to be found, not trusted
-        refuse_if_cut_short(source)
         with closing(_open_decoder(source, trusts_table=False)) as decoder:
             timeline = decoder.timeline()
             frames, (height, width) = len(timeline.times), decoder.size()

@@ -21,6 +21,7 @@ from recordfmt.schema.refusal import Refusal
 
 Compression = str | Mapping[str, str | None] | None  # a codec for all fields, or one for each field that is named
 Chunks = Mapping[str, Sequence[int] | int | str | None] | None  # a chunk's shape or size for each field that is named
+_LONGEST_SIDE = 512  # a bare number up to this is more likely meant as a chunk's side than as its bytes
 
 
 def check_metadata(metadata: object) -> dict[str, Any]:
@@ -31,6 +32,11 @@ def check_metadata(metadata: object) -> dict[str, Any]:
         return dict(nested.plain(metadata or {}, json=True))
     except Refusal as refusal:
         raise ArgumentError(f"metadata is stored as JSON, and has {refusal}") from None
+
+
+def chunks_argument(settings: ChunkSettings) -> Chunks:
+    """Return a dataset's chunking as a writer's argument. Sizes have their unit, so that none draws a warning."""
+    return settings and {name: f"{one}B" if isinstance(one, int) else one for name, one in settings.items()}
 
 
 @dataclass(frozen=True)
@@ -132,6 +138,11 @@ def _chunking(field: Field, given: object) -> Chunking:
     if not isinstance(given, list | tuple):
         if (size := parse_size(name, given)) > limits.CHUNK_BYTES:
             raise ArgumentError(f"{name} must be at most 1GiB, not {given!r}")
+        if (axes := len(field.shape or ())) > 1 and size <= _LONGEST_SIDE and str(given).isdigit():
+            warn_caller(
+                f"{name} is {size}, which means chunks of {size} bytes; for {size} items along each axis, pass "
+                f"{(size,) * axes}. Passing '{size}B' avoids this warning."
+            )
         return size
     if not field.is_numeric:
         raise ArgumentError(

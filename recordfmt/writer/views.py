@@ -23,7 +23,7 @@ from recordfmt.schema.classes import all_classes, class_names, without_misplaced
 from recordfmt.schema.field_metadata import follow_fields
 from recordfmt.storage import AnyFolder
 from recordfmt.table.snapshot import published_snapshot
-from recordfmt.writer.options import check_metadata
+from recordfmt.writer.options import check_metadata, chunks_argument
 
 _COMPARED_ROWS = 128
 
@@ -44,7 +44,7 @@ def _inherited_options(view: Dataset, schema: Schema, existing: Manifest | None)
     indexed = {name for manifest in manifests for name in manifest.index}
     indexed.update(name for name in choose_index(schema, None) if name not in manifests[0].schema.positions)
     compression = {name: "zstd" for one in manifests for name in one.compression if name in schema.positions}
-    chunks = chunks_for(schema, joined_chunks(manifest.chunks for manifest in manifests))
+    chunks = chunks_argument(chunks_for(schema, joined_chunks(manifest.chunks for manifest in manifests)))
     return {"metadata": metadata, "index": carried_index(schema, indexed), "compression": compression, "chunks": chunks}
 
 

@@ -5,11 +5,13 @@ import itertools
 import re
 
 import pytest
+from click.testing import CliRunner
 from PIL import Image
-from support.recordings import sound
+from support.recordings import movie, sound
 from support.sources import converted, refused
 
 import recordfmt as rf
+from recordfmt.cli import main
 from recordfmt.convert import convert
 
 pytestmark = pytest.mark.once
@@ -274,3 +276,19 @@ def test_numbered_classes_that_come_again_elsewhere(tree, path):
 
 def test_no_classes_in_the_names_of_splits_at_level_0(tree, path):
     assert "label" not in converted(tree("{train,test}{A,B}/1.png"), path, class_level=0)[1].schema
+
+
+def test_a_folder_of_videos_has_transport_streams_but_no_typescript(tree, path):
+    folder = tree("player.ts")
+    for name, form in {"a.ts": ("mpegts",), "b.flv": ("flv",), "c.wmv": ("asf", "wmv2")}.items():
+        (folder / name).write_bytes(movie(*form))
+    assert "Converted 3 rows from video files" in CliRunner().invoke(main, ["convert", str(folder), str(path)]).output
+    assert [row["file"] for row in rf.open(path)] == ["a.ts", "b.flv", "c.wmv"]
+
+
+def test_empty_recordings_are_noted(tree, path):
+    folder = tree("a.wav")
+    (folder / "b.wav").write_bytes(sound(frames=0))
+    outcome = convert(folder, path)
+    assert (outcome.kind, outcome.rows) == ("images", 2)
+    assert any("1 recording with no samples" in note for note in outcome.notes)

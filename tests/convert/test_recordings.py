@@ -141,7 +141,7 @@ def test_a_resume_passes_the_same_bad_files_and_needs_the_same_chunks(tmp_path, 
 
 @pytest.mark.parametrize(
     ("spelling", "expected"),
-    [("2,3", [2, 3]), ("2x-1", [2, -1]), ("(2, 3)", [2, 3]), ("64", 64), ("1kB", 1000), ("none", None)],
+    [("2,3", [2, 3]), ("2x-1", [2, -1]), ("(2, 3)", [2, 3]), ("64B", 64), ("600", 600), ("1kB", 1000), ("none", None)],
 )
 def test_the_spellings_of_chunks(tmp_path, path, spelling, expected):
     np.save(tmp_path / "scan.npy", scans := np.arange(96).reshape(2, 6, 8))

@@ -610,3 +610,11 @@ def test_recordings_keep_their_types_or_are_decoded(path, tmp_path):
     assert rf.ray.read(made).take_all() == pa.table(made).to_pylist()
     with pytest.raises(ValueError, match="a view is read as it was opened"):
         rf.ray.read(copy, audio={})
+
+
+def test_a_write_stores_a_field_in_chunks(path):
+    scans = np.arange(4 * 6 * 6, dtype=np.int16).reshape(4, 6, 6)
+    rows = ray.data.from_items([{"scan": scan} for scan in scans], override_num_blocks=2)
+    rf.ray.write(rows, path, {"scan": "int16[6,6]"}, chunks={"scan": (2, 3)})
+    assert [row["scan"].chunks for row in rf.open(path, lazy=["scan"])] == [(2, 3)] * 4
+    np.testing.assert_array_equal(rf.open(path).take(range(4))["scan"], scans)

@@ -44,3 +44,12 @@ def test_from_a_folder_to_a_trained_model(tmp_path):
 
     losses = runpy.run_path(str(EXAMPLE))["train"](path, epochs=60, batch_seconds=15)
     assert losses[0] > 3 and losses[-1] < 1  # knowing only how common each letter is gives about 2.8
+
+
+def test_clips_that_are_too_short_for_their_text_leave_the_loss_finite(path):
+    noise = np.random.default_rng(0).uniform(-0.1, 0.1, 16000).astype(np.float32)
+    texts = {0: "nothing", 100: "a", 3200: "a" * 9, 4000: "far too much for this", 16000: "fine"}
+    rows = [{"audio": (noise[:samples], 16000), "text": text} for samples, text in texts.items()]
+    rf.write(path, rows, {"audio": "audio", "text": "string"})
+    losses = runpy.run_path(str(EXAMPLE))["train"](str(path), epochs=3, batch_seconds=1)
+    assert np.isfinite(losses).all() and min(losses) > 0

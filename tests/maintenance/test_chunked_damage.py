@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import json
 import os
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from support.damage import assert_costs, harms, record_bounds, rows_in
 from support.spec_reader import reader
 
 import recordfmt as rf
+from recordfmt.maintenance.repair import repair
 
 SCHEMA = {"grid": "int16[-1,-1]?", "blob": "bytes"}
 CHUNKS = {"grid": (2, 30), "blob": 40}
@@ -125,3 +127,18 @@ def test_verify_and_repair_lose_exactly_the_harmed_rows(path, shard, tmp_path, h
             assert_costs(path, tmp_path / str(at), dict(enumerate(RECORDS)), lost)
         else:
             assert rows_in(rf.verify(path).problems) == lost, at
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("chunks", [CHUNKS, None])
+def test_a_repair_requires_chunks_if_it_keeps_any_from_a_shard_with_no_header(tmp_path, chunks):
+    source, saved = tmp_path / "source", tmp_path / "saved"
+    rf.write(source, RECORDS, SCHEMA)
+    (plain,) = shards(source)
+    rf.write(source, RECORDS, mode="append", chunks=chunks)
+    (added,) = set(shards(source)) - {plain}
+    added.write_bytes(added.read_bytes().replace(b"blob", b"????"))  # in the header and in its copy
+    (source / "manifest.json").unlink()
+    assert repair(source, saved).saved == 4
+    assert json.loads((saved / "manifest.json").read_text())["requires"] == (["chunks"] if chunks else [])
+    assert_same(list(rf.open(saved)), RECORDS * 2)

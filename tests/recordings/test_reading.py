@@ -1,5 +1,6 @@
 """`rf.open(audio=..., video=...)`, and the functions of `recordfmt.audio` and `recordfmt.video`."""
 
+import json
 import pickle
 
 import numpy as np
@@ -210,3 +211,22 @@ def test_frames_of_a_file_by_number_or_time():
 def test_a_mistake_in_a_call(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_an_update_takes_a_pair_as_one_value(path, rows):
+    rf.write(path, [{"audio": sound()}] * rows, {"audio": "audio"})
+    dataset = rf.update(rf.open(path), {"audio": (np.zeros(5, np.int16), 8000)})
+    assert [audio.info(row["audio"])[:2] for row in dataset] == [(5, 8000)] * rows
+
+
+def test_a_mapped_copy_keeps_the_types_of_the_fields_that_still_hold_recordings(tmp_path):
+    schema = {"audio": "audio", "other": "audio", "clip": "video?"}
+    rf.write(tmp_path / "data", [(sound(), sound(), movie())], schema, chunks={"audio": "4kB"})
+    view = rf.open(tmp_path / "data").map(lambda row: row | {"other": b"raw", "film": row["clip"], "n": 1})
+    rf.write(tmp_path / "copy", view)
+    copy = rf.open(tmp_path / "copy", lazy=["audio"])
+    assert copy.schema == schema | {"other": "bytes", "film": "video?", "n": "int64"}
+    assert json.loads((tmp_path / "copy/manifest.json").read_text())["chunks"] == {"audio": 4000}
+    with pytest.raises(rf.SchemaError, match=r"no measure duration\(\); field 'audio' has .*seconds\(\)"):
+        len(copy.where("duration(audio) > 1"))

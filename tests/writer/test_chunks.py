@@ -55,7 +55,10 @@ def test_rows_and_batches_come_back(path, monkeypatch, mmap, large, compression)
 def test_any_array_comes_back(tmp_path_factory, data, type_name):
     shape = data.draw(st.lists(st.integers(0, 6), min_size=1, max_size=3))
     steps = st.tuples(*[st.sampled_from([-1, 1, 2, 5])] * len(shape))
-    chunks, compression = data.draw(steps | st.integers(1, 200)), data.draw(st.sampled_from([None, "zstd"]))
+    chunks, compression = (
+        data.draw(steps | st.integers(1, 200).map("{}B".format)),
+        data.draw(st.sampled_from([None, "zstd"])),
+    )
     declared = [data.draw(st.sampled_from([-1, size])) for size in shape]
     path, schema = tmp_path_factory.mktemp("any"), {"x": {"type": type_name, "shape": declared}}
     value = np.arange(np.prod(shape)).reshape(shape) % (2 if type_name == "bool" else 100)
@@ -105,7 +108,7 @@ def refilled(pieces):
         yield buffer
 
 
-@pytest.mark.parametrize("chunking", [(4, 3, 4), (-1, 2, -1), 250, 10_000])
+@pytest.mark.parametrize("chunking", [(4, 3, 4), (-1, 2, -1), "250B", 10_000])
 @pytest.mark.once
 def test_every_source_of_an_array_gives_the_same_bytes(tmp_path, small_blocks, chunking):
     np.save(tmp_path / "volume.npy", np.asfortranarray(VOLUME))
@@ -138,7 +141,7 @@ def test_every_source_of_bytes(tmp_path, small_blocks, size):
     pieces = iter([data[:5], b"", bytearray(data[5:500]), memoryview(data)[500:]])
     with rf.Writer(tmp_path / "data", {"x": "bytes"}, chunks={"x": 64}) as writer:
         writer.write({"x": tmp_path / "clip"})
-        writer.write_batch({"x": [data, used, Trickle(data), pieces]})
+        writer.write_batch({"x": [data, used, Trickle(data) if size else data, pieces]})
     dataset = rf.open(tmp_path / "data")
     assert dataset.take(range(5))["x"] == [data] * 5
     assert chunk_shapes(dataset, "x") == [(64,) if size > 64 else None] * 5
@@ -202,7 +205,9 @@ def test_a_source_that_fails_leaves_no_trace(tmp_path, small_blocks):
         ("scan", lambda folder: VOLUME, r"ndarray with shape \[21, 10, 6\]"),
         ("scan", lambda folder: np.full((9, 9, 3), 0.5), r"0.5 at \[0, 0, 0\], which int16 cannot hold, in the part"),
         ("scan", lambda folder: iter(VOLUME[:9, :, :3]), r"an iterator whose items make the shape \[9, 10, 3\]"),
-        ("scan", lambda folder: iter([]), r"an iterator whose items make the shape \[0, 0, 3\]"),
+        ("scan", lambda folder: iter([]), "an iterator that gives nothing"),
+        ("clip", lambda folder: iter([]), "an iterator that gives nothing"),
+        ("clip", lambda folder: Trickle(b""), "an unseekable file that gives nothing"),
         ("scan", lambda folder: iter([np.ones((2, 3)), np.ones((4, 3))]), r"item 1 is .* after items of shape \[-1, 2"),
     ],
 )
@@ -276,7 +281,7 @@ def test_a_chunked_field_can_be_indexed(path):
 def test_large_rows_give_the_same_columns(path, monkeypatch, spelling):
     monkeypatch.setattr(scan, "_LARGE_ROW_BYTES", 1)
     values = [[[1, 2, 3], [4, 5, 6]], None if "?" in spelling else np.ones((2, 3))]
-    rf.write(path, [{"x": value} for value in values], {"x": spelling}, chunks={"x": 2})
+    rf.write(path, [{"x": value} for value in values], {"x": spelling}, chunks={"x": "2B"})
     for rows in ([1, 0], []):
         got, expected = (rf.open(path, mmap=mmap).take(rows)["x"] for mmap in (False, True))
         assert_same(got, expected)
@@ -299,3 +304,30 @@ def test_memory_holds_a_few_blocks_to_write_and_one_value_to_read(path):
     assert peak_bytes(lambda: rf.write(path, [record], schema, **options)) < size / 2
     for name in schema:
         assert size <= peak_bytes(lambda name=name: rf.open(path).select(name)[0]) < 1.2 * size
+
+
+@pytest.mark.once
+def test_a_source_that_is_used_twice_is_read_again_or_refused(path):
+    schema, file, pieces = {"a": "bytes", "b": "bytes"}, io.BytesIO(b"abc"), iter([b"abc"])
+    with rf.Writer(path, schema, chunks={"a": 2, "b": 2}) as writer:
+        with pytest.raises(rf.SchemaError, match=r"'b'.*read already"):
+            writer.write({"a": pieces, "b": pieces})
+        writer.write({"a": file, "b": file})
+        writer.write({"a": iter([b""]), "b": io.BytesIO()})
+    assert list(rf.open(path)) == [{"a": b"abc", "b": b"abc"}, {"a": b"", "b": b""}]
+
+
+@pytest.mark.once
+def test_a_size_that_looks_like_a_side_draws_a_warning_but_its_copy_does_not(tmp_path):
+    with pytest.warns(RuntimeWarning, match=r"chunks of 32 bytes.*\(32, 32, 32\)"):
+        rf.write(tmp_path / "data", [{"x": VOLUME}], chunks={"x": 32})
+    rf.write(tmp_path / "copy", rf.open(tmp_path / "data"))
+    assert manifest_of(tmp_path / "copy")["chunks"] == {"x": 32}
+
+
+@pytest.mark.once
+def test_an_update_takes_a_list_of_paths_and_iterators(tmp_path):
+    np.save(file := tmp_path / "volume.npy", VOLUME)
+    rf.write(tmp_path / "data", [{"x": VOLUME[:1]}] * 2, {"x": "int16[-1,10,6]"}, chunks={"x": (4, 4, 4)})
+    dataset = rf.update(rf.open(tmp_path / "data"), {"x": [file, iter(VOLUME[:5])]})
+    assert_same([record["x"] for record in dataset], [VOLUME, VOLUME[:5]])

@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from recordfmt.convert.source import BadValue
+from recordfmt.recordings.source import Source
+from recordfmt.recordings.wav import open_wav
 from recordfmt.schema import Field
 
 _LARGE_FILE_BYTES = 4 << 20
@@ -21,6 +23,12 @@ def refuse_text(field: Field, value: object) -> None:
     """Refuse a table's text as audio or video. A writer would take it for a path, and store any file that it names."""
     if field.is_recording and isinstance(value, str):
         raise BadValue(field.name, f"field {field.name!r}: expected a file of {field.type}, got the text {value!r:.80}")
+
+
+def is_empty_recording(field: Field, value: object) -> bool:
+    """Return whether a value is audio with no samples. Only a plain WAV file can be stored with none."""
+    plain = open_wav(Source(value)) if field.type == "audio" and isinstance(value, bytes) else None
+    return plain is not None and not plain.frames()
 
 
 def recording_advice(

@@ -60,6 +60,13 @@ def is_date_function(call: Call) -> bool:
     return call.function in _DATE_FUNCTIONS
 
 
+def is_unknown(call: Call) -> bool:
+    """Return whether a call is of none of the functions that are listed here."""
+    return not any(
+        call.function in names for names in (_DETERMINISTIC, _AGGREGATES, _DATE_FUNCTIONS, MEASURES, ["ISNAN"])
+    )
+
+
 def date_arguments(call: Call) -> list[tuple[Node, tuple[str, ...]]]:
     """Return the time values and modifiers of a date function, each with the texts that it must not be."""
     first = _DATE_FUNCTIONS[call.function]

@@ -15,7 +15,7 @@ from recordfmt.format.key_paths import KeyPath, NamePart, find_parts, path_named
 from recordfmt.format.path_cells import Kind
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
-from recordfmt.index.measures import MEASURES, measured_column
+from recordfmt.index.measures import MEASURES, measured_column, measures_hint
 from recordfmt.index.predicate import functions, paths
 from recordfmt.index.predicate.compiler import evaluate
 from recordfmt.index.predicate.operands import (
@@ -343,6 +343,11 @@ class _Resolver:
             if isinstance(field, PathValue) and function != "LENGTH":
                 why = f"{function.lower()}() is stored only for whole fields, and {field.path.name!r} is a path"
                 raise SchemaError(f"{why}; length() works out that of text", field=field.path.name)
+        if functions.is_unknown(call) and len(arguments) == 1 and isinstance(arguments[0], Name):
+            field = self._look_up(arguments[0])
+            if isinstance(field, Field) and (field.is_recording or field.type == "image"):
+                hint = measures_hint(self._indexes, field)
+                raise SchemaError(f"there is no measure {function.lower()}(){hint}", field=field.name)
         resolved = list(map(self._convertible if function == "TYPEOF" else self._scalar, arguments))
         if function == "NULLIF" and len(resolved) == 2 and _is_float_field(resolved[0]):
             return Case((self._comparison("=", *resolved), Literal(None), resolved[0]))

@@ -86,7 +86,7 @@ def array_slabs(field: Field, items: Iterator[Any], rounding: bool) -> Iterator[
     """
     declared = field.shape or ()
     wanted = (-1, *declared[1:])
-    for number, item in enumerate(items):
+    for number, item in enumerate(_at_least_one(items, "an iterator", "an empty array")):
         try:
             slab = to_numbers(item, field.dtype, rounding)
             is_one_step = slab.ndim == len(declared) - 1 and slab.shape != (0,)
@@ -97,6 +97,17 @@ def array_slabs(field: Field, items: Iterator[Any], rounding: bool) -> Iterator[
         if len(slab):
             wanted = (-1, *slab.shape[1:])
             yield slab
+
+
+def _at_least_one(items: Iterator[Any], source: str, empty_value: str) -> Iterator[Any]:
+    """Yield the items of a source that can be read only once. One that has none was most likely used before."""
+    try:
+        yield next(items)
+    except StopIteration:
+        raise Refusal(
+            f"{source} that gives nothing, as when it has been read already; for an empty value, pass {empty_value}"
+        ) from None
+    yield from itertools.chain(items)  # the chain keeps the user's generator from being closed with this one
 
 
 def is_stream(value: object) -> bool:
@@ -152,6 +163,8 @@ def byte_slabs(source: Any) -> Iterator[Array]:
         source.seek(0)
     is_file = hasattr(source, "read")
     pieces = iter(functools.partial(source.read, BLOCK_BYTES), b"") if is_file else source
+    if can_be_read_once(source):
+        pieces = _at_least_one(pieces, "an unseekable file" if is_file else "an iterator", "b''")
     for number, piece in enumerate(pieces):
         if not isinstance(piece, bytes | bytearray) and not (isinstance(piece, memoryview) and piece.itemsize == 1):
             if is_file:

@@ -176,7 +176,7 @@ class ViewJob:
             return InferredSchema(Inference(), known, list(known)), []
         rows = self._first_rows()
         sample = inferring.take_sample(rows)
-        inferred = inferring.infer(sample)
+        inferred = inferring.infer(sample, self._plan.properties.catalogs[0].catalog.schema)
         if self._plan.maps_batches():  # the rest of the last batch is computed already
             sample += itertools.islice(rows, -len(sample) % self._batch_size)
         return inferred, sample
