@@ -81,6 +81,11 @@ def open(
     dataset = dataset_of(snapshots, ValueForms(images, audio, video, _lazy_names(lazy)), mmap)
     if columns is not None:
         dataset = project(dataset, columns)
+    if not isinstance(images, str | Mapping):
+        from recordfmt.images.choices import warn_of_masks
+
+        read = dataset.schema or {}
+        warn_of_masks(one.name for one in snapshots[0].manifest.schema if one.type == "image" and one.name in read)
     return dataset if count == 1 else dataset.shard(count, number)
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from recordfmt.arguments import choice
 from recordfmt.errors import ArgumentError
@@ -31,7 +31,6 @@ def forms_by_field(images: ImagesArgument, schema: Schema) -> dict[str, str | Fi
             raise ArgumentError(f"Follow is for one field, as in images={{{images.photo!r}: crop, 'mask': follow}}")
         if not pictures:
             raise ArgumentError(f"images={images} has no field to decode, as none has the type image{_advice(schema)}")
-        _warn_of_masks(pictures)
         images = dict.fromkeys(pictures, images)
     forms: dict[str, str | FileTransform] = dict.fromkeys(pictures, "rgb")
     for name, form in images.items():
@@ -65,7 +64,7 @@ def for_fields(images: ImagesArgument, schema: Schema, new_names: Mapping[str, s
     return forms
 
 
-def _warn_of_masks(names: list[str]) -> None:
+def warn_of_masks(names: Iterable[str]) -> None:
     """Warn if a transform that was given for all image fields will blend one that is named like a mask."""
     if masks := [name for name in names if _MASK_NAME.search(name)]:
         warn_caller(

@@ -25,6 +25,8 @@ FUNCTIONS = (
     "jpeg_skip_scanlines",
     "jpeg_read_scanlines",
 )
+# To add a series, check `jpeg_entropy_decoder` in its jpegint.h against compiled/libjpeg.h, and run tests/images on it.
+_KNOWN_SERIES = ("3.0.", "3.1.", "3.2.")
 _START = b"\xff\xd8\xff"
 
 
@@ -48,6 +50,14 @@ def obstacle() -> str | None:
     return None if native.link(addresses) else "this build of Pillow has a libjpeg of an unknown version"
 
 
+@functools.cache
+def has_known_internals() -> bool:
+    """Return whether Pillow's libjpeg-turbo is of a series in which replacing the Huffman stage has been tested."""
+    from PIL import features
+
+    return (features.version("libjpeg_turbo") or "").startswith(_KNOWN_SERIES)
+
+
 def open_jpeg(file: bytes) -> "Jpeg | None":
     """Return a file ready to be decoded by libjpeg-turbo, or None if it is one for Pillow."""
     if not file.startswith(_START) or obstacle():
@@ -56,7 +66,7 @@ def open_jpeg(file: bytes) -> "Jpeg | None":
 
     from recordfmt.jpeg import native
 
-    jpeg = native.read_header(file)
+    jpeg = native.read_header(file, has_known_internals())
     if jpeg and Image.MAX_IMAGE_PIXELS and jpeg.width * jpeg.height > Image.MAX_IMAGE_PIXELS:
         return None  # for Pillow to warn of it or refuse it
     return jpeg

@@ -6,8 +6,11 @@ from numpy.typing import NDArray
 def link(addresses: Sequence[int]) -> bool:
     """Use the libjpeg-turbo whose functions have these addresses. Return whether its ABI is a known one."""
 
-def read_header(file: bytes) -> Jpeg | None:
-    """Return a grey or colour JPEG, ready to be decoded. Return None for any other file, and for one with no end."""
+def read_header(file: bytes, own_huffman: bool) -> Jpeg | None:
+    """Return a grey or colour JPEG, ready to be decoded. Return None for any other file, and for one with no end.
+
+    With `own_huffman`, compiled/huffman.h takes the place of the library's first stage where it can.
+    """
 
 class Jpeg:
     """A JPEG file whose header has been read. It can be decoded once, to RGB, which releases the GIL."""

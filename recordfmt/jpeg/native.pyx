@@ -19,7 +19,7 @@ cdef extern from "compiled/libjpeg.h" nogil:
     bint rf_jpeg_link(void **functions)
     bint rf_jpeg_open(rf_jpeg *jpeg, const uint8_t *file, size_t size)
     void rf_jpeg_close(rf_jpeg *jpeg)
-    bint rf_jpeg_start(rf_jpeg *jpeg, unsigned reduction, unsigned *left, unsigned *width)
+    bint rf_jpeg_start(rf_jpeg *jpeg, bint own_huffman, unsigned reduction, unsigned *left, unsigned *width)
     bint rf_jpeg_read(rf_jpeg *jpeg, unsigned top, unsigned height, uint8_t *pixels)
 
 cdef extern from "compiled/pixels.h" nogil:
@@ -41,9 +41,9 @@ def link(addresses):
     return is_linked
 
 
-def read_header(bytes file not None):
+def read_header(bytes file not None, bint own_huffman):
     cdef Jpeg jpeg = Jpeg.__new__(Jpeg)
-    jpeg.file = file
+    jpeg.file, jpeg.own_huffman = file, own_huffman
     if not (is_linked and rf_jpeg_open(&jpeg.decoder, <const uint8_t *>PyBytes_AS_STRING(file), len(file))):
         return None
     jpeg.width, jpeg.height = jpeg.decoder.state.image_width, jpeg.decoder.state.image_height
@@ -55,7 +55,7 @@ def read_header(bytes file not None):
 cdef class Jpeg:
     cdef rf_jpeg decoder
     cdef bytes file  # which the decoder points into
-    cdef bint is_ready
+    cdef bint is_ready, own_huffman
     cdef readonly unsigned width, height
     cdef readonly bint is_grey
 
@@ -69,7 +69,7 @@ cdef class Jpeg:
             raise ValueError("expected room for three bytes of each pixel")
         self.use_up()
         with nogil:
-            went_well = rf_jpeg_start(&self.decoder, 1, &left, &width)
+            went_well = rf_jpeg_start(&self.decoder, self.own_huffman, 1, &left, &width)
             went_well = went_well and rf_jpeg_read(&self.decoder, 0, self.height, &pixels[0])
             rf_jpeg_close(&self.decoder)
         return went_well
@@ -80,7 +80,8 @@ cdef class Jpeg:
         cdef uint8_t *start
         if reduction not in (1, 2, 4, 8):
             raise ValueError("an image can be reduced 1, 2, 4 or 8 times")
-        if not (left < right <= (self.width - 1) // reduction + 1 and top < bottom <= (self.height - 1) // reduction + 1):
+        cdef unsigned columns = (self.width - 1) // reduction + 1, rows = (self.height - 1) // reduction + 1
+        if not (left < right <= columns and top < bottom <= rows):
             raise ValueError("the region must lie within the reduced image")
         self.use_up()
         # Room for the widest block that may be added on the left, so that the GIL is released only once.
@@ -88,7 +89,7 @@ cdef class Jpeg:
         pixels = PyBytes_FromStringAndSize(NULL, <Py_ssize_t>3 * most * (bottom - top))
         start = <uint8_t *>PyBytes_AS_STRING(pixels)
         with nogil:
-            went_well = rf_jpeg_start(&self.decoder, reduction, &left, &width) and width <= most
+            went_well = rf_jpeg_start(&self.decoder, self.own_huffman, reduction, &left, &width) and width <= most
             went_well = went_well and rf_jpeg_read(&self.decoder, top, bottom - top, start)
             if went_well:
                 memset(start + <size_t>3 * width * (bottom - top), 0, <size_t>3 * (most - width) * (bottom - top))

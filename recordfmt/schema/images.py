@@ -27,7 +27,7 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVI
 # The PIL modes that each format stores without loss.
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _TIFF_MODES = ("I", "F", "CMYK", "LAB")
-_ORIENTATION_TAG = 0x0112
+ORIENTATION_TAG = 0x0112
 _ORIENTATION_MARKS = (b"eXIf", b"exif", b"adobe.xmp")  # a PNG with the tag has one of these
 
 
@@ -140,14 +140,14 @@ def _decode_jpeg_into(jpeg: "Jpeg", data: bytes, out: Array) -> None:
 
 def _decode_by_pillow(data: bytes, mode: str) -> Any:
     image = open_lazily(data)
-    image = load_rgb(image) if mode == "rgb" else _load(image)
+    image = load_rgb(image) if mode == "rgb" else load(image)
     if mode == "pil":
         return image
     pixels = np.array(image)
     return pixels.view(np.uint8) != 0 if pixels.dtype == bool else pixels  # Pillow's True is the byte 255
 
 
-def _load(image: "Image") -> "Image":
+def load(image: "Image") -> "Image":
     """Decode an opened image in place, and return it."""
     try:
         image.load()
@@ -158,7 +158,7 @@ def _load(image: "Image") -> "Image":
 
 def load_rgb(image: "Image") -> "Image":
     """Decode an opened image, and return it in the mode RGB. Raise `Undecodable` or `NoRgbForm` if that fails."""
-    if _load(image).mode == "RGB":
+    if load(image).mode == "RGB":
         return image
     if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):  # Pillow would clip these at 255
         return from_array((np.asarray(image) >> 8).astype(np.uint8)).convert("RGB")
@@ -176,7 +176,7 @@ def exif_orientation(data: bytes) -> int:
     if image.format == "TIFF":
         return 1  # Pillow turns these as it decodes them
     try:
-        orientation = image.getexif().get(_ORIENTATION_TAG)
+        orientation = image.getexif().get(ORIENTATION_TAG)
     except (OSError, ValueError, SyntaxError, TypeError, struct.error):
         return 1  # as in a browser, a damaged tag does not make the image unreadable
     return orientation if isinstance(orientation, int) else 1

@@ -324,7 +324,7 @@ def test_features_and_their_settings_come_from_a_card(path, tmp_path):
 def test_a_feature_that_a_manifest_cannot_hold_is_left_out(path):
     described = '{"info": {"features": {"a": {"_type": "Audio", "sampling_rate": NaN}}}}'
     table = pa.table({"a": [{"bytes": b"RIFF", "path": "a.wav"}]}, metadata={"huggingface": described})
-    rf.write(path, table)
+    rf.write(path, table, {"a": "bytes"})
     assert back(rf.open(path)).equals(table.replace_schema_metadata(), check_metadata=True)
 
 

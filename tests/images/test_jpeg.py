@@ -1,14 +1,17 @@
 """The direct use of libjpeg-turbo."""
 
+import collections
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from support.pictures import opened, piece, saved, write_images
 
 import recordfmt as rf
 from recordfmt import images, jpeg
+from recordfmt.jpeg import native
 
 pytestmark = pytest.mark.once
 
@@ -30,6 +33,36 @@ def test_a_region_is_that_part_of_the_whole(width, height, subsampling, progress
         assert np.abs(got.astype(int) - expected).max() < 40
         got, expected = got[:, 2:-2], expected[:, 2:-2]
     assert np.array_equal(got, expected)
+
+
+def both_ways(file, *region):
+    """A region as libjpeg-turbo alone decodes it, and as it does with our Huffman stage."""
+    assert jpeg.obstacle() is None and jpeg.has_known_internals()
+    return [(decoder := native.read_header(file, own)) and decoder.decode_region(*region) for own in (False, True)]
+
+
+@given(st.integers(1, 120), st.integers(1, 70), st.sampled_from([1, 30, 75, 96, 100]), st.integers(0, 3), st.data())
+@settings(max_examples=150)
+def test_our_huffman_stage_gives_the_librarys_pixels(width, height, quality, halvings, data):
+    noise = np.random.default_rng(width).integers(0, 2, (height, width, 3), np.uint8) * 255  # which fills every block
+    image = data.draw(st.sampled_from([piece(2, width, height), Image.fromarray(noise)]))
+    options = data.draw(st.fixed_dictionaries({"optimize": st.booleans(), "subsampling": st.integers(0, 2)}))
+    file = saved(image.convert(data.draw(st.sampled_from(["RGB", "RGB", "L"]))), quality=quality, **options)
+    columns, rows = -(-width >> halvings), -(-height >> halvings)
+    left, top = data.draw(st.integers(0, columns - 1)), data.draw(st.integers(0, rows - 1))
+    right, bottom = data.draw(st.integers(left + 1, columns)), data.draw(st.integers(top + 1, rows))
+    theirs, ours = both_ways(file, 2**halvings, left, top, right, bottom)
+    assert ours is not None and ours == theirs
+
+
+def test_our_huffman_stage_gives_up_on_a_damaged_file_or_agrees():
+    file, random, outcomes = saved(piece(2, 80, 48), quality=90), np.random.default_rng(0), collections.Counter()
+    for at in random.integers(file.index(b"\xff\xc4"), len(file), 1500).tolist():
+        damaged = file[:at] + bytes([random.integers(256)]) + file[at + 1 :]
+        theirs, ours = both_ways(damaged, 1, 20, 20, 50, 48)
+        assert ours is None or theirs is None or ours == theirs
+        outcomes[theirs is None, ours is None] += 1
+    assert outcomes[False, False] > 500 and outcomes[False, True] > 0  # which shows that ours was at work
 
 
 def test_misuse_is_refused_before_any_memory_is_touched():

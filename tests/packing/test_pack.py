@@ -283,5 +283,5 @@ def test_what_needs_single_documents_is_refused(ds, use, message):
 
 
 def test_tokens_that_are_not_stored_are_refused(chats):
-    with pytest.raises(rf.SchemaError, match="'ids' is not stored as an array; store what the map makes"):
+    with pytest.raises(rf.SchemaError, match="'ids' is not stored as an array; store what a map"):
         chats.map(lambda row: {"ids": [1, 2]}).pack("ids", 8)

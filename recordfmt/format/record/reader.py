@@ -12,6 +12,7 @@ from recordfmt.format.record.decompressor import Decompressor
 from recordfmt.format.record.layout import slots_of
 from recordfmt.kernel.contract import ChunkDamage, ChunkedValue, Damage, Fault, Integers, Sources, ValuePlace
 from recordfmt.ragged import Ragged
+from recordfmt.runtime.recycling import Recycler
 from recordfmt.runtime.timing import SPENT
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.content import Malformed, content_unpacker
@@ -93,6 +94,7 @@ class RecordReader:
         self.rgb_fields = [
             field for field in fields if field.type == "image" and not field.shape and modes[field.name] == "rgb"
         ]
+        self._recycler = Recycler()
         self._ragged_or_masked = [field for field in fields if field.is_numeric and (field.nullable or field.varies)]
 
     def record(self, spans: kernel.Spans) -> Record:
@@ -139,7 +141,7 @@ class RecordReader:
             batch[field.name] = public_column(field, batch[field.name])
         for name in self.unpackers:
             if (field := self._schema[name]) in self.rgb_fields:
-                batch[name] = _decode_images(field, batch[name])
+                batch[name] = _decode_images(field, batch[name], self._recycler)
             else:
                 batch[name] = [self._unpack_value(name, content, at) for at, content in enumerate(batch[name])]
         return batch
@@ -193,14 +195,14 @@ def _run_unpacking(name: str, at: int, step: Callable[[_Argument], _Result], arg
         SPENT.decoding += time.perf_counter() - start
 
 
-def _decode_images(field: Field, files: list[bytes | None]) -> Ragged:
+def _decode_images(field: Field, files: list[bytes | None], recycler: Recycler) -> Ragged:
     """Decode image files to one RGB column. All sizes are read first, so that each image goes straight to its place."""
     shapes, pixel_writers = np.tile(np.array([0, 0, 3], np.int64), (len(files), 1)), {}
     for at, file in enumerate(files):
         if file is not None:
             shapes[at], pixel_writers[at] = _run_unpacking(field.name, at, plan_rgb, file)
     offsets = np.cumsum([0, *shapes.prod(axis=1).tolist()], dtype=np.int64)
-    values = np.empty(offsets[-1], np.uint8)
+    values = recycler.empty(int(offsets[-1]))
     for at in list(pixel_writers):  # each is dropped after its use, and with it the memory that it holds
         _run_unpacking(field.name, at, pixel_writers.pop(at), values[offsets[at] : offsets[at + 1]])
     nulls = np.array([file is None for file in files], bool) if field.nullable else None

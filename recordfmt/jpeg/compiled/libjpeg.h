@@ -12,6 +12,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "huffman.h"
+
 enum { RF_GREY = 1, RF_RGB = 2, RF_YCBCR = 3 }; /* J_COLOR_SPACE */
 enum { RF_ROWS_PER_CALL = 16 };                 /* the library gives at most one row of blocks anyway */
 
@@ -62,7 +64,16 @@ typedef struct {
     rf_decompress state; /* first, so that the library's pointer to it is one to the whole */
     rf_errors errors;
     jmp_buf failure;
+    const uint8_t *file;
+    rf_scan *scan; /* if huffman.h decodes this file's codes */
 } rf_jpeg;
+
+/* The start of jpeg_entropy_decoder, to which the fifth pointer from the end of jpeg_decompress_struct points. It is
+ * not public, so it is touched only in the versions that ../__init__.py lists. */
+typedef struct {
+    void (*start_pass)(rf_decompress *);
+    int (*decode_mcu)(rf_decompress *, int16_t **blocks);
+} rf_entropy;
 
 static rf_functions rf_library;
 static int rf_library_version;
@@ -112,6 +123,7 @@ static int rf_has_end(const uint8_t *coded, size_t size) {
 /* Read a file's header into a zeroed rf_jpeg. Return whether it is a whole JPEG that the library can give as RGB. */
 static int rf_jpeg_open(rf_jpeg *jpeg, const uint8_t *file, size_t size) {
     rf_decompress *state = &jpeg->state;
+    jpeg->file = file;
     rf_prepare(jpeg);
     if (setjmp(jpeg->failure)) return 0;
     rf_library.create(state, rf_library_version, rf_state_size);
@@ -123,21 +135,40 @@ static int rf_jpeg_open(rf_jpeg *jpeg, const uint8_t *file, size_t size) {
 
 static void rf_jpeg_close(rf_jpeg *jpeg) {
     if (jpeg->state.memory) rf_library.destroy(&jpeg->state);
+    free(jpeg->scan);
+    jpeg->scan = NULL;
+}
+
+static int rf_on_mcu(rf_decompress *state, int16_t **blocks) {
+    if (!rf_decode_mcu(((rf_jpeg *)state)->scan, blocks)) rf_on_error(state);
+    return 1;
+}
+
+/* Have the library get its coefficients from huffman.h, for these columns of the reduced image. */
+static void rf_take_over_huffman(rf_jpeg *jpeg, unsigned reduction, unsigned left, unsigned width) {
+    rf_entropy *entropy;
+    memcpy(&entropy, (char *)&jpeg->state + rf_state_size - 5 * sizeof(void *), sizeof entropy);
+    entropy->decode_mcu = rf_on_mcu;
+    jpeg->scan->first_wanted = left * reduction / jpeg->scan->mcu_width;
+    jpeg->scan->last_wanted = (left + width - 1) * reduction / jpeg->scan->mcu_width;
 }
 
 /* Begin to decode some columns of the image at 1/reduction of its size. The library widens them to the left, to the
  * edge of a block, and this sets `left` and `width` to what it chose. Return whether it went well. */
-static int rf_jpeg_start(rf_jpeg *jpeg, unsigned reduction, unsigned *left, unsigned *width) {
+static int rf_jpeg_start(rf_jpeg *jpeg, int own_huffman, unsigned reduction, unsigned *left, unsigned *width) {
     rf_decompress *state = &jpeg->state;
     if (setjmp(jpeg->failure)) return 0;
     state->out_color_space = RF_RGB;
     state->scale_numerator = 1;
     state->scale_denominator = reduction;
+    const uint8_t *coded = state->source->next;
+    if (own_huffman) jpeg->scan = rf_open_scan(jpeg->file, coded, coded + state->source->left);
     rf_library.start(state);
     /* A lossless JPEG cannot be reduced. */
     if (state->output_width != (state->image_width + reduction - 1) / reduction) return 0;
     if (state->output_height != (state->image_height + reduction - 1) / reduction) return 0;
     if (*width < state->output_width) rf_library.crop_scanline(state, left, width);
+    if (jpeg->scan) rf_take_over_huffman(jpeg, reduction, *left, *width);
     return state->output_components == 3 && state->output_width == *width;
 }
 
