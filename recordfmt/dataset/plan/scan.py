@@ -63,6 +63,7 @@ class Scan(Node):
             packs=(),
             holds_row_lists=False,
         )
+        self._large_rows = self._large_row_reader()  # not a cached property, which would slow every attribute down
 
     def __reduce__(self) -> tuple[type["Scan"], tuple[object, ...]]:
         return Scan, (self.opened, self._schema, self._images, self._skips_other_values)
@@ -182,9 +183,8 @@ class Scan(Node):
                     yield self._read(run.for_rows(run.rows[at : at + 1], None), self.reader.packed_record)
             del spans  # before the next run is read
 
-    @functools.cached_property
-    def _large_rows(self) -> "LargeRowReader | None":
-        """The reader for large rows with chunked values, unless memory maps spare reading their stored bytes."""
+    def _large_row_reader(self) -> "LargeRowReader | None":
+        """Return a reader for large rows with chunked values, unless memory maps spare reading their stored bytes."""
         catalog = self.opened.catalog
         names = {name for snapshot in catalog.snapshots for name in snapshot.manifest.chunks or ()}
         chunked = [field for field in self._schema if field.name in names]

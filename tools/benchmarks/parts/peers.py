@@ -21,7 +21,7 @@ _GOALS = {
     "fashion": {GET: 1.5, TAKE: 1.3, COLD: 1.5, WRITE: 0.6, WRITE_BATCH: 1},
     "tokens": {GET: 1.5, TAKE: 3, COLD: 1.5, WRITE: 0.6, WRITE_BATCH: 1},
     "blobs": {GET: 0.9, TAKE: 1, COLD: 1.5, WRITE: 0.8, WRITE_BATCH: 0.8},
-    "jpeg": {},
+    "jpeg": {TAKE: 1.2},
     "mixed": {GET: 1, TAKE: 1},
 }
 
