@@ -60,6 +60,7 @@ def test_demo(path, real):
     assert len(rf.open(path)) == (60_000 if real else 600)
 
 
+@pytest.mark.slow
 def test_the_recipe_cleans_the_data_under_a_training_job_and_resumes_it(path, tmp_path):
     images, labels = fashion_mnist.load()
     with rf.Writer(path, {"image": "uint8[28,28]", "label": "int64"}, shard_size="10MB") as writer:

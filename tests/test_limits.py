@@ -11,6 +11,7 @@ import recordfmt as rf
 
 
 @pytest.mark.once
+@pytest.mark.slow
 def test_a_value_above_4_gib_and_offsets_past_it(path):
     size = 2**32 + 5
     huge = np.zeros(size, np.uint8)

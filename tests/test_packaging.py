@@ -61,6 +61,7 @@ def install_and_use(requirement, home, **variables):
     return version, call(sys.executable, "-S", "-c", CROP, cwd=home, env=environment).strip()
 
 
+@pytest.mark.slow
 def test_wheel_built_from_the_sdist(checkout, tmp_path):
     call(sys.executable, "-m", "build", checkout, "--outdir", tmp_path / "dist", env=os.environ | {"CFLAGS": "-O0"})
     (wheel,) = (tmp_path / "dist").glob("*.whl")
@@ -68,12 +69,14 @@ def test_wheel_built_from_the_sdist(checkout, tmp_path):
     assert "compiled kernel" in version and not warning
 
 
+@pytest.mark.slow
 def test_git_url_with_no_compiler(checkout, tmp_path):
     version, warning = install_and_use(f"git+{checkout.as_uri()}", tmp_path, CC="/no/compiler")
     assert "python kernel" in version
     assert "falls back on Pillow" in warning and "no C compiler" in warning
 
 
+@pytest.mark.slow
 def test_a_build_that_insists_on_the_kernel_fails_with_no_compiler(checkout):
     environment = os.environ | {"CC": "/no/compiler", "RECORDFMT_KERNEL": "compiled"}
     command = [sys.executable, "-m", "build", "--wheel", checkout]

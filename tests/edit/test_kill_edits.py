@@ -46,6 +46,7 @@ def kill_at_random(folder, kills):
     print(dict(outcomes))
 
 
+@pytest.mark.slow
 def test_two_kills_of_each_job(tmp_path):
     code = "import pathlib, runpy; runpy.run_path(sys.argv[1])['kill_at_random'](pathlib.Path(sys.argv[2]), 2)"
     print(support.run(code, __file__, tmp_path))

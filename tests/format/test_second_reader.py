@@ -130,7 +130,7 @@ def test_chunked_values_of_many_shapes(path, compression):
         shape = rng.integers(1, 8, 1 + number % 3) if number else [600]
         schema[f"f{number}"] = kind + str([-1] * len(shape))
         chunks[f"f{number}"] = (
-            tuple(rng.choice([-1, 1, 2, 3, 5, 9], len(shape)).tolist()) if number % 5 else 2 + number * 3
+            tuple(rng.choice([-1, 1, 2, 3, 5, 9], len(shape)).tolist()) if number % 5 else f"{2 + number * 3}B"
         )
         record[f"f{number}"] = rng.integers(0, 2, shape).astype(kind)
     rf.write(path, [record], schema, chunks=chunks, compression=compression)

@@ -116,6 +116,7 @@ def logged(run, first_step):
     return steps
 
 
+@pytest.mark.slow
 def test_fashion_mnist_is_killed_on_2_ranks_resumes_on_1_and_is_evaluated_on_3(tmp_path):
     for split in ("train", "t10k"):
         images, labels = fashion_mnist.load(split=split)

@@ -67,6 +67,7 @@ def kill_at_random(folder, wanted):
     print(dict(outcomes))
 
 
+@pytest.mark.slow
 def test_200_kills_lose_no_checkpointed_row(tmp_path):
     code = "import pathlib, runpy; runpy.run_path(sys.argv[1])['kill_at_random'](pathlib.Path(sys.argv[2]), 200)"
     print(support.run(code, __file__, tmp_path))
