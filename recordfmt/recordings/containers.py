@@ -6,6 +6,7 @@ from recordfmt.recordings.source import Source
 
 _START_BYTES = 256
 _TAG_HEADER_BYTES = 10
+MATROSKA_SEGMENT = b"\x18\x53\x80\x67"  # the name of the element that holds all of a file's content
 
 # The usual suffix of each container, and how its files begin. The first that matches counts.
 _STARTS = {
@@ -50,10 +51,16 @@ def suffix_of(type_name: str, source: Source) -> str | None:
     """Return the usual suffix of an "audio" or "video" file, such as "flac", or None if its container is unknown."""
     start = source.read_at(0, _START_BYTES)
     found = _matching_suffix(start)
-    if start.startswith(b"ID3"):  # a tag, which may also come before FLAC or AAC
-        tag_size = sum(byte << 7 * place for place, byte in enumerate(reversed(start[6:_TAG_HEADER_BYTES])))
-        found = _matching_suffix(source.read_at(_TAG_HEADER_BYTES + tag_size, _START_BYTES)) or found
+    if tag_size := id3_tag_size(start):  # a tag may also come before FLAC or AAC
+        found = _matching_suffix(source.read_at(tag_size, _START_BYTES)) or found
     return found and _SUFFIXES_BY_TYPE[type_name].get(found, found)
+
+
+def id3_tag_size(start: bytes) -> int:
+    """Return the size, with its header, of the ID3 tag that a file begins with, or 0 if it has none."""
+    if not start.startswith(b"ID3"):
+        return 0
+    return _TAG_HEADER_BYTES + sum(byte << 7 * place for place, byte in enumerate(reversed(start[6:_TAG_HEADER_BYTES])))
 
 
 def _matching_suffix(content: bytes) -> str | None:

@@ -1,10 +1,10 @@
 """Find damage to the framing of a container. FFmpeg skips to the next packet that it can read, with no complaint."""
 
 from recordfmt.recordings import ogg
-from recordfmt.recordings.containers import suffix_of
+from recordfmt.recordings.containers import MATROSKA_SEGMENT, suffix_of
 from recordfmt.recordings.source import Source, Undecodable
 
-_MATROSKA_SEGMENT, _MATROSKA_CLUSTER = b"\x18\x53\x80\x67", b"\x1f\x43\xb6\x75"
+_MATROSKA_CLUSTER = b"\x1f\x43\xb6\x75"
 _TS_PACKET_BYTES, _TS_PACKETS_AT_ONCE = 188, 4096
 _FLV_TAG_HEADER_BYTES = 11
 
@@ -29,13 +29,13 @@ def _matroska_break(source: Source) -> int | None:
             return offset
         unknown, content = (1 << 7 * size_width) - 1, offset + name_width + size_width
         size = int.from_bytes(head[name_width : name_width + size_width]) & unknown
-        is_parent = head[:name_width] in (_MATROSKA_SEGMENT, _MATROSKA_CLUSTER)
+        is_parent = head[:name_width] in (MATROSKA_SEGMENT, _MATROSKA_CLUSTER)
         if not (is_parent and size == unknown):
             if ends and content + size > ends[-1]:
                 return offset
             if is_parent:
                 ends.append(content + size)
-            if head.startswith(_MATROSKA_SEGMENT):
+            if head.startswith(MATROSKA_SEGMENT):
                 segment_end = content + size
         offset = content if is_parent else content + size
         if ends and offset == ends[-1]:

@@ -3,9 +3,10 @@
 import struct
 
 from recordfmt.recordings import ogg, wav
+from recordfmt.recordings.containers import MATROSKA_SEGMENT, id3_tag_size
 from recordfmt.recordings.source import Source, Undecodable
 
-_MATROSKA, _MATROSKA_SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
+_MATROSKA = b"\x1a\x45\xdf\xa3"
 _MP4_BOXES = (b"ftyp", b"moov", b"moof", b"mdat", b"free", b"skip", b"wide", b"sidx", b"styp", b"uuid")
 _SLACK = 64  # some programs count a header's own bytes in the size that it states
 
@@ -38,13 +39,13 @@ def _stated_size(source: Source) -> int:
 
 def _matroska_size(start: bytes) -> int:
     """Return where the segment ends. Its size has a variable width, and is all ones in a live stream."""
-    before, _, rest = start.partition(_MATROSKA_SEGMENT)
+    before, _, rest = start.partition(MATROSKA_SEGMENT)
     if not rest or not rest[0]:
         return 0
     width = 9 - rest[0].bit_length()
     unknown = (1 << 7 * width) - 1
     size = int.from_bytes(rest[:width]) & unknown
-    return 0 if size == unknown else len(before) + len(_MATROSKA_SEGMENT) + width + size
+    return 0 if size == unknown else len(before) + len(MATROSKA_SEGMENT) + width + size
 
 
 def _mp4_size(source: Source) -> int:
@@ -61,10 +62,7 @@ def _mp4_size(source: Source) -> int:
 
 def _mp3_size(source: Source, start: bytes) -> int:
     """Return the size in the Xing header that most encoders put in the first frame, after any ID3 tag."""
-    tag_size = 0
-    if start[:3] == b"ID3":
-        tag_size = 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(start[6:10])))
-    frame = source.read_at(tag_size, 52)
+    frame = source.read_at(id3_tag_size(start), 52)
     if len(frame) == 52 and frame[0] == 0xFF:
         for offset in (13, 21, 36):  # it depends on the MPEG version and the channels
             name, flags, _, size = struct.unpack_from(">4sIII", frame, offset)

@@ -25,7 +25,7 @@ ImageModes = str | Mapping[str, str]  # one of those for all image fields, or fo
 # Formats that Pillow decodes by itself. It would hand EPS to Ghostscript, which runs what the file holds.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "AVIF")
 # The PIL modes that each format stores without loss.
-_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
+PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 _TIFF_MODES = ("I", "F", "CMYK", "LAB")
 ORIENTATION_TAG = 0x0112
 _ORIENTATION_MARKS = (b"eXIf", b"exif", b"adobe.xmp")  # a PNG with the tag has one of these
@@ -64,18 +64,22 @@ def _encode_pixels(value: Any) -> bytes:
         raise Refusal(f"{describe(value)}; pass an image file's bytes, a PIL image or an array")
     image = value if is_pil_image(value) and not value.mode.startswith("I;16") else from_array(as_array(value))
     load_image(image)
-    if image.mode not in _PNG_MODES + _TIFF_MODES:
+    if image.mode not in PNG_MODES + _TIFF_MODES:
         raise Refusal(f"a PIL image in mode {image.mode}; convert it to RGB first")
     file = io.BytesIO()
     try:
-        if image.mode == "P" and np.asarray(image).max() >= len(image.getpalette() or ()) // 3:
-            # PNG takes its bit depth from the palette, and would cut the indexes beyond it.
-            image = image.copy()
-            image.putpalette([*(image.getpalette() or ()), *bytes(768)][:768])
-        image.save(file, "PNG" if image.mode in _PNG_MODES else "TIFF")
+        with_whole_palette(image).save(file, "PNG" if image.mode in PNG_MODES else "TIFF")
     except (OSError, ValueError, TypeError, SystemError) as error:
         raise Refusal(f"an image of {image.height} by {image.width} that cannot be encoded: {error}") from error
     return file.getvalue()
+
+
+def with_whole_palette(image: "Image") -> "Image":
+    """Return an image whose palette has all of its indexes. PNG takes its bit depth from that, and would cut others."""
+    if image.mode == "P" and np.asarray(image).max() >= len(image.getpalette() or ()) // 3:
+        image = image.copy()
+        image.putpalette([*(image.getpalette() or ()), *bytes(768)][:768])
+    return image
 
 
 def from_array(array: Array) -> "Image":

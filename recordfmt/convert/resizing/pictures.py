@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from recordfmt.maintenance.media_check import PILLOW_ERRORS
-from recordfmt.schema.images import Undecodable, open_lazily
+from recordfmt.schema.images import ORIENTATION_TAG, PNG_MODES, Undecodable, open_lazily, with_whole_palette
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -16,13 +16,11 @@ Size: TypeAlias = tuple[int, int]  # width and height
 
 DEFAULT_QUALITY = 90
 
-_ORIENTATION = 0x0112  # in EXIF
 _BITS_PER_SAMPLE = 258  # in TIFF
 _PNG_BIT_DEPTH = 24  # its offset in the file
 _JPEG_2000_START = b"\xff\x4f\xff\x51"  # of a codestream
 _JPEG_2000_BIT_DEPTH = 42  # its offset in the codestream
 _JPEG_MOST_PIXELS = 65500  # on one side
-_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 # libjpeg scales down while it decodes, but with a coarse filter. So it stops at this multiple of the final size.
 _DRAFT_MARGIN = 1.5
 
@@ -110,11 +108,8 @@ class Picture:
         try:
             if jpeg_quality is not None:
                 resized.save(file, "JPEG", quality=jpeg_quality, **kept)
-            elif resized.mode in _PNG_MODES:
-                # PNG takes its depth from the palette, and would cut the indexes beyond it.
-                if resized.mode == "P" and np.asarray(resized).max() >= len(resized.getpalette() or ()) // 3:
-                    resized.putpalette([*(resized.getpalette() or ()), *bytes(768)][:768])
-                resized.save(file, "PNG", **kept)
+            elif resized.mode in PNG_MODES:
+                with_whole_palette(resized).save(file, "PNG", **kept)
             elif self._image.format == "PPM" and resized.mode == "I":  # only as PPM does this have an RGB form
                 resized.save(file, "PPM")
             else:  # with no orientation, as Pillow would turn a TIFF when it reads it
@@ -128,13 +123,13 @@ class Picture:
         from PIL import Image
 
         try:
-            orientation = self._image.getexif().get(_ORIENTATION)
+            orientation = self._image.getexif().get(ORIENTATION_TAG)
         except PILLOW_ERRORS:  # no reader could turn the picture by it either
             return b""
         if not isinstance(orientation, int) or not 2 <= orientation <= 8:
             return b""
         exif = Image.Exif()
-        exif[_ORIENTATION] = orientation
+        exif[ORIENTATION_TAG] = orientation
         return exif.tobytes()
 
 
