@@ -13,7 +13,7 @@ from setuptools import Extension, setup
 
 def extension(package: str) -> Extension:
     """Return the module `native` of one of recordfmt's packages."""
-    folder = Path("recordfmt", package)
+    folder = Path("recordfmt", *package.split("."))
     return Extension(
         f"recordfmt.{package}.native",
         [(folder / "native.pyx").as_posix()],
@@ -23,7 +23,7 @@ def extension(package: str) -> Extension:
     )
 
 
-extensions = cythonize([extension("kernel"), extension("jpeg")], build_dir="build/cython")
+extensions = cythonize([*map(extension, ["kernel", "kernel.columns", "jpeg"])], build_dir="build/cython")
 for module in extensions:
     module.optional = os.environ.get("RECORDFMT_KERNEL") != "compiled"  # cythonize does not carry this over
 setup(ext_modules=extensions)

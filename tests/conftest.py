@@ -1,5 +1,8 @@
 import os
+import shutil
 import signal
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -19,6 +22,29 @@ os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the package
 # A background job starts with Ctrl-C ignored, and would pass that on to the processes that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 pytest.register_assert_rewrite("support")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache_of_shared_fixtures(tmp_path_factory):
+    """Keeps fixtures that outlive a test out of the user's own cache."""
+    os.environ["RECORDFMT_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("RECORDFMT_CACHE_SIZE", None)
+
+
+@pytest.fixture(autouse=True)
+def cache_dir(_cache_of_shared_fixtures):
+    """Gives each test an empty cache for the machine. This is the folder that holds it, once it is used."""
+    shared = os.environ["RECORDFMT_CACHE_DIR"]
+    own = os.environ["RECORDFMT_CACHE_DIR"] = tempfile.mkdtemp(dir=shared)
+    yield Path(own)
+    os.environ["RECORDFMT_CACHE_DIR"] = shared
+    shutil.rmtree(own, ignore_errors=True)
+
+
+@pytest.fixture
+def cache_everything(monkeypatch):
+    """Sends the arrays of small datasets through the machine's cache, as those of large ones go."""
+    monkeypatch.setattr("recordfmt.cache.LEAST_ROWS", 0)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ install_project() {
     [ -x "$venv/bin/python" ] || "${PYTHON:-python3}" -m venv "$venv"
     source "$venv/bin/activate"
     local stamp="$venv/installed-${1:-project}" sources
-    sources=$(cat <(pwd) pyproject.toml setup.py recordfmt/*/native.pyx recordfmt/*/compiled/* | cksum)
+    sources=$(cat <(pwd) pyproject.toml setup.py recordfmt/{,kernel/}*/{native.pyx,compiled/*} | cksum)
     if [ "$(cat "$stamp" 2>/dev/null)" != "$sources" ]; then
         echo "Installing into $venv ..." >&2
         pip install --quiet 'pip>=25.1'

@@ -9,6 +9,8 @@ import functools
 import mmap
 import os
 import weakref
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,6 +40,7 @@ def _libc() -> ctypes.CDLL:
     libc.mmap.restype = ctypes.c_void_p
     libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_ssize_t]
     libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+    libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
     return libc
 
 
@@ -63,6 +66,31 @@ def map_file(descriptor: int, size: int) -> NDArray[np.uint8] | None:
     """Return a memory map of an open file, or None if a limit is reached or the system refuses."""
     if len(_alive) >= MAX_MAPS or _alive_bytes >= MAX_BYTES:
         return None
+    return _map(descriptor, size)
+
+
+def map_path(path: Path) -> NDArray[np.uint8]:
+    """Return a memory map of a whole file that has to be mapped, whatever the limits, or raise OSError."""
+    with open(path, "rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        mapped = _map(file.fileno(), size) if size else np.zeros(0, np.uint8)
+    if mapped is None:
+        raise OSError(f"the system refuses to map {path}")
+    return mapped
+
+
+def release_pages(array: NDArray[Any]) -> None:
+    """Take a piece of a mapped file out of the process's resident memory. An array that is no map is left as it is."""
+    owner: object = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.obj if isinstance(owner, memoryview) else owner.base
+    is_shared_map = isinstance(owner, _MemoryMap | mmap.mmap)  # the system would fill any other memory with zeros
+    if is_shared_map and array.size and array.flags.c_contiguous and hasattr(mmap, "MADV_DONTNEED"):
+        address = array.__array_interface__["data"][0]
+        _libc().madvise(address - address % mmap.PAGESIZE, address % mmap.PAGESIZE + array.nbytes, mmap.MADV_DONTNEED)
+
+
+def _map(descriptor: int, size: int) -> NDArray[np.uint8] | None:
     if not hasattr(mmap, "MAP_SHARED"):  # Windows, where Python's map holds a handle, of which there are plenty
         try:
             return np.frombuffer(mmap.mmap(descriptor, size, access=mmap.ACCESS_READ), np.uint8)

@@ -17,6 +17,7 @@ from typing import BinaryIO
 import numpy as np
 
 from recordfmt import kernel
+from recordfmt.storage.ledger import read_ledger, write_ledger
 from recordfmt.storage.lock import no_follow_opener, open_locked
 from recordfmt.storage.remote.folder import FetchRange
 
@@ -105,13 +106,10 @@ class Cache:
         """
         if size > self.limit // 2:
             return False
-        noted = ledger.read(64)
-        used = int(noted[:20]) if noted[:20].isdigit() and noted == _ledger_line(int(noted[:20])) else self.limit
-        if used + size > self.limit:
+        used = read_ledger(ledger)
+        if used is None or used + size > self.limit:
             used = self._evict(size)
-        ledger.seek(0)
-        ledger.write(_ledger_line(used + size))
-        ledger.truncate()
+        write_ledger(ledger, used + size)
         return True
 
     def _evict(self, size: int) -> int:
@@ -144,7 +142,3 @@ def _checksum_table(digest: str, offset: int, data: memoryview) -> bytes:
     seed, starts = int(digest[:8], 16), range(0, len(data), PAGE)
     pairs = [(kernel.crc32c(data[at : at + PAGE], seed), (offset + at) // PAGE % 0xFFFFFFFF + 1) for at in starts]
     return np.array(pairs, "<u4").tobytes()
-
-
-def _ledger_line(used: int) -> bytes:
-    return b"%020d %08x\n" % (used, kernel.crc32c(b"%d" % used))

@@ -1,0 +1,18 @@
+"""The kernel's loops over indexes and whole columns, for queries and samplers.
+
+Like the rest of the kernel they exist twice, and are documented in `twin`. They are a module of their own so that
+reading rows never loads them.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from recordfmt import kernel
+
+if TYPE_CHECKING:
+    from recordfmt.kernel.columns import twin as _loops
+else:
+    _loops = import_module(f"{__name__}.{'native' if kernel.NAME == 'compiled' else 'twin'}")
+
+leaf_cells = _loops.leaf_cells
+cell_objects = _loops.cell_objects

@@ -1,0 +1,4 @@
+"""The loops over indexes and columns in Python: the fallback with no compiler, and the oracle in tests."""
+
+from recordfmt.kernel.columns.twin.pages import cell_objects as cell_objects
+from recordfmt.kernel.columns.twin.pages import leaf_cells as leaf_cells
