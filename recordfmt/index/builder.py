@@ -24,6 +24,7 @@ from recordfmt.index.held_table import HeldTable
 from recordfmt.io.runs import read_run, runs
 from recordfmt.kernel.contract import Integers
 from recordfmt.ragged import Ragged
+from recordfmt.runtime import sqlite
 from recordfmt.schema import Field
 from recordfmt.storage import Folder
 from recordfmt.table.files import IndexFile
@@ -71,7 +72,7 @@ class IndexBuilder:
         self._values = header.reader([*layout.indexed, *dict.fromkeys(path.field for path in layout.paths)])
         self._extents = header.reader(list(dict.fromkeys(column.field for column in layout.lengths)))
         self.rows = 0
-        self._connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+        self._connection = sqlite.temporary(autocommit=True)
         weakref.finalize(self, self._connection.close).atexit = False
         can_serialize = hasattr(self._connection, "serialize")
         width = len(layout.singles) + len(layout.paths) + len(layout.lengths)
@@ -189,8 +190,7 @@ class IndexBuilder:
         self._connection.execute("COMMIT")
 
     def _copy_to(self, path: Path) -> None:
-        with closing(sqlite3.connect(path)) as target:
-            target.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+        with sqlite.creating(path) as target:
             self._connection.backup(target)
 
     def _chunks(self) -> Generator[bytes | memoryview, None, None]:

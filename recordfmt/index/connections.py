@@ -4,16 +4,16 @@ A connection is used by one thread at a time, and never across a fork. Only a fe
 holds a file descriptor.
 """
 
-import ctypes
 import os
 import sqlite3
-import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from recordfmt.errors import ArgumentError, CorruptError, Error, StorageError
+from recordfmt.runtime import sqlite
 from recordfmt.runtime.forks import on_fork
+from recordfmt.runtime.sqlite import Connection
 from recordfmt.storage.open_files import descriptor_budget
 
 MOST_JOINED = 11  # files on one connection: SQLite attaches at most ten to the first
@@ -36,15 +36,9 @@ class FileChanged(Exception):
     """A file was replaced or removed between its check and the opening of a connection."""
 
 
-class Connection(sqlite3.Connection):
-    """A SQLite connection that can be weakly referenced, which its base class cannot."""
-
-
 _Key = tuple[object, tuple[CheckedFile, ...]]  # an owner, and which of its files
 
-_alive: weakref.WeakSet[Connection] = weakref.WeakSet()
 _idle: dict[_Key, Connection] = {}  # the one that has been idle longest comes first
-_forking: list[Connection] = []  # keeps all connections alive during a fork
 
 
 def signature(path: Path | str) -> Hashable:
@@ -63,10 +57,7 @@ def database_name(place: int) -> str:
 
 def connect(path: Path) -> Connection:
     """Open an index for reading. The connection has no authorizer, so it is not for users' SQL."""
-    connection = sqlite3.connect(_read_only_uri(path), uri=True, check_same_thread=False, factory=Connection)
-    _alive.add(connection)
-    connection.execute("PRAGMA trusted_schema = OFF")
-    return connection
+    return sqlite.read_only(path)
 
 
 def ask(
@@ -79,7 +70,7 @@ def ask(
         try:
             if functions:
                 return _fetch_with_functions(connection, sql, parameters, functions)
-            return connection.execute(sql, parameters).fetchall()
+            return connection.rows(sql, parameters)
         finally:
             if _idle.setdefault(key, connection) is not connection:  # another thread has left one already
                 connection.close()
@@ -92,17 +83,13 @@ def close_idle(owner: object) -> None:
     _close([key for key in list(_idle) if key[0] is owner])
 
 
-def _read_only_uri(path: Path) -> str:
-    return f"{path.as_uri()}?mode=ro&immutable=1"
-
-
 def _open(files: tuple[CheckedFile, ...]) -> Connection:
     """Return a new connection that can only read, and only the very files that were checked."""
     _make_room(len(files))
     try:
         connection = connect(Path(files[0].path))
         for place, file in enumerate(files[1:], 1):
-            connection.execute(f"ATTACH ? AS {database_name(place)}", [_read_only_uri(Path(file.path))])
+            sqlite.attach_read_only(connection, file.path, database_name(place))
     except sqlite3.Error:
         if _are_unchanged(files):
             raise
@@ -130,7 +117,7 @@ def _fetch_with_functions(
     for name, function in functions.items():
         connection.create_function(name, 1, function, deterministic=True)
     try:
-        return connection.execute(sql, parameters).fetchall()
+        return connection.rows(sql, parameters)
     finally:
         for name in functions:  # an idle connection would keep their arrays alive
             connection.create_function(name, 1, None)
@@ -163,12 +150,4 @@ def _close(keys: list[_Key]) -> None:
             connection.close()
 
 
-def _leave_to_parent() -> None:
-    """Abandon the connections in a forked child, which must neither use nor close them."""
-    for connection in _forking:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))  # a reference that is never dropped
-    _forking.clear()
-    _idle.clear()
-
-
-on_fork(before=lambda: _forking.extend(_alive), in_parent=_forking.clear, in_child=_leave_to_parent)
+on_fork(in_child=_idle.clear)

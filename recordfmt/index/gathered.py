@@ -18,6 +18,7 @@ from recordfmt.index.copying import Copier
 from recordfmt.index.holders import Holders
 from recordfmt.index.names import IndexNames, Subject, is_list
 from recordfmt.kernel.contract import Integers
+from recordfmt.runtime import sqlite
 from recordfmt.schema import Field
 
 
@@ -59,12 +60,10 @@ class GatheredIndex:
         path = self._holders.files.new_path()
         weakref.finalize(self, _discard, self._owner, path, os.getpid()).atexit = False
         try:
-            with contextlib.closing(sqlite3.connect(path)) as connection:
-                connection.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+            with sqlite.creating(path) as connection:
                 self._create_tables(connection)
                 self._fill(connection)
                 self._create_trees(connection)
-                connection.commit()
         except sqlite3.OperationalError as error:
             raise StorageError(f"cannot build an index in {tempfile.gettempdir()} (see TMPDIR): {error}") from error
         return CheckedFile(str(path), signature(path))

@@ -21,6 +21,7 @@ from recordfmt.index.predicate.values import misplaced_value, rounding_caveat
 from recordfmt.index.statement import Statement, fold_case
 from recordfmt.index.statement_paths import path_caveats, stand_in
 from recordfmt.index.table_filler import TableFiller
+from recordfmt.runtime import sqlite
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Field
 from recordfmt.table.catalog import ROW_ID
@@ -40,12 +41,10 @@ class Result(NamedTuple):
 def run_query(indexes: Indexes, sql: str) -> Iterator[Result]:
     """Run one SELECT, and provide its result inside the `with` block. The rows are computed as they are taken."""
     statement = Statement(sql, indexes)
-    with contextlib.closing(sqlite3.connect("")) as connection:  # with no name, it spills to a file that nobody sees
+    with contextlib.closing(sqlite.temporary()) as connection:
         try:
             yield _Database(connection, indexes, statement).run()
         except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorname", "") == "SQLITE_INTERRUPT":
-                raise KeyboardInterrupt from None
             raise _explained(error, indexes) from None
 
 
@@ -58,8 +57,6 @@ class _Database:
         self._read: set[tuple[str | None, str | None]] = set()
         self._tables = _tables(indexes, statement.reads_row_ids)
         connection.execute("PRAGMA journal_mode = OFF")
-        # Python runs its signal handlers only between its own instructions, and Ctrl-C's exception stops SQLite.
-        connection.set_progress_handler(lambda: 0, 20_000)
         for table, columns in self._tables.items():
             declared = ", ".join(f"{quote(name)} {DECLARED_TYPES[kind]}" for name, kind in columns.items())
             # With a rowid, a field of that name that is not indexed would be answered by it.

@@ -35,6 +35,7 @@ from recordfmt.index.predicate.tree import (
     Value,
 )
 from recordfmt.index.predicate.values import check_unicode, fits_sqlite, index_value, is_nan
+from recordfmt.runtime import sqlite
 from recordfmt.schema.refusal import describe
 from recordfmt.table.catalog import ROW_ID
 
@@ -65,7 +66,7 @@ def evaluate(tree: Node) -> Value:
     """Return what SQLite computes for a resolved tree that reads no field."""
     text, values = compile_tree(Scope([], {}), tree)
     try:
-        with contextlib.closing(sqlite3.connect(":memory:")) as connection:
+        with contextlib.closing(sqlite.temporary()) as connection:
             value: Value = connection.execute(f"SELECT {text}", values).fetchone()[0]
     except sqlite3.Error as error:
         raise ArgumentError(f"SQLite cannot run this query: {error}") from None

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import sqlite3
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter, itemgetter
@@ -13,6 +12,7 @@ from typing import IO, NamedTuple
 from recordfmt.convert.common.binary_files import read_exactly, reading
 from recordfmt.convert.common.notes import Tally
 from recordfmt.convert.common.tar_files import open_for_lookup, tar_members
+from recordfmt.runtime import sqlite
 
 _AT_FIRST_DOT = re.compile(r"((?:.*/|)[^.]+)\.([^/]*)")
 _AT_LAST_DOT = re.compile(r"(.+)\.([^/.]*)")
@@ -90,7 +90,7 @@ def sample_members(tar: Path, naming: Naming, left_out: Tally | None = None) -> 
 def outline_samples(members: Iterable[Member]) -> Iterator[Outline]:
     """Yield the samples that one tar's members make, in the order of their first files."""
     # A database with no name is a temporary file with a small cache, so memory does not grow with the tar.
-    with contextlib.closing(sqlite3.connect("")) as database:
+    with contextlib.closing(sqlite.temporary()) as database:
         database.execute("CREATE TABLE members (run, key, extension, offset)")
         runs = enumerate(groupby(members, attrgetter("key")))
         database.executemany(

@@ -1,0 +1,11 @@
+"""The only way into SQLite, which makes it safe to fork at any moment and to work at a path of any length.
+
+`opening` has a function for each kind of database. Each gives a `Connection`, whose calls pass the fork `gate`.
+`long_paths` finds a shorter name for a file whose own is too long for SQLite.
+"""
+
+from recordfmt.runtime.sqlite.connection import Connection
+from recordfmt.runtime.sqlite.long_paths import is_too_long
+from recordfmt.runtime.sqlite.opening import attach_read_only, creating, read_only, temporary
+
+__all__ = ["Connection", "attach_read_only", "creating", "is_too_long", "read_only", "temporary"]
