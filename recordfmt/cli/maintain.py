@@ -143,17 +143,24 @@ def repair(source: str, dest: str, version: int | str | None, as_json: bool) -> 
     metavar="NAMES",
     help="Index these fields or paths in place of the present ones: repeat it, or put commas between them. '' is none.",
 )
-def reindex(path: str, names: tuple[str, ...]) -> None:
+@click.option(
+    "--add",
+    "added",
+    multiple=True,
+    metavar="NAMES",
+    help="Index these fields or paths as well as the present ones: repeat it, or put commas between them.",
+)
+def reindex(path: str, names: tuple[str, ...], added: tuple[str, ...]) -> None:
     """Rebuild indexes that are missing or wrong, or change their fields.
 
     No shard is rewritten.
 
-    Example: recordfmt reindex train --index label,name
+    Example: recordfmt reindex train --add label,name
     """
     known = list(rf.open(location_of(path)).schema or ())
     fields = [name for name in split_names(names, known) if name or name in known] if names else None
     with progress_bar("Indexing") as progress:
-        rebuilt = rebuild_indexes(location_of(path), fields, progress)
+        rebuilt = rebuild_indexes(location_of(path), fields, progress, add=split_names(added, known))
     for name, why in rebuilt.items():
         click.echo(f"{name}: {why}")
     click.echo(f"Rebuilt {counted(len(rebuilt), 'index')}." if rebuilt else "No index needed rebuilding.")

@@ -19,6 +19,7 @@ from recordfmt.schema.content import extent_names
 IndexEntry: TypeAlias = str | KeyPath  # a field's name, or a path into a `msgpack` field
 Index: TypeAlias = tuple[IndexEntry, ...]  # what is indexed: the fields in schema order, and then the paths
 
+NULL_MEASURE = "null"  # NULL where a value is None, and else 0. No stored index has it: it is always scanned.
 _MAX_COLUMNS = 2000  # of a table, in SQLite as it is usually built
 # Names that a field's column cannot have, as the index uses them itself or SQLite refuses them.
 _RESERVED = re.compile(rb"|_row|_offset|_([0-9]+|len[0-9]*|height|width)_.*|.*\0.*", re.DOTALL)
@@ -138,7 +139,7 @@ class LengthColumn(NamedTuple):
         name: The column's name in SQL.
         field: The field that it measures.
         measure: What it holds: "len", "len2", "len3" and so on, "height", "width", "seconds", "frames", "rate" or
-            "channels".
+            "channels", or else `NULL_MEASURE`.
     """
 
     name: str
@@ -153,6 +154,8 @@ class LengthColumn(NamedTuple):
     def values(self, extents: NDArray[np.int64]) -> NDArray[Any]:
         """Return the column's value for each row of a table of the extents that records' heads have for the field."""
         field, measure = self.field, self.measure
+        if measure == NULL_MEASURE:
+            return np.zeros(len(extents), np.int64)
         if field.is_numeric:
             return extents[:, int(measure.removeprefix("len") or 1) - 1].copy()
         named = dict(zip(extent_names(field), extents.T, strict=True))
@@ -228,6 +231,10 @@ class IndexLayout:
         else:
             measures = ("len",) if field.shape else _MEASURES_OF_FILES.get(field.type, ("len",))
         return [LengthColumn(f"_{measure}_{self.columns[field.name]}", field, measure) for measure in measures]
+
+    def null_column(self, field: Field) -> LengthColumn:
+        """Return the column of a field's `NULL_MEASURE`."""
+        return LengthColumn(f"_len0_{self.columns[field.name]}", field, NULL_MEASURE)
 
     def path_column(self, path: PathColumn) -> str:
         """Return the name of a path's column. Its keys are in hexadecimal, as SQLite would ignore their case."""

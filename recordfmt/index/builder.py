@@ -18,7 +18,7 @@ from recordfmt.format.index import IndexLayout, PathColumn, large_integer, quote
 from recordfmt.format.key_paths import KeyPath
 from recordfmt.format.path_cells import cell_of
 from recordfmt.format.record import Unreadable, spans_of
-from recordfmt.format.shard import Header
+from recordfmt.format.shard import Header, Trailer
 from recordfmt.index import sqlite_pages
 from recordfmt.index.held_table import HeldTable
 from recordfmt.io.runs import read_run, runs
@@ -26,7 +26,7 @@ from recordfmt.kernel.contract import Integers
 from recordfmt.ragged import Ragged
 from recordfmt.runtime import sqlite
 from recordfmt.schema import Field
-from recordfmt.storage import Folder
+from recordfmt.storage import Folder, Readable
 from recordfmt.table.files import IndexFile
 from recordfmt.table.record_file import RecordFile
 
@@ -101,7 +101,7 @@ class IndexBuilder:
         With the records' own `heads`, `spans` may have stand-ins for the values that are not indexed.
         """
         layout, batch = self._layout, self._values.batch(spans)
-        described = self._extents.describe(heads or spans) if layout.lengths else {}
+        described = self.describe(heads or spans) if layout.lengths else {}
         rows = np.arange(self.rows, self.rows + len(offsets))
         with _storage_errors():
             columns: list[Cells] = [offsets] if layout.has_offsets else []
@@ -119,6 +119,10 @@ class IndexBuilder:
                 owners = np.repeat(rows, counts)
                 self._insert(layout.items_table(field), [owners, self._cells(field, items, owners)])
         self.rows += len(offsets)
+
+    def describe(self, heads: kernel.Spans) -> dict[str, Integers]:
+        """Return what `RecordReader.describe` gives for each field that has length columns."""
+        return self._extents.describe(heads)
 
     def finish(self, shard_id: str, path: Path) -> None:
         """Write the database to a file on the local disk."""
@@ -275,10 +279,15 @@ def build_index(record_file: RecordFile, layout: IndexLayout, in_bulk: bool = Fa
     file, header, trailer = record_file.open_shard()
     builder = IndexBuilder(header, layout, trailer.rows, in_bulk)
     with file:
-        for row, offsets in runs(file, trailer):
-            try:
-                builder.add(spans_of(*read_run(file, offsets), row), offsets[:-1])
-            except Unreadable as unreadable:
-                builder.close()
-                raise record_file.row_error(row + unreadable.at, unreadable) from None
+        add_all_records(builder, record_file, file, trailer)
     return builder
+
+
+def add_all_records(builder: IndexBuilder, record_file: RecordFile, file: Readable, trailer: Trailer) -> None:
+    """Give a builder all records of an open file."""
+    for row, offsets in runs(file, trailer):
+        try:
+            builder.add(spans_of(*read_run(file, offsets), row), offsets[:-1])
+        except Unreadable as unreadable:
+            builder.close()
+            raise record_file.row_error(row + unreadable.at, unreadable) from None

@@ -55,6 +55,7 @@ class FileColumn:
     """
 
     def __init__(self, files: IndexFiles, number: int, subject: Subject, chunk_size: int) -> None:
+        files = files.covering([subject])
         self._files, self._number, self._subject, self._chunk_size = files, number, subject, chunk_size
         self._names, self._dtype, self._count = files.names(number), array_dtype(subject), files.records(number)
         self._is_list = is_list(subject)

@@ -9,7 +9,7 @@ import shutil
 import sqlite3
 import tempfile
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,20 +17,22 @@ import numpy as np
 
 from recordfmt.errors import CorruptError, NotFoundError
 from recordfmt.format.entries import ShardEntry
-from recordfmt.format.index import IndexLayout, is_name_for_path, quote
+from recordfmt.format.index import NULL_MEASURE, IndexLayout, LengthColumn, PathColumn, is_name_for_path, quote
+from recordfmt.format.key_paths import KeyPath
 from recordfmt.index import connections
 from recordfmt.index.builder import build_index
 from recordfmt.index.connections import CheckedFile, Functions, signature
 from recordfmt.index.downloads import download_index
-from recordfmt.index.names import IndexNames
+from recordfmt.index.names import IndexNames, Subject
 from recordfmt.kernel.contract import Integers
 from recordfmt.runtime import budget
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.runtime.executor import gather
 from recordfmt.storage import Folder, RemoteFolder
-from recordfmt.table.catalog import Catalog
+from recordfmt.table.catalog import ROW_ID, Catalog
 from recordfmt.table.record_file import INDEX_MISSING, RecordFile
 
+_MOST_SCANNED = 16  # sets of subjects whose stand-ins stay open
 _MOST_SKIPPED = 1024  # files that are looked at to find the next few which have the same fields
 
 
@@ -56,6 +58,9 @@ class IndexFiles:
         self._checked: dict[int, CheckedFile] = {}
         self._downloads: dict[int, _Download] = {}
         self._names: dict[Hashable, IndexNames] = {}
+        indexed = {snapshot.manifest.index for snapshot in catalog.snapshots}
+        self._indexed_everywhere = frozenset.intersection(*map(frozenset, indexed))
+        self._scanned: dict[frozenset[Subject], IndexFiles] = {}
         self._warned_snapshots: set[str] = set()
         self._owner = object()  # stands for this object in the pool of connections, without keeping it alive
         weakref.finalize(self, connections.close_idle, self._owner).atexit = False
@@ -71,6 +76,26 @@ class IndexFiles:
         if (names := self._names.get(key)) is None:
             names = self._names[key] = IndexNames(file.index_layout, self._catalog.schema, file.positions())
         return names
+
+    def is_scanned(self, subject: Subject) -> bool:
+        """Return whether any snapshot's indexes lack a subject, so that it must be read from the records."""
+        if isinstance(subject, LengthColumn):
+            return subject.measure == NULL_MEASURE
+        entry = KeyPath(subject.field.name, subject.keys) if isinstance(subject, PathColumn) else subject.name
+        return subject is not ROW_ID and entry not in self._indexed_everywhere
+
+    def covering(self, subjects: Collection[Subject]) -> "IndexFiles":
+        """Return index files that have some subjects: these, or ones with stand-ins if any subject `is_scanned`."""
+        if not any(map(self.is_scanned, subjects)):
+            return self
+        from recordfmt.index.scanned_files import ScannedFiles
+
+        key = frozenset(one._replace(of_items=False) if isinstance(one, PathColumn) else one for one in subjects)
+        found = self._scanned.pop(key, None) or ScannedFiles(self._catalog, self, key)
+        for oldest in list(self._scanned)[: 1 - _MOST_SCANNED]:
+            self._scanned.pop(oldest, None)
+        self._scanned[key] = found
+        return found
 
     def ask(
         self,

@@ -110,7 +110,7 @@ class IndexedPath:
 
     def _find_kinds(self, column: PathColumn, candidates: Iterable[Kind]) -> Iterator[Kind]:
         """Yield each of some kinds that a present row has. The B-trees are sorted by kind, so few cells are read."""
-        files, missing = self._holders.files, list(candidates)
+        files, missing = self._holders.files.covering([column]), list(candidates)
         for number, replaced in self._holders.replaced_records(column.field):
             names = files.names(number)
             table, cell = (names.items_table(column), "value") if column.of_items else ("records", names.column(column))

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from recordfmt.arguments import closest
+from recordfmt.display import counted
 from recordfmt.errors import SchemaError
 from recordfmt.format.index import IndexEntry, IndexLayout, LengthColumn, can_index, index_names, path_advice, paths_in
 from recordfmt.format.key_paths import KeyPath, field_or_path
@@ -13,13 +14,16 @@ from recordfmt.index.files import IndexFiles
 from recordfmt.index.holders import Holders
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.names import IndexNames, no_room_for_lengths
-from recordfmt.schema import Field
+from recordfmt.runtime.caller import warn_caller
+from recordfmt.schema import Field, Schema
 from recordfmt.table.catalog import ROW_ID, Catalog
 from recordfmt.table.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from recordfmt.index.selection import Query
     from recordfmt.index.sources import Sources
+
+_MOST_COMMANDS = 3  # in a warning about a list of datasets
 
 
 class Indexes:
@@ -48,6 +52,7 @@ class Indexes:
         self.holders = Holders(catalog, self.files)
         self.lookups: dict[Hashable, Query] = {}
         self._paths: dict[KeyPath, IndexedPath] = {}
+        self._warned: set[IndexEntry] = set()
 
     def __len__(self) -> int:
         return len(self.catalog)
@@ -68,21 +73,24 @@ class Indexes:
         return ROW_ID if self.is_row_id(name) else self.indexed(name)
 
     def indexed(self, name: str) -> Field:
-        """Return a field that every snapshot indexes, or raise a `SchemaError` that says how to index it."""
+        """Return a field whose values are to be read from the indexes, with a warning if they must be scanned.
+
+        Raises `SchemaError` if no index can hold its type.
+        """
         field = self.schema[name]
-        for snapshot in self.catalog.snapshots:
-            if name not in snapshot.manifest.index:
-                raise _not_indexed(field, snapshot)
+        if self.files.is_scanned(field):
+            if not can_index(field):
+                raise _not_indexable(self.schema, field)
+            self._warn_of_scan(name)
         return field
 
     def path(self, key_path: KeyPath) -> IndexedPath:
-        """Return a path that every snapshot indexes, or raise a `SchemaError` that says how to index it."""
-        if key_path not in self._paths:
-            for snapshot in self.catalog.snapshots:
-                if key_path not in snapshot.manifest.index:
-                    raise _path_not_indexed(key_path, snapshot)
-            self._paths[key_path] = IndexedPath(self.holders, key_path)
-        return self._paths[key_path]
+        """Return a path whose values are to be read from the indexes, with a warning if they must be scanned."""
+        if (path := self._paths.get(key_path)) is None:
+            path = self._paths[key_path] = IndexedPath(self.holders, key_path)
+        if self.files.is_scanned(path.column):
+            self._warn_of_scan(key_path)
+        return path
 
     def path_named(self, name: str) -> IndexedPath | None:
         """Return what `path` gives for a user's name, or None if that is a field's. An unknown name raises."""
@@ -106,30 +114,40 @@ class Indexes:
             raise no_room_for_lengths(field)
         raise SchemaError(f"field {name!r} has no lengths, as its type {field} does not vary", field=name)
 
-
-def _not_indexed(field: Field, snapshot: Snapshot) -> SchemaError:
-    """Return the error for a field that a snapshot does not index, with the command that would index it."""
-    name = field.name
-    if not can_index(field):
-        advice = path_advice(snapshot.manifest.schema, field)
-        return SchemaError(f"field {name!r} is not indexed, and its type {field} cannot be{advice}", field=name)
-    return SchemaError(f"field {name!r} is not indexed; {_reindex_advice(name, snapshot)}", field=name)
+    def _warn_of_scan(self, entry: IndexEntry) -> None:
+        if entry not in self._warned:
+            warn_caller(
+                _scan_warning(entry, [one for one in self.catalog.snapshots if entry not in one.manifest.index])
+            )
+            self._warned.add(entry)  # only now, so that a warning that was made an error is raised every time
 
 
-def _path_not_indexed(path: KeyPath, snapshot: Snapshot) -> SchemaError:
-    schema = snapshot.manifest.schema
-    name = path.spelling(schema)
-    siblings = [one for one in paths_in(snapshot.manifest.index) if one.field == path.field]
-    by_keys = {".".join(one.keys): one.spelling(schema) for one in siblings}
-    near = closest(".".join(path.keys), by_keys)
-    guess = "" if near is None else f" (did you mean {by_keys[near]!r}?)"
-    return SchemaError(f"the path {name!r} is not indexed{guess}; {_reindex_advice(path, snapshot)}", field=name)
+def _not_indexable(schema: Schema, field: Field) -> SchemaError:
+    advice = f"{path_advice(schema, field)}; a condition can still ask whether it IS NULL"
+    return SchemaError(f"field {field.name!r} is not indexed, and its type {field} cannot be{advice}", field=field.name)
 
 
-def _reindex_advice(entry: IndexEntry, snapshot: Snapshot) -> str:
-    """Return the end of a message, with the command that would have a snapshot index one more field or path."""
-    names = index_names(snapshot.manifest.schema, [*snapshot.manifest.index, entry])
-    options = names if any("," in one for one in names) else [",".join(names)]
-    command = " ".join([shlex.quote(str(snapshot)), *(f"--index {shlex.quote(option)}" for option in options)])
-    first = "make a dataset of this lone shard with `recordfmt merge`, and on that " if snapshot.is_lone else ""
-    return f"{first}run: recordfmt reindex {command}"
+def _scan_warning(entry: IndexEntry, snapshots: list[Snapshot]) -> str:
+    """Return the warning for a field or path that some snapshots do not index, with the commands that would."""
+    first, schema = snapshots[0], snapshots[0].manifest.schema
+    (name,) = index_names(schema, [entry])
+    subject = f"the path {name!r}" if isinstance(entry, KeyPath) else f"field {name!r}"
+    start = f"{subject} is not indexed{_similar_path(entry, first)}, so its values are scanned; to index it, "
+    if first.is_lone:
+        lone = "make a dataset of this lone shard with `recordfmt merge`, and on that "
+        return f"{start}{lone}run: recordfmt reindex DEST --add {shlex.quote(name)}"
+    folders = list(dict.fromkeys(str(one) for one in snapshots if not one.is_lone))
+    commands = [f"recordfmt reindex {shlex.quote(one)} --add {shlex.quote(name)}" for one in folders[:_MOST_COMMANDS]]
+    others = len(folders) - len(commands)
+    likewise = f" (and likewise for {counted(others, 'more dataset')})" if others else ""
+    return f"{start}run{likewise}: {' && '.join(commands)}"
+
+
+def _similar_path(entry: IndexEntry, snapshot: Snapshot) -> str:
+    """Return a clause that names the indexed path which another may be a misspelling of, or "" if there is none."""
+    if not isinstance(entry, KeyPath):
+        return ""
+    siblings = [one for one in paths_in(snapshot.manifest.index) if one.field == entry.field]
+    by_keys = {".".join(one.keys): one.spelling(snapshot.manifest.schema) for one in siblings}
+    near = closest(".".join(entry.keys), by_keys)
+    return "" if near is None else f" (did you mean {by_keys[near]!r}?)"

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from recordfmt.errors import SchemaError
-from recordfmt.format.index import IndexLayout, LengthColumn, PathColumn, quote
+from recordfmt.format.index import NULL_MEASURE, IndexLayout, LengthColumn, PathColumn, quote
 from recordfmt.schema import Field, Schema
 
 # What an index is asked about: a field's values, one of their sizes, or what a path into them leads to.
@@ -36,7 +36,29 @@ class IndexNames:
         self.layout = layout
         pairs = zip(positions, layout.schema, strict=True)
         self._own_fields = {schema.fields[position].name: own for position, own in pairs if position >= 0}
-        self._lengths = {(column.field.name, column.measure): column.name for column in layout.lengths}
+        self._lengths = {(column.field.name, column.measure): column for column in layout.lengths}
+
+    def has_field_of(self, subject: Subject) -> bool:
+        """Return whether the index's record file has a subject's field, indexed or not."""
+        return field_of(subject).name in self._own_fields
+
+    def own(self, subject: Subject) -> Subject:
+        """Return a subject under the name that its field has in the index's record file."""
+        own = self._own_fields[field_of(subject).name]
+        if isinstance(subject, Field):
+            return own
+        if isinstance(subject, PathColumn):
+            return subject._replace(field=own)
+        return self._own_length(own, subject)
+
+    def indexes(self, subject: Subject) -> bool:
+        """Return whether the index has a subject."""
+        own = self.own(subject)
+        if isinstance(own, Field):
+            return own in self.layout.indexed
+        if isinstance(own, PathColumn):
+            return own._replace(of_items=False) in self.layout.paths
+        return own.measure != NULL_MEASURE
 
     def column(self, subject: Subject) -> str:
         """Return the column of `records` that holds a subject which is no list."""
@@ -45,9 +67,7 @@ class IndexNames:
             return quote(self.layout.columns[own.name])
         if isinstance(subject, PathColumn):
             return quote(self.layout.path_column(subject._replace(field=own)))
-        if (column := self._lengths.get((own.name, subject.measure))) is None:
-            raise no_room_for_lengths(subject.field)
-        return quote(column)
+        return quote(self._own_length(own, subject).name)
 
     def items_table(self, subject: Subject) -> str:
         """Return the table with the items of a subject that is a list."""
@@ -57,6 +77,13 @@ class IndexNames:
     def nan_key(self, field: Field) -> int:
         """Return the number that stands for a field in the table `nans`."""
         return self.layout.schema.positions[self._own_fields[field.name].name]
+
+    def _own_length(self, own: Field, length: LengthColumn) -> LengthColumn:
+        if length.measure == NULL_MEASURE:
+            return self.layout.null_column(own)
+        if (column := self._lengths.get((own.name, length.measure))) is None:
+            raise no_room_for_lengths(length.field)
+        return column
 
 
 def no_room_for_lengths(field: Field) -> SchemaError:

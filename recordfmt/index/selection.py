@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from recordfmt.errors import ArgumentError
 from recordfmt.format.index import PathColumn
 from recordfmt.format.key_paths import KeyPath
+from recordfmt.index.files import IndexFiles
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.names import field_of
 from recordfmt.index.predicate.checks import Probe, check_tree
@@ -40,6 +41,7 @@ class Query(NamedTuple):
     """A condition that is ready to run, given the values of its `?`."""
 
     condition: str  # the SQL for the index of any shard in an unedited catalog, which all have the same names
+    files: IndexFiles  # on which it runs
     search: "EditedSearch | None"  # what runs in its place, if that SQL will not do
     fields: frozenset[str]  # the stored fields whose value or length it reads
     paths: frozenset[KeyPath]
@@ -69,7 +71,7 @@ def select_rows(indexes: Indexes, sql: str | None, parameters: object, equals: M
         raise ArgumentError("the query is nested too deeply") from None
     read = _fields_read(tree)
     fields = frozenset([field.name for field in read if field is not ROW_ID])
-    query = Query(text, _edited_search(indexes, tree, read), fields, _paths_read(tree))
+    query = Query(text, _files_for(indexes, tree), _edited_search(indexes, tree, read), fields, _paths_read(tree))
     if arguments is not None and is_lookup(parsed, read):
         if len(indexes.lookups) >= _MOST_LOOKUPS:
             indexes.lookups.clear()
@@ -93,11 +95,16 @@ def _run_probe(indexes: Indexes, probe: Probe) -> None:
         is_met = any(map(len, search.matching_rows(values)))
     else:
         select = f"SELECT 1 FROM records WHERE {text} LIMIT 1"
-        is_met = any(indexes.files.ask(shard, select, values) for shard in range(len(indexes)))
+        files = _files_for(indexes, probe.condition)
+        is_met = any(files.ask(shard, select, values) for shard in range(len(indexes)))
     if is_met and probe.is_fatal:
         raise ArgumentError(probe.message)
     if is_met:
         warn_caller(probe.message)
+
+
+def _files_for(indexes: Indexes, tree: Node) -> IndexFiles:
+    return indexes.files.covering([subject for subject in map(subject_read_by, walk(tree)) if subject is not None])
 
 
 def _fields_read(tree: Node) -> list[Field]:
@@ -119,13 +126,13 @@ def _edited_search(indexes: Indexes, tree: Node, read: list[Field]) -> "EditedSe
 
 
 def _answer(indexes: Indexes, query: Query, values: list[Value]) -> Selection:
-    rows = query.search.matching_rows(values) if query.search else _matching_rows(indexes, query.condition, values)
+    rows = query.search.matching_rows(values) if query.search else _matching_rows(indexes, query, values)
     return Selection(RowSet.of(rows), query.fields, query.paths)
 
 
-def _matching_rows(indexes: Indexes, condition: str, values: list[Value]) -> Iterator[Integers]:
+def _matching_rows(indexes: Indexes, query: Query, values: list[Value]) -> Iterator[Integers]:
     """Yield the stored rows of an unedited catalog that meet a condition, one fragment's at a time."""
-    select, files = f"SELECT group_concat(_row) FROM records WHERE {condition}", indexes.files
+    select, files = f"SELECT group_concat(_row) FROM records WHERE {query.condition}", query.files
     for shard in range(len(indexes)):
         ((text,),) = files.ask(shard, select, values)
         if text:

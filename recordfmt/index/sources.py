@@ -149,8 +149,9 @@ class _Planner:
     """Makes the sources for one set of fields and lengths."""
 
     def __init__(self, holders: Holders, names: IndexNames, subjects: frozenset[Subject]) -> None:
-        self._holders, self._catalog, self._files, self._names = holders, holders.catalog, holders.files, names
+        self._holders, self._catalog, self._names = holders, holders.catalog, names
         self._subjects = sorted((one for one in subjects if one is not ROW_ID), key=lambda one: one.name)
+        self._files = holders.files.covering(self._subjects)
         self._fields = {field.name: holders.of(field) for field in map(field_of, self._subjects)}
         self._asks_patches = len(self._fields) == 1 and len(self._subjects) == len(subjects)
         self._patched = functools.reduce(np.union1d, [one.patched_rows for one in self._fields.values()] or [NO_ROWS])

@@ -173,9 +173,7 @@ def _tables(indexes: Indexes, with_row_ids: bool = False) -> dict[str, dict[str,
     layout, tables = indexes.layout, indexes.layout.tables()
     del tables["shard"], tables["records"]["_offset"]
     for field in layout.indexed:  # datasets that were opened together may differ
-        try:
-            indexes.indexed(field.name)
-        except SchemaError:
+        if indexes.files.is_scanned(field):
             tables.pop(layout.items_table(field), None)
             tables["records"].pop(layout.columns[field.name], None)
     paths = {path.column: path for path in indexes.paths()}

@@ -1,10 +1,8 @@
 """Filling the temporary tables of `recordfmt query` with all of a dataset's rows, numbered as its stored rows."""
 
-import contextlib
 import sqlite3
 from collections.abc import Iterator
 
-from recordfmt.errors import SchemaError
 from recordfmt.format.index import quote
 from recordfmt.format.path_cells import LIST, NAN, value_sql
 from recordfmt.index.copying import BLOCK_ROWS, Copier, blocks
@@ -87,9 +85,7 @@ class TableFiller:
                     self._copier.copy_nans(field, field.name, rows, rows)
 
     def _indexed_everywhere(self) -> Iterator[Field]:
-        for field in self._layout.indexed:
-            with contextlib.suppress(SchemaError):  # datasets that were opened together may differ
-                yield self._indexes.indexed(field.name)
+        return (field for field in self._layout.indexed if not self._indexes.files.is_scanned(field))
 
     def _copy_shards(self, listed: str, width: int) -> None:
         """Copy columns of `records` from the index of every shard. Each name in `listed` follows a comma."""

@@ -87,7 +87,7 @@ class ShardSet:
         decode: Callable[[kernel.Spans], T],
         names: tuple[str, ...],
         prefetched: "PrefetchedRecords | None" = None,
-        row_at: Callable[[int], int] | None = None,
+        row_at: Callable[[int], int | None] | None = None,
         skips_other_values: bool = False,
     ) -> T:
         """Return what `decode` makes of some records. An error names the file, the row and the field.
@@ -99,6 +99,7 @@ class ShardSet:
                 record is fetched without the others, if that pays.
             prefetched: Remote records that need not be fetched again.
             row_at: Gives the stored row that needs the record at a place in `records`, unless the two are equal.
+                It may give None, for an error to name only the record.
             skips_other_values: Whether a local record, too, must be read without the other fields, as they are large.
         """
         max_bytes = EVERYTHING if names else self._max_head_size
@@ -115,9 +116,11 @@ class ShardSet:
             raise self.record_error(record, row, unreadable) from unreadable.__cause__
         except DamagedFile as damaged:
             row = row_at(records.tolist().index(damaged.record)) if row_at else damaged.record
+            if row is None:
+                raise damaged.error from None
             raise CorruptError(f"cannot read row {row}: {damaged.error}", shard=damaged.error.shard, row=row) from None
 
-    def record_error(self, record: int, row: int, unreadable: Unreadable) -> Error:
+    def record_error(self, record: int, row: int | None, unreadable: Unreadable) -> Error:
         """Return the error that users get for a record that cannot be read, and that a stored row needs."""
         number = self._file_of(record)
         return self.catalog.file(number).row_error(record - self.catalog.record_starts.item(number), unreadable, row)

@@ -20,7 +20,9 @@ from recordfmt.writer.empty_paths import warn_of_empty_paths
 from recordfmt.writer.fragment_writer import write_index
 
 
-def reindex(path: Location, index: Iterable[str] | None = None, progress: Progress | None = None) -> dict[str, str]:
+def reindex(
+    path: Location, index: Iterable[str] | None = None, progress: Progress | None = None, *, add: Iterable[str] = ()
+) -> dict[str, str]:
     """Rebuild each index of a dataset that is missing or wrong, or all of them if other fields are to be indexed.
 
     Earlier versions keep the indexes that they have. A damaged one is mended for them too if it comes out with the same
@@ -30,11 +32,13 @@ def reindex(path: Location, index: Iterable[str] | None = None, progress: Progre
         path: The dataset's folder or URL.
         index: The names of the fields and paths to index from now on. None keeps the present ones.
         progress: A function to call from time to time with the bytes done and the bytes in all.
+        add: The names of fields and paths to index besides those.
 
     Returns:
         The reason for each rebuild, by the name that the index file had. It is empty if nothing needed rebuilding.
     """
     opened, index = open_snapshot(path), list(index) if isinstance(index, Iterator) else index
+    added = [add] if isinstance(add, str) else list(add)
     if opened.is_lone:
         raise ArgumentError(f"{opened} is a lone shard; `recordfmt merge` makes a dataset of it, with an index")
     with open_transaction(opened.folder) as transaction:
@@ -42,10 +46,11 @@ def reindex(path: Location, index: Iterable[str] | None = None, progress: Progre
         if base is None:
             raise NotFoundError(f"{opened} was deleted meanwhile")
         fields = base.manifest.index if index is None else choose_index(base.manifest.schema, index)
+        fields = choose_index(base.manifest.schema, [*fields, *added]) if added else fields
         target = dataclasses.replace(base.manifest, index=fields)
         reasons = _Reindexer(transaction, base, target).run(progress)
     if paths_in(fields):
-        warn_of_empty_paths(open_snapshot(path), index)
+        warn_of_empty_paths(open_snapshot(path), [*([index] if isinstance(index, str) else index or ()), *added])
     return reasons
 
 

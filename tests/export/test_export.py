@@ -122,7 +122,7 @@ def test_dest_is_replaced_only_on_request_and_only_whole(path, tmp_path, name):
         (["out.xlsx"], 2, "--to"),
         (["-", "--to", "parquet"], 2, "only jsonl and csv"),
         (["out.csv", "-c", "nope"], 1, "no field 'nope'"),
-        (["out.csv", "--where", "note = 'a'"], 1, "reindex"),
+        (["out.csv", "--where", "nite = 'a'"], 1, "no field 'nite'"),
     ],
 )
 def test_refusals_change_nothing(path, tmp_path, monkeypatch, arguments, status, message):

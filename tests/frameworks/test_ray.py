@@ -323,7 +323,7 @@ def test_options_and_modes(numbers, path):
     assert len(list(path.glob("*.rec"))) == 8
     assert rf.ray.write(rows.limit(5), path, mode="append", metadata={"b": 2}) == 5
     assert (ids(rf.open(path)), rf.open(path).metadata) == ([*range(100), *range(5)], {"a": 1, "b": 2})
-    with pytest.raises(rf.Error, match="reindex"):
+    with pytest.warns(RuntimeWarning, match="reindex"):
         rf.open(path).where(id=1)
     assert rf.ray.write(rf.ray.read(path, "id", override_num_blocks=2), path, mode="overwrite") == 105
     assert (rf.open(path).schema, len(rf.open(path).where(id=1))) == ({"id": "int64"}, 2)

@@ -48,9 +48,9 @@ def test_a_lookup_uses_a_b_tree(path, monkeypatch, keywords):
 
 
 def test_the_advice_for_a_field_that_is_not_indexed_works(stored):
-    with pytest.raises(rf.SchemaError) as refusal:
+    with pytest.warns(RuntimeWarning) as caught:
         rf.open(stored).counts("note")
-    support.command(*shlex.split(str(refusal.value).partition("run: recordfmt ")[2]))
+    support.command(*shlex.split(str(caught[0].message).partition("run: recordfmt ")[2]))
     assert ids(rf.open(stored).where(note="note 7", id=7)) == [7]
 
 
@@ -139,8 +139,8 @@ def test_lone_shards_and_lists(stored, tmp_path):
     other = support.write(tmp_path / "other", range(100, 103), index=["id", "note"])
     dataset = rf.open([shards(stored)[1], other])
     assert ids(dataset.where(id=[1, 21, 101])) == [21, 101]
-    with pytest.raises(rf.SchemaError, match="lone shard"):
-        dataset.where(note="x")
+    with pytest.warns(RuntimeWarning, match="lone shard"):
+        assert ids(dataset.where(note=["note 1", "note 21", "note 101"])) == [21, 101]
 
 
 def test_threads(stored):

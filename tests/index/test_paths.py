@@ -225,13 +225,13 @@ def test_a_path_that_no_row_has_gets_a_warning_when_written_and_when_asked(path)
         rf.add_fields(ds, {"more": [{"b": 1}] * 3}, index="more.B")
 
 
-def test_the_error_for_a_path_that_is_not_indexed_has_the_command_to_run(path):
+def test_the_warning_for_a_path_that_is_not_indexed_has_the_command_to_run(path):
     ds = written(path, [{"source": 1, "sources": 2, "a, b": 3}], "meta.source")
-    with pytest.raises(rf.SchemaError, match=r"'meta\.sources' is not indexed \(did you mean 'meta\.source'\?\)"):
-        ds.counts("meta.sources")
-    with pytest.raises(rf.SchemaError) as caught:
-        ds.where('meta."a, b" = 3')
-    command(*shlex.split(str(caught.value).partition("run: recordfmt ")[2]))
+    with pytest.warns(RuntimeWarning, match=r"'meta\.sources' is not indexed \(did you mean 'meta\.source'\?\)"):
+        assert ds.counts("meta.sources") == {2: 1}
+    with pytest.warns(RuntimeWarning) as caught:
+        assert len(ds.where('meta."a, b" = 3')) == 1
+    command(*shlex.split(str(caught[0].message).partition("run: recordfmt ")[2]))
     assert len(rf.open(path).where('meta."a, b" = 3 AND meta.source = 1 AND id = 0')) == 1
 
 
@@ -268,8 +268,8 @@ def test_datasets_that_are_opened_together_may_index_other_paths_beside_the_one_
     ):
         assert [record["meta"]["x"] for record in both.where("meta.x = 1")] == [1, 1.0]
         assert both.counts("meta.x") == {1: 2, 2: 1, "1": 1}
-        with pytest.raises(rf.SchemaError, match=r"reindex .*second --index id,meta\.x,meta\.a"):
-            both.where("meta.a = 1")
+        with pytest.warns(RuntimeWarning, match=r"run: recordfmt reindex \S*second --add meta\.a$"):
+            assert len(both.where("meta.a = 1")) == 1
 
 
 def test_only_a_map_that_changes_the_value_at_the_path_gets_a_warning(path):

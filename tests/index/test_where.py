@@ -137,7 +137,6 @@ def test_keywords(dataset, keywords, test):
         ('name = "cat"', [], "no field 'cat'.*single quotes"),
         ("rowid < 3", [], "no field 'rowid'"),
         ("_row < 3", [], "no field '_row'"),
-        ("text = 'x'", [], "not indexed; run: recordfmt reindex .* --index id,label,.*,key,text$"),
         ("image = 1", [], "not indexed, and its type image cannot be"),
         ("tags = 7", [], "is a list; write `value IN tags`"),
         ("name = 7", [], "'name' is string, and cannot equal int 7"),

@@ -1,6 +1,7 @@
 """What a resolved node may be used as: a condition, an operand that SQLite computes with, or a side of a comparison."""
 
 from recordfmt.errors import ArgumentError, SchemaError
+from recordfmt.format.index import can_index
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.predicate import paths
@@ -31,10 +32,21 @@ def truth(node: Node) -> Node:
 
 
 def null_test(indexes: Indexes, field: Field, operator: str) -> Node:
-    """Return `field IS NULL` or IS NOT NULL. A list has no column of its own, but its length is NULL when it is."""
-    if field.shape is None:
+    """Return `field IS NULL` or IS NOT NULL, for a field of any type.
+
+    A field with no column of its own is not scanned if it has a length, which is NULL whenever it is.
+    """
+    if field.shape is None and not indexes.files.is_scanned(field):
         return Comparison(field, operator, None)
-    return Operation(operator, (Length(indexes.length_columns(field.name)[-1]), Literal(None)))
+    if field.is_scalar and can_index(field):
+        return Comparison(indexes.indexed(field.name), operator, None)
+    try:
+        column = indexes.length_columns(field.name)[-1]
+    except SchemaError:
+        if not field.nullable:
+            return Operation(operator, (Literal(0), Literal(None)))
+        column = indexes.layout.null_column(field)
+    return Operation(operator, (Length(column), Literal(None)))
 
 
 def not_a_list(node: Node) -> Node:

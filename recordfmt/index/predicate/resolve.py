@@ -64,6 +64,8 @@ def resolve_keyword(indexes: Indexes, name: str, wanted: object) -> Node:
     """Return the tree for `where(name=wanted)`. Unlike in SQL, None and NaN are values that a field can equal."""
     if path := indexes.path_named(name):
         return _path_keyword(path, plain_value(wanted))
+    if wanted is None and not indexes.is_row_id(name):
+        return null_test(indexes, indexes.schema[name], "IS")
     field, given = indexes.queried(name), plain_value(wanted)
     values = given if isinstance(given, list) else [given]
     ordinary = tuple([value for value in values if value is not None and not is_nan(value)])
@@ -220,6 +222,8 @@ class _Resolver:
         if operator in COMPARISONS:
             if isinstance(operands[1], Keyword):  # IS TRUE or IS FALSE
                 return Operation(operator, (self.condition(operands[0]), operands[1]))
+            if operator in ("IS", "IS NOT") and (field := self._tested_for_null(*operands)):
+                return null_test(self._indexes, field, operator)
             return self._comparison(operator, self._resolve(operands[0]), self._resolve(operands[1]))
         if operator in ("AND", "OR", "NOT"):
             return Operation(operator, tuple([self.condition(operand) for operand in operands]))
@@ -228,6 +232,15 @@ class _Resolver:
         if len(operands) == 1:
             return self._signed(operator, operands[0])
         return Operation(operator, tuple([self._scalar(operand) for operand in operands]))
+
+    def _tested_for_null(self, left: Node, right: Node) -> Field | None:
+        """Return the field in `field IS NULL`, of which no value need be read, or None if the operands are others."""
+        name, other = (left, right) if isinstance(left, Name) else (right, left)
+        if not (isinstance(name, Name) and isinstance(other, Literal | Parameter)):
+            return None
+        field = self._look_up(name)
+        value = self._parameter(other) if isinstance(other, Parameter) else other.value
+        return field if isinstance(field, Field) and value is None else None
 
     def _signed(self, sign: str, operand: Node) -> Node:
         resolved = self._resolve(operand)

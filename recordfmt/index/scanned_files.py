@@ -1,0 +1,50 @@
+"""Stand-in indexes, which answer for the fields and paths that a record file's own index lacks."""
+
+import functools
+from pathlib import Path
+
+from recordfmt.index.connections import CheckedFile, signature
+from recordfmt.index.files import IndexFiles
+from recordfmt.index.names import IndexNames, Subject
+from recordfmt.index.scanning import ScanLayout, scan
+from recordfmt.table.catalog import Catalog
+
+
+class ScannedFiles(IndexFiles):
+    """Runs SQL about some subjects on any record file: on its own index if that has them all, and else on a stand-in.
+
+    A stand-in has just those subjects, under the names that an index gives them. It is scanned from the file's records
+    when that file is first asked, and kept in the machine's cache.
+
+    Args:
+        catalog: The record files.
+        published: Their own indexes.
+        subjects: The fields, paths and lengths that the SQL reads.
+    """
+
+    def __init__(self, catalog: Catalog, published: IndexFiles, subjects: frozenset[Subject]) -> None:
+        super().__init__(catalog)
+        self._scanned_catalog, self._published, self._subjects = catalog, published, subjects
+        self._stand_ins: dict[int, CheckedFile] = {}
+
+    def names(self, number: int) -> IndexNames:
+        """Return what a file's index calls the dataset's fields, which is also what its stand-in does."""
+        return self._published.names(number)
+
+    def usable(self, number: int) -> CheckedFile:
+        """Return a local index of a file that has the subjects."""
+        stand_in = self._stand_ins.get(number)
+        if stand_in is not None and stand_in.signature == signature(stand_in.path):
+            return stand_in
+        names = self.names(number)
+        subjects = [one for one in self._subjects if names.has_field_of(one)]
+        if all(map(names.indexes, subjects)):
+            return self._published.usable(number)
+        path = self._stand_in(number, ScanLayout(self._scanned_catalog.file(number), list(map(names.own, subjects))))
+        stand_in = self._stand_ins[number] = CheckedFile(str(path), signature(path))
+        return stand_in
+
+    def _stand_in(self, number: int, layout: ScanLayout) -> Path:
+        build = functools.partial(scan, self._scanned_catalog, number, layout)
+        build(path := self.new_path())
+        return path
