@@ -37,6 +37,10 @@ class Draft(ABC):
     def view(self, name: str) -> NDArray[Any]:
         """Return a read-only view of what an array has so far."""
 
+    def read(self, name: str, first: int, end: int) -> NDArray[Any]:
+        """Return some of the items that an array has so far, without mapping any page."""
+        return self.view(name)[first:end]
+
     @abstractmethod
     def drop(self, name: str) -> None:
         """Leave an array out of the entry. Views of it stay valid."""
@@ -131,6 +135,12 @@ class DiskDraft(Draft):
     def view(self, name: str) -> NDArray[Any]:
         with writing():
             return map_path(self.files[name].path).view(self.files[name].dtype)
+
+    def read(self, name: str, first: int, end: int) -> NDArray[Any]:
+        path, dtype = self.files[name]
+        with writing(), open(path, "rb") as file:
+            file.seek(first * dtype.itemsize)
+            return np.frombuffer(file.read((end - first) * dtype.itemsize), dtype)
 
     def drop(self, name: str) -> None:
         with contextlib.suppress(PermissionError):  # Windows keeps a file that is mapped

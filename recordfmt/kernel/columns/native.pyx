@@ -10,3 +10,4 @@ import numpy as np
 cnp.import_array()
 
 include "compiled/pages.pxi"
+include "compiled/sorting.pxi"

@@ -2,3 +2,4 @@
 
 from recordfmt.kernel.columns.twin.pages import cell_objects as cell_objects
 from recordfmt.kernel.columns.twin.pages import leaf_cells as leaf_cells
+from recordfmt.kernel.columns.twin.sorting import sort_by_keys as sort_by_keys
