@@ -1,11 +1,11 @@
-"""What the indexes know about a plan's rows: which meet a condition, and each row's value or length of a field.
+"""What the indexes know about a plan's rows: each row's value or length of a field.
 
 Each catalog is asked by itself, so the datasets of a list need to agree only in the field that is asked about.
 """
 
 import collections
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,9 +14,7 @@ from numpy.typing import NDArray
 from recordfmt.dataset import collate
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
-from recordfmt.dataset.selectors import RowList
 from recordfmt.errors import SchemaError
-from recordfmt.format.index import index_names
 from recordfmt.format.key_paths import field_or_path, path_named
 from recordfmt.index import columns
 from recordfmt.index.columns import Labels
@@ -28,28 +26,7 @@ from recordfmt.schema import Field
 if TYPE_CHECKING:
     from recordfmt.dataset.probe import Aspect
 
-_PROBED_MATCHES = 4
 _PROBED_VALUES = 1024
-
-
-def matching_rows(node: Node, sql: str | None, parameters: object, equals: Mapping[str, object]) -> RowList:
-    """Return the node's rows that meet the condition of `Dataset.where`, in rising order."""
-    from recordfmt.index.selection import select_rows
-
-    if isinstance(parameters, Iterator):  # which each catalog would need anew
-        parameters = list(parameters)
-    catalogs = dict.fromkeys(node.properties.catalogs)
-    selections = {one: select_rows(one.indexes, sql, parameters, equals) for one in catalogs}
-    rows = node.matching_rows(lambda catalog: selections[catalog].rows).to_array()
-    fields = tuple(sorted({name for one in selections.values() for name in one.fields}))
-    if node.properties.is_mapped:
-        indexed = node.properties.snapshots[0].manifest.index  # of any other field, a condition can read only lengths
-        paths = {path for one in selections.values() for path in one.paths}
-        for name in sorted(index_names(node.properties.catalogs[0].catalog.schema, paths)):
-            _warn_if_replaced(node, name, "value", rows[:_PROBED_MATCHES])
-        for name in sorted(set(fields) - {path.field for path in paths}):
-            _warn_if_replaced(node, name, "value" if name in indexed else "length", rows[:_PROBED_MATCHES])
-    return RowList(rows, fields)
 
 
 def is_path(node: Node, name: str) -> bool:
@@ -80,7 +57,7 @@ def labels(node: Node, name: str) -> Labels:
     found = parts[0][1] if len(parts) == 1 else _merged_labels(parts)
     if node.properties.is_mapped:  # one row of each value shows a map that merges just two classes
         first_of_each = np.unique(found.codes, return_index=True)[1][:_PROBED_VALUES]
-        _warn_if_replaced(node, name, "value", found.owners[first_of_each])
+        warn_if_replaced(node, name, "value", found.owners[first_of_each])
     return found
 
 
@@ -101,7 +78,7 @@ def counts(node: Node, name: str) -> dict[Any, int]:
         # SQLite counts, with no array of all rows.
         found = columns.counts_of_all_rows(properties.catalogs[0].indexes, name)
         if properties.is_mapped:
-            _warn_if_replaced(node, name, "value", np.arange(0))
+            warn_if_replaced(node, name, "value", np.arange(0))
         return found
     own = labels(node, name)
     return dict(zip(own.values, np.bincount(own.codes).tolist(), strict=True))
@@ -116,7 +93,7 @@ def lengths(node: Node, name: str) -> NDArray[Any]:
         found = collate.join_columns([column for _, column in parts], order)
     if node.properties.is_mapped and len(found):  # the extremes show a map that crops or pads
         totals = np.asarray(found).reshape(len(found), -1).sum(axis=1)
-        _warn_if_replaced(node, name, "length", np.array([totals.argmax(), totals.argmin()]))
+        warn_if_replaced(node, name, "length", np.array([totals.argmax(), totals.argmin()]))
     return found
 
 
@@ -153,7 +130,7 @@ def _merged_labels(parts: list[tuple[Integers, Labels]]) -> Labels:
     return Labels(values, np.concatenate(codes)[order], np.concatenate(owners)[order])
 
 
-def _warn_if_replaced(node: Node, name: str, aspect: "Aspect", telling_rows: Integers) -> None:
+def warn_if_replaced(node: Node, name: str, aspect: "Aspect", telling_rows: Integers) -> None:
     """Warn if a mapped node changes a stored field or path. `telling_rows` are those that would best show it."""
     from recordfmt.dataset.probe import is_changed
 

@@ -43,7 +43,7 @@ def partitioned(count: int, number: int, node: Node) -> Node:
 
 def matching(sql: str | None, parameters: object, equals: Mapping[str, object], node: Node) -> Node:
     """Return the plan of `Dataset.where`."""
-    from recordfmt.dataset.index_queries import matching_rows
+    from recordfmt.dataset.filtering import matching_rows
 
     if isinstance(parameters, Iterator):
         parameters = list(parameters)

@@ -1,14 +1,19 @@
-"""The ways in which a view picks its rows: by a range, from a list, or in a shuffled order."""
+"""The ways in which a view picks its rows: by a range, from a list or a bitmap, or in a shuffled order."""
 
 import functools
 import hashlib
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
+
+if TYPE_CHECKING:
+    from recordfmt.index.rowset import RowSet
+
+_DIGEST_DIGITS = 16
 
 
 class Selector(Protocol):
@@ -78,10 +83,53 @@ class RowList:
         return array_digest(self._rows)
 
 
-class RowListExcerpt:
-    """A `RowList` that has kept only the rows at some positions, and must not be asked for any other."""
+class RowBitmap:
+    """Many rows in rising order, held as one bit for each row up to the last. `rising_rows` makes one.
 
-    def __init__(self, whole: RowList, positions: Integers) -> None:
+    It has the identity of a `RowList` of the same rows, and the same `condition_fields`.
+    """
+
+    pins_rows = True
+
+    def __init__(self, rows: "RowSet", condition_fields: tuple[str, ...]) -> None:
+        assert rows.reader is not None
+        self.row_set, self._reader, self.condition_fields = rows, rows.reader, condition_fields
+
+    def __reduce__(self) -> tuple[type["RowBitmap"], tuple["RowSet", tuple[str, ...]]]:
+        return RowBitmap, (self.row_set, self.condition_fields)
+
+    def __len__(self) -> int:
+        return len(self._reader)
+
+    def one(self, position: int) -> int:
+        return self._reader.one(position)
+
+    def many(self, positions: Integers) -> Integers:
+        return self._reader.take(positions)
+
+    def identity(self) -> str:
+        return f".subset(<{len(self)} rows {self._digest}>)"
+
+    @functools.cached_property
+    def _digest(self) -> str:
+        digest = hashlib.sha256()
+        for rows in self.row_set.chunks():
+            digest.update(rows.data)
+        return digest.hexdigest()[:_DIGEST_DIGITS]
+
+
+HeldRows = RowList | RowBitmap  # the selectors whose size grows with their rows
+
+
+def rising_rows(rows: "RowSet", condition_fields: tuple[str, ...] = ()) -> HeldRows:
+    """Return the smallest selector of a set's rows, in rising order. `condition_fields` are those that chose them."""
+    return RowList(rows.to_array(), condition_fields) if rows.reader is None else RowBitmap(rows, condition_fields)
+
+
+class RowListExcerpt:
+    """A `RowList` or `RowBitmap` that has kept only the rows at some positions, and must be asked for no other."""
+
+    def __init__(self, whole: HeldRows, positions: Integers) -> None:
         positions = np.unique(positions)
         self._length, self._identity, self._rows = len(whole), whole.identity(), whole.many(positions)
         self._first = int(positions[0])
@@ -129,4 +177,4 @@ class Shuffle:
 
 def array_digest(array: NDArray[Any]) -> str:
     """Return a short hash of an array's bytes, which stands for it in an identity."""
-    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()[:16]
+    return hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()[:_DIGEST_DIGITS]

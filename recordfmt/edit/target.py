@@ -10,7 +10,7 @@ from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.opening import dataset_of
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.pick import Pick
-from recordfmt.dataset.selectors import RowList
+from recordfmt.dataset.selectors import HeldRows
 from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.format.manifest import Manifest
 from recordfmt.kernel.contract import Integers
@@ -58,7 +58,7 @@ class Target:
     def condition_fields(self) -> list[str]:
         """Return the stored fields by which `where` has chosen the view's rows."""
         selectors = (one for node in self._nodes() if isinstance(node, Pick) for one in node.selectors)
-        names = {name for one in selectors if isinstance(one, RowList) for name in one.condition_fields}
+        names = {name for one in selectors if isinstance(one, HeldRows) for name in one.condition_fields}
         return [name for name in self.snapshot.manifest.schema.positions if name in names]
 
     def check_distinct(self) -> None:

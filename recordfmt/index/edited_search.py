@@ -22,7 +22,6 @@ from recordfmt.index.predicate.tree import (
     without_plus,
 )
 from recordfmt.index.row_ids import IdTests, TableIds
-from recordfmt.index.rowset import RowSet
 from recordfmt.index.sources import SnapshotRows, Source, Sources
 from recordfmt.kernel.contract import Integers
 from recordfmt.kernel.row_map import NOWHERE
@@ -116,5 +115,5 @@ def _rows_of_records(records: BitMap64, snapshot: SnapshotRows) -> Iterator[Inte
     """Yield the stored rows of some shard records, a bounded number at a time."""
     for first in range(0, len(records), _BLOCK_RECORDS):
         block = records if len(records) <= _BLOCK_RECORDS else records[first : first + _BLOCK_RECORDS]
-        rows = snapshot.of_records(RowSet(block).to_array())
+        rows = snapshot.of_records(np.frombuffer(block.to_array(), np.int64))
         yield rows[rows != NOWHERE]

@@ -115,10 +115,12 @@ class Concat(Node):
         return stored
 
     def matching_rows(self, select: Callable[[OpenCatalog], "RowSet"]) -> "RowSet":
-        from recordfmt.index.rowset import RowSet
+        from recordfmt.index.rowset import RowSetBuilder
 
-        members = zip(self.children, self._starts.tolist(), strict=False)
-        return RowSet.of(member.matching_rows(select).to_array() + start for member, start in members)
+        builder = RowSetBuilder()
+        for member, start in zip(self.children, self._starts.tolist(), strict=False):
+            builder.add_set(member.matching_rows(select), start)
+        return builder.finish()
 
     def random_key(self, rows: Integers) -> RandomKey:
         return RandomKey(0, 0, rows)

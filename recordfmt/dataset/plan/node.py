@@ -108,7 +108,7 @@ class Node(ABC):
         matching = self._only_child().matching_rows(select)
         if len(matching) == 0:
             return matching
-        return RowSet.of(rows[matching.contains(self._one_to_one(rows)[1])] for rows in chunks(self.properties.length))
+        return RowSet.of_masks(matching.contains(self._one_to_one(rows)[1]) for rows in chunks(self.properties.length))
 
     def random_key(self, rows: Integers) -> RandomKey:
         """Return the key for a random map over these rows, when its request has none: that of a shuffle below."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.random_key import RandomKey
-from recordfmt.dataset.selectors import RowList, RowListExcerpt, RowRange, Selector, Shuffle
+from recordfmt.dataset.selectors import HeldRows, RowListExcerpt, RowRange, Selector, Shuffle
 from recordfmt.errors import ArgumentError
 from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Integers
@@ -22,7 +22,7 @@ def pick(node: Node, selector: Selector, remake: Remake | None = None, partition
 
     Picking from a pick adds a selector to it and not a node, so that no number of them overflows the stack.
     """
-    is_shuffled, holds_row_lists = isinstance(selector, Shuffle), isinstance(selector, RowList)
+    is_shuffled, holds_row_lists = isinstance(selector, Shuffle), isinstance(selector, HeldRows)
     if not isinstance(node, Pick):
         return Pick(node, (selector,), is_shuffled, holds_row_lists, partition, (remake,) if remake else ())
     can_replay = 0 < len(node.remakes) < _MOST_REMAKES
@@ -110,7 +110,7 @@ class Pick(Node):
             return self
         selectors: list[Selector] = []
         for selector in self.selectors:
-            selectors.append(RowListExcerpt(selector, rows) if isinstance(selector, RowList) else selector)
+            selectors.append(RowListExcerpt(selector, rows) if isinstance(selector, HeldRows) else selector)
             rows = selector.many(rows)
         return self._with(self.child.excerpt(rows), tuple(selectors), ())
 

@@ -112,8 +112,8 @@ class Window(Node):
 
     def matching_rows(self, select: Callable[[OpenCatalog], RowSet]) -> RowSet:
         matching = self.child.matching_rows(select)
-        return RowSet.of(
-            rows[matching.contains_runs(self._first_rows(rows), self._size)] for rows in chunks(self.properties.length)
+        return RowSet.of_masks(
+            matching.contains_runs(self._first_rows(rows), self._size) for rows in chunks(self.properties.length)
         )
 
     def random_key(self, rows: Integers) -> RandomKey:

@@ -17,3 +17,4 @@ else:
 leaf_cells = _loops.leaf_cells
 cell_objects = _loops.cell_objects
 sort_by_keys = _loops.sort_by_keys
+BitmapReader = _loops.BitmapReader
