@@ -19,7 +19,7 @@ from recordfmt.schema import Field
 
 _LISTED = 256  # records that one statement names. The number is fixed, so that SQLite's cache keeps the statement.
 _SPARSE = 8  # naming records is quicker than reading their range if fewer than one in so many is wanted
-_LEAST_PAGED = 4096  # records from which reading the pages directly pays
+_LEAST_PAGED = 1024  # records from which reading the pages directly pays
 _LONG_GAP = 2048  # records between two wanted lists, from which a search is quicker than reading on
 
 
@@ -142,9 +142,18 @@ class FileColumn:
                 yield np.repeat(near, counts), Chunk(values[wanted], np.zeros(len(wanted), bool))
 
     def _read_range(self, first: int, end: int) -> Chunk:
+        if end - first >= _LEAST_PAGED and self._pages_of_records is not None:
+            with contextlib.suppress(Unusual):
+                return self._read_pages(self._pages_of_records, first, end)
         if self._dtype.kind in "biu":
-            return self._read_integers(first, end)
+            return self._select_integers(first, end)
         return self._chunk_of(np.arange(first, end), self._range_cells(first, end))
+
+    def _read_pages(self, pages: RecordPages, first: int, end: int) -> Chunk:
+        values, nulls = pages.read(self._name, first, end, "i" if self._dtype.kind in "biu" else self._dtype.kind)
+        if nulls.any():
+            nulls[self.nans_between(first, end) - first] = False  # the index holds both None and NaN as NULL
+        return Chunk(values.astype(self._dtype, copy=False), nulls)
 
     def _range_cells(self, first: int, end: int) -> list[Any]:
         sql = f"SELECT {self._name} FROM records WHERE _row >= ? AND _row < ? ORDER BY _row"
@@ -165,13 +174,6 @@ class FileColumn:
         if len(nans := self.nans_between(records.item(0), records.item(-1) + 1)):
             nulls &= ~np.isin(records, nans)
         return Chunk(values, nulls)
-
-    def _read_integers(self, first: int, end: int) -> Chunk:
-        if end - first >= _LEAST_PAGED and self._pages_of_records is not None:
-            with contextlib.suppress(Unusual):
-                values, nulls = self._pages_of_records.integers(self._name, first, end)
-                return Chunk(values.astype(self._dtype, copy=False), nulls)
-        return self._select_integers(first, end)
 
     @functools.cached_property
     def _pages_of_records(self) -> RecordPages | None:

@@ -11,7 +11,7 @@ name, corpus, *flags = sys.argv[1:]
 # Chunked values are read by Python code too, so there its branches also guide the search. That is slow.
 with atheris.instrument_imports(include=["recordfmt"]) if name == "chunks" else contextlib.nullcontext():
     target = import_module(f"tools.fuzzing.{name}")
-for package in ("kernel", "jpeg"):
+for package in ("kernel", "kernel.columns", "jpeg"):
     compiled = Path(import_module(f"recordfmt.{package}.native").__file__)
     assert b"__asan_report" in compiled.read_bytes(), f"{compiled} was built without the sanitizer"
 Path(corpus).mkdir(parents=True, exist_ok=True)
