@@ -1,13 +1,14 @@
 """What a builder writes an entry's arrays to: files in the cache or, for a small entry, memory."""
 
 import contextlib
+import io
 import itertools
 import mmap
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -49,6 +50,10 @@ class Draft(ABC):
     def release(self, array: NDArray[Any]) -> None:
         """Take the pages of one of this draft's arrays, or of a slice, out of the process's memory. Nothing is lost."""
 
+    @abstractmethod
+    def temporary_file(self) -> contextlib.AbstractContextManager[BinaryIO]:
+        """Give an empty file that is no part of the entry and goes at the block's end. Use it within `writing`."""
+
     def scratch(self, length: int, dtype: DTypeLike) -> NDArray[Any]:
         """Return an array of zeros that is no part of the entry."""
         array = self.allocate("scratch array", length, dtype)
@@ -84,6 +89,9 @@ class MemoryDraft(Draft):
 
     def release(self, array: NDArray[Any]) -> None:
         pass
+
+    def temporary_file(self) -> contextlib.AbstractContextManager[BinaryIO]:
+        return io.BytesIO()
 
 
 class CannotWrite(Exception):
@@ -148,6 +156,18 @@ class DiskDraft(Draft):
 
     def release(self, array: NDArray[Any]) -> None:
         release_pages(array)
+
+    @contextlib.contextmanager
+    def temporary_file(self) -> Iterator[BinaryIO]:
+        path = next(self._paths)
+        with writing():
+            file = open(path, "x+b")  # noqa: SIM115, as the block's own errors must not pass through `writing`
+        try:
+            yield file
+        finally:
+            with writing():
+                file.close()
+                path.unlink()
 
 
 def _check_items(name: str, items: NDArray[Any], dtype: np.dtype[Any]) -> None:

@@ -10,7 +10,7 @@ from recordfmt.cli.options import json_option, location_of, version_option
 from recordfmt.cli.text import print_json, print_table, terminal_width
 from recordfmt.dataset.dataset import catalog_of
 from recordfmt.display import counted, duration_text, printable, size_text
-from recordfmt.index.columns import label_order
+from recordfmt.index.distinct_values import label_order
 from recordfmt.index.histograms import MOST_DISTINCT, Histogram, Range
 from recordfmt.maintenance.summary import FieldSummary, summarize, summarize_paths
 

@@ -359,7 +359,7 @@ class Dataset:
         Args:
             field: The name of an indexed field, or a measure of any field, such as "rate(audio)".
         """
-        from recordfmt.dataset.index_queries import counts
+        from recordfmt.dataset.column_queries import counts
 
         return counts(self._plan, field)
 
@@ -372,7 +372,7 @@ class Dataset:
         Args:
             field: The name of a field whose size varies, or one measure of it, such as "frames(clip)".
         """
-        from recordfmt.dataset.index_queries import lengths
+        from recordfmt.dataset.column_queries import lengths
 
         return lengths(self._plan, field)
 

@@ -6,12 +6,10 @@ Each catalog is asked by itself, so the datasets of a list need to agree only in
 import collections
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from recordfmt.dataset import collate
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
 from recordfmt.errors import SchemaError
@@ -68,32 +66,6 @@ def groups(node: Node, name: str) -> Labels:
     found = labels(node, name)
     if is_path(node, name) and not np.array_equal(found.owners, np.arange(node.properties.length)):
         raise SchemaError(f"the path {name!r} has lists, where each row needs one value", field=name)
-    return found
-
-
-def counts(node: Node, name: str) -> dict[Any, int]:
-    """Return the result of `Dataset.counts`."""
-    properties = node.properties
-    if properties.is_whole and len(properties.catalogs) == 1 and not measure_in(node, name)[0]:
-        # SQLite counts, with no array of all rows.
-        found = columns.counts_of_all_rows(properties.catalogs[0].indexes, name)
-        if properties.is_mapped:
-            warn_if_replaced(node, name, "value", np.arange(0))
-        return found
-    own = labels(node, name)
-    return dict(zip(own.values, np.bincount(own.codes).tolist(), strict=True))
-
-
-def lengths(node: Node, name: str) -> NDArray[Any]:
-    """Return the result of `Dataset.lengths`."""
-    parts = [(places, columns.lengths(one.indexes, name, rows)) for one, places, rows in _by_catalog(node, name)]
-    found: NDArray[Any] = parts[0][1]
-    if len(parts) > 1:
-        order = np.argsort(np.concatenate([places for places, _ in parts]))
-        found = collate.join_columns([column for _, column in parts], order)
-    if node.properties.is_mapped and len(found):  # the extremes show a map that crops or pads
-        totals = np.asarray(found).reshape(len(found), -1).sum(axis=1)
-        warn_if_replaced(node, name, "length", np.array([totals.argmax(), totals.argmin()]))
     return found
 
 

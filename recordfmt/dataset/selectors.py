@@ -17,7 +17,11 @@ _DIGEST_DIGITS = 16
 
 
 class Selector(Protocol):
-    """A function from a view's positions, which are known to be in range, to the rows that they stand for."""
+    """A function from a view's positions, which are known to be in range, to the rows that they stand for.
+
+    One whose `identity` says exactly which rows it gives has the attribute `pins_rows = True`. Only then does the cache
+    share what is worked out for the view. A sampler's order or an excerpt has an identity that does not.
+    """
 
     def __len__(self) -> int:
         """Return the number of positions."""
@@ -34,6 +38,8 @@ class Selector(Protocol):
 
 class RowRange:
     """Evenly spaced rows, as a slice picks them."""
+
+    pins_rows = True
 
     def __init__(self, rows: range) -> None:
         if len(rows) == 0:  # equal ranges are spelled alike, so that they have one identity
@@ -62,6 +68,8 @@ class RowRange:
 
 class RowList:
     """Rows that are listed one by one. If a condition chose them, `condition_fields` has the fields that it read."""
+
+    pins_rows = True
 
     def __init__(self, rows: Integers, condition_fields: tuple[str, ...] = ()) -> None:
         self._rows, self.condition_fields = rows, condition_fields
@@ -153,6 +161,8 @@ class RowListExcerpt:
 
 class Shuffle:
     """All rows, in the order of spec/order.md. `purpose` is "shuffle", or "split" for the order behind a split."""
+
+    pins_rows = True
 
     def __init__(self, length: int, seed: int, epoch: int, purpose: str = "shuffle", partitions: str = "") -> None:
         self._length, self.seed, self.epoch, self.purpose = length, seed, epoch, purpose

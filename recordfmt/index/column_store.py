@@ -1,9 +1,11 @@
 """Reading a field's present values or lengths from whichever indexes hold them, a bounded number of rows at a time."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Self
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.format.index import LengthColumn
 from recordfmt.index.file_column import Chunk as Chunk
@@ -19,7 +21,10 @@ if TYPE_CHECKING:
 
 INTEGER_CHUNK_ROWS = 1 << 16  # integers come as one string for each chunk
 OTHER_CHUNK_ROWS = 1 << 13  # any other value comes as a Python object
-_FIRST_LIST_ROWS = 16  # of a chunk of lists whose lengths are not known yet
+_FIRST_ROWS = 64  # of a chunk of values whose sizes are not known yet
+_GROWTH = 8  # from one chunk's rows to the next, at most
+_NUMBER_BYTES = 32  # the memory that holding and sorting takes for a number
+_OBJECT_BYTES = 96  # and for a Python object, besides its characters
 
 
 class IndexColumn:
@@ -51,7 +56,7 @@ class IndexColumn:
                 for chunk in self.in_file(shard).chunks():
                     yield chunk if chunk.owners is None else chunk._replace(owners=chunk.owners + start)
         elif self.is_list:
-            yield from self._edited_list_chunks()
+            yield from (chunk for chunk in in_chunks(self._catalog.rows, self.take_items) if len(chunk.values))
         else:
             for first in range(0, self._catalog.rows, self._chunk_size):
                 yield self.take(np.arange(first, min(first + self._chunk_size, self._catalog.rows)))
@@ -76,6 +81,11 @@ class IndexColumn:
             values[positions], nulls[positions] = chunk.values, chunk.nulls
         return Chunk(values, nulls)
 
+    def take_items(self, rows: Integers) -> Chunk:
+        """Return the distinct items of some stored rows' lists in order. Their owners are positions in `rows`."""
+        parts = [chunk._replace(owners=positions) for positions, chunk in self.pick(rows)]
+        return by_owner(join_chunks(parts or [Chunk(np.empty(0, self.dtype), np.empty(0, bool), rows[:0])]))
+
     def locate(self, rows: Integers) -> Iterator[tuple[FileColumn | None, Located]]:
         """Yield the column in each file that holds some of these stored rows. Rows that no file holds get None."""
         earlier, self._recent = self._recent, {}
@@ -92,17 +102,44 @@ class IndexColumn:
         """Return the column as one file has it, with the values that were deleted or replaced since."""
         return FileColumn(self._files, number, self._subject, self._chunk_size)
 
-    def _edited_list_chunks(self) -> Iterator[Chunk]:
-        """Yield the items of so many rows at a time that there are about as many as an unedited chunk has."""
-        first, count = 0, _FIRST_LIST_ROWS
-        while first < self._catalog.rows:
-            rows = np.arange(first, min(first + count, self._catalog.rows))
-            parts = list(self.pick(rows))
-            items = sum(len(positions) for positions, _ in parts)
-            if items:
-                owners = rows[np.concatenate([positions for positions, _ in parts])]
-                order = np.argsort(owners, kind="stable")
-                values = np.concatenate([chunk.values for _, chunk in parts])
-                yield Chunk(values[order], np.zeros(items, bool), owners[order])
-            first += count
-            count = max(min(2 * count, self._chunk_size, count * self._chunk_size // max(items, 1)), 1)
+
+def in_chunks(length: int, take: Callable[[Integers], Chunk]) -> Iterator[Chunk]:
+    """Yield the values of `length` rows in order, so many rows at a time that a chunk takes a few megabytes.
+
+    Args:
+        length: The number of rows.
+        take: Gives the values of some of them. Its owners are positions among those, and are yielded as rows.
+    """
+    first, count = 0, min(_FIRST_ROWS, OTHER_CHUNK_ROWS)
+    while first < length:
+        chunk = take(np.arange(first, min(first + count, length)))
+        yield chunk if chunk.owners is None else chunk._replace(owners=chunk.owners + first)
+        first += count
+        fitting = count * _NUMBER_BYTES * INTEGER_CHUNK_ROWS // max(memory_of(chunk.values), 1)
+        count = max(min(_GROWTH * count, fitting, INTEGER_CHUNK_ROWS), 1)
+
+
+def memory_of(values: NDArray[Any]) -> int:
+    """Return about how many bytes it takes to hold and sort some values."""
+    if values.dtype.kind != "O":
+        return _NUMBER_BYTES * len(values)
+    return _OBJECT_BYTES * len(values) + sum(map(operator.length_hint, values.tolist()))
+
+
+def join_chunks(parts: Sequence[Chunk]) -> Chunk:
+    """Return the values of one or more chunks, end to end. Either all have owners, or none has."""
+    if len(parts) == 1:
+        return parts[0]
+    owners = [part.owners for part in parts if part.owners is not None]
+    return Chunk(
+        np.concatenate([part.values for part in parts]),
+        np.concatenate([part.nulls for part in parts]),
+        np.concatenate(owners) if owners else None,
+    )
+
+
+def by_owner(chunk: Chunk) -> Chunk:
+    """Return a chunk's values in the order of their owners. Those of one owner keep their order."""
+    assert chunk.owners is not None
+    order = np.argsort(chunk.owners, kind="stable")
+    return Chunk(chunk.values[order], chunk.nulls[order], chunk.owners[order])

@@ -8,13 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from recordfmt.format.record import masked
 from recordfmt.index.column_store import IndexColumn
+from recordfmt.index.distinct_values import label_order as label_order
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.measures import natural_columns, split_measure
+from recordfmt.index.stored_columns import cached_classes
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field
+
+_FEW = 1 << 14  # distinct values
 
 
 class Labels(NamedTuple):
@@ -63,16 +66,11 @@ def labels(indexes: Indexes, name: str, rows: Integers) -> Labels:
 def _path_labels(path: IndexedPath, rows: Integers) -> Labels:
     path.warn_if_empty()
     provisional: dict[object, int] = collections.defaultdict(itertools.count().__next__)
-    keys, positions = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-    for chunk_positions, found in path.pick(rows):
-        positions.append(chunk_positions)
-        keys.append(np.fromiter(map(provisional.__getitem__, found), np.int64, len(found)))
-    values, owners = sorted(provisional, key=label_order), np.concatenate(positions)
-    codes = np.argsort([provisional[value] for value in values])[np.concatenate(keys)]
-    order = np.argsort(owners, kind="stable")
-    if path.has_lists:  # in which 1 and True are two cells, but one value
-        order = order[np.sort(np.unique(owners[order] * len(values) + codes[order], return_index=True)[1])]
-    return Labels(values, codes[order], owners[order])
+    found, _, owners = path.take(rows)
+    assert owners is not None
+    keys = np.fromiter(map(provisional.__getitem__, found), np.int64, len(found))
+    values = sorted(provisional, key=label_order)
+    return Labels(values, np.argsort([provisional[value] for value in values])[keys], owners)
 
 
 def _encode_numbers(numbers: NDArray[Any], nulls: NDArray[np.bool_]) -> tuple[list[Any], Integers]:
@@ -89,33 +87,26 @@ def _encode_numbers(numbers: NDArray[Any], nulls: NDArray[np.bool_]) -> tuple[li
     return values, codes
 
 
-def label_order(value: object) -> tuple[int, Any]:
-    """Return a key that sorts values as usual, and then NaN, and then None.
+def few_counts(indexes: Indexes, name: str) -> dict[Any, int] | None:
+    """Return how many stored rows have each value of a field or path or, for a list, contain it.
 
-    At a path, where they may be mixed, numbers come before text and text before bytes.
-    """
-    if value is None:
-        return 4, 0
-    if isinstance(value, str | bytes):
-        return (1 if isinstance(value, str) else 2), value
-    return (3, 0) if value != value else (0, value)
-
-
-def counts_of_all_rows(indexes: Indexes, name: str) -> dict[Any, int]:
-    """Return how many stored rows have each value of an indexed field or path or, for a list, contain it.
-
-    SQLite counts each file's along the field's B-tree, so nothing as long as the dataset is held. The records that
-    were deleted or replaced are then taken off.
+    SQLite counts each file's along the B-tree, and the records that were deleted or replaced are then taken off. That
+    is quicker than reading text or lists with few distinct values. For any other column it returns None, and then
+    `stored_classes` is the quicker way, or the one that takes less memory.
     """
     if path := indexes.path_named(name):
-        return _path_counts(indexes, path)
+        return None if path.has_lists or indexes.catalog.is_edited else _path_counts(indexes, path)
     field = indexes.indexed(name)
+    if (field.is_numeric and field.shape is None) or cached_classes(indexes, field) is not None:
+        return None
     column = IndexColumn.of_field(indexes, field)
     counts: collections.Counter[Any] = collections.Counter()
     held_rows = 0
     for number, replaced in indexes.holders.replaced_records(field):
         own = column.in_file(number)
-        counts.update({_python_value(field, cell): count for cell, count in own.cell_counts()})
+        counts.update({_python_value(field, cell): count for cell, count in own.cell_counts(_FEW + 1)})
+        if len(counts) > _FEW:
+            return None
         nans = len(np.unique(own.nans))
         counts.update({math.nan: nans, None: -nans})  # the index holds NaN as NULL
         for _, chunk in own.pick(replaced) if len(replaced) else ():
@@ -127,17 +118,16 @@ def counts_of_all_rows(indexes: Indexes, name: str) -> dict[Any, int]:
     return {value: counts[value] for value in sorted(+counts, key=label_order)}
 
 
-def _path_counts(indexes: Indexes, path: IndexedPath) -> dict[Any, int]:
-    if path.has_lists or indexes.catalog.is_edited:
-        values, codes, _ = _path_labels(path, np.arange(indexes.catalog.rows))
-        return dict(zip(values, np.bincount(codes).tolist(), strict=True))
-    path.warn_if_empty()
+def _path_counts(indexes: Indexes, path: IndexedPath) -> dict[Any, int] | None:
     column = IndexColumn(indexes.holders, path.column)
     counts: collections.Counter[Any] = collections.Counter()
     for shard in range(len(indexes)):
-        found = column.in_file(shard).cell_counts()
+        found = column.in_file(shard).cell_counts(_FEW + 1)
         for value, (_, count) in zip(path.values_of(cell for cell, _ in found), found, strict=True):
             counts[value] += count
+        if max(len(found), len(counts)) > _FEW:
+            return None
+    path.warn_if_empty()
     return {value: counts[value] for value in sorted(counts, key=label_order)}
 
 
@@ -146,12 +136,3 @@ def _python_value(field: Field, cell: Any) -> object:
     if cell is not None and field.type == "bool":
         return bool(cell)
     return int(cell) if cell is not None and field.type == "uint64" else cell
-
-
-def lengths(indexes: Indexes, name: str, rows: Integers) -> NDArray[Any]:
-    """Return what `Dataset.lengths` gives for some stored rows."""
-    columns = natural_columns(indexes, name)
-    field = columns[0].field
-    chunks = [IndexColumn.of_length(indexes, column).take(rows) for column in columns]
-    sizes = np.stack([chunk.values for chunk in chunks], axis=1) if len(chunks) > 1 else chunks[0].values
-    return masked(sizes, chunks[0].nulls) if field.nullable else sizes

@@ -74,11 +74,11 @@ class FileColumn:
         """Yield the values of some sorted records in chunks, each with the place in `records` of every value's."""
         return self._pick_items(records) if self._is_list else self._pick_singles(records)
 
-    def cell_counts(self) -> list[tuple[Any, int]]:
-        """Return each distinct cell of an indexed field, with how many records have or contain it."""
+    def cell_counts(self, most: int) -> list[tuple[Any, int]]:
+        """Return up to `most` distinct cells of an indexed field, with how many records have or contain each."""
         if self._is_list:
-            return self._ask(f"SELECT value, count(DISTINCT _row) FROM {self._name} GROUP BY 1")
-        return self._ask(f"SELECT {self._name}, count(*) FROM records GROUP BY 1")
+            return self._ask(f"SELECT value, count(DISTINCT _row) FROM {self._name} GROUP BY 1 LIMIT ?", most)
+        return self._ask(f"SELECT {self._name}, count(*) FROM records GROUP BY 1 LIMIT ?", most)
 
     def cells(self, records: Integers) -> list[Any]:
         """Return the cell of each of some distinct, sorted records. The field must not be a list."""

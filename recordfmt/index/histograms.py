@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recordfmt.index.column_store import Chunk as Chunk
-from recordfmt.index.columns import label_order
+from recordfmt.index.distinct_values import label_order
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema.float8 import is_float8, nearest_float8
 

@@ -11,7 +11,7 @@ from recordfmt.errors import CorruptError, SchemaError
 from recordfmt.format.index import PathColumn
 from recordfmt.format.key_paths import KeyPath
 from recordfmt.format.path_cells import LIST, MAP, Cell, Kind, value_of
-from recordfmt.index.column_store import OTHER_CHUNK_ROWS, Chunk, IndexColumn
+from recordfmt.index.column_store import Chunk, IndexColumn, in_chunks
 from recordfmt.index.holders import Holders
 from recordfmt.kernel.contract import Integers
 from recordfmt.runtime.caller import warn_caller
@@ -64,35 +64,37 @@ class IndexedPath:
     def warn_if_empty(self) -> None:
         """Warn if there are rows and none has anything at the path, which is then most likely misspelled."""
         catalog = self._holders.catalog
-        if catalog.rows and not self.kinds:
+        if catalog.rows and not self.has_values():
             warn_caller(no_values_text(self.name, " or ".join(map(str, catalog.snapshots))))
 
-    def pick(self, rows: Integers) -> Iterator[tuple[Integers, list[Any]]]:
-        """Yield the values of some stored rows in chunks, each with the position in `rows` of every value's row.
+    def take(self, rows: Integers) -> Chunk:
+        """Return the values of some stored rows in order, as objects. Their owners are positions in `rows`.
 
         A row with a list gives its distinct items, and any other gives one value, which may be None.
         """
-        for positions, chunk in IndexColumn(self._holders, self.column).pick(rows):
-            is_single = _are_single(chunk.values)
-            yield positions[is_single], self.values_of(chunk.values[is_single].tolist())
-        if self.has_lists:
-            for positions, chunk in IndexColumn(self._holders, self.items).pick(rows):
-                yield positions, self.values_of(chunk.values.tolist())
+        cells = IndexColumn(self._holders, self.column).take(rows).values
+        is_single = _are_single(cells)
+        owners, found = np.flatnonzero(is_single), self.values_of(cells[is_single].tolist())
+        if len(owners) < len(rows):
+            lists = np.flatnonzero(~is_single)
+            items = IndexColumn(self._holders, self.items).take_items(rows[lists])
+            assert items.owners is not None
+            # 1 and True are two cells, but one value.
+            pairs = dict.fromkeys(zip(lists[items.owners].tolist(), self.values_of(items.values), strict=True))
+            owners = np.concatenate([owners, np.array([owner for owner, _ in pairs], np.int64)])
+            found += [value for _, value in pairs]
+        order = np.argsort(owners, kind="stable")
+        values = np.array(found, object)[order]
+        return Chunk(values, np.equal(values, np.array(None)), owners[order])
 
     def chunks(self, dtype: np.dtype[Any]) -> Iterator[Chunk]:
-        """Yield what `pick` gives for all stored rows, as arrays of a type that holds every value.
+        """Yield what `take` gives for all stored rows, as arrays of a type that holds every value.
 
         They come in the order of the rows, and have owners only if the path has lists.
         """
-        end = self._holders.catalog.rows
-        for first in range(0, end, OTHER_CHUNK_ROWS):
-            parts = list(self.pick(np.arange(first, min(first + OTHER_CHUNK_ROWS, end))))
-            owners = np.concatenate([positions for positions, _ in parts]) + first
-            order = np.argsort(owners, kind="stable")
-            values = np.array([value for _, found in parts for value in found], object)[order]
-            nulls = np.equal(values, np.array(None))
+        for values, nulls, owners in in_chunks(self._holders.catalog.rows, self.take):
             values[nulls] = 0
-            yield Chunk(values.astype(dtype), nulls, owners[order] if self.has_lists else None)
+            yield Chunk(values.astype(dtype), nulls, owners if self.has_lists else None)
 
     def values_of(self, cells: Iterable[Cell]) -> list[Any]:
         """Return the values in some cells, none of which stands for a list."""

@@ -123,6 +123,10 @@ class Node(ABC):
         unless `with_maps`, so that a run may resume with another augmentation.
         """
 
+    def pins_rows(self) -> bool:
+        """Return whether `identity` alone says which rows these are, so that the cache may go by it."""
+        return all(child.pins_rows() for child in self.children)
+
     # Rewriting
 
     @abstractmethod

@@ -92,6 +92,9 @@ class Pick(Node):
     def identity(self, with_maps: bool = False) -> str:
         return self.child.identity(with_maps) + "".join(one.identity() for one in reversed(self.selectors))
 
+    def pins_rows(self) -> bool:
+        return all(getattr(one, "pins_rows", False) for one in self.selectors) and self.child.pins_rows()
+
     def with_children(self, children: Sequence[Node]) -> Node:
         return self._with(children[0], self.selectors, self.remakes)
 

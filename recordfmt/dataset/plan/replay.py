@@ -61,6 +61,9 @@ class Expired(Node):
     def identity(self, with_maps: bool = False) -> str:
         return f"data({self._catalog_identity})"
 
+    def pins_rows(self) -> bool:
+        return False  # its catalogs are the present ones
+
     def with_children(self, children: Sequence[Node]) -> Node:
         return self
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from recordfmt.dataset import index_queries
+from recordfmt.dataset import column_queries, index_queries
 from recordfmt.dataset.plan.map import FunctionNode
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.pack import Pack
@@ -34,11 +34,11 @@ def count_tokens(node: Node, by: str) -> int:
         raise SchemaError("there is no field 'rows'; without `by`, the weights are shares of rows", field=by)
     field, length = index_queries.stored_field(node, name), node.properties.length
     if field.is_recording:
-        return math.ceil(1000 * math.fsum(np.ma.filled(index_queries.lengths(_unshuffled(node), name), 0)))
+        return math.ceil(1000 * math.fsum(np.ma.filled(column_queries.lengths(_unshuffled(node), name), 0)))
     if field.shape and not field.varies and not field.nullable:
         return length * field.shape[0] * math.prod(window.size for window in node.properties.windows)
     if node.properties.is_mapped:  # which warns if the map changes the lengths
-        index_queries.lengths(pick(node, RowRange(range(min(length, _PROBED_ROWS)))), name)
+        column_queries.lengths(pick(node, RowRange(range(min(length, _PROBED_ROWS)))), name)
     node = _unshuffled(node)
     lengths_of = LengthReader(node.properties.catalogs[0].indexes, name, length).take  # a source has one catalog
     return sum(int(np.maximum(lengths_of(node.stored_rows(rows, name)), 0).sum()) for rows in chunks(length))
