@@ -92,7 +92,7 @@ def test_pages(path):
 def test_a_chosen_index(path):
     write(path, index=["name"])
     assert MindPage(path).candidate_fields == ["name"]
-    with pytest.warns(RuntimeWarning, match="reindex"):
+    with pytest.raises(rf.SchemaError, match="reindex"):
         MindPage(path).category_field = "label"
 
 

@@ -63,7 +63,7 @@ def describe_view(node: Node) -> Description:
         return {"open": [{"path": str(one), "version": one.version} for one in node.properties.snapshots], "views": []}
     (child,) = node.children
     described = describe_view(child)
-    described["views"] += map(plain, _calls(node))
+    described["views"] += (plain(call) for step in node.steps for call in _calls(step))
     return described
 
 

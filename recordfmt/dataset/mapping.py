@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from recordfmt.dataset.plan.map import Map
 from recordfmt.dataset.plan.map_batches import InstanceOf, MapBatches
+from recordfmt.dataset.plan.map_chain import folded
 from recordfmt.dataset.plan.map_update import update_fields
 from recordfmt.dataset.plan.node import Node
 from recordfmt.errors import ArgumentError, ArgumentTypeError
@@ -21,7 +22,7 @@ def mapped(
     """Return the node for the method of `Dataset` with this name, after checking its arguments."""
     if not callable(function):
         raise ArgumentTypeError(f"{method} needs a function, not {describe(function)}")
-    takes_batches = method == "map_batches"
+    node, takes_batches = folded(node), method == "map_batches"
     if takes_batches and isinstance(function, type) and "__call__" in dir(function):
         function = InstanceOf(function)
     if update is None:

@@ -35,7 +35,7 @@ def split(node: Node, fractions: Sequence[float], seed: int, shuffle: bool, by: 
 
 def has_split(node: Node) -> bool:
     """Return whether a plan's rows come from a part that `split` gave."""
-    remakes = node.remakes if isinstance(node, Pick) else ()
+    remakes = [remake for step in node.steps if isinstance(step, Pick) for remake in step.remakes]
     is_part = any(isinstance(one, partial) and one.func in (_part, _part_of_groups) for one in remakes)
     return is_part or any(map(has_split, node.children))
 

@@ -37,8 +37,7 @@ def describe_inputs(view: Dataset) -> dict[str, Any]:
     plan = node = plan_of(view)
     maps = []
     while node.children:
-        if isinstance(node, FunctionNode):
-            maps.append(name_of(node.function))
+        maps += (name_of(step.function) for step in reversed(node.steps) if isinstance(step, FunctionNode))
         (node,) = node.children
     return {
         "stored fields": input_fields(view),

@@ -96,4 +96,4 @@ class Target:
         nodes = [plan_of(self.view)]
         while nodes[-1].children:
             nodes.append(nodes[-1].children[0])
-        return nodes
+        return [step for node in nodes for step in reversed(node.steps)]

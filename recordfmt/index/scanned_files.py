@@ -1,8 +1,8 @@
 """Stand-in indexes, which answer for the fields and paths that a record file's own index lacks."""
 
 import functools
-from pathlib import Path
 
+from recordfmt import cache
 from recordfmt.index.connections import CheckedFile, signature
 from recordfmt.index.files import IndexFiles
 from recordfmt.index.names import IndexNames, Subject
@@ -40,11 +40,9 @@ class ScannedFiles(IndexFiles):
         subjects = [one for one in self._subjects if names.has_field_of(one)]
         if all(map(names.indexes, subjects)):
             return self._published.usable(number)
-        path = self._stand_in(number, ScanLayout(self._scanned_catalog.file(number), list(map(names.own, subjects))))
+        file = self._scanned_catalog.file(number)
+        layout = ScanLayout(file, list(map(names.own, subjects)))
+        key = cache.Key(f"stand-in index {layout.tables()}", (file.entry.id,))
+        path = cache.file(key, functools.partial(scan, self._scanned_catalog, number, layout))
         stand_in = self._stand_ins[number] = CheckedFile(str(path), signature(path))
         return stand_in
-
-    def _stand_in(self, number: int, layout: ScanLayout) -> Path:
-        build = functools.partial(scan, self._scanned_catalog, number, layout)
-        build(path := self.new_path())
-        return path

@@ -8,7 +8,7 @@ from typing import NotRequired, TypedDict
 from recordfmt.arguments import integer
 from recordfmt.dataset.dataset import catalog_of
 from recordfmt.dataset.opening import open as open_dataset
-from recordfmt.errors import ArgumentError, RowError
+from recordfmt.errors import ArgumentError, RowError, SchemaError
 from recordfmt.format.record import Record
 from recordfmt.mindrecord.names import datasets_of
 from recordfmt.mindrecord.originals import refuse_original
@@ -110,7 +110,10 @@ class MindPage:
 
     @category_field.setter
     def category_field(self, name: str) -> None:
-        counts, field = self._dataset.counts(name), catalog_of(self._dataset).catalog.schema[name]
+        field = catalog_of(self._dataset).catalog.schema[name]
+        if name not in self.candidate_fields:  # as in MindRecord, though a query would scan it
+            raise SchemaError(f"field {name!r} is not indexed; `recordfmt reindex --add` can index it", field=name)
+        counts = self._dataset.counts(name)
         named = {_category_name(field, value): (value, count) for value, count in counts.items()}
         self._field, self._categories = field, dict(sorted(named.items()))
 

@@ -268,8 +268,9 @@ def test_datasets_that_are_opened_together_may_index_other_paths_beside_the_one_
     ):
         assert [record["meta"]["x"] for record in both.where("meta.x = 1")] == [1, 1.0]
         assert both.counts("meta.x") == {1: 2, 2: 1, "1": 1}
-        with pytest.warns(RuntimeWarning, match=r"run: recordfmt reindex \S*second --add meta\.a$"):
+        with pytest.warns(RuntimeWarning) as caught:
             assert len(both.where("meta.a = 1")) == 1
+        assert str(caught[0].message).endswith("second --add meta.a")
 
 
 def test_only_a_map_that_changes_the_value_at_the_path_gets_a_warning(path):

@@ -126,7 +126,10 @@ class Concat(Node):
         return RandomKey(0, 0, rows)
 
     def identity(self, with_maps: bool = False) -> str:
-        return f"[{', '.join(member.identity(with_maps) for member in self.children)}]"
+        try:
+            return f"[{', '.join(member.identity(with_maps) for member in self.children)}]"
+        except RecursionError:  # a loader asks this first, so it is the loader that goes too deep that is refused
+            raise ArgumentError("the lists of datasets are nested too deeply; give the loader one flat list") from None
 
     def with_children(self, children: Sequence[Node]) -> Node:
         return Concat(children)

@@ -69,6 +69,10 @@ class FunctionNode(Node):
             return self.child.identity()
         return f"{self.child.identity(True)}.{self.method}({name_of(self.function)}{self.spell_options()})"
 
+    def reads_batches(self, for_batch: bool) -> bool:
+        """Return whether a mapped child is asked for columns and not records, to make a batch or else records."""
+        return False
+
     def spell_options(self) -> str:
         """Return the call's further arguments that decide which fields the function gets, each after a comma."""
         return ""

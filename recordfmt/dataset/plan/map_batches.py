@@ -58,6 +58,9 @@ class MapBatches(FunctionNode):
     def maps_batches(self) -> bool:
         return True
 
+    def reads_batches(self, for_batch: bool) -> bool:
+        return True
+
     def result(self, request: ReadRequest) -> BatchResult:
         """Call the function with some rows, of which there is at least one, and return its checked result."""
         return self._result_for(self.child.batch(request), request.rows)

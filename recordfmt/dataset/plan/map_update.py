@@ -138,6 +138,9 @@ class UpdateRecords(Update, Map):
         assert updated.properties.schema is not None
         return self._merged(batch, collate.by_schema(updated.properties.schema, results))
 
+    def reads_batches(self, for_batch: bool) -> bool:
+        return for_batch and bool(self._passed)
+
     @functools.cached_property
     def _halves(self) -> tuple[Map, Node]:
         """A plan of only the function's fields, and one of the others."""

@@ -42,6 +42,11 @@ class Node(ABC):
     properties: Properties  # as a rule the child's, or `rearranged` of those, with any other changes
     children: tuple["Node", ...]
 
+    @property
+    def steps(self) -> tuple["Node", ...]:
+        """The calls that this node stands for, in order: only itself, unless it is a `MapChain`."""
+        return (self,)
+
     # Reading
 
     @abstractmethod

@@ -87,7 +87,7 @@ class Pick(Node):
         yield self.child, self._child_rows(rows)
 
     def random_key(self, rows: Integers) -> RandomKey:
-        return self._shuffle_key(rows) or self.child.random_key(self._child_rows(rows))
+        return self.shuffle_key(rows) or self.child.random_key(self._child_rows(rows))
 
     def identity(self, with_maps: bool = False) -> str:
         return self.child.identity(with_maps) + "".join(one.identity() for one in reversed(self.selectors))
@@ -130,12 +130,12 @@ class Pick(Node):
     def child_request(self, request: ReadRequest) -> ReadRequest:
         """Return what the child is asked, for a request to this node."""
         rows = request.rows
-        key = (request.random_key or self._shuffle_key(rows)) if self._has_random_maps else None
+        key = (request.random_key or self.shuffle_key(rows)) if self._has_random_maps else None
         for selector in self.selectors:  # as `_child_rows`, since a second call shows in the time of a small batch
             rows = selector.many(rows)
         return ReadRequest(rows, key, request.prefetched, request.image_ledger)
 
-    def _shuffle_key(self, rows: Integers) -> RandomKey | None:
+    def shuffle_key(self, rows: Integers) -> RandomKey | None:
         """Return the key that the latest `Dataset.shuffle` here gives these rows, if there is one."""
         for selector in self.selectors:
             if isinstance(selector, Shuffle) and selector.purpose == "shuffle":

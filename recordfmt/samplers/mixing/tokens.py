@@ -66,10 +66,12 @@ def _packed_rows(node: Node, rows: Integers) -> Iterator[tuple[Pack, Integers]]:
 def _unshuffled(node: Node) -> Node:
     """Return the node below any shuffles and maps, which has the same rows and is quicker to count."""
     while True:
-        if isinstance(node, Pick):
-            keeps_all = all(isinstance(selector, Shuffle) for selector in node.selectors)
-        else:
-            keeps_all = isinstance(node, FunctionNode)
-        if not keeps_all:
+        if not all(map(_keeps_all_rows, node.steps)):
             return node
         node = node.children[0]
+
+
+def _keeps_all_rows(step: Node) -> bool:
+    if isinstance(step, Pick):
+        return all(isinstance(selector, Shuffle) for selector in step.selectors)
+    return isinstance(step, FunctionNode)

@@ -119,7 +119,7 @@ def has_update(plan: Node) -> bool:
 def _nodes(plan: Node) -> Iterator[Node]:
     for child in plan.children:
         yield from _nodes(child)
-    yield plan
+    yield from plan.steps
 
 
 def check_same_settings(earlier: Journal, options: WriterOptions, mode: str, folder: AnyFolder) -> None:
