@@ -180,7 +180,8 @@ def test_a_column_takes_the_narrowest_exact_type(path):
 
 def test_a_small_view_asks_only_its_own_shards_and_a_warm_one_none(path, cache_everything, asked):
     ds, _ = write(path, 5)
-    indexes, field = plan_of(ds).properties.catalogs[0].indexes, ds.schema["label"]
+    indexes = plan_of(ds).properties.catalogs[0].indexes
+    field = indexes.schema["label"]
     asked.clear()
     for name in INDEX:
         ds[50:60].counts(name)
