@@ -1,8 +1,9 @@
 """The SQLite index beside each record file: building it, and answering questions from it without reading any record.
 
 - Building: `builder`, which has `sqlite_pages` lay out the columns of a `held_table` where it can.
-- Opening: `indexes` is what other packages hold. `files` checks each index before its first use, with `connections`
-  and `downloads` beneath it.
+- Opening: `indexes` is what other packages hold. `files` runs SQL on any index, through the pool of `connections`.
+  `checking` vouches for each before its first use, by its checksum and its `structure`. `cached_copies` has those
+  that are downloaded or built again.
 - Edits: an index knows only its own file. `holders` says which file has a row's value, and `names` what that file
   calls the field. `copying` puts such values together in a temporary database.
 - `where`: `selection` runs a condition, which `predicate` compiles, and gives a `rowset.RowSet`. For edited data and

@@ -1,11 +1,13 @@
 """A pool of read-only connections to indexes.
 
-A connection is used by one thread at a time, and never across a fork. Only a few stay open while idle, since each
-holds a file descriptor.
+A connection is used by one thread at a time, and never across a fork. Only a few stay open while idle, and those keep
+few pages and statements, so the pool's memory and descriptors do not depend on how many indexes were asked.
 """
 
 import os
+import random
 import sqlite3
+import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +21,12 @@ from recordfmt.storage.open_files import descriptor_budget
 MOST_JOINED = 11  # files on one connection: SQLite attaches at most ten to the first
 # A condition's functions are checked before it gets here. This is a second line of defence.
 _REFUSED_FUNCTIONS = ("random", "randomblob", "load_extension")
-_FEWEST_IDLE = 4  # that may stay open, however few descriptors there are
+_FEWEST_IDLE, _MOST_IDLE = 4, 64  # files that idle connections may keep open, however few or many descriptors there are
+_LONGEST_KEPT = 4096  # characters of SQL. A connection keeps its last statements compiled, and a long one is large.
+# A connection reads some 200 KB of pages in this time, and then gives them back. Doing so after each look-up would
+# double its cost.
+_SECONDS_BETWEEN_RELEASES = 0.0003
+_RELEASE_PAGES = "shrink_memory"
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION)
 
 Functions = Mapping[str, Callable[[int], int]]  # Python functions of a record's number, by their names in SQL
@@ -36,9 +43,17 @@ class FileChanged(Exception):
     """A file was replaced or removed between its check and the opening of a connection."""
 
 
+class _Idle(NamedTuple):
+    """A connection that no thread is using."""
+
+    connection: Connection
+    seconds: float  # for which it has worked since it last gave its pages back
+
+
 _Key = tuple[object, tuple[CheckedFile, ...]]  # an owner, and which of its files
 
-_idle: dict[_Key, Connection] = {}  # the one that has been idle longest comes first
+_idle: dict[_Key, _Idle] = {}
+_chance = random.Random(0)  # users seed the module's own generator, and count on its numbers
 
 
 def signature(path: Path | str) -> Hashable:
@@ -55,7 +70,7 @@ def database_name(place: int) -> str:
     return f"file{place}" if place else "main"
 
 
-def connect(path: Path) -> Connection:
+def connect(path: Path | str) -> Connection:
     """Open an index for reading. The connection has no authorizer, so it is not for users' SQL."""
     return sqlite.read_only(path)
 
@@ -66,14 +81,17 @@ def ask(
     """Run a SELECT on up to MOST_JOINED indexes, and return all its rows. `close_idle` takes the same owner."""
     key = owner, files
     try:
-        connection = _idle.pop(key, None) or _open(files)
+        connection, seconds = _idle.pop(key, None) or (_open(files), 0.0)
+        start = time.perf_counter()
         try:
             if functions:
                 return _fetch_with_functions(connection, sql, parameters, functions)
             return connection.rows(sql, parameters)
         finally:
-            if _idle.setdefault(key, connection) is not connection:  # another thread has left one already
+            if len(sql) > _LONGEST_KEPT:
                 connection.close()
+            else:
+                _keep(key, connection, seconds + time.perf_counter() - start)
     except sqlite3.Error as error:
         raise _explained(error, files) from None
 
@@ -83,11 +101,20 @@ def close_idle(owner: object) -> None:
     _close([key for key in list(_idle) if key[0] is owner])
 
 
+def _keep(key: _Key, connection: Connection, seconds: float) -> None:
+    """Put a connection in the pool, unless another thread has left one for the same files."""
+    if seconds > _SECONDS_BETWEEN_RELEASES:
+        connection.rows(f"PRAGMA {_RELEASE_PAGES}")
+        seconds = 0.0
+    if _idle.setdefault(key, _Idle(connection, seconds)).connection is not connection:
+        connection.close()
+
+
 def _open(files: tuple[CheckedFile, ...]) -> Connection:
     """Return a new connection that can only read, and only the very files that were checked."""
     _make_room(len(files))
     try:
-        connection = connect(Path(files[0].path))
+        connection = connect(files[0].path)
         for place, file in enumerate(files[1:], 1):
             sqlite.attach_read_only(connection, file.path, database_name(place))
     except sqlite3.Error:
@@ -107,6 +134,8 @@ def _are_unchanged(files: tuple[CheckedFile, ...]) -> bool:
 
 def _authorize(action: int, first: str | None, function: str | None, *origin: str | None) -> int:
     """Allow SQLite only to read."""
+    if action == sqlite3.SQLITE_PRAGMA and first == _RELEASE_PAGES:
+        return sqlite3.SQLITE_OK
     refused = action not in _READING or (action == sqlite3.SQLITE_FUNCTION and function in _REFUSED_FUNCTIONS)
     return sqlite3.SQLITE_DENY if refused else sqlite3.SQLITE_OK
 
@@ -132,22 +161,24 @@ def _explained(error: sqlite3.Error, files: tuple[CheckedFile, ...]) -> Error:
 
 
 def _make_room(descriptors: int) -> None:
-    """Close the connections that have been idle longest, until there is room for one with so many files."""
-    most = max(_FEWEST_IDLE, descriptor_budget() // 4)
-    _close(list(_idle)[: 1 - most])
-    if descriptors > 1:  # those with several files share as many descriptors again
-        joined = [key for key in list(_idle) if len(key[1]) > 1]
-        excess = descriptors + sum(len(files) for _, files in joined) - most
-        for key in joined:
-            if excess > 0:
-                _close([key])
-                excess -= len(key[1])
+    """Close idle connections until there is room for one with so many files.
+
+    They are picked at random. A query walks the shards in order, so the one that has been idle longest is the next
+    that will be needed, and with one shard too many none would ever be found open.
+    """
+    keys = list(_idle)
+    most = min(max(descriptor_budget() // 4, _FEWEST_IDLE), _MOST_IDLE)
+    excess = descriptors + sum([len(files) for _, files in keys]) - most
+    while excess > 0 and keys:
+        key = keys.pop(_chance.randrange(len(keys)))
+        _close([key])
+        excess -= len(key[1])
 
 
 def _close(keys: list[_Key]) -> None:
     for key in keys:
-        if (connection := _idle.pop(key, None)) is not None:
-            connection.close()
+        if (idle := _idle.pop(key, None)) is not None:
+            idle.connection.close()
 
 
 on_fork(in_child=_idle.clear)

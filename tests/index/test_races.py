@@ -7,13 +7,13 @@ import pytest
 import support
 
 import recordfmt as rf
-from recordfmt.index import connections, files
+from recordfmt.index import checking, connections
 from recordfmt.maintenance.reindex import reindex
 from recordfmt.table.record_file import RecordFile
 
 pytestmark = [pytest.mark.once, pytest.mark.filterwarnings("error")]
 
-STEPS = [(RecordFile, "index_problem"), (connections, "connect"), (connections, "signature"), (files, "signature")]
+STEPS = [(RecordFile, "index_problem"), (connections, "connect"), (connections, "signature"), (checking, "signature")]
 
 
 def overwrite(path):

@@ -59,15 +59,22 @@ class Connection(sqlite3.Connection):
     Args:
         database: A URI, or "" for a temporary database.
         autocommit: Whether a transaction begins only with `BEGIN`, and not before any statement that writes.
+        statements: How many of the latest statements it keeps compiled.
     """
 
     _is_inherited = False  # by a forked child
 
-    def __init__(self, database: str, autocommit: bool = False) -> None:
-        gate.call(self._open, database, autocommit)
+    def __init__(self, database: str, autocommit: bool = False, statements: int = 128) -> None:
+        gate.call(self._open, database, autocommit, statements)
 
-    def _open(self, database: str, autocommit: bool) -> None:
-        super().__init__(database, isolation_level=None if autocommit else "", check_same_thread=False, uri=True)
+    def _open(self, database: str, autocommit: bool, statements: int) -> None:
+        super().__init__(
+            database,
+            isolation_level=None if autocommit else "DEFERRED",
+            check_same_thread=False,
+            cached_statements=statements,
+            uri=True,
+        )
         self.set_progress_handler(gate.progress_handler(), gate.STEPS_BETWEEN_PAUSES)
         _alive.add(self)
 
@@ -116,7 +123,8 @@ _at_fork: list[list[Connection]] = []  # for each fork in progress, so that no c
 
 
 def _before_fork() -> None:
-    _at_fork.append(held := [])
+    held: list[Connection] = []
+    _at_fork.append(held)
     gate.close()
     held.extend(_alive)
 

@@ -13,6 +13,8 @@ from urllib.parse import quote_from_bytes
 from recordfmt.runtime.sqlite import long_paths
 from recordfmt.runtime.sqlite.connection import Connection
 
+_READING_STATEMENTS = 8  # that a reading connection keeps compiled: there are many such connections
+
 _Opened = TypeVar("_Opened")
 
 
@@ -42,7 +44,7 @@ def creating(path: Path) -> Iterator[Connection]:
 def read_only(path: Path | str) -> Connection:
     """Open a file that never changes, with no locks. The connection has no authorizer, so it is not for users' SQL."""
     _choose_temporary_folder()
-    connection = _by_any_name(path, Connection)
+    connection = _by_any_name(path, lambda uri: Connection(uri, statements=_READING_STATEMENTS))
     connection.rows("PRAGMA trusted_schema = OFF")
     return connection
 
