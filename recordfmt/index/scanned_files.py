@@ -1,6 +1,7 @@
 """Stand-in indexes, which answer for the fields and paths that a record file's own index lacks."""
 
 import functools
+from collections.abc import Iterable
 
 from recordfmt import cache
 from recordfmt.index.connections import CheckedFile, signature
@@ -31,13 +32,17 @@ class ScannedFiles(IndexFiles):
         """Return what a file's index calls the dataset's fields, which is also what its stand-in does."""
         return self._published.names(number)
 
+    def fetch(self, numbers: Iterable[int]) -> None:
+        """Download together the remote indexes of those files that need no stand-in."""
+        own = [one for one in numbers if all(map(self.names(one).indexes, self._subjects_in(one)))]
+        self._published.fetch(own)
+
     def usable(self, number: int) -> CheckedFile:
         """Return a local index of a file that has the subjects."""
         stand_in = self._stand_ins.get(number)
         if stand_in is not None and stand_in.signature == signature(stand_in.path):
             return stand_in
-        names = self.names(number)
-        subjects = [one for one in self._subjects if names.has_field_of(one)]
+        names, subjects = self.names(number), self._subjects_in(number)
         if all(map(names.indexes, subjects)):
             return self._published.usable(number)
         file = self._scanned_catalog.file(number)
@@ -46,3 +51,6 @@ class ScannedFiles(IndexFiles):
         path = cache.file(key, functools.partial(scan, self._scanned_catalog, number, layout))
         stand_in = self._stand_ins[number] = CheckedFile(str(path), signature(path))
         return stand_in
+
+    def _subjects_in(self, number: int) -> list[Subject]:
+        return list(filter(self.names(number).has_field_of, self._subjects))
