@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from recordfmt.errors import ArgumentError
+from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.index import PathColumn
 from recordfmt.format.key_paths import KeyPath
 from recordfmt.index.files import IndexFiles
@@ -69,6 +69,12 @@ def select_rows(indexes: Indexes, sql: str | None, parameters: object, equals: M
             _run_probe(indexes, probe)
     except RecursionError:
         raise ArgumentError("the query is nested too deeply") from None
+    except (ArgumentError, SchemaError) as error:
+        if sql is None:
+            raise
+        from recordfmt.index.predicate.mistakes import explained
+
+        raise explained(error, sql, indexes.schema) from None
     read = _fields_read(tree)
     fields = frozenset([field.name for field in read if field is not ROW_ID])
     query = Query(text, _files_for(indexes, tree), _edited_search(indexes, tree, read), fields, _paths_read(tree))

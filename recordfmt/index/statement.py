@@ -24,6 +24,7 @@ from recordfmt.index.predicate.tree import (
     Node,
     Operation,
     Span,
+    SqlMistake,
     Value,
     walk,
     without_plus,
@@ -52,7 +53,7 @@ def _parse(sql: str) -> tuple[list[Token], list[Node]]:
         tokens = tokenize(sql)
         return tokens, list(walk(parse_statement(sql, tokens)))
     except UnreadableSql as error:
-        raise ArgumentError(f"SQLite cannot run this query: {error}") from None
+        raise SqlMistake(f"SQLite cannot run this query: {error}", error.at) from None
     except RecursionError:
         raise ArgumentError("the query is nested too deeply") from None
 

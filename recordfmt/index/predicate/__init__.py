@@ -9,5 +9,7 @@ A condition passes through these modules in order. `tree` defines the nodes that
 4. `checks` finds what the index would answer misleadingly.
 5. `compiler` writes the SQL for the tables of a `scope`, and `values` converts each value to the form that they hold.
 
+If the text cannot be read, `mistakes` words the error, and shows what `habits` takes the user to have meant.
+
 The first two steps need no dataset, so their result is cached. A simple lookup skips all five, through `lookups`.
 """

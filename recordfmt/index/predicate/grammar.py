@@ -38,6 +38,7 @@ class Expression:
         self._operators: collections.deque[tuple[str, list[Node]]] = collections.deque()
         self._lower_bound: Expression | None = None  # while a BETWEEN waits for its AND
         self._open_cases = 0
+        self._last_operator = "", 0  # with its start in the text, for a syntax error
         self.ends_in_operand = False
 
     def __bool__(self) -> bool:
@@ -52,14 +53,15 @@ class Expression:
             self._operands.append(node)
         self.ends_in_operand = True
 
-    def add_operator(self, operator: str) -> None:
-        """Append an operator or a word of CASE. Where no operand comes before it, + or - is a sign."""
+    def add_operator(self, operator: str, start: int) -> None:
+        """Append an operator or a word of CASE, with its place. Where no operand comes before it, + or - is a sign."""
+        self._last_operator = operator, start
         bound = self._lower_bound
         if bound is not None and operator == "AND" and not bound._open_cases and bound._lower_bound is None:
             self._operators[-1][1].append(bound.build())
             self._lower_bound = None
         elif bound is not None:
-            bound.add_operator(operator)
+            bound.add_operator(operator, start)
         elif operator in _WORD_TOKENS:
             self._tokens.append(Token(_WORD_TOKENS[operator], operator))
             self._open_cases += {"CASE": 1, "END": -1}.get(operator, 0)
@@ -79,8 +81,7 @@ class Expression:
             (parsed,) = SQLite().parser().parse_into(exp.Condition, self._tokens, "")
             return self._convert(parsed)
         except ParseError:
-            operators = [token.text for token in self._tokens if token.token_type != TokenType.STRING]
-            return Clauses(tuple(self._operands), operators[-1])
+            return Clauses(tuple(self._operands), *self._last_operator)
 
     def _convert(self, parsed: exp.Expr | None) -> Node:
         """Return our node for one of sqlglot's. It goes from left to right, so it meets the operators in order."""

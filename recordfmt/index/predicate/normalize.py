@@ -21,7 +21,9 @@ from recordfmt.index.predicate.tree import (
     Node,
     Operation,
     Parameter,
+    SqlMistake,
     join,
+    start_of,
     walk,
 )
 
@@ -125,7 +127,9 @@ def _check_repeatable(node: Node) -> None:
 def _refuse_python_habits(node: Operation) -> None:
     """Refuse `1 < x < 2`, `x > 1 & y > 2` and `x = 1 OR 2`, which are valid SQL with another meaning."""
     if _is_symbol_comparison(node) and any(map(_is_symbol_comparison, node.operands)):
-        raise ArgumentError("in SQL comparisons do not chain, and & and | work on bits; write AND, OR or BETWEEN")
+        raise SqlMistake(
+            "in SQL comparisons do not chain, and & and | work on bits; write AND, OR or BETWEEN", start_of(node)
+        )
     if node.operator not in ("AND", "OR"):
         return
     for before, after in itertools.pairwise(node.operands):
@@ -136,9 +140,8 @@ def _refuse_python_habits(node: Operation) -> None:
         compares_with_value = _is_symbol_comparison(before) and isinstance(before.operands[1], Literal | Parameter)
         # A parameter or a truth value may stand alone, to switch a condition off.
         if compares_with_value and isinstance(after, Literal) and not isinstance(after.value, bool):
-            raise ArgumentError(
-                "a value alone after OR or AND is compared with nothing; write `x IN (1, 2)`, or NOT IN"
-            )
+            message = "a value alone after OR or AND is compared with nothing; write `x IN (1, 2)`, or NOT IN"
+            raise SqlMistake(message, start_of(after))
 
 
 def _is_symbol_comparison(node: Node) -> bool:

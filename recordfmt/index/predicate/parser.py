@@ -7,7 +7,6 @@ between one pair goes to `grammar`, for sqlglot to arrange.
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from recordfmt.errors import ArgumentError
 from recordfmt.format.key_paths import NamePart
 from recordfmt.index.predicate.grammar import Expression
 from recordfmt.index.predicate.normalize import normalize
@@ -25,6 +24,7 @@ from recordfmt.index.predicate.tree import (
     Name,
     Node,
     Parameter,
+    SqlMistake,
 )
 
 _NULL_TESTS = {"ISNULL": "IS", "NOTNULL": "IS NOT", "NOT NULL": "IS NOT"}
@@ -46,13 +46,13 @@ def parse_condition(sql: str) -> Node:
     try:
         tokens = tokenize(sql)
         if not tokens:
-            raise ArgumentError("the query is empty")
+            raise SqlMistake("the query is empty")
         for at, token in enumerate(tokens):
             if token.kind is Kind.SYMBOL and token.key not in _CONDITION_SYMBOLS and not _joins_names(tokens, at):
-                raise UnreadableSql(sql[token.span[0] :])
+                raise UnreadableSql(sql, token.span[0])
         return normalize(_Parser(sql, tokens, ()).parse())
     except UnreadableSql as error:
-        raise ArgumentError(f"{error}; it must be one SQL condition") from None
+        raise SqlMistake(f"{error}; it must be one SQL condition", error.at) from None
 
 
 def _joins_names(tokens: list[Token], at: int) -> bool:
@@ -69,10 +69,12 @@ def parse_statement(sql: str, tokens: list[Token]) -> Node:
 class _Level:
     """What has been read so far inside one pair of parentheses, or outside all."""
 
+    start: int = 0  # where the opening parenthesis is in the text
     function: Token | None = None  # the word before the parenthesis, if it starts a call
     items: list[Node] = field(default_factory=list)  # finished by a comma
     clauses: list[Node] = field(default_factory=list)  # the finished expressions of the current item
-    interruption: str | None = None  # the first token in the current item that an expression cannot have there
+    interruption: Token | None = None  # the first token in the current item that an expression cannot have there
+    comma: int = 0  # where the latest comma is in the text
     expression: Expression = field(default_factory=Expression)
     type_start: int | None = None  # where the type of a CAST starts in the text
 
@@ -80,13 +82,14 @@ class _Level:
         """End the current expression at a token that cannot go on with it."""
         self._end_expression()
         if self.interruption is None:
-            self.interruption = token.text
+            self.interruption = token
 
     def end_item(self) -> None:
         """End the current item of the list."""
         self._end_expression()
         is_single = self.interruption is None and len(self.clauses) == 1
-        self.items.append(self.clauses[0] if is_single else Clauses(tuple(self.clauses), self.interruption or ","))
+        near, at = (self.interruption.text, self.interruption.span[0]) if self.interruption else (",", self.comma)
+        self.items.append(self.clauses[0] if is_single else Clauses(tuple(self.clauses), near, at))
         self.clauses, self.interruption = [], None
 
     def finish(self) -> tuple[Node, ...]:
@@ -115,11 +118,11 @@ class _Parser:
         while self._at < len(self._tokens):
             token, level = self._tokens[self._at], self._levels[-1]
             if token.key == "~":
-                raise ArgumentError("in SQL ~ flips bits; write NOT")
+                raise SqlMistake("in SQL ~ flips bits; write NOT", token.span[0])
             if token.key == ")":
                 self._close(self._take())
             elif token.key == ",":
-                self._take()
+                level.comma = self._take().span[0]
                 level.end_item()
             elif not level.expression.ends_in_operand:
                 self._read_operand(level)
@@ -129,9 +132,9 @@ class _Parser:
                 level.interrupt(token)
                 self._read_operand(level, follows_operand=True)
         if len(self._levels) > 1:
-            raise ArgumentError("the query lacks a closing parenthesis")
+            raise SqlMistake("the query lacks a closing parenthesis for the opening one", self._levels[-1].start)
         items = self._levels[0].finish()
-        return items[0] if len(items) == 1 else Clauses(items, ",")
+        return items[0] if len(items) == 1 else Clauses(items, ",", self._levels[0].comma)
 
     def _take(self) -> Token:
         self._at += 1
@@ -149,9 +152,10 @@ class _Parser:
             keys.pop()
         if not keys:
             return False
+        start = self._peek().span[0]
         self._at += len(keys)
         spelling, following = " ".join(keys), self._peek()
-        expression.add_operator(_INFIX[spelling])
+        expression.add_operator(_INFIX[spelling], start)
         tests_truth = spelling in ("IS", "IS NOT") and following.key in ("TRUE", "FALSE")  # and not being 1 or 0
         if spelling in _NULL_TESTS:
             expression.add_operand(Literal(None))
@@ -165,14 +169,14 @@ class _Parser:
         token, expression = self._take(), level.expression
         key, following = token.key, self._peek()
         if key == "(":
-            self._levels.append(_Level())
+            self._levels.append(_Level(token.span[0]))
         elif following.key == "." and _joins_names(self._tokens, self._at):  # even if the first is a reserved word
             expression.add_operand(self._name(token, is_alias))
         elif key in ("+", "-") and isinstance(following.value, int | float):
             number = -following.value if key == "-" else following.value
             expression.add_operand(Literal(number, (token.span[0], self._take().span[1])))
         elif key in _PREFIX:
-            expression.add_operator(key)
+            expression.add_operator(key, token.span[0])
         elif token.kind is Kind.LITERAL or key in CONSTANTS:
             expression.add_operand(Literal(CONSTANTS.get(key, token.value), token.span))
         elif token.kind is Kind.PARAMETER:
@@ -180,8 +184,7 @@ class _Parser:
         elif token.kind is Kind.SYMBOL or key in _NEVER_NAMES or key in self._clause_words:
             level.interrupt(token)
         elif token.kind is Kind.WORD and following.key == "(":
-            self._take()
-            self._levels.append(_Level(token))
+            self._levels.append(_Level(self._take().span[0], token))
         else:
             expression.add_operand(self._name(token, is_alias))
 
@@ -218,13 +221,13 @@ class _Parser:
 
     def _expect_closing(self) -> None:
         if self._peek().key != ")":
-            raise UnreadableSql(self._sql[self._tokens[self._at - 1].span[0] :])
+            raise UnreadableSql(self._sql, self._tokens[self._at - 1].span[0])
 
     def _close(self, parenthesis: Token) -> None:
         """Turn all that is inside the parentheses into one operand of the expression around them."""
         start, end = parenthesis.span
         if len(self._levels) == 1:
-            raise UnreadableSql(self._sql[start:])
+            raise UnreadableSql(self._sql, start)
         level = self._levels.pop()
         items = level.finish()
         node: Node

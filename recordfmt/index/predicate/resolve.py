@@ -48,8 +48,10 @@ from recordfmt.index.predicate.tree import (
     Parameter,
     PathCell,
     PathValue,
+    SqlMistake,
     Value,
     join,
+    start_of,
     subject_read_by,
     walk,
     without_plus,
@@ -214,8 +216,10 @@ class _Resolver:
             elif isinstance(inner, Call) and inner.function == "SELECT":
                 return _subquery_error()
         if isinstance(node, Group):
-            return ArgumentError("a list in parentheses can only follow IN, or be compared with one of its length")
-        return ArgumentError(f"the query has a syntax error near {node.near!r}; it must be one SQLite condition")
+            return SqlMistake(
+                "a list in parentheses can only follow IN, or be compared with one of its length", start_of(node)
+            )
+        return SqlMistake(f"the query has a syntax error near {node.near!r}; it must be one SQL condition", node.at)
 
     def _operation(self, node: Operation) -> Node:
         operator, operands = node.operator, node.operands
@@ -295,7 +299,7 @@ class _Resolver:
         if isinstance(collection, Name):
             return self._containment(subject, self._resolve(collection))
         if not isinstance(collection, Group | Parameter):
-            raise self._syntax_error(Clauses((collection,), "IN"))
+            raise self._syntax_error(Clauses((collection,), "IN", start_of(collection)))
         items = collection.operands if isinstance(collection, Group) else (collection,)
         if len(items) == 1 and isinstance(items[0], Parameter):
             given = self._parameter(items[0])

@@ -8,7 +8,7 @@ from sqlglot.dialects.sqlite import SQLite
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import TokenType
 
-from recordfmt.index.predicate.tree import Span, Value
+from recordfmt.index.predicate.tree import Span, SqlMistake, Value
 
 _DECIMAL = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _HEXADECIMAL = re.compile(r"0[xX][0-9a-fA-F]+")
@@ -18,11 +18,11 @@ _WORD = re.compile(r"[\w\x80-\U0010ffff][\w$\x80-\U0010ffff]*")
 _MOST_INTEGER_DIGITS = 98  # Python refuses to read thousands of digits as an int
 
 
-class UnreadableSql(Exception):
-    """SQL text makes no sense from the start of `rest` on. Whoever catches this says what the text should be."""
+class UnreadableSql(SqlMistake):
+    """SQL text makes no sense from some place on."""
 
-    def __init__(self, rest: str) -> None:
-        super().__init__(f"cannot read the query from {rest[:20]!r} on")
+    def __init__(self, sql: str, at: int) -> None:
+        super().__init__(f"cannot read the query from {sql[at : at + 20]!r} on", at)
 
 
 class Kind(enum.Enum):
@@ -58,7 +58,7 @@ def tokenize(sql: str) -> list[Token]:
         found = tokenizer.tokenize(sql)
     except TokenError:
         end = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 0
-        raise UnreadableSql(sql[end:].lstrip()) from None
+        raise UnreadableSql(sql, len(sql) - len(sql[end:].lstrip())) from None
     spans: list[Span] = []
     for token in found:
         start, end = token.start, token.end + 1

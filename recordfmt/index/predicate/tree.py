@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from recordfmt.errors import ArgumentError
 from recordfmt.format.index import LengthColumn, PathColumn
 from recordfmt.format.key_paths import NamePart
 from recordfmt.index.indexed_path import IndexedPath
@@ -42,6 +43,14 @@ _LEVELS = (
 )
 PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators}
 SIGN_PRECEDENCE = len(_LEVELS)  # of the + or - before one operand
+
+
+class SqlMistake(ArgumentError):
+    """A syntax error at a place in a user's text. `mistakes` turns it into the error that the user gets."""
+
+    def __init__(self, message: str, at: int = 0) -> None:
+        super().__init__(message)
+        self.at = at
 
 
 class Node:
@@ -150,6 +159,7 @@ class Clauses(Node):
 
     operands: tuple[Node, ...]
     near: str  # the token at which it stops being one
+    at: int  # where that token starts in the text
 
 
 # These nodes come from resolving a tree against a dataset.
@@ -240,6 +250,12 @@ def walk(root: Node) -> Iterator[Node]:
         node = waiting.pop()
         yield node
         waiting += node.operands[::-1]
+
+
+def start_of(node: Node) -> int:
+    """Return where the first name, value or call in a parsed tree starts in the text, or 0 if there is none."""
+    spans = (one.span for one in walk(node) if isinstance(one, Name | Literal | Call))
+    return next((span[0] for span in spans if span is not None), 0)
 
 
 def subject_read_by(node: Node) -> Subject | None:
