@@ -234,6 +234,20 @@ class Dataset:
             raise ArgumentTypeError("where takes a SQL condition such as 'label > ?', or keywords such as label=3")
         return Dataset(picking.matching(sql, params, equals, self._plan))
 
+    def lookup(self, /, **keys: Any) -> "Dataset":
+        """Return a view with the one row that has each key, in the order of the keys. They compare as in `where`.
+
+        Args:
+            **keys: A field with one key, or with a list or an array of them. Several fields with equally long lists
+                make compound keys.
+
+        Raises:
+            ArgumentError: A key is given twice, or no row has it, or several do.
+        """
+        from recordfmt.dataset.lookup import lookup
+
+        return Dataset(lookup(keys, self._plan))
+
     def split(
         self, fractions: Sequence[float], seed: int = 0, shuffle: bool = True, by: str | None = None
     ) -> list["Dataset"]:

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from recordfmt.dataset import picking, split
+from recordfmt.dataset import lookup, picking, split
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.dataset.opening import dataset_of
 from recordfmt.dataset.packing.sizes import measured_fields
@@ -119,6 +119,8 @@ def _picks(node: Pick) -> Iterator[dict[str, object]]:
             case picking._matching_again, (condition,):
                 sql, parameters, equals = pickle.loads(condition)  # this program's own copy of its arguments
                 yield {"view": "where", "sql": sql, "params": parameters, "equals": equals}
+            case lookup.looked_up, (keys,):
+                yield {"view": "lookup", "keys": keys}
             case split._in_random_order, (seed,):
                 split_seed = seed
             case split._part, (shares, part):
@@ -151,6 +153,7 @@ _VIEWS: dict[str, Callable[..., Dataset]] = {
     "shuffle": Dataset.shuffle,
     "shard": Dataset.shard,
     "where": lambda dataset, sql, params, equals: Dataset(picking.matching(sql, params, equals, plan_of(dataset))),
+    "lookup": lambda dataset, keys: dataset.lookup(**keys),
     "split": lambda dataset, part, **arguments: dataset.split(**arguments)[part],
     "windows": _windows,
     "pack": _pack,
