@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from recordfmt.dataset import index_queries, view_columns
 from recordfmt.dataset.plan.node import Node
 from recordfmt.format.record import masked
-from recordfmt.index.columns import few_counts
+from recordfmt.index.few_counts import few_counts
 from recordfmt.index.measures import natural_columns
 
 

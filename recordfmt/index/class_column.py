@@ -10,6 +10,8 @@ from recordfmt.index.distinct_values import DistinctValues, EntryValues, SomeVal
 from recordfmt.index.file_column import Chunk
 from recordfmt.kernel.contract import Integers
 
+LEAST_SLAB_BYTES = 1 << 22
+_SLAB_ROW_BYTES = 2
 _VALUES_AT_ONCE = 1 << 14
 
 
@@ -48,13 +50,21 @@ class Classes:
 
     def take(self, rows: Integers) -> Chunk:
         """Return the codes of some rows as values. The owners of a list's are positions in `rows`."""
-        owners = None
-        if self.offsets is not None:
-            starts = self.offsets.take(rows).astype(np.int64)
-            counts = self.offsets.take(rows + 1).astype(np.int64) - starts
-            owners = np.repeat(np.arange(len(rows)), counts)
-            rows = (starts - (counts.cumsum() - counts))[owners] + np.arange(len(owners))
-        return Chunk(self.codes.take(rows), np.zeros(len(rows), bool), owners)
+        if self.offsets is None:
+            return Chunk(self.codes.take(rows), np.zeros(len(rows), bool))
+        starts = self.offsets.take(rows).astype(np.int64)
+        counts = self.offsets.take(rows + 1).astype(np.int64) - starts
+        owners = np.repeat(np.arange(len(rows)), counts)
+        pairs = (starts - (counts.cumsum() - counts))[owners] + np.arange(len(owners))
+        # Long lists have many bytes of codes for each row, so only one slab of them is in memory at a time.
+        slab = max(_SLAB_ROW_BYTES * len(self.offsets), LEAST_SLAB_BYTES) // self.codes.dtype.itemsize
+        if len(self.codes) <= slab:
+            return Chunk(self.codes.take(pairs), np.zeros(len(pairs), bool), owners)
+        codes, order = np.empty(len(pairs), self.codes.dtype), np.argsort(pairs // slab, kind="stable")
+        for places in np.split(order, np.flatnonzero(np.diff(pairs[order] // slab)) + 1):
+            codes[places] = self.codes.take(pairs[places])
+            self.codes.release()
+        return Chunk(codes, np.zeros(len(pairs), bool), owners)
 
     def release(self) -> None:
         """Take its pages out of the process's memory. They come back when they are read."""

@@ -19,7 +19,7 @@ from recordfmt.schema import Field
 if TYPE_CHECKING:
     from recordfmt.index.indexes import Indexes
 
-INTEGER_CHUNK_ROWS = 1 << 16  # integers come as one string for each chunk
+INTEGER_CHUNK_ROWS = 1 << 16  # of any single numbers, which come as arrays
 OTHER_CHUNK_ROWS = 1 << 13  # any other value comes as a Python object
 _FIRST_ROWS = 64  # of a chunk of values whose sizes are not known yet
 _GROWTH = 8  # from one chunk's rows to the next, at most
@@ -36,7 +36,7 @@ class IndexColumn:
     def __init__(self, holders: Holders, subject: Subject) -> None:
         self._catalog, self._files, self._holders = holders.catalog, holders.files, holders.of(field_of(subject))
         self._subject, self.is_list, self.dtype = subject, is_list(subject), array_dtype(subject)
-        self._chunk_size = INTEGER_CHUNK_ROWS if self.dtype.kind in "biu" and not self.is_list else OTHER_CHUNK_ROWS
+        self._chunk_size = INTEGER_CHUNK_ROWS if self.dtype.kind != "O" and not self.is_list else OTHER_CHUNK_ROWS
         self._recent: dict[int, FileColumn] = {}  # the next rows are likely in the same files, whose NaNs these know
 
     @classmethod

@@ -13,11 +13,7 @@ from recordfmt.index.distinct_values import label_order as label_order
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.measures import natural_columns, split_measure
-from recordfmt.index.stored_columns import cached_classes
 from recordfmt.kernel.contract import Integers
-from recordfmt.schema import Field
-
-_FEW = 1 << 14  # distinct values
 
 
 class Labels(NamedTuple):
@@ -85,54 +81,3 @@ def _encode_numbers(numbers: NDArray[Any], nulls: NDArray[np.bool_]) -> tuple[li
     if nulls.any():
         values.append(None)
     return values, codes
-
-
-def few_counts(indexes: Indexes, name: str) -> dict[Any, int] | None:
-    """Return how many stored rows have each value of a field or path or, for a list, contain it.
-
-    SQLite counts each file's along the B-tree, and the records that were deleted or replaced are then taken off. That
-    is quicker than reading text or lists with few distinct values. For any other column it returns None, and then
-    `stored_classes` is the quicker way, or the one that takes less memory.
-    """
-    if path := indexes.path_named(name):
-        return None if path.has_lists or indexes.catalog.is_edited else _path_counts(indexes, path)
-    field = indexes.indexed(name)
-    if (field.is_numeric and field.shape is None) or cached_classes(indexes, field) is not None:
-        return None
-    column = IndexColumn.of_field(indexes, field)
-    counts: collections.Counter[Any] = collections.Counter()
-    held_rows = 0
-    for number, replaced in indexes.holders.replaced_records(field):
-        own = column.in_file(number)
-        counts.update({_python_value(field, cell): count for cell, count in own.cell_counts(_FEW + 1)})
-        if len(counts) > _FEW:
-            return None
-        nans = len(np.unique(own.nans))
-        counts.update({math.nan: nans, None: -nans})  # the index holds NaN as NULL
-        for _, chunk in own.pick(replaced) if len(replaced) else ():
-            counts.subtract(math.nan if value != value else value for value in chunk.values[~chunk.nulls].tolist())
-            counts[None] -= int(chunk.nulls.sum())
-        held_rows += indexes.files.records(number) - len(replaced)
-    if not column.is_list:
-        counts[None] += indexes.catalog.rows - held_rows
-    return {value: counts[value] for value in sorted(+counts, key=label_order)}
-
-
-def _path_counts(indexes: Indexes, path: IndexedPath) -> dict[Any, int] | None:
-    column = IndexColumn(indexes.holders, path.column)
-    counts: collections.Counter[Any] = collections.Counter()
-    for shard in range(len(indexes)):
-        found = column.in_file(shard).cell_counts(_FEW + 1)
-        for value, (_, count) in zip(path.values_of(cell for cell, _ in found), found, strict=True):
-            counts[value] += count
-        if max(len(found), len(counts)) > _FEW:
-            return None
-    path.warn_if_empty()
-    return {value: counts[value] for value in sorted(counts, key=label_order)}
-
-
-def _python_value(field: Field, cell: Any) -> object:
-    """Return the value that a cell of the index stands for: it holds a bool as 0 or 1, and a large uint64 as text."""
-    if cell is not None and field.type == "bool":
-        return bool(cell)
-    return int(cell) if cell is not None and field.type == "uint64" else cell

@@ -23,10 +23,11 @@ from recordfmt.index.histograms import Chunk, Histogram, Range
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.predicate.tree import RESERVED_WORDS
-from recordfmt.kernel.contract import Integers
+from recordfmt.index.spill import narrowed
 
 _MOST_CHARTS = 12
 _LONGEST_LITERAL = 500
+_COUNTED_AT_ONCE = 1 << 16
 
 
 class Bar(NamedTuple):
@@ -47,14 +48,14 @@ class Chart:
     ends: tuple[str, str]  # the labels at the two ends of the axis, if the bars are ranges
     totals: list[int]  # each bar's count with no filter
     codes: NDArray[np.uint8]  # the number of each value's bar
-    owners: Integers | None  # each value's row, if the values are items of lists
+    owners: NDArray[np.integer[Any]] | None  # each value's row, if the values are items of lists
 
     def counts(self, mask: NDArray[np.bool_] | None) -> list[int]:
         """Return each bar's count among the rows that `mask` marks, or among all rows if it is None."""
         if mask is None:
             return self.totals
         codes = self.codes[mask if self.owners is None else mask[self.owners]]
-        return list(np.bincount(codes, minlength=len(self.bars)).tolist())
+        return _tally(codes, len(self.bars))
 
 
 def sql_name(name: str) -> str:
@@ -66,14 +67,15 @@ def make_charts(indexes: Indexes, classes: Mapping[str, Mapping[int, str]]) -> l
     """Return the first few charts that have something to show: of classes, then other fields, paths and lengths."""
     makers: list[Callable[[], Chart | None]] = []
     for field in sorted(indexes.layout.indexed, key=lambda field: field.name not in classes):
-        histogram, chunks = value_histogram(field, field.name in classes), indexed_values(indexes, field)
+        histogram = value_histogram(field, field.name in classes)
+        chunks = functools.partial(indexed_values, indexes, field)
         names = classes.get(field.name, {})
         makers.append(functools.partial(_chart, field.name, sql_name(field.name), histogram, chunks, names))
     makers += [functools.partial(_path_chart, path) for path in indexes.paths()]
     for column in indexes.layout.lengths:
         measure, name = column.measure, column.field.name
         term = f"{measure}({sql_name(name)})" if measure.isalpha() else quote(column.name)
-        histogram, chunks = length_histogram(column), indexed_lengths(indexes, column)
+        histogram, chunks = length_histogram(column), functools.partial(indexed_lengths, indexes, column)
         makers.append(functools.partial(_chart, f"{measure}({name})", term, histogram, chunks, {}))
     # Each attempt reads a whole column of the index, so they are made one by one, and only so many.
     attempts = (make() for make in makers[: 2 * _MOST_CHARTS])
@@ -82,24 +84,31 @@ def make_charts(indexes: Indexes, classes: Mapping[str, Mapping[int, str]]) -> l
 
 def _path_chart(path: IndexedPath) -> Chart | None:
     histogram = path_histogram(path)
-    return None if histogram is None else _chart(path.name, path.name, histogram, path.chunks(histogram.dtype), {})
+    if histogram is None:
+        return None
+    return _chart(path.name, path.name, histogram, functools.partial(path.chunks, histogram.dtype), {})
 
 
 def _chart(
-    title: str, term: str, histogram: Histogram, chunks: Iterator[Chunk], classes: Mapping[int, str]
+    title: str, term: str, histogram: Histogram, chunks: Callable[[], Iterator[Chunk]], classes: Mapping[int, str]
 ) -> Chart | None:
-    """Return the chart of some values, or None if it would say nothing. `term` is how SQL refers to them."""
-    kept = []
-    for chunk in chunks:
+    """Return the chart of some values, or None if it would say nothing. `term` is how SQL refers to them.
+
+    It reads the `chunks` twice, since the bins are known only at the end, and the values may take much memory.
+    """
+    for chunk in chunks():
         histogram.survey(chunk)
         if histogram.is_hopeless:
             return None
-        kept.append(chunk)
     histogram.settle()
     if len(histogram.bins) < 2 or (... in histogram.bins and histogram.counts[0] == 1):  # all alike, or all unlike
         return None
-    codes = np.concatenate([histogram.codes(chunk) for chunk in kept])
-    owners = None if kept[0].owners is None else np.concatenate([np.asarray(chunk.owners) for chunk in kept])
+    all_codes, all_owners = [], []
+    for chunk in chunks():
+        all_codes.append(histogram.codes(chunk))
+        if chunk.owners is not None:
+            all_owners.append(narrowed(chunk.owners))
+    codes, owners = np.concatenate(all_codes), np.concatenate(all_owners) if all_owners else None
     bars = [
         Bar(
             key[:80] if isinstance(key, str) and key.strip() else histogram.text(key)[:80],
@@ -111,7 +120,15 @@ def _chart(
     ]
     ranges = [key for key in histogram.bins if isinstance(key, Range)]
     ends = (repr(ranges[0].low), repr(ranges[-1].high)) if ranges else ("", "")
-    return Chart(title, bars, ends, np.bincount(codes, minlength=len(bars)).tolist(), codes, owners)
+    return Chart(title, bars, ends, _tally(codes, len(bars)), codes, owners)
+
+
+def _tally(codes: NDArray[np.uint8], bars: int) -> list[int]:
+    """Return how often each bar's number occurs. NumPy would first widen all of them to 8 bytes."""
+    totals = np.zeros(bars, np.int64)
+    for first in range(0, len(codes), _COUNTED_AT_ONCE):
+        totals += np.bincount(codes[first : first + _COUNTED_AT_ONCE], minlength=bars)
+    return list(totals.tolist())
 
 
 def _condition(term: str, key: Any, histogram: Histogram, is_list: bool) -> str | None:

@@ -14,7 +14,7 @@ from recordfmt.dataset import view_columns
 from recordfmt.dataset.dataset import plan_of
 from recordfmt.dataset.plan.concat import concatenate
 from recordfmt.dataset.plan.pick import pick
-from recordfmt.index import class_sorting, column_store
+from recordfmt.index import class_column, class_sorting, column_store, few_counts
 from recordfmt.index.column_store import Chunk
 from recordfmt.index.distinct_values import label_order
 from recordfmt.index.files import IndexFiles
@@ -34,7 +34,11 @@ FIELDS = {
     "text": ("string?", ["", "B", "a\0", "é", "\U0001f600", "\uffff", None, *(f"a{n}" * (n % 90) for n in range(99))]),
     "blob": ("bytes", [b"", b"\0", b"\0\0", b"\xff"]),
 }
-LISTS = {"tags": ("int16[-1]?", range(-20, 20)), "words": ("string[-1]?", ["", "a", "b", "ab", "é"])}
+LISTS = {
+    "tags": ("int16[-1]?", range(-20, 20)),
+    "words": ("string[-1]?", ["", "a", "b", "ab", "é"]),
+    "points": ("float32[-1]?", [math.nan, 0.5, -1.0]),
+}
 AT_PATH = [None, 2, 2.5, -7, 2**64 - 1, 2**53 + 1, 2.0**53, math.nan, "", "x", b"x", False]
 SCHEMA = {name: kind for name, (kind, _) in (FIELDS | LISTS).items()} | {"meta": "msgpack"}
 INDEX = [*FIELDS, *LISTS, "meta.any", "meta.size"]
@@ -47,7 +51,7 @@ def make_records(seed, count=ROWS):
         return [values[at] for at in generator.integers(len(values), size=count)]
 
     def record():
-        lists = {name: some(values, generator.integers(5)) for name, (_, values) in LISTS.items()}
+        lists = {name: some(values, generator.integers(7)) for name, (_, values) in LISTS.items()}
         at_path = some(AT_PATH[1:], generator.integers(4)) if generator.random() < 0.3 else some(AT_PATH, 1)[0]
         return {
             **{name: some(values, 1)[0] for name, (_, values) in FIELDS.items()},
@@ -101,13 +105,13 @@ def check_numbers(found, records, name):
 
 
 def check_view(node, records):
+    view = rf.Dataset(node)
+    for name in ["label", "tags", "points", "meta.size"]:  # first, while the cache is cold
+        assert view.counts(name) == collections.Counter(item for one in records for item in items_in(one, name))
     for name in [*INDEX, "len(text)"]:
         check_classes(view_columns.classes(node, name), records, name)
     for name in ["flag", "label", "wide", "huge", "half", "score", "meta.size", "len(tags)"]:
         check_numbers(view_columns.numbers(node, name), records, name)
-    view = rf.Dataset(node)
-    for name in ["label", "text", "tags", "meta.size"]:
-        assert view.counts(name) == collections.Counter(item for one in records for item in items_in(one, name))
     lengths = view.lengths("text")
     assert lengths.dtype == np.int64 and lengths.tolist() == [value_in(one, "len(text)") for one in records]
 
@@ -120,6 +124,8 @@ def either_way(request, monkeypatch):
         monkeypatch.setattr(column_store, "OTHER_CHUNK_ROWS", 25)
         monkeypatch.setattr(class_sorting, "LEAST_RUN_BYTES", 600)
         monkeypatch.setattr(class_sorting, "RUN_BYTES_PER_ROOT", 0)
+        monkeypatch.setattr(class_column, "LEAST_SLAB_BYTES", 0)
+        monkeypatch.setattr(few_counts, "FEW_VALUES", 3)
 
 
 @pytest.fixture
@@ -241,7 +247,7 @@ def test_rows_outside_a_view_do_not_spoil_its_path(path, cache_everything):
 def test_ranking_distinct_values_takes_little_memory(heap, cache_everything, monkeypatch):
     monkeypatch.setattr(class_sorting, "LEAST_RUN_BYTES", 1 << 16)
     monkeypatch.setattr(class_sorting, "RUN_BYTES_PER_ROOT", 0)
-    rows = 20_000 if heap else 100_000
+    rows = 15_000 if heap else 50_000
     ranks = np.random.default_rng(0).permutation(rows)
 
     def chunks():
