@@ -248,6 +248,20 @@ class Dataset:
 
         return Dataset(lookup(keys, self._plan))
 
+    def sort(self, by: str | Sequence[str], descending: bool | Sequence[bool] = False) -> "Dataset":
+        """Return a view of all rows in the order of their stored values.
+
+        Rows with equal values keep their order, and NaN and then None come last, in either direction.
+
+        Args:
+            by: An indexed field or path with one value in each row, a measure such as "len(text)", or "_row_id". In a
+                list of several, each breaks the ties that those before it leave.
+            descending: Whether the greatest value comes first: one bool, or one for each name in `by`.
+        """
+        from recordfmt.dataset.sorting import sort
+
+        return Dataset(sort(self._plan, by, descending))
+
     def split(
         self, fractions: Sequence[float], seed: int = 0, shuffle: bool = True, by: str | None = None
     ) -> list["Dataset"]:
@@ -265,6 +279,8 @@ class Dataset:
 
     def windows(self, size: int, stride: int = 1, by: str | None = None) -> "Dataset":
         """Return a view in which each row is several consecutive rows, stacked. None spans a gap in the stored rows.
+
+        After `sort`, the sorted rows count as consecutive, and only those left out after it make a gap.
 
         Args:
             size: The rows in a window.

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from recordfmt.dataset import lookup, picking, split
+from recordfmt.dataset import lookup, picking, sorting, split
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.dataset.opening import dataset_of
 from recordfmt.dataset.packing.sizes import measured_fields
@@ -121,6 +121,8 @@ def _picks(node: Pick) -> Iterator[dict[str, object]]:
                 yield {"view": "where", "sql": sql, "params": parameters, "equals": equals}
             case lookup.looked_up, (keys,):
                 yield {"view": "lookup", "keys": keys}
+            case sorting.sorted_by, (by, descending):
+                yield {"view": "sort", "by": by, "descending": descending}
             case split._in_random_order, (seed,):
                 split_seed = seed
             case split._part, (shares, part):
@@ -154,6 +156,7 @@ _VIEWS: dict[str, Callable[..., Dataset]] = {
     "shard": Dataset.shard,
     "where": lambda dataset, sql, params, equals: Dataset(picking.matching(sql, params, equals, plan_of(dataset))),
     "lookup": lambda dataset, keys: dataset.lookup(**keys),
+    "sort": Dataset.sort,
     "split": lambda dataset, part, **arguments: dataset.split(**arguments)[part],
     "windows": _windows,
     "pack": _pack,

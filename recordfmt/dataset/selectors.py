@@ -1,7 +1,8 @@
-"""The ways in which a view picks its rows: by a range, from a list or a bitmap, or in a shuffled order."""
+"""The ways in which a view picks its rows: by a range, from a list or a bitmap, or in a sorted or shuffled order."""
 
 import functools
 import hashlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
 
 if TYPE_CHECKING:
+    from recordfmt.cache import CheckedArray
     from recordfmt.index.rowset import RowSet
 
 _DIGEST_DIGITS = 16
@@ -126,7 +128,51 @@ class RowBitmap:
         return digest.hexdigest()[:_DIGEST_DIGITS]
 
 
-HeldRows = RowList | RowBitmap  # the selectors whose size grows with their rows
+class Sort:
+    """All rows, in the order of one column's values. A pickle leaves the order out, and its reader finds that again.
+
+    Args:
+        by: The name of the field, path or measure.
+        descending: Whether the values fall.
+        rows: The order.
+        find_again: Gives that in another process.
+        condition_fields: The field that was read.
+    """
+
+    pins_rows = True
+
+    def __init__(
+        self,
+        by: str,
+        descending: bool,
+        rows: "CheckedArray",
+        find_again: Callable[[], "CheckedArray"],
+        condition_fields: tuple[str, ...],
+    ) -> None:
+        self._by, self._descending, self._length = by, descending, len(rows)
+        self._rows, self._find_again, self.condition_fields = rows, find_again, condition_fields
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_rows"}
+
+    def __len__(self) -> int:
+        return self._length
+
+    def one(self, position: int) -> int:
+        return int(self._rows.read(position, position + 1).item())
+
+    def many(self, positions: Integers) -> Integers:
+        return self._rows.take(positions).astype(np.int64)
+
+    def identity(self) -> str:
+        return f".sort(by={self._by!r}, descending={self._descending})"
+
+    @functools.cached_property
+    def _rows(self) -> "CheckedArray":
+        return self._find_again()
+
+
+HeldRows = RowList | RowBitmap | Sort  # the selectors whose size grows with their rows
 
 
 def rising_rows(rows: "RowSet", condition_fields: tuple[str, ...] = ()) -> HeldRows:
@@ -135,7 +181,7 @@ def rising_rows(rows: "RowSet", condition_fields: tuple[str, ...] = ()) -> HeldR
 
 
 class RowListExcerpt:
-    """A `RowList` or `RowBitmap` that has kept only the rows at some positions, and must be asked for no other."""
+    """One of the `HeldRows` that has kept only the rows at some positions, and must be asked for no other."""
 
     def __init__(self, whole: HeldRows, positions: Integers) -> None:
         positions = np.unique(positions)

@@ -12,9 +12,9 @@ import numpy as np
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.pick import Pick, pick
 from recordfmt.dataset.rows import chunks
-from recordfmt.dataset.selectors import RowList, RowRange, Shuffle
+from recordfmt.dataset.selectors import RowRange, Shuffle, rising_rows
 from recordfmt.errors import ArgumentError
-from recordfmt.format.order import apportion, permutation
+from recordfmt.format.order import apportion
 
 
 def split(node: Node, fractions: Sequence[float], seed: int, shuffle: bool, by: str | None) -> list[Node]:
@@ -22,7 +22,7 @@ def split(node: Node, fractions: Sequence[float], seed: int, shuffle: bool, by: 
     length = node.properties.length
     shares = _shares(fractions, length)
     may_leak = any(one.stride < one.size and (by is None or by != one.by) for one in node.properties.windows)
-    if may_leak and (shuffle or not _is_in_stored_order(node)):
+    if may_leak and (shuffle or not _is_in_series_order(node)):
         raise ArgumentError(
             "a random split of overlapping windows would put the same rows on both sides; split first, with "
             "shuffle=False or `by`, and then make each part's windows"
@@ -53,9 +53,12 @@ def _part(shares: list[float], number: int, node: Node) -> Node:
     return _split_in_order(node, shares)[number]
 
 
-def _is_in_stored_order(node: Node) -> bool:
+def _is_in_series_order(node: Node) -> bool:
+    """Return whether windows come in the order of the series that they were made of."""
+    from recordfmt.dataset.plan.window import places_of_windows
+
     pairs = chunks(node.properties.length - 1)
-    return all((node.stored_rows(rows) <= node.stored_rows(rows + 1)).all() for rows in pairs)
+    return all((places_of_windows(node, rows) <= places_of_windows(node, rows + 1)).all() for rows in pairs)
 
 
 def _shares(fractions: Any, length: int) -> list[float]:
@@ -70,28 +73,11 @@ def _shares(fractions: Any, length: int) -> list[float]:
 
 def _split_groups(node: Node, shares: list[float], seed: int, shuffle: bool, by: str) -> list[Node]:
     """Return parts that are made of whole groups, each of the rows with one value of the field `by`."""
-    from recordfmt.dataset.index_queries import groups
+    from recordfmt.dataset.group_split import rows_of_parts
 
-    group_of_row = groups(node, by).codes
-    _, first_rows, sizes = np.unique(group_of_row, return_index=True, return_counts=True)
-    count, parts_left = len(sizes), sum(share > 0 for share in shares)
-    if 0 < count < parts_left:
-        raise ArgumentError(f"field {by!r} has {count} distinct values, too few for {parts_left} parts")
-    order = permutation(count, seed, 0, "split").many(np.arange(count)) if shuffle else np.argsort(first_rows)
-    rows_before = np.cumsum([0, *sizes[order]])
-    part_of_group, start = np.zeros(count, np.int64), 0
-    for number, target in enumerate(itertools.accumulate(apportion(node.properties.length, shares))):
-        if shares[number] > 0 and count:
-            parts_left -= 1
-            # The nearest end of a group that leaves one for this part and for each that is still to come.
-            end = min(max(int(np.abs(rows_before - target).argmin()), start + 1), count - parts_left)
-            part_of_group[order[start:end]], start = number, end
-    part_of_row = part_of_group[group_of_row]
     remake = partial(_part_of_groups, shares, seed, shuffle, by)
-    return [
-        pick(node, RowList(np.flatnonzero(part_of_row == number)), partial(remake, number))
-        for number in range(len(shares))
-    ]
+    parts = rows_of_parts(node, shares, seed, shuffle, by)
+    return [pick(node, rising_rows(rows), partial(remake, number)) for number, rows in enumerate(parts)]
 
 
 def _part_of_groups(shares: list[float], seed: int, shuffle: bool, by: str, number: int, node: Node) -> Node:

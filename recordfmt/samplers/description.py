@@ -15,6 +15,7 @@ import numpy as np
 from recordfmt import samplers
 from recordfmt.dataset.description import Description, NotDescribableError, plain
 from recordfmt.samplers.base import BuiltIn, Sampler, _Chain
+from recordfmt.samplers.weights import RowWeights
 
 _BUILT_IN: dict[str, type[Sampler]] = {name: getattr(samplers, name) for name in samplers.__all__ if name != "Sampler"}
 
@@ -49,6 +50,8 @@ def _spelled(argument: object) -> Any:
     """Return an argument as JSON. What JSON has no form for is a dict, whose keys say what it is."""
     if isinstance(argument, Sampler):
         return {"chain": describe_sampler(argument)}
+    if isinstance(argument, RowWeights):
+        return plain(argument.values.whole())
     if isinstance(argument, np.ndarray) and argument.dtype not in (np.int64, np.float64):  # the identity has its bytes
         return {"array": plain(argument), "dtype": argument.dtype.name}
     if isinstance(argument, dict):

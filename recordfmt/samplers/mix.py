@@ -16,7 +16,7 @@ from recordfmt.samplers.mixing.shuffled import Shuffling
 from recordfmt.samplers.mixing.state import MixState
 from recordfmt.samplers.orders import Rows
 from recordfmt.samplers.simple import draw_count
-from recordfmt.samplers.weighted import Floats, checked_weights
+from recordfmt.samplers.weights import Floats, checked_weights
 from recordfmt.schema.refusal import describe
 
 

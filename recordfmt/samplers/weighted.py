@@ -1,22 +1,23 @@
 """The sampler that draws rows by weight."""
 
+import functools
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from recordfmt import cache
 from recordfmt.arguments import flag
 from recordfmt.dataset.dataset import Dataset, plan_of
-from recordfmt.errors import ArgumentError, SchemaError
+from recordfmt.errors import ArgumentError
 from recordfmt.format.order import words
+from recordfmt.index.stable_sort import PIECE_ROWS, KeyedRows, append_sorted, sort_keys
 from recordfmt.kernel.contract import Integers
 from recordfmt.samplers.base import BuiltIn, optional_count
-from recordfmt.samplers.orders import Rows, listed
+from recordfmt.samplers.orders import Rows
 from recordfmt.samplers.simple import draw_count
-from recordfmt.schema.numbers import to_numbers
-from recordfmt.schema.refusal import Refusal, describe
-
-Floats = NDArray[np.float64]
+from recordfmt.samplers.weights import Floats, RowWeights, check_values
 
 
 class Weighted(BuiltIn):
@@ -29,7 +30,7 @@ class Weighted(BuiltIn):
     """
 
     class _Settings(NamedTuple):
-        weights: Floats | str
+        weights: RowWeights | str
         num_samples: int | None
         replacement: bool
 
@@ -38,66 +39,109 @@ class Weighted(BuiltIn):
 
     def __init__(self, weights: ArrayLike | str, num_samples: int | None = None, replacement: bool = True) -> None:
         self._settings = self._Settings(
-            weights if isinstance(weights, str) else checked_weights(weights, "row"),
+            weights if isinstance(weights, str) else RowWeights(weights),
             optional_count("num_samples", num_samples),
             flag("replacement", replacement),
         )
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows:
-        rows, weights = self._cached(dataset, self._drawable_rows)
-        if not self._settings.replacement:
-            # Each row waits an exponential time at the rate of its weight, and they are drawn as they arrive.
-            with np.errstate(divide="ignore"):
-                waits = np.log(-np.log1p(-_uniform(seed, epoch, rows))) - np.log(weights)
-            return listed(rows[np.argsort(waits, kind="stable")]).first(self._settings.num_samples)
-        ends = np.cumsum(weights)
+        weights, num_samples, replacement = self._settings
+        column = self._cached(dataset, functools.partial(_WeightColumn, weights))
+        if not replacement:
+            rows = column.arrivals(seed, epoch, num_samples)
+            return Rows(len(rows), lambda positions: rows.take(positions).astype(np.int64))
+        ends, last_row = column.running_sums, column.summary.last_row
+        total = ends.read(last_row, last_row + 1)
 
         def draw(positions: Integers) -> Integers:
-            spots = _uniform(seed, epoch, positions) * ends[-1]
-            return np.asarray(rows[np.searchsorted(ends[:-1], spots, side="right")])
+            # A row whose weight is 0 ends where the row before it does, so no search finds it.
+            return np.minimum(ends.searchsorted(_uniform(seed, epoch, positions) * total, side="right"), last_row)
 
-        return Rows(draw_count(self._settings.num_samples, len(dataset), len(rows)), draw)
+        return Rows(draw_count(num_samples, len(dataset), len(ends)), draw)
 
-    def _drawable_rows(self, dataset: Dataset) -> tuple[Integers, Floats]:
-        """Return the rows whose weight is not 0, and their weights, scaled so that no sum overflows."""
-        weights = self._settings.weights
+
+class _Summary(NamedTuple):
+    """What is known of all weights together."""
+
+    largest: float  # by which they are divided, so that no sum overflows
+    last_row: int  # whose weight is not 0
+
+
+class _WeightColumn:
+    """The checked weights of a dataset's rows, and the arrays that are derived from them once for the machine."""
+
+    def __init__(self, weights: RowWeights | str, dataset: Dataset) -> None:
+        self._weights, self._node = weights, plan_of(dataset)
         if isinstance(weights, str):
-            weights = _weights_in_field(dataset, weights)
-        if len(weights) != len(dataset):
+            from recordfmt.dataset import view_columns
+
+            numbers = view_columns.numbers(self._node, weights, "weigh")
+            self._values, self._nulls = numbers.values, numbers.nulls
+        elif len(weights) != len(dataset):
             raise ArgumentError(f"there are {len(weights)} weights for {len(dataset)} rows")
-        rows = np.flatnonzero(weights)
-        if len(dataset) and not len(rows):
+        else:
+            self._values, self._nulls = weights.values, None
+        self.summary = _Summary(**self._entry("summary", self._summarise).notes)
+
+    @functools.cached_property
+    def running_sums(self) -> cache.CheckedArray:
+        """For each row, the sum from the left of the scaled weights up to and including its own."""
+
+        def build(draft: cache.Draft) -> None:
+            draft.append("sums", np.empty(0, np.float64))
+            total = 0.0
+            for _, weights in self._chunks():
+                scaled = weights / self.summary.largest
+                scaled[0] += total  # and not to each sum, which would round differently
+                draft.append("sums", np.cumsum(scaled, out=scaled))
+                total = scaled[-1]
+
+        return self._entry("running sums", build)["sums"]
+
+    def arrivals(self, seed: int, epoch: int, limit: int | None) -> cache.CheckedArray:
+        """Return the rows that have a weight, or the first `limit`, as they are drawn without replacement."""
+
+        def pieces() -> Iterator[KeyedRows]:
+            # Each row waits an exponential time at the rate of its weight, and they are drawn as they arrive.
+            for first, weights in self._chunks():
+                places = np.flatnonzero(weights != 0)
+                rows, scaled = places + first, weights.take(places) / self.summary.largest
+                with np.errstate(divide="ignore"):
+                    waits = np.log(-np.log1p(-_uniform(seed, epoch, rows))) - np.log(scaled)
+                yield KeyedRows(sort_keys(waits), rows)
+
+        def build(draft: cache.Draft) -> None:
+            append_sorted(draft, "rows", pieces(), len(self._values), limit)
+
+        return self._entry(f"first {limit} arrivals for seed {seed} and epoch {epoch}", build)["rows"]
+
+    def _summarise(self, draft: cache.Draft) -> None:
+        largest, last_row = 0.0, 0
+        for first, weights in self._chunks():
+            check_values(weights, "row", first)
+            if (own_largest := float(weights.max())) > 0:
+                largest = max(largest, own_largest)
+                last_row = first + len(weights) - 1 - int((weights[::-1] != 0).argmax())
+        if len(self._values) and not largest:
             raise ArgumentError("every weight is 0")
-        return rows, weights[rows] / weights.max(initial=0)
+        draft.notes = _Summary(largest, last_row)._asdict()
 
+    def _chunks(self) -> Iterator[tuple[int, Floats]]:
+        """Yield the first row and the weights of each chunk. None becomes NaN, and is refused as that."""
+        all_nulls = None if self._nulls is None else self._nulls.chunks(PIECE_ROWS)
+        for number, values in enumerate(self._values.chunks(PIECE_ROWS)):
+            weights = values.astype(np.float64, copy=False)
+            yield number * PIECE_ROWS, weights if all_nulls is None else np.where(next(all_nulls), np.nan, weights)
 
-def checked_weights(given: ArrayLike, what: str) -> Floats:
-    """Return a copy of a user's weights, one for each `what`, if all are finite and none is negative."""
-    try:
-        weights = np.array(to_numbers(given, np.dtype(np.float64)))
-    except Refusal as refusal:
-        raise ArgumentError(f"weights must be numbers, not {refusal}") from None
-    if weights.ndim != 1:
-        raise ArgumentError(f"weights must be a flat list with one for each {what}, not of shape {list(weights.shape)}")
-    is_valid = np.isfinite(weights) & (weights >= 0)
-    if not is_valid.all():
-        at = int(is_valid.argmin())
-        raise ArgumentError(f"{what} {at} has the weight {weights[at]}; a weight must be a finite number, at least 0")
-    return weights
+    def _entry(self, purpose: str, build: Callable[[cache.Draft], None]) -> cache.Entry:
+        key: cache.Key | None
+        if isinstance(self._weights, str):
+            from recordfmt.dataset.view_columns import view_key
 
-
-def _weights_in_field(dataset: Dataset, name: str) -> Floats:
-    from recordfmt.dataset.index_queries import groups, is_path, measure_in, stored_field
-
-    node = plan_of(dataset)
-    if not is_path(node, name) and not measure_in(node, name)[0] and not stored_field(node, name).is_numeric:
-        raise SchemaError(f"field {name!r} holds no numbers to weigh rows by", field=name)
-    values, codes, _ = groups(node, name)
-    if text := [value for value in values if isinstance(value, str | bytes)]:
-        raise SchemaError(
-            f"the path {name!r} has {describe(text[0])}, which is no number to weigh a row by", field=name
-        )
-    return checked_weights(np.array(values, np.float64)[codes], "row")
+            key = view_key(self._node, f"{purpose} of the weights in {self._weights!r}")
+        else:
+            key = cache.Key(f"{purpose} of the weights {self._weights.digest}", ())
+        return cache.arrays(key, build, len(self._values))
 
 
 def _uniform(seed: int, epoch: int, positions: Integers) -> Floats:
