@@ -8,11 +8,13 @@ import click
 from rich.console import Console
 
 from recordfmt.cli.options import (
+    chosen_names,
     chunks_option,
     given_storage_options,
     json_option,
     location_of,
     parse_storage_options,
+    search_option,
     split_names,
     split_pairs,
 )
@@ -71,6 +73,7 @@ _SHOWN_NAMES = 8
     metavar="NAMES",
     help="Index these fields, in place of the scalars, file names and labels. '' is none.",
 )
+@search_option
 @click.option("--compression", type=click.Choice(["zstd"]), help="Compress the values that are not scalars.")
 @chunks_option
 @click.option("--shard-size", default="256MB", show_default=True, metavar="SIZE", help="Each shard is a checkpoint.")
@@ -116,6 +119,7 @@ def convert(paths: tuple[str, ...], index: tuple[str, ...], as_json: bool, **opt
     options["files"] = {
         column: folder or None for column, _, folder in (one.partition("=") for one in options["files"])
     }
+    options["search"] = chosen_names(options["search"])
     options["drop"] = split_names(options["drop"], ())
     options["unscaled"] = split_names(options["unscaled"], ())
     options["masks"] = list(filter(None, split_names(options["masks"], ()))) if options["masks"] else None

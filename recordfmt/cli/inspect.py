@@ -22,7 +22,7 @@ from recordfmt.edit.staging import find_staging
 from recordfmt.export.destination import refuse_dataset_file
 from recordfmt.format.chunking import Chunking, stored_chunks
 from recordfmt.format.entries import ShardEntry
-from recordfmt.format.index import index_names, paths_in
+from recordfmt.format.index import index_names, paths_in, searchable_in
 from recordfmt.format.manifest import Manifest
 from recordfmt.format.record import Record
 from recordfmt.format.versions import VERSION
@@ -64,9 +64,10 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
     snapshot = latest if version is None else open_snapshot(location_of(path), version)
     manifest, shards = snapshot.manifest, snapshot.manifest.shards
     metadata = users_metadata(manifest.metadata)
-    data_bytes, index_bytes = _data_bytes(manifest), sum(entry.index_bytes for entry in manifest.entries())
+    data_bytes, index_bytes = _data_bytes(manifest), sum(entry.derived_bytes for entry in manifest.entries())
     unfinished = not snapshot.is_lone and has_unpublished_rows(snapshot.folder)
     tags, stagings = _tags(snapshot, latest), _stagings(snapshot)
+    searchable = searchable_in(manifest.index)
     if as_json:
         totals = {"path": str(snapshot), "version": VERSION, "generation": manifest.generation, "rows": manifest.rows}
         totals |= {"bytes": data_bytes, "index_bytes": index_bytes, "unfinished_job": unfinished}
@@ -74,6 +75,7 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
         totals |= {"unfinished_add_fields": stagings}
         index = index_names(manifest.schema, manifest.index)
         settings = {"index": index, "compression": manifest.compression, "metadata": metadata}
+        settings |= {"search": searchable} if searchable else {}
         settings |= stored_chunks(manifest.chunks)
         files = {"shards": list(map(_shard_json, shards)), "patches": [patch.stored() for patch in manifest.patches]}
         print_json({**totals, "schema": manifest.schema.spelling(), **settings, **files}, indent=2)
@@ -95,6 +97,8 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
             f"An add_fields is at work or was left unfinished; its results are in {printable(folder)}, and are not "
             "published. rf.add_fields goes on from them with resume=True, and discards them with resume=False."
         )
+    if searchable:
+        click.echo(f"searchable: {', '.join(map(printable, searchable))}")
     if manifest.chunks:
         click.echo(f"chunks: {'  '.join(_chunking_text(*pair) for pair in manifest.chunks.items())}")
     if metadata:

@@ -9,10 +9,10 @@ from rich.console import Console
 
 import recordfmt as rf
 from recordfmt.cli.inspect import UNFINISHED
-from recordfmt.cli.options import json_option, location_of, split_names, version_option
+from recordfmt.cli.options import chosen_names, json_option, location_of, search_option, split_names, version_option
 from recordfmt.cli.text import print_json
 from recordfmt.display import counted, printable, size_text
-from recordfmt.format.entries import INDEX
+from recordfmt.format.entries import INDEX, SEARCH
 from recordfmt.format.manifest import MANIFEST
 from recordfmt.maintenance.inventory import has_marker, take_inventory
 from recordfmt.maintenance.problems import describe_versions
@@ -81,7 +81,7 @@ def _conclusions(report: Report) -> Iterator[str]:
     is_only_history &= not any(problem.file.endswith(MANIFEST) for problem in damage)
     if report.unsupported:
         yield f"A newer release is needed to check {counted(len(report.unsupported), 'file')}; upgrade recordfmt."
-    elif all(problem.file.endswith(INDEX) for problem in damage):
+    elif all(problem.file.endswith((INDEX, SEARCH)) for problem in damage):
         return
     elif not is_only_history:
         yield "`recordfmt repair SOURCE DEST` saves the intact rows into a new dataset."
@@ -150,17 +150,18 @@ def repair(source: str, dest: str, version: int | str | None, as_json: bool) -> 
     metavar="NAMES",
     help="Index these fields or paths as well as the present ones: repeat it, or put commas between them.",
 )
-def reindex(path: str, names: tuple[str, ...], added: tuple[str, ...]) -> None:
-    """Rebuild indexes that are missing or wrong, or change their fields.
+@search_option
+def reindex(path: str, names: tuple[str, ...], added: tuple[str, ...], search: tuple[str, ...]) -> None:
+    """Rebuild indexes and search files that are missing or wrong, or change their fields.
 
     No shard is rewritten.
 
     Example: recordfmt reindex train --add label,name
     """
     known = list(rf.open(location_of(path)).schema or ())
-    fields = [name for name in split_names(names, known) if name or name in known] if names else None
+    fields, searchable = chosen_names(names, known), chosen_names(search, known)
     with progress_bar("Indexing") as progress:
-        rebuilt = rebuild_indexes(location_of(path), fields, progress, add=split_names(added, known))
+        rebuilt = rebuild_indexes(location_of(path), fields, progress, add=split_names(added, known), search=searchable)
     for name, why in rebuilt.items():
         click.echo(f"{name}: {why}")
     click.echo(f"Rebuilt {counted(len(rebuilt), 'index')}." if rebuilt else "No index needed rebuilding.")

@@ -135,6 +135,19 @@ chunks_option = click.option(
 )
 
 
+search_option = click.option(
+    "--search",
+    multiple=True,
+    metavar="NAMES",
+    help="Make just these text fields searchable by word: repeat it, or put commas between them. '' is none.",
+)
+
+
+def chosen_names(given: Sequence[str], known: Sequence[str] = ()) -> list[str] | None:
+    """Return the names in an option such as `--search`, for which '' is none, or None if it was not given."""
+    return [name for name in split_names(given, known) if name or name in known] if given else None
+
+
 def given_storage_options() -> dict[str, str]:
     """Return the values of the command's `--storage-option`."""
     return dict(click.get_current_context().meta[_STORAGE_OPTIONS])

@@ -14,9 +14,11 @@ from recordfmt.cli.joining import join_facts, joined, print_notes, refuse_join_o
 from recordfmt.cli.misfits import advising_on_misfits
 from recordfmt.cli.options import (
     StrictCommand,
+    chosen_names,
     chunks_option,
     dry_run_option,
     json_option,
+    search_option,
     split_names,
     split_pairs,
     where_option,
@@ -41,6 +43,7 @@ from recordfmt.writer.options import Chunks, WriterOptions
     metavar="NAMES",
     help="Index these new fields, not the scalars and short text. '' is none.",
 )
+@search_option
 @click.option("--compression", type=click.Choice(["zstd"]), help="Compress the new values that are not scalars.")
 @chunks_option
 @dry_run_option
@@ -49,6 +52,7 @@ def add_fields(
     path: str,
     table: str,
     index: tuple[str, ...],
+    search: tuple[str, ...],
     compression: str | None,
     chunks: Chunks,
     dry_run: bool,
@@ -66,11 +70,15 @@ def add_fields(
         indexed = list(filter(None, split_names(index, list(join.fields.positions)))) if index else None
         lacking = len(dataset) - len(join.rows)
         fields = Schema(dataclasses.replace(one, nullable=one.nullable or lacking > 0) for one in join.fields)
-        WriterOptions(fields, indexed, compression, {}, chunks).for_new_dataset()  # so that a dry run refuses mistakes
+        searchable = chosen_names(search, list(join.fields.positions))
+        # So that a dry run refuses mistakes.
+        WriterOptions(fields, indexed, compression, {}, chunks, searchable).for_new_dataset()
         view, types = dataset.subset(join.rows), fields.spelling()
         after = None
         if not dry_run:
-            after = rf.add_fields(view, join.values, types, index=indexed, compression=compression, chunks=chunks)
+            after = rf.add_fields(
+                view, join.values, types, index=indexed, compression=compression, chunks=chunks, search=searchable
+            )
     change = Change(path, dataset, after)
     if as_json:
         change.print_json(added_fields=types, **join_facts(join))

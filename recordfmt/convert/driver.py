@@ -75,6 +75,7 @@ def convert(
     unscaled: str | Sequence[str] = (),
     check: bool = False,
     chunks: Chunks = None,
+    search: str | Sequence[str] | None = None,
 ) -> Conversion:
     """Make a dataset from files or folders in another format, as the command `recordfmt convert` does.
 
@@ -134,6 +135,7 @@ def convert(
         check: Whether to decode every image, audio and video file in full. One that fails makes a bad row.
         chunks: The fields to store in chunks, each with a size or a shape as for `rf.Writer`, or with None for no
             chunks. By default, audio and video have chunks of 256kB, and an append follows the dataset.
+        search: The fields whose words `Dataset.search` finds with no scan, as for `rf.Writer`.
 
     Returns:
         The schema, the numbers of rows written and skipped, what was decided about the layout, and notes.
@@ -201,7 +203,7 @@ def convert(
             index = _default_index(fields, source)
         if appends_to is None:
             chunks = {field.name: _RECORDING_CHUNKS for field in fields if field.is_recording} | dict(chunks or {})
-        chunking = WriterOptions(fields, (), None, {}, chunks).for_new_dataset().chunks
+        chunking = WriterOptions(fields, (), None, {}, chunks, search).for_new_dataset().chunks
         outcome = Conversion(source.name, fields.spelling(), classes=source.classes, dry_run=dry_run)
         media = MediaPass(fields, source.metadata, media_options)
         bad_rows = BadRowPolicy(skip_bad, on_skip, outcome, local.as_named)
@@ -217,7 +219,17 @@ def convert(
             metadata = source.metadata
             # The index of a shard with more than MOST_ROWS takes several times as long for each.
             with EncodedWriter(
-                folder, outcome.schema, index, compression, shard_size, MOST_ROWS, metadata, mode, resume, chunks=chunks
+                folder,
+                outcome.schema,
+                index,
+                compression,
+                shard_size,
+                MOST_ROWS,
+                metadata,
+                mode,
+                resume,
+                chunks=chunks,
+                search=search,
             ) as writer:
                 marker = resuming.Marker(identity, skip_bad or may_have_skipped, layout.as_release_1)
                 resuming.write_marker(folder, marker)

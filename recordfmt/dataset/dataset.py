@@ -262,6 +262,21 @@ class Dataset:
 
         return Dataset(sort(self._plan, by, descending))
 
+    def search(self, field: str, words: str) -> "Dataset":
+        """Return a view of the rows whose stored text has all of some words, in any order.
+
+        Case and accents do not matter. Chinese, Japanese, Korean and Thai are found by any part of a word. The rows
+        keep their order, and are not ranked.
+
+        Args:
+            field: A field of strings, or of lists of them. One that is not in the writer's `search` is scanned, with
+                a warning.
+            words: Words, "phrases in double quotes", and prefixes as in `zeb*`. Nothing else is an operator.
+        """
+        if not isinstance(field, str) or not isinstance(words, str):
+            raise ArgumentTypeError("search takes a field's name and a string of words, as in search('text', 'zebra')")
+        return Dataset(picking.searched(str(field), str(words), self._plan))
+
     def split(
         self, fractions: Sequence[float], seed: int = 0, shuffle: bool = True, by: str | None = None
     ) -> list["Dataset"]:

@@ -123,6 +123,8 @@ def _picks(node: Pick) -> Iterator[dict[str, object]]:
                 yield {"view": "lookup", "keys": keys}
             case sorting.sorted_by, (by, descending):
                 yield {"view": "sort", "by": by, "descending": descending}
+            case picking.searched, (field, words):
+                yield {"view": "search", "field": field, "words": words}
             case split._in_random_order, (seed,):
                 split_seed = seed
             case split._part, (shares, part):
@@ -157,6 +159,7 @@ _VIEWS: dict[str, Callable[..., Dataset]] = {
     "where": lambda dataset, sql, params, equals: Dataset(picking.matching(sql, params, equals, plan_of(dataset))),
     "lookup": lambda dataset, keys: dataset.lookup(**keys),
     "sort": Dataset.sort,
+    "search": Dataset.search,
     "split": lambda dataset, part, **arguments: dataset.split(**arguments)[part],
     "windows": _windows,
     "pack": _pack,

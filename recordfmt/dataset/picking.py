@@ -55,6 +55,13 @@ def matching(sql: str | None, parameters: object, equals: Mapping[str, object], 
     return pick(node, rows, partial(_matching_again, condition))
 
 
+def searched(name: str, text: str, node: Node) -> Node:
+    """Return the plan of `Dataset.search`."""
+    from recordfmt.dataset.searching import rows_with_words
+
+    return pick(node, rows_with_words(node, name, text), partial(searched, name, text))
+
+
 def _matching_again(condition: bytes, node: Node) -> Node:
     sql, parameters, equals = pickle.loads(condition)
     return matching(sql, parameters, equals, node)

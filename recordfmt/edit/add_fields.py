@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -28,13 +28,13 @@ from recordfmt.edit.target import Target
 from recordfmt.edit.values import Values
 from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.chunking import joined_chunks
-from recordfmt.format.index import can_index, choose_index
+from recordfmt.format.index import can_index, choose_index, within_limit
 from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.schema import Field, Schema
 from recordfmt.table.snapshot import Snapshot
 from recordfmt.writer.columns import Table
 from recordfmt.writer.empty_paths import warn_of_empty_paths
-from recordfmt.writer.options import Chunks, Compression, WriterOptions
+from recordfmt.writer.options import Chunks, Compression, WriterOptions, reusable
 
 BATCH_SIZE = 256  # the default for a function
 _SHORT_TEXT_BYTES = 256  # on average. An index holds a text twice, which only names and labels are worth.
@@ -48,11 +48,18 @@ class FieldOptions:
     index: str | Iterable[str] | None
     compression: Compression
     chunks: Chunks = None
+    search: str | Iterable[str] | None = None
 
     @classmethod
-    def of(cls, index: str | Iterable[str] | None, compression: Compression, chunks: Chunks = None) -> Self:
-        """Return the options for a user's arguments, of which `index` may be an iterator."""
-        return cls(list(index) if isinstance(index, Iterator) else index, compression, chunks)
+    def of(
+        cls,
+        index: str | Iterable[str] | None,
+        compression: Compression,
+        chunks: Chunks = None,
+        search: str | Iterable[str] | None = None,
+    ) -> Self:
+        """Return the options for a user's arguments, of which `index` and `search` may be iterators."""
+        return cls(reusable(index), compression, chunks, reusable(search))
 
 
 def add_fields(
@@ -63,6 +70,7 @@ def add_fields(
     index: str | Iterable[str] | None = None,
     compression: Compression = None,
     chunks: Chunks = None,
+    search: str | Iterable[str] | None = None,
     batch_size: int = BATCH_SIZE,
     processes: int = 0,
     resume: bool | None = None,
@@ -83,11 +91,12 @@ def add_fields(
             values that have a column `_row_id` are for the view's rows that have those ids, in any order.
         schema: The types of some or all of the new fields, as for `rf.Writer`. The others are inferred. For a
             function it has all of them, or is None to infer them from the first batch.
-        index: The name or names of the new fields that `Dataset.where` can search, and of paths into them. By
+        index: The name or names of the new fields that `Dataset.where` can look up, and of paths into them. By
             default they are the real and bool scalars, and short strings and lists of them.
         compression: "zstd" for all new fields, or a mapping from their names to "zstd" or None.
         chunks: The new fields to store in chunks, as for `rf.Writer`. Their types must be in `schema` if the values are
             paths, files or iterators.
+        search: The name or names of the new fields whose words `Dataset.search` finds with no scan.
         batch_size: The most rows that a function gets at once.
         processes: The number of worker processes that run a function. With 0, it runs in this process.
         resume: What to do if an earlier call left checkpoints of a function's results for these fields. True goes on
@@ -101,7 +110,7 @@ def add_fields(
         LockedError: Another job is at work on the dataset.
     """
     target, declared = Target(view, "add_fields"), None if schema is None else Schema.parse(schema)
-    options = FieldOptions.of(index, compression, chunks)
+    options = FieldOptions.of(index, compression, chunks, search)
     if callable(values) and not hasattr(values, "keys"):
         from recordfmt.edit.computed import RunOptions, add_computed, local_workers
 
@@ -202,14 +211,14 @@ def _add_values(
         rows = rebase.rows()
         leaves_rows_out = int(np.count_nonzero(rows != NOWHERE)) < job.opened.catalog.rows
         fields = Schema(dataclasses.replace(one, nullable=one.nullable or leaves_rows_out) for one in given)
-        own = WriterOptions(fields, index, options.compression, {}, options.chunks).for_new_dataset()
-        schema, indexed = Schema([*draft.schema, *fields]), [*draft.index, *own.index]
+        own = WriterOptions(fields, index, options.compression, {}, options.chunks, options.search).for_new_dataset()
+        schema, indexed = Schema([*draft.schema, *fields]), (*draft.index, *own.index)
         assert draft.stamp is not None
         first_id = draft.stamp.next_field_id
         draft = dataclasses.replace(
             draft,
             schema=schema,
-            index=choose_index(schema, indexed[: limits.INDEXED_FIELDS] if options.index is None else indexed),
+            index=choose_index(schema, within_limit(indexed) if options.index is None else indexed),
             compression=draft.compression | own.compression,
             chunks=joined_chunks([draft.chunks, own.chunks]),
             stored_field_ids=(*draft.field_ids, *range(first_id, first_id + len(fields))),

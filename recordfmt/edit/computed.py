@@ -243,7 +243,7 @@ def _check_fields(target: Target, fields: Schema, storing: FieldOptions) -> None
     check_names_are_free(target, fields.positions)
     latest, own = (
         _latest(target),
-        WriterOptions(fields, storing.index, storing.compression, {}, storing.chunks).for_new_dataset(),
+        WriterOptions(fields, storing.index, storing.compression, {}, storing.chunks, storing.search).for_new_dataset(),
     )
     for name in fields.positions:
         if name in latest.schema.positions:

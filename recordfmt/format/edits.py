@@ -16,7 +16,7 @@ from recordfmt.format.entries import (
     are_paths,
     parse_entries,
 )
-from recordfmt.format.index import Index, index_names, parse_index, renamed_index, stored_index
+from recordfmt.format.index import Index, index_names, parse_index, renamed_index, searchable_in, stored_index
 from recordfmt.format.manifest import Manifest, Stamp
 from recordfmt.schema import Schema
 
@@ -125,7 +125,8 @@ def _parse_layout(stored: Any, own: FileLayout, stamp: Stamp) -> FileLayout:
         present_names[field.name] = now.name
     wanted = renamed_index(own.indexed, {name: name for name in present_names.values()})
     if missing := set(wanted).difference(renamed_index(layout.indexed, present_names)):
-        raise ValueError(f"field {min(index_names(own.schema, missing))!r} is indexed, but not in every layout")
+        name = min([*index_names(own.schema, missing), *searchable_in(missing)])
+        raise ValueError(f"field {name!r} is indexed, but not in every layout")
     return layout
 
 
@@ -150,14 +151,14 @@ class _EntryParser:
         for stored, entry in zip(listed, plain, strict=True):
             layout, (first_id, last_id, ids) = self._layout(stored), self._row_ids(stored, entry)
             deleted = _parse_row_set(stored["deleted"]) if "deleted" in stored else None
-            sides = tuple(ShardEntry(*next(all_sides)[:7], self._layout(side)) for side in stored.get("sides", ()))
+            sides = tuple(next(all_sides)._replace(layout=self._layout(side)) for side in stored.get("sides", ()))
             if first_id < least_id:
                 raise ValueError(f"the row ids do not rise at {entry.path!r}")
             if (deleted and deleted.rows > entry.rows) or any(side.rows != entry.rows for side in sides):
                 raise ValueError(f"the deleted rows or side files of {entry.path!r} have impossible counts")
             if layout is not None:
                 self._check_required_fields(entry.path, [layout, *(side.layout for side in sides)])
-            entries.append(ShardEntry(*entry[:7], layout, first_id, last_id, ids, deleted, sides))
+            entries.append(ShardEntry(*entry[:7], layout, first_id, last_id, ids, deleted, sides, entry.search))
             least_id = last_id + 1
         return tuple(entries)
 
@@ -169,7 +170,7 @@ class _EntryParser:
             field_ids = (layout or self._own).field_ids
             if len(field_ids) != 1 or field_ids[0] not in self._own.field_ids:
                 raise ValueError(f"the patch {entry.path!r} must have exactly one of the dataset's fields")
-            entries.append(ShardEntry(*entry[:7], layout, *self._row_ids(stored, entry)))
+            entries.append(ShardEntry(*entry[:7], layout, *self._row_ids(stored, entry), search=entry.search))
         return tuple(entries)
 
     def _layout(self, stored: Any) -> FileLayout | None:

@@ -3,13 +3,14 @@
 import itertools
 import operator
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from recordfmt import limits
 from recordfmt.format.index import Index
 from recordfmt.schema import Schema
 
 SHARD, SIDE, PATCH, ROW_SETS, INDEX = ".rec", ".side", ".patch", ".rows", ".db"  # how the files' names end
+SEARCH = ".search"
 _PATH_CHARACTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./"
 _PLAIN_KEYS = ("path", "id", "rows", "bytes", "index_path", "index_sha256", "index_bytes")
 
@@ -32,10 +33,26 @@ class StoredRowSet(NamedTuple):
     rows: int
 
 
+class StoredSearchFile(NamedTuple):
+    """The search file of a record file: see spec/search.md. The attributes are the stored keys, in their order."""
+
+    path: str
+    sha256: str
+    bytes: int
+
+    @classmethod
+    def from_stored(cls, stored: Any) -> Self:
+        """Return the file for the value of an entry's key `search`, or raise KeyError, TypeError or ValueError."""
+        path, digest, size = stored["path"], stored["sha256"], stored["bytes"]
+        if not (are_paths([path], SEARCH) and are_digests([digest]) and type(size) is int and size >= 0):
+            raise ValueError(f"the search file {path[:200]!r} has a malformed path, digest or size")
+        return cls(path, digest, size)
+
+
 class ShardEntry(NamedTuple):
     """What a manifest says of one record file and its index: of a shard, a side file or a patch.
 
-    The attributes that have a default keep it in a dataset with no history.
+    The attributes from `layout` to `sides` keep their defaults in a dataset with no history.
     """
 
     path: str  # relative to the manifest's folder, as `index_path` is
@@ -51,6 +68,7 @@ class ShardEntry(NamedTuple):
     ids: StoredRowSet | None = None  # the row id of each record, unless they count up from the first
     deleted: StoredRowSet | None = None
     sides: tuple["ShardEntry", ...] = ()
+    search: StoredSearchFile | None = None
 
     @classmethod
     def from_stored(cls, stored: Any, suffix: str = SHARD) -> Self:
@@ -59,16 +77,22 @@ class ShardEntry(NamedTuple):
         if problem := _problem_in_entries([[value] for value in values], suffix):
             path, index_path = (str(stored[key])[:200] for key in ("path", "index_path"))
             raise ValueError(f"the shard {path!r} with the index {index_path!r} has {problem}")
-        return cls(*values)
+        return _with_search_file(cls(*values), stored)
 
     def stored(self) -> dict[str, Any]:
-        """Return the JSON object of the keys that every file has."""
-        return dict(zip(_PLAIN_KEYS, self, strict=False))
+        """Return the JSON object of the keys that need no history."""
+        stored: dict[str, Any] = dict(zip(_PLAIN_KEYS, self, strict=False))
+        return stored | {"search": self.search._asdict()} if self.search else stored
 
     @property
     def live_rows(self) -> int:
         """The number of records that are not deleted."""
         return self.rows - self.deleted.rows if self.deleted else self.rows
+
+    @property
+    def derived_bytes(self) -> int:
+        """The size of the index and any search file."""
+        return self.index_bytes + (self.search.bytes if self.search else 0)
 
     @property
     def is_edited(self) -> bool:
@@ -83,6 +107,8 @@ class ShardEntry(NamedTuple):
     def files(self) -> dict[str, str]:
         """Return the name and digest of each file that the entry lists. A file of row sets has the digest ""."""
         files = {self.path: self.id, self.index_path: self.index_sha256}
+        if self.search is not None:
+            files[self.search.path] = self.search.sha256
         for side in self.sides:
             files |= side.files()
         for row_set in (self.ids, self.deleted):
@@ -91,6 +117,7 @@ class ShardEntry(NamedTuple):
         return files
 
 
+_Entry = TypeVar("_Entry", bound=ShardEntry)
 _plain_values = operator.itemgetter(*_PLAIN_KEYS)
 
 
@@ -103,7 +130,13 @@ def parse_entries(stored: list[Any], suffix: str = SHARD) -> tuple[ShardEntry, .
     if stored and _problem_in_entries(columns, suffix):
         return tuple(ShardEntry.from_stored(one, suffix) for one in stored)  # raises an error that names the file
     rows = zip(*columns, *map(itertools.repeat, ShardEntry._field_defaults.values()), strict=False)
-    return tuple(map(tuple.__new__, itertools.repeat(ShardEntry), rows))
+    entries = tuple(map(tuple.__new__, itertools.repeat(ShardEntry), rows))
+    has_search_files = any(map(operator.contains, stored, itertools.repeat("search")))
+    return tuple(map(_with_search_file, entries, stored)) if has_search_files else entries
+
+
+def _with_search_file(entry: _Entry, stored: Any) -> _Entry:
+    return entry._replace(search=StoredSearchFile.from_stored(stored["search"])) if "search" in stored else entry
 
 
 def _problem_in_entries(columns: list[list[Any]], suffix: str) -> str | None:

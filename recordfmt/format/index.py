@@ -4,6 +4,7 @@ import collections
 import re
 import reprlib
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,8 +17,16 @@ from recordfmt.format.key_paths import quote as quote
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.content import extent_names
 
-IndexEntry: TypeAlias = str | KeyPath  # a field's name, or a path into a `msgpack` field
-Index: TypeAlias = tuple[IndexEntry, ...]  # what is indexed: the fields in schema order, and then the paths
+
+@dataclass(frozen=True)
+class Searchable:
+    """The entry in an `Index` for a field whose words are in the search files. It adds nothing to a `.db` file."""
+
+    field: str
+
+
+IndexEntry: TypeAlias = str | KeyPath | Searchable  # a field's name, a path into a `msgpack` field, or a field's words
+Index: TypeAlias = tuple[IndexEntry, ...]  # what is indexed: the fields in schema order, the paths, and then the words
 
 NULL_MEASURE = "null"  # NULL where a value is None, and else 0. No stored index has it: it is always scanned.
 _MAX_COLUMNS = 2000  # of a table, in SQLite as it is usually built
@@ -45,12 +54,48 @@ def choose_index(schema: Schema, names: str | Iterable[IndexEntry] | None) -> In
     if not isinstance(names, Iterable):
         raise ArgumentTypeError(f"expected a list of field names, not {reprlib.repr(names)}")
     entries = {_checked_entry(schema, name) for name in ([names] if isinstance(names, str) else names)}
-    if len(entries) > limits.INDEXED_FIELDS:
-        raise SchemaError(f"at most {limits.INDEXED_FIELDS:,} fields can be indexed, not {len(entries):,}")
+    if (count := len(without_search(entries))) > limits.INDEXED_FIELDS:
+        raise SchemaError(f"at most {limits.INDEXED_FIELDS:,} fields can be indexed, not {count:,}")
     return _in_order(schema, entries)
 
 
+def can_search(field: Field) -> bool:
+    """Return whether a field has words: whether it is a string or a flat list of them."""
+    return field.type == "string" and can_index(field)
+
+
+def searchable_field(schema: Schema, name: str) -> Field:
+    """Return a field that has words, or raise SchemaError."""
+    if not can_search(field := schema[name]):
+        raise SchemaError(
+            f"field {name!r} of type {field} cannot be searched; strings and lists of strings can", field=name
+        )
+    return field
+
+
+def with_search(schema: Schema, index: Index, names: str | Iterable[str] | None) -> Index:
+    """Return an index in which just the fields in a user's `search` argument are searchable. None changes nothing."""
+    if names is None:
+        return index
+    if not isinstance(names, Iterable):
+        raise ArgumentTypeError(f"search must be a list of field names, not {reprlib.repr(names)}")
+    fields = schema.pick([names] if isinstance(names, str) else list(names))
+    return choose_index(schema, [*without_search(index), *(Searchable(field.name) for field in fields)])
+
+
+def searchable_in(index: Iterable[IndexEntry]) -> list[str]:
+    """Return the names of the fields that an index's entries make searchable."""
+    return [entry.field for entry in index if isinstance(entry, Searchable)]
+
+
+def without_search(index: Iterable[IndexEntry]) -> tuple[str | KeyPath, ...]:
+    """Return those of an index's entries that a `.db` file holds."""
+    return tuple(entry for entry in index if not isinstance(entry, Searchable))
+
+
 def _checked_entry(schema: Schema, name: IndexEntry) -> IndexEntry:
+    if isinstance(name, Searchable):
+        return Searchable(searchable_field(schema, name.field).name)
     found = name if isinstance(name, KeyPath) else field_or_path(schema, name)
     if isinstance(found, KeyPath):
         if (field := schema[found.field]).type != "msgpack":
@@ -73,7 +118,8 @@ def path_advice(schema: Schema, field: Field) -> str:
 
 def _in_order(schema: Schema, entries: Collection[IndexEntry]) -> Index:
     fields = sorted((entry for entry in entries if isinstance(entry, str)), key=schema.positions.__getitem__)
-    return (*fields, *sorted(paths_in(entries), key=lambda path: (schema.positions[path.field], path.keys)))
+    paths = sorted(paths_in(entries), key=lambda path: (schema.positions[path.field], path.keys))
+    return (*fields, *paths, *map(Searchable, sorted(searchable_in(entries), key=schema.positions.__getitem__)))
 
 
 def paths_in(index: Iterable[IndexEntry]) -> list[KeyPath]:
@@ -84,7 +130,8 @@ def paths_in(index: Iterable[IndexEntry]) -> list[KeyPath]:
 def renamed_index(index: Index, names: Mapping[str, str]) -> Index:
     """Return the entries for the fields in `names`, each field under the name that it has there."""
     fields = [names[entry] for entry in index if isinstance(entry, str) and entry in names]
-    return (*fields, *(KeyPath(names[path.field], path.keys) for path in paths_in(index) if path.field in names))
+    paths = [KeyPath(names[path.field], path.keys) for path in paths_in(index) if path.field in names]
+    return (*fields, *paths, *(Searchable(names[name]) for name in searchable_in(index) if name in names))
 
 
 def carried_index(schema: Schema, entries: Iterable[IndexEntry]) -> Index:
@@ -93,32 +140,41 @@ def carried_index(schema: Schema, entries: Iterable[IndexEntry]) -> Index:
     def fits(entry: IndexEntry) -> bool:
         if isinstance(entry, KeyPath):
             return entry.field in schema.positions and schema[entry.field].type == "msgpack"
+        if isinstance(entry, Searchable):
+            return entry.field in schema.positions and can_search(schema[entry.field])
         return entry in schema.positions and can_index(schema[entry])
 
-    return _in_order(schema, set(filter(fits, entries)))[: limits.INDEXED_FIELDS]
+    return within_limit(_in_order(schema, set(filter(fits, entries))))
+
+
+def within_limit(index: Index) -> Index:
+    """Return an index without the last of its fields and paths, if it has too many."""
+    return (*without_search(index)[: limits.INDEXED_FIELDS], *map(Searchable, searchable_in(index)))
 
 
 def index_names(schema: Schema, index: Iterable[IndexEntry]) -> list[str]:
-    """Return an index's entries as a user writes them."""
-    return [entry.spelling(schema) if isinstance(entry, KeyPath) else entry for entry in index]
+    """Return an index's fields and paths as a user writes them."""
+    return [entry.spelling(schema) if isinstance(entry, KeyPath) else entry for entry in without_search(index)]
 
 
 def stored_index(index: Index) -> dict[str, list[Any]]:
-    """Return the keys `index` and `index_paths` of a manifest, a layout or a header. With no path it has only one."""
+    """Return the keys `index`, `index_paths` and `search` of a manifest, a layout or a header, the last two if used."""
     fields = [entry for entry in index if isinstance(entry, str)]
     paths = [[path.field, *path.keys] for path in paths_in(index)]
-    return {"index": fields, "index_paths": paths} if paths else {"index": fields}
+    optional: dict[str, list[Any]] = {"index_paths": paths, "search": searchable_in(index)}
+    return {"index": fields} | {key: listed for key, listed in optional.items() if listed}
 
 
 def parse_index(schema: Schema, stored: Mapping[str, Any]) -> Index:
     """Return the entries in the keys that `stored_index` gives, or raise KeyError, TypeError or ValueError."""
     fields, paths = stored["index"], stored.get("index_paths", [])
-    if type(fields) is not list:
-        raise TypeError("index must be an array")
+    if type(fields) is not list or type(stored.get("search", [])) is not list:
+        raise TypeError("index and search must be arrays")
     if type(paths) is not list or not all(map(_is_stored_path, paths)):
         raise TypeError("index_paths must be an array of arrays, each of a field's name and at least one key")
     names = [field.name for field in schema.pick(fields)]  # so that no name is taken for a path
-    return choose_index(schema, [*names, *(KeyPath(field, tuple(keys)) for field, *keys in paths)])
+    index = choose_index(schema, [*names, *(KeyPath(field, tuple(keys)) for field, *keys in paths)])
+    return with_search(schema, index, stored.get("search"))
 
 
 def _is_stored_path(stored: object) -> bool:

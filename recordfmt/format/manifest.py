@@ -12,7 +12,7 @@ from recordfmt.format import checked_json
 from recordfmt.format.checked_json import member
 from recordfmt.format.chunking import ChunkSettings, chunk_features, parse_chunks, stored_chunks
 from recordfmt.format.entries import FileLayout, ShardEntry, parse_entries
-from recordfmt.format.index import Index, parse_index, paths_in, stored_index
+from recordfmt.format.index import Index, parse_index, paths_in, searchable_in, stored_index
 from recordfmt.format.versions import (
     CHUNKS,
     EDIT_FEATURES,
@@ -20,6 +20,7 @@ from recordfmt.format.versions import (
     INDEX_PATHS,
     TYPE_FEATURES,
     VERSION,
+    WORD_SEARCH,
     check_requires,
     check_type_features,
     check_version,
@@ -56,7 +57,7 @@ class Manifest:
         patches: The entries of the files with updated values of a few rows, the oldest first.
         stored_field_ids: The id of each field, or None if the dataset has no history.
         stamp: None if the dataset had no history when this version was published.
-        writer_requires: The features that a job must have to change the dataset, less that for `has_paths`.
+        writer_requires: The features that a job must have to change the dataset, less the `index_features`.
         digest: The SHA-256 of the file, or None for a manifest that is not stored.
         written_digest: If the file's line ends have been changed to CR LF, the SHA-256 that it had before.
         chunks: How a writer who appends should chunk the fields. It is None only if no file can have a chunked value.
@@ -120,10 +121,17 @@ class Manifest:
         return tuple(feature for feature, used in zip(EDIT_FEATURES, is_used, strict=True) if used)
 
     @property
+    def index_features(self) -> tuple[str, ...]:
+        """What a writer must know for the paths and the searchable fields of any file, those that were dropped too."""
+        layouts = {entry.layout for entry in self.entries() if entry.layout} if self.stamp else ()
+        indexed = [*self.index, *(entry for layout in layouts for entry in layout.indexed)]
+        is_used = {INDEX_PATHS: paths_in(indexed), WORD_SEARCH: searchable_in(indexed)}
+        return tuple(feature for feature, used in is_used.items() if used)
+
+    @property
     def has_paths(self) -> bool:
         """Whether any index has a path, of which release 1 knows nothing. It may be one into a dropped field."""
-        layouts = {entry.layout for entry in self.entries() if entry.layout} if self.stamp else ()
-        return any(map(paths_in, [self.index, *(layout.indexed for layout in layouts)]))
+        return INDEX_PATHS in self.index_features
 
     def schemas(self) -> set[Schema]:
         """Return the dataset's schema and those of its record files, which may have fields that were dropped."""
@@ -157,7 +165,7 @@ class Manifest:
             **stored_chunks(self.chunks),
             "metadata": self.metadata,
         }
-        if needs := [*self.writer_requires, *([INDEX_PATHS] if self.has_paths else [])]:
+        if needs := [*self.writer_requires, *self.index_features]:
             stored["writer_requires"] = needs
         if self.stamp is None:
             return stored | {"shards": [shard.stored() for shard in self.shards]}
@@ -177,7 +185,7 @@ class Manifest:
         needs = tuple(member(stored, "writer_requires", list)) if "writer_requires" in stored else ()
         if needs and any(type(name) is not str for name in needs):
             raise TypeError("writer_requires must be an array of strings")
-        needs = tuple(name for name in needs if name != INDEX_PATHS)
+        needs = tuple(name for name in needs if name not in (INDEX_PATHS, WORD_SEARCH))
         if HISTORY not in needs:
             check_type_features([schema], stored["requires"])
             if set(stored["requires"]) - {CHUNKS, *TYPE_FEATURES} and digest is not None:

@@ -11,7 +11,8 @@ from recordfmt.schema.float8 import FLOAT8_TYPES
 VERSION = 1
 HISTORY = "history"  # what a writer must know to change a dataset that keeps its earlier versions
 INDEX_PATHS = "index_paths"  # and to change one that indexes paths into `msgpack` fields
-WRITER_FEATURES = (HISTORY, INDEX_PATHS)
+WORD_SEARCH = "search"  # and to change one that has search files
+WRITER_FEATURES = (HISTORY, INDEX_PATHS, WORD_SEARCH)
 CHUNKS = "chunks"  # what a file requires that may hold or list chunked values
 EDIT_FEATURES = ("deleted_rows", "layouts", "side_files", "patches")  # what a manifest may require of a reader
 FLOAT8 = "float8"  # what any file requires whose schema has an 8-bit float

@@ -12,6 +12,7 @@
   lengths) and for `distributions` and `histograms` (the charts of `recordfmt stats` and the viewer).
 - `measures` has the functions that name a field's length columns, such as `len(text)` and `seconds(audio)`.
 - Paths into `msgpack` fields: `indexed_path` finds the kinds of value at one, and reads its values.
+- Word search: `search`, whose files are apart from the indexes.
 - `recordfmt query`: `statement` edits a SELECT, after `statement_paths` has joined its names with dots, and `table`
   runs it on the tables that `table_filler` fills.
 """

@@ -43,7 +43,7 @@ Cells: TypeAlias = NDArray[Any] | list[Any]
 
 
 @contextmanager
-def _storage_errors() -> Iterator[None]:
+def storage_errors() -> Iterator[None]:
     """Turn the errors of the temporary database into a `StorageError` that says where it is."""
     try:
         yield
@@ -103,7 +103,7 @@ class IndexBuilder:
         layout, batch = self._layout, self._values.batch(spans)
         described = self.describe(heads or spans) if layout.lengths else {}
         rows = np.arange(self.rows, self.rows + len(offsets))
-        with _storage_errors():
+        with storage_errors():
             columns: list[Cells] = [offsets] if layout.has_offsets else []
             columns += [self._cells(field, batch[field.name], rows) for field in layout.singles]
             columns += [self._path_cells(path, batch[path.field.name]) for path in layout.paths]
@@ -126,7 +126,7 @@ class IndexBuilder:
 
     def finish(self, shard_id: str, path: Path) -> None:
         """Write the database to a file on the local disk."""
-        with _storage_errors(), closing(self):
+        with storage_errors(), closing(self):
             self._complete(shard_id)
             if self._held and self._held.rows:
                 with path.open("wb") as file:
@@ -137,7 +137,7 @@ class IndexBuilder:
     def save(self, shard_id: str, folder: "Folder | StagedFolder") -> IndexFile:
         """Write the database to a synced temporary file of the dataset, whose file system may lock badly."""
         digest = hashlib.sha256()
-        with _storage_errors(), closing(self):
+        with storage_errors(), closing(self):
             self._complete(shard_id)
             with closing(self._chunks()) as chunks, folder.create_temporary() as copy:
                 for chunk in chunks:

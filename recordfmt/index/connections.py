@@ -37,6 +37,7 @@ class CheckedFile(NamedTuple):
 
     path: str  # `os.stat` takes a string more quickly than a `Path`, and runs for every query
     signature: Hashable  # of the file when it was checked
+    is_search_file: bool = False
 
 
 class FileChanged(Exception):
@@ -124,7 +125,8 @@ def _open(files: tuple[CheckedFile, ...]) -> Connection:
     if not _are_unchanged(files):  # from here on SQLite holds their descriptors, whatever becomes of their names
         connection.close()
         raise FileChanged
-    connection.set_authorizer(_authorize)
+    if not files[0].is_search_file:  # which no user's SQL reaches, and for which FTS5 runs a PRAGMA of its own
+        connection.set_authorizer(_authorize)
     return connection
 
 

@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING
 from recordfmt.arguments import closest
 from recordfmt.display import counted
 from recordfmt.errors import SchemaError
-from recordfmt.format.index import IndexEntry, IndexLayout, LengthColumn, can_index, index_names, path_advice, paths_in
+from recordfmt.format.index import (
+    IndexEntry,
+    IndexLayout,
+    LengthColumn,
+    can_index,
+    index_names,
+    path_advice,
+    paths_in,
+    searchable_field,
+)
 from recordfmt.format.key_paths import KeyPath, field_or_path
 from recordfmt.index.files import IndexFiles
 from recordfmt.index.holders import Holders
@@ -20,6 +29,7 @@ from recordfmt.table.catalog import ROW_ID, Catalog
 from recordfmt.table.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from recordfmt.index.search.finder import WordFinder
     from recordfmt.index.selection import Query
     from recordfmt.index.sources import Sources
 
@@ -52,6 +62,7 @@ class Indexes:
         self.holders = Holders(catalog, self.files)
         self.lookups: dict[Hashable, Query] = {}
         self._paths: dict[KeyPath, IndexedPath] = {}
+        self._word_finders: dict[str, WordFinder] = {}
         self._warned: set[IndexEntry] = set()
 
     def __len__(self) -> int:
@@ -101,6 +112,14 @@ class Indexes:
         """Return the paths that every snapshot indexes."""
         first, *others = (snapshot.manifest.index for snapshot in self.catalog.snapshots)
         return [self.path(one) for one in paths_in(first) if all(one in index for index in others)]
+
+    def word_finder(self, name: str) -> "WordFinder":
+        """Return what searches a field, or raise a `SchemaError` if the field has no words."""
+        if name not in self._word_finders:
+            from recordfmt.index.search.finder import WordFinder
+
+            self._word_finders[name] = WordFinder(self.holders, searchable_field(self.schema, name))
+        return self._word_finders[name]
 
     def length_columns(self, name: str) -> list[LengthColumn]:
         """Return the columns that hold a field's sizes, or raise a `SchemaError` that says why it has none."""

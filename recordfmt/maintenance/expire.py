@@ -100,4 +100,6 @@ def _file_sizes(manifest: Manifest) -> dict[str, int]:
     sizes = dict.fromkeys(manifest.files(), 0)
     for entry in manifest.entries():
         sizes |= {entry.path: entry.bytes, entry.index_path: entry.index_bytes}
+        if entry.search is not None:
+            sizes[entry.search.path] = entry.search.bytes
     return sizes

@@ -9,7 +9,7 @@ from recordfmt.arguments import choice, parse_size
 from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.chunking import joined_chunks
-from recordfmt.format.index import choose_index
+from recordfmt.format.index import choose_index, searchable_in, without_search
 from recordfmt.format.manifest import Manifest
 from recordfmt.maintenance.compact import copy_fragments, edited_fragments, fragment_bytes
 from recordfmt.maintenance.inventory import WITHOUT_EDITS, has_marker
@@ -24,7 +24,7 @@ from recordfmt.table.files import IndexFile, SealedFile, has_unpublished_rows
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.snapshot import Fragment, Snapshot, check_same_schema
 from recordfmt.table.transaction import MODES, Transaction, open_transaction
-from recordfmt.writer.fragment_writer import write_index
+from recordfmt.writer.fragment_writer import write_index, write_search_file
 from recordfmt.writer.options import check_metadata
 
 SHARD_SIZE = parse_size("shard_size", "256MB")  # of the shards that a merge or a repair has to write anew
@@ -158,11 +158,22 @@ def _adopt_fragment(transaction: Transaction, fragment: Fragment) -> None:
     entry, fields = fragment.entry, transaction.settings.index
     file, _, trailer = fragment.open_shard()
     file.close()
-    if fragment.snapshot.manifest.index == fields and fragment.index_problem() is None:
+    if without_search(fragment.layout.indexed) == without_search(fields) and fragment.index_problem() is None:
         index_file = transaction.folder.adopt_temporary(fragment.folder, entry.index_path)
         index = IndexFile(index_file, entry.index_sha256, entry.index_bytes)
     else:
         index = write_index(transaction, fragment, fields)
+    search = _search_file_for(transaction, fragment)
     transaction.add_fragment(
-        SealedFile(transaction.folder.adopt_temporary(fragment.folder, entry.path), trailer, index)
+        SealedFile(transaction.folder.adopt_temporary(fragment.folder, entry.path), trailer, index, search)
     )
+
+
+def _search_file_for(transaction: Transaction, fragment: Fragment) -> IndexFile | None:
+    """Return the search file that another dataset's fragment needs in a transaction: its own, if that suits."""
+    own, fields = fragment.entry.search, transaction.settings.index
+    if not searchable_in(fields):
+        return None
+    if own and searchable_in(fragment.layout.indexed) == searchable_in(fields) and not fragment.search_problem():
+        return IndexFile(transaction.folder.adopt_temporary(fragment.folder, own.path), own.sha256, own.bytes)
+    return write_search_file(transaction, fragment, fields)

@@ -8,7 +8,7 @@ from recordfmt.edit.job import edit_job
 from recordfmt.edit.staging import find_staging, remove_staging
 from recordfmt.edit.versions import latest_version
 from recordfmt.errors import ArgumentError, ConflictError
-from recordfmt.format.entries import INDEX, PATCH, SHARD, SIDE
+from recordfmt.format.entries import INDEX, PATCH, SEARCH, SHARD, SIDE
 from recordfmt.format.history import MARKER, History
 from recordfmt.maintenance.compact import edited_fragments, fragment_bytes, plan_compaction, rewrite
 from recordfmt.maintenance.expire import expire_versions
@@ -160,7 +160,8 @@ class _Plan:
 
 def _unlisted_files(latest: Snapshot) -> list[str]:
     """Return a warning if the folder has files that may hold rows but are no version's. They may be the user's own."""
-    names = [name for name in latest.folder.names() if name.endswith((SHARD, SIDE, PATCH, INDEX)) and name != MARKER]
+    suffixes = SHARD, SIDE, PATCH, INDEX, SEARCH
+    names = [name for name in latest.folder.names() if name.endswith(suffixes) and name != MARKER]
     unlisted = deletable_files(names, [latest], read_history(latest.folder, latest.manifest))
     if not unlisted:
         return []

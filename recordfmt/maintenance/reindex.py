@@ -7,7 +7,15 @@ from collections.abc import Iterable, Iterator
 
 from recordfmt.errors import ArgumentError, CorruptError, NotFoundError, UnsupportedError
 from recordfmt.format.entries import FileLayout, ShardEntry
-from recordfmt.format.index import carried_index, choose_index, paths_in, renamed_index
+from recordfmt.format.index import (
+    carried_index,
+    choose_index,
+    paths_in,
+    renamed_index,
+    searchable_in,
+    with_search,
+    without_search,
+)
 from recordfmt.format.manifest import Manifest
 from recordfmt.maintenance.inventory import Inventory
 from recordfmt.maintenance.progress import Progress, ProgressCounter
@@ -17,13 +25,18 @@ from recordfmt.table.record_file import RecordFile
 from recordfmt.table.snapshot import Snapshot
 from recordfmt.table.transaction import Transaction, open_transaction
 from recordfmt.writer.empty_paths import warn_of_empty_paths
-from recordfmt.writer.fragment_writer import write_index
+from recordfmt.writer.fragment_writer import write_index, write_search_file
 
 
 def reindex(
-    path: Location, index: Iterable[str] | None = None, progress: Progress | None = None, *, add: Iterable[str] = ()
+    path: Location,
+    index: Iterable[str] | None = None,
+    progress: Progress | None = None,
+    *,
+    add: Iterable[str] = (),
+    search: Iterable[str] | None = None,
 ) -> dict[str, str]:
-    """Rebuild each index of a dataset that is missing or wrong, or all of them if other fields are to be indexed.
+    """Rebuild each index and search file that is missing or wrong, or all of them if they are to have other fields.
 
     Earlier versions keep the indexes that they have. A damaged one is mended for them too if it comes out with the same
     bytes, as it does with the same release of SQLite.
@@ -33,6 +46,7 @@ def reindex(
         index: The names of the fields and paths to index from now on. None keeps the present ones.
         progress: A function to call from time to time with the bytes done and the bytes in all.
         add: The names of fields and paths to index besides those.
+        search: The names of the fields that are to have search files from now on. None keeps the present ones.
 
     Returns:
         The reason for each rebuild, by the name that the index file had. It is empty if nothing needed rebuilding.
@@ -47,7 +61,8 @@ def reindex(
             raise NotFoundError(f"{opened} was deleted meanwhile")
         fields = base.manifest.index if index is None else choose_index(base.manifest.schema, index)
         fields = choose_index(base.manifest.schema, [*fields, *added]) if added else fields
-        target = dataclasses.replace(base.manifest, index=fields)
+        searchable = searchable_in(base.manifest.index) if search is None else search
+        target = dataclasses.replace(base.manifest, index=with_search(base.manifest.schema, fields, searchable))
         reasons = _Reindexer(transaction, base, target).run(progress)
     if paths_in(fields):
         warn_of_empty_paths(open_snapshot(path), [*([index] if isinstance(index, str) else index or ()), *added])
@@ -66,51 +81,83 @@ class _Reindexer:
         """Publish a version with the new indexes if any is needed, and return the reason for each."""
         transaction, target, files = self._transaction, self._target, self._base.record_files()
         problems = [file.index_problem() for file in files]
+        search_problems = [file.search_problem() for file in files]
         earlier = self._damaged_in_earlier_versions()
+        earlier_searches = self._damaged_earlier_search_files()
         was_interrupted = transaction.unfinished is not None and transaction.unfinished.kind == "reindex"
         must_publish = target.index != self._base.manifest.index or was_interrupted
-        if not (must_publish or any(problems) or earlier):
+        if not (must_publish or any(problems) or any(search_problems) or earlier or earlier_searches):
             return {}
 
         transaction.refuse_to_discard()
         transaction.begin("reindex", target, keeps_base=False)
         counter, entries = ProgressCounter(progress, self._base.shard_bytes), []
-        for file, problem in zip(files, problems, strict=True):
-            entries.append(self._reindexed(file, problem))
+        for file, problem, search_problem in zip(files, problems, search_problems, strict=True):
+            entries.append(self._with_search_file(file, self._reindexed(file, problem), search_problem))
             counter.finish_file(file.entry.bytes)
         for file, problem in earlier:
             with contextlib.suppress(CorruptError, UnsupportedError):  # an old version must not hold the latest up
                 self._mend(file, problem)
+        for file, problem in earlier_searches:
+            with contextlib.suppress(CorruptError, UnsupportedError):
+                self._mend_search_file(file, problem)
         if must_publish or self._reasons:
             transaction.commit(_with_entries(target, entries))
         return self._reasons
 
     def _damaged_in_earlier_versions(self) -> list[tuple[RecordFile, str]]:
         """Return each file whose index is damaged and only an earlier version's, with the problem."""
-        history, base = self._transaction.history, self._base
-        if history is None:
-            return []
-        inventory = Inventory(base.folder, snapshot=base, versions=history.versions(base.manifest.generation))
-        digests, damaged = base.files(), []
-        for snapshot in inventory.earlier_snapshots():
-            for file in snapshot.record_files():
-                name, digest = file.entry.index_path, file.entry.index_sha256
-                if name not in digests and (problem := file.index_problem()):
-                    damaged.append((file, problem))
-                if digests.setdefault(name, digest) != digest:
-                    self._disputed.add(name)
+        digests, damaged = self._base.files(), []
+        for file in self._earlier_files():
+            name, digest = file.entry.index_path, file.entry.index_sha256
+            if name not in digests and (problem := file.index_problem()):
+                damaged.append((file, problem))
+            if digests.setdefault(name, digest) != digest:
+                self._disputed.add(name)
         return damaged
+
+    def _damaged_earlier_search_files(self) -> list[tuple[RecordFile, str]]:
+        """As `_damaged_in_earlier_versions`, for search files."""
+        digests, damaged = self._base.files(), []
+        for file in self._earlier_files():
+            if (listed := file.entry.search) is not None:
+                if listed.path not in digests and (problem := file.search_problem()):
+                    damaged.append((file, problem))
+                if digests.setdefault(listed.path, listed.sha256) != listed.sha256:
+                    self._disputed.add(listed.path)
+        return damaged
+
+    def _earlier_files(self) -> Iterator[RecordFile]:
+        """Yield the record files of each earlier version that is kept."""
+        history, base = self._transaction.history, self._base
+        if history is not None:
+            inventory = Inventory(base.folder, snapshot=base, versions=history.versions(base.manifest.generation))
+            for snapshot in inventory.earlier_snapshots():
+                yield from snapshot.record_files()
 
     def _reindexed(self, file: RecordFile, problem: str | None) -> ShardEntry:
         """Return a file's entry in the next version. `problem` is what is wrong with its index, if anything."""
         entry, layout = file.entry, self._layout_for(file)
         if problem and self._transaction.history is not None and self._mend(file, problem):
             problem = None
-        if problem or layout != file.layout:
+        if problem or without_search(layout.indexed) != without_search(file.layout.indexed):
             self._reasons.setdefault(entry.index_path, problem or "the indexed fields changed")
             rebuilt = write_index(self._transaction, file, layout.indexed)
             entry = self._transaction.replace_index(entry, rebuilt, old_is_intact=not problem)
         return entry._replace(layout=None if layout == self._target.layout else layout)
+
+    def _with_search_file(self, file: RecordFile, entry: ShardEntry, problem: str | None) -> ShardEntry:
+        """Return a file's next entry with the search file that it needs. `problem` is what is wrong with its own."""
+        indexed = (entry.layout or self._target.layout).indexed
+        is_changed = searchable_in(indexed) != searchable_in(file.layout.indexed)
+        if problem and self._transaction.history is not None and self._mend_search_file(file, problem):
+            problem = None
+        if not (problem or is_changed):
+            return entry
+        self._reasons.setdefault(file.search_name, problem or "the searchable fields changed")
+        if not searchable_in(indexed):
+            return entry._replace(search=None)
+        return self._transaction.replace_search_file(entry, write_search_file(self._transaction, file, indexed))
 
     def _layout_for(self, file: RecordFile) -> FileLayout:
         """Return a file's layout in the next version, which indexes the target's fields under the file's own names."""
@@ -132,6 +179,18 @@ class _Reindexer:
             return False
         self._transaction.folder.rename(rebuilt.name, name)  # every version expects these bytes, so it need not wait
         self._reasons[name] = problem
+        return True
+
+    def _mend_search_file(self, file: RecordFile, problem: str) -> bool:
+        """As `_mend`, for the search file."""
+        listed = file.entry.search
+        if listed is None or listed.path in self._disputed or "/" in listed.path:
+            return False
+        rebuilt = write_search_file(self._transaction, file, file.layout.indexed)
+        if rebuilt.sha256 != listed.sha256:
+            return False
+        self._transaction.folder.rename(rebuilt.name, listed.path)
+        self._reasons[listed.path] = problem
         return True
 
 

@@ -56,6 +56,7 @@ class Remains:
             if suspect := [entry for entry in manifest.entries() if entry.path not in self._clean]:
                 self.versions.append(manifest.generation)
                 self.files.update(name for entry in suspect for name in (entry.path, entry.index_path))
+                self.files.update(entry.search.path for entry in suspect if entry.search)
 
     def _add_fully_used_files(self, snapshot: Snapshot, older: set[str]) -> None:
         """Mark as clean the shards and side files that have no dictionary, and of which a version uses every value."""

@@ -147,11 +147,13 @@ class _Verifier:
         self._own_parts = set(_parts_of(self._snapshot)) if self._snapshot else set()
         self._earlier_records: list[RecordFile] = []
         self._earlier_indexes: list[RecordFile] = []
+        self._earlier_search_files: list[RecordFile] = []
         self._readable_versions = inventory.versions[-1:]
         self._find_earlier_parts()
         self._sizes = [self._size_of(file) for file in inventory.files]
         self._bytes = sum(self._sizes) + sum(file.entry.bytes for file in self._earlier_records)
         self._bytes += sum(file.entry.index_bytes for file in self._earlier_indexes)
+        self._bytes += sum(map(_search_bytes, self._earlier_search_files))
         self._counter = ProgressCounter(progress, self._bytes)
         self._unchecked: list[Problem] = []  # the rows that need a file of a newer release
 
@@ -165,6 +167,9 @@ class _Verifier:
         for file in self._earlier_indexes:
             self._check_index(file)
             self._counter.finish_file(file.entry.index_bytes)
+        for file in self._earlier_search_files:
+            self._check_search_file(file)
+            self._counter.finish_file(_search_bytes(file))
 
         versions_of = self._versions_with_problems()
         own, earlier, damaged = list[Problem](), list[Problem](), set[int]()
@@ -204,11 +209,13 @@ class _Verifier:
             indexes = {_index_part(file): file for file in files}
             self._earlier_records += (file for part, file in records.items() if part in unseen)
             self._earlier_indexes += (file for part, file in indexes.items() if part in unseen)
+            search_files = {_search_part(file): file for file in files}
+            self._earlier_search_files += (file for part, file in search_files.items() if part in unseen)
 
     def _size_of(self, file: ExpectedFile) -> int:
         if file.listed is None:
             return self._inventory.size_of(file.name)
-        return file.listed.entry.bytes + file.listed.entry.index_bytes
+        return file.listed.entry.bytes + file.listed.entry.derived_bytes
 
     def _check_shards(self) -> int:
         """Check shards whose records are simply the rows, and return how many of those are intact."""
@@ -219,6 +226,7 @@ class _Verifier:
             intact += self._check_records(file, translate)
             if file.listed is not None:
                 self._check_index(file.listed)
+                self._check_search_file(file.listed)
             self._counter.finish_file(size)
         return intact
 
@@ -235,6 +243,7 @@ class _Verifier:
             )
             self._check_records(ExpectedFile(file.entry.path, file), translate)
             self._check_index(file)
+            self._check_search_file(file)
             self._counter.finish_file(size)
         found = (problem for problems in (self._unchecked, *self._problems.values()) for problem in problems)
         return snapshot.manifest.rows - sum(map(len, affected_rows(found)))
@@ -258,16 +267,23 @@ class _Verifier:
         return intact
 
     def _check_index(self, file: RecordFile) -> None:
+        self._check_derived_file(file, _index_part(file), file.index_problem)
+
+    def _check_search_file(self, file: RecordFile) -> None:
+        self._check_derived_file(file, _search_part(file), file.search_problem)
+
+    def _check_derived_file(self, file: RecordFile, part: _Part, find_problem: Callable[[], str | None]) -> None:
         if not file.snapshot.is_published:
             return  # resuming the job mends it
         try:
-            problem = file.index_problem()
+            problem = find_problem()
         except StorageError as error:
             _raise_if_request_failed(self._folder, error)
             problem = str(error)
         if problem:
-            path = self._folder.describe(file.entry.index_path)
-            self._problems[_index_part(file)] = [Problem(path, f"{problem}; `recordfmt reindex` rebuilds it")]
+            self._problems[part] = [
+                Problem(self._folder.describe(part[0]), f"{problem}; `recordfmt reindex` rebuilds it")
+            ]
 
     def _versions_with_problems(self) -> dict[_Part, list[int]]:
         """Return the versions that have each part with a problem. If there is one, the manifests are read again."""
@@ -291,10 +307,20 @@ def _index_part(file: RecordFile) -> _Part:
     return file.entry.index_path, file.entry.index_sha256
 
 
+def _search_part(file: RecordFile) -> _Part:
+    return file.search_name, file.entry.search.sha256 if file.entry.search else ""
+
+
+def _search_bytes(file: RecordFile) -> int:
+    return file.entry.search.bytes if file.entry.search else 0
+
+
 def _parts_of(snapshot: Snapshot) -> Iterator[_Part]:
     for entry in snapshot.manifest.entries():
         yield entry.path, entry.id
         yield entry.index_path, entry.index_sha256
+        if entry.search is not None:
+            yield entry.search.path, entry.search.sha256
         yield from filter(None, (entry.ids, entry.deleted))
 
 

@@ -22,6 +22,7 @@ def add_fields(
     index: str | Iterable[str] | None = None,
     compression: Compression = None,
     chunks: Chunks = None,
+    search: str | Iterable[str] | None = None,
     batch_size: int = BATCH_SIZE,
     resume: bool | None = None,
     progress: Callable[[int, int], object] | None = None,
@@ -45,6 +46,7 @@ def add_fields(
         index: As for `rf.add_fields`.
         compression: As for `rf.add_fields`.
         chunks: As for `rf.add_fields`.
+        search: As for `rf.add_fields`.
         batch_size: The most rows that the function gets at once.
         resume: As for `rf.add_fields`.
         progress: What the driver calls after each batch, with the rows done and the rows in all.
@@ -67,4 +69,4 @@ def add_fields(
         {"num_cpus": num_cpus, "num_gpus": num_gpus, **ray_options},
     )
     running = RunOptions(batch_size, resume, progress)
-    return add_computed(target, actors, declared, FieldOptions.of(index, compression, chunks), running)
+    return add_computed(target, actors, declared, FieldOptions.of(index, compression, chunks, search), running)

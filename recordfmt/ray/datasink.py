@@ -22,7 +22,7 @@ from recordfmt.storage import AnyFolder, Location, StorageOptions, folder_at
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.transaction import MODES, open_transaction
 from recordfmt.writer.empty_paths import warn_of_empty_paths
-from recordfmt.writer.options import Chunks, WriterOptions, check_metadata, chunks_argument
+from recordfmt.writer.options import Chunks, WriterOptions, check_metadata, chunks_argument, reusable
 from recordfmt.writer.write import ExactWriter
 from recordfmt.writer.writer import Writer
 
@@ -42,6 +42,7 @@ def write(
     metadata: Mapping[str, object] | None = None,
     *,
     chunks: Chunks = None,
+    search: str | Iterable[str] | None = None,
     storage_options: StorageOptions = None,
     **ray_options: object,
 ) -> int:
@@ -61,6 +62,7 @@ def write(
         shard_rows: The most rows in a shard.
         metadata: JSON values to keep with the dataset.
         chunks: The fields to store in chunks, as for `rf.Writer`.
+        search: The fields whose words `Dataset.search` finds with no scan, as for `rf.Writer`.
         storage_options: For a URL: its endpoint, region, credentials and so on, as in `rf.open`.
         **ray_options: Options of `ray.data.Dataset.write_datasink`, such as `concurrency`.
     """
@@ -75,7 +77,7 @@ def write(
     shard_rows = None if shard_rows is None else integer("shard_rows", shard_rows, 1)
     index = list(index) if isinstance(index, Iterable) and not isinstance(index, str) else index
     parsed = None if schema is None else Schema.parse(schema)
-    settings = WriterOptions(parsed, index, compression, check_metadata(metadata), chunks)
+    settings = WriterOptions(parsed, index, compression, check_metadata(metadata), chunks, reusable(search))
     destination = folder_at(path, storage_options)
     with staging_in(destination) as staging:
         # The lock turns other writers away now, rather than this one at the end.

@@ -17,7 +17,7 @@ _MAX_JOURNAL_BYTES = 4 * limits.MANIFEST_BYTES
 
 
 class IndexFile(NamedTuple):
-    """A finished index that is synced under a temporary name, for a transaction to add to the dataset."""
+    """A finished index or search file that is synced under a temporary name, for a transaction to add."""
 
     name: str
     sha256: str
@@ -25,11 +25,12 @@ class IndexFile(NamedTuple):
 
 
 class SealedFile(NamedTuple):
-    """A finished file of records that is synced under a temporary name, with its index."""
+    """A finished file of records that is synced under a temporary name, with its index and any search file."""
 
     name: str
     trailer: Trailer
     index_file: IndexFile
+    search_file: IndexFile | None = None
 
 
 def read_manifest(folder: AnyFolder, name: str = MANIFEST) -> Manifest | None:

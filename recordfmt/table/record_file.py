@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from recordfmt.errors import CorruptError, Error, NotFoundError, SchemaError
-from recordfmt.format.entries import SHARD, FileLayout, ShardEntry
-from recordfmt.format.index import IndexLayout
+from recordfmt.format.entries import SEARCH, SHARD, FileLayout, ShardEntry
+from recordfmt.format.index import IndexLayout, searchable_in
 from recordfmt.format.record import Unreadable
 from recordfmt.format.shard import Header, Trailer, read_ends
 from recordfmt.storage import AnyFolder, Readable
@@ -47,6 +47,11 @@ class RecordFile(NamedTuple):
         is_shard = self.snapshot.is_lone or self.entry.path.endswith(SHARD)
         return IndexLayout(self.layout.schema, self.layout.indexed, has_offsets=is_shard)
 
+    @property
+    def search_name(self) -> str:
+        """The name of the search file. If none is listed, it is the name that one would have."""
+        return self.entry.search.path if self.entry.search else self.entry.path.rpartition(".")[0] + SEARCH
+
     def positions(self) -> tuple[int, ...]:
         """Return the position in the dataset's schema of each of the file's fields, or -1 for one that was dropped."""
         positions = self.snapshot.field_positions
@@ -85,9 +90,18 @@ class RecordFile(NamedTuple):
         """Return why the index cannot be used, or None if it is the file that is listed."""
         if self.snapshot.is_lone:
             return "no manifest vouches for it"
+        return self._derived_file_problem(self.entry.index_path, self.entry.index_sha256, self.entry.index_bytes)
+
+    def search_problem(self) -> str | None:
+        """Return why the search file cannot be used, or None if it is the one listed, or no field is searchable."""
+        if self.entry.search is None:
+            return INDEX_MISSING if searchable_in(self.layout.indexed) else None
+        return self._derived_file_problem(*self.entry.search)
+
+    def _derived_file_problem(self, name: str, sha256: str, size: int) -> str | None:
         try:
-            with self.folder.open(self.entry.index_path) as file:
-                if file.size != self.entry.index_bytes or file.sha256() != self.entry.index_sha256:
+            with self.folder.open(name) as file:
+                if file.size != size or file.sha256() != sha256:
                     return INDEX_WRONG
         except NotFoundError:
             return INDEX_MISSING

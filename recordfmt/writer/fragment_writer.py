@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recordfmt.format.index import Index, IndexLayout
+from recordfmt.format.index import Index, IndexLayout, searchable_in
 from recordfmt.format.record import spans_of
 from recordfmt.format.record.encoder import make_encoder
 from recordfmt.format.shard import Header
@@ -16,6 +16,7 @@ from recordfmt.table.transaction import Transaction
 from recordfmt.writer.shard_writer import ShardWriter
 
 if TYPE_CHECKING:
+    from recordfmt.index.search.builder import SearchBuilder
     from recordfmt.writer.chunking.splicing import SplicedRecord
 
 
@@ -33,6 +34,11 @@ class FragmentWriter:
         self._stamp = make_encoder(header.schema).stamp
         layout = IndexLayout(header.schema, header.index, has_offsets=edit_rows is None)
         self._index = IndexBuilder(header, layout, edit_rows or 0, in_bulk)
+        self._search: SearchBuilder | None = None
+        if searchable := searchable_in(header.index):
+            from recordfmt.index.search import builder
+
+            self._search = builder.SearchBuilder(header, searchable)
         self._indexes_chunks = any(field.name in (header.chunks or ()) for field in layout.indexed)
         self._shard = ShardWriter(transaction.folder.create_temporary(), header)
 
@@ -55,7 +61,10 @@ class FragmentWriter:
         first_row = self.rows
         self._stamp(buffer, bounds[:-1], first_row)
         offsets = self._shard.append([buffer[bounds[0] : bounds[-1]]], bounds[:-1] - bounds[0])
-        self._index.add(spans_of(buffer, bounds, first_row), offsets)
+        spans = spans_of(buffer, bounds, first_row)
+        self._index.add(spans, offsets)
+        if self._search is not None:
+            self._search.add(spans)
 
     def append_spliced(self, record: "SplicedRecord", stand_in: Bytes) -> None:
         """Add a record piece by piece. `stand_in` is the same record with placeholders for its chunked values."""
@@ -68,17 +77,22 @@ class FragmentWriter:
             self._stamp(buffer, start, row)
             spans.append(spans_of(buffer, np.array([0, len(buffer)]), row))
         self._index.add(spans[0], self._shard.append(record.pieces(), start), heads=spans[1])
+        if self._search is not None:  # no string is chunked
+            self._search.add(spans[0])
 
     def seal(self) -> SealedFile:
-        """Finish and sync both files, for the caller to hand to the transaction."""
+        """Finish and sync all files, for the caller to hand to the transaction."""
         trailer = self._shard.finish()
         index = self._index.save(trailer.id, self._transaction.folder)  # while the disk syncs the shard
+        search = None if self._search is None else self._search.save(trailer.id, self._transaction.folder)
         self._shard.wait()
-        return SealedFile(self._shard.file.path.name, trailer, index)
+        return SealedFile(self._shard.file.path.name, trailer, index, search)
 
     def close(self) -> None:
         """Close the files. The transaction deletes those that were not sealed."""
         self._index.close()
+        if self._search is not None:
+            self._search.close()
         self._shard.close()
 
 
@@ -86,3 +100,10 @@ def write_index(transaction: Transaction, file: RecordFile, fields: Index, in_bu
     """Index some fields and paths, by their names in an existing file, in a temporary file of the transaction."""
     layout = IndexLayout(file.layout.schema, fields, file.index_layout.has_offsets)
     return build_index(file, layout, in_bulk).save(file.entry.id, transaction.folder)
+
+
+def write_search_file(transaction: Transaction, file: RecordFile, fields: Index) -> IndexFile:
+    """As `write_index`, for the search file of those entries that are `Searchable`."""
+    from recordfmt.index.search.builder import build_search_file
+
+    return build_search_file(file, searchable_in(fields)).save(file.entry.id, transaction.folder)

@@ -2,15 +2,15 @@
 
 import math
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from recordfmt import limits
 from recordfmt.arguments import choice, integer, parse_size
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.chunking import WHOLE_AXIS, Chunking, ChunkSettings, can_chunk
-from recordfmt.format.index import IndexEntry, choose_index, index_names
+from recordfmt.format.index import IndexEntry, choose_index, index_names, searchable_in, with_search, without_search
 from recordfmt.format.manifest import Manifest
 from recordfmt.format.shard import Header
 from recordfmt.runtime.caller import warn_caller
@@ -21,6 +21,7 @@ from recordfmt.schema.refusal import Refusal
 
 Compression = str | Mapping[str, str | None] | None  # a codec for all fields, or one for each field that is named
 Chunks = Mapping[str, Sequence[int] | int | str | None] | None  # a chunk's shape or size for each field that is named
+_Names = TypeVar("_Names")
 _LONGEST_SIDE = 512  # a bare number up to this is more likely meant as a chunk's side than as its bytes
 
 
@@ -32,6 +33,11 @@ def check_metadata(metadata: object) -> dict[str, Any]:
         return dict(nested.plain(metadata or {}, json=True))
     except Refusal as refusal:
         raise ArgumentError(f"metadata is stored as JSON, and has {refusal}") from None
+
+
+def reusable(names: _Names) -> _Names | list[Any]:
+    """Return a user's `index` or `search` argument in a form that can be read twice, as an iterator cannot."""
+    return list(names) if isinstance(names, Iterator) else names
 
 
 def chunks_argument(settings: ChunkSettings) -> Chunks:
@@ -48,6 +54,7 @@ class WriterOptions:
     compression: Compression
     metadata: dict[str, Any]
     chunks: Chunks = None
+    search: str | Iterable[str] | None = None
 
     def for_new_dataset(self) -> Manifest:
         """Return the manifest, with no shards yet, of a dataset that is created or overwritten."""
@@ -57,7 +64,7 @@ class WriterOptions:
             if field.nullable and 0 in (field.shape or ()) and not field.varies:
                 why = "has no items, so a batch's mask could not tell None from a value"
                 raise SchemaError(f"field {field.name!r} of type {field} {why}; use -1 for the size", field=field.name)
-        index = choose_index(self.schema, self.index)
+        index = with_search(self.schema, choose_index(self.schema, self.index), self.search)
         Header(self.schema, index, {}).pack()  # refuses a schema that is too large
         metadata = with_origins(self.metadata, origins_of_fields(origins_in(self.metadata), self.schema))
         compression, chunks = (
@@ -78,10 +85,16 @@ class WriterOptions:
         schema = existing.schema
         if self.schema is not None and self.schema.spelling() != schema.spelling():
             raise SchemaError(f"the schemas differ: {schema.difference(self.schema, whose, 'the one given')}")
-        if self.index is not None and (index := choose_index(schema, self.index)) != existing.index:
+        index = existing.index if self.index is None else choose_index(schema, self.index)
+        if without_search(index) != without_search(existing.index):
             raise ArgumentError(
                 f"{whose} indexes {index_names(schema, existing.index)}, not {index_names(schema, index)}; leave index "
                 "out, and change it afterwards with `recordfmt reindex --index`"
+            )
+        if (index := with_search(schema, existing.index, self.search)) != existing.index:
+            raise ArgumentError(
+                f"{whose} has the searchable fields {searchable_in(existing.index)}, not {searchable_in(index)}; leave "
+                "search out, and change it afterwards with `recordfmt reindex --search`"
             )
         compression = existing.compression if self.compression is None else _compressed_fields(schema, self.compression)
         if difference := class_difference([(whose, existing.metadata), ("the new rows", self.metadata)]):

@@ -14,7 +14,7 @@ from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.probe import stored_values
 from recordfmt.errors import Error
 from recordfmt.format.chunking import chunks_for, joined_chunks
-from recordfmt.format.index import carried_index, choose_index
+from recordfmt.format.index import carried_index, choose_index, searchable_in, without_search
 from recordfmt.format.manifest import Manifest
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.schema import Schema
@@ -45,7 +45,9 @@ def _inherited_options(view: Dataset, schema: Schema, existing: Manifest | None)
     indexed.update(name for name in choose_index(schema, None) if name not in manifests[0].schema.positions)
     compression = {name: "zstd" for one in manifests for name in one.compression if name in schema.positions}
     chunks = chunks_argument(chunks_for(schema, joined_chunks(manifest.chunks for manifest in manifests)))
-    return {"metadata": metadata, "index": carried_index(schema, indexed), "compression": compression, "chunks": chunks}
+    index = carried_index(schema, indexed)
+    indexing = {"index": without_search(index), "search": searchable_in(index)}
+    return {"metadata": metadata, **indexing, "compression": compression, "chunks": chunks}
 
 
 def _for_fields(metadata: dict[str, Any], plan: Node, schema: Schema) -> dict[str, Any]:

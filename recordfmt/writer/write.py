@@ -12,6 +12,7 @@ from recordfmt.schema.infer import Inference
 from recordfmt.schema.numbers import is_array
 from recordfmt.storage import Location, folder_at
 from recordfmt.table.files import MODES, read_manifest
+from recordfmt.writer.options import reusable
 from recordfmt.writer.records import as_mapping, from_row, is_indexed
 from recordfmt.writer.sampling import InferredSchema, show_sample
 from recordfmt.writer.tables import (
@@ -56,9 +57,9 @@ def write(
     Args:
         path: The dataset's folder or URL.
         records: Mappings, or tuples in the schema's order. They may be a `Dataset` or a view: the copy then takes its
-            metadata, index, compression and chunking, and each image that no map has changed keeps its stored file.
-            They may also be a Hugging Face dataset, or a table or stream of Arrow, pandas, Polars or DuckDB, which
-            gives its types and class names.
+            metadata, index, searchable fields, compression and chunking, and each image that no map has changed keeps
+            its stored file. They may also be a Hugging Face dataset, or a table or stream of Arrow, pandas, Polars or
+            DuckDB, which gives its types and class names.
         schema: The type of each field, as for `rf.Writer`. By default it is that of the view, or of the dataset that is
             appended to. Otherwise it is inferred from all of a list, or from the first records of anything else.
             For a table it may name only the fields that are to have other types than their columns.
@@ -168,5 +169,4 @@ def _check_arguments(records: object, options: dict[str, Any]) -> None:
         raise ArgumentTypeError(f"there is no option {unknown[0]!r}; {advice}")
     choice("mode", options.get("mode", "create"), MODES)
     choice("resume", options.get("resume"), (None, True, False))
-    if isinstance(options.get("index"), Iterator):  # which may be needed twice
-        options["index"] = list(options["index"])
+    options.update({name: reusable(options[name]) for name in ("index", "search") if name in options})

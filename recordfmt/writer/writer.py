@@ -24,8 +24,8 @@ from recordfmt.table.staging import has_spool, remove_spools
 from recordfmt.table.transaction import MODES, Transaction, open_transaction
 from recordfmt.writer.columns import InputBatch, Table
 from recordfmt.writer.empty_paths import warn_of_empty_paths
-from recordfmt.writer.fragment_writer import write_index
-from recordfmt.writer.options import Chunks, Compression, WriterOptions, check_metadata
+from recordfmt.writer.fragment_writer import write_index, write_search_file
+from recordfmt.writer.options import Chunks, Compression, WriterOptions, check_metadata, reusable
 from recordfmt.writer.rolling_writer import RollingWriter
 
 _MAX_HELD_BYTES = 16 << 20  # of a batch's encoded rows, while the rest of it is checked
@@ -53,7 +53,7 @@ class Writer:
         path: The dataset's folder or URL.
         schema: The type of each field, as in `{"label": "int64", "boxes": "float32[-1,4]"}`. None takes the schema of
             the dataset that is appended to, or of the job that is resumed.
-        index: The name or names of the fields that `Dataset.where` can search, and of paths into `msgpack` fields,
+        index: The name or names of the fields that `Dataset.where` can look up, and of paths into `msgpack` fields,
             such as "meta.source". By default they are the real and bool scalars, or for an append the dataset's own.
         compression: "zstd" for all fields, or a mapping from fields' names to "zstd" or None. By default nothing is
             compressed, or for an append what the dataset compresses.
@@ -69,6 +69,8 @@ class Writer:
             and video. Each gets a size, such as "256kB", or for an array a shape, in which -1 is a whole axis. Such a
             field also takes a `pathlib.Path` or an iterator of pieces, and unless it is an array a binary file. No
             value is loaded whole. In an append, a field that is not named keeps its chunking, and None ends it.
+        search: The name or names of the fields, strings or lists of them, whose words `Dataset.search` finds with no
+            scan. By default there are none, or for an append the dataset's own.
         storage_options: Credentials and settings of the store, if `path` is a URL.
 
     Raises:
@@ -93,15 +95,16 @@ class Writer:
         resume: bool | None = None,
         *,
         chunks: Chunks = None,
+        search: str | Iterable[str] | None = None,
         storage_options: StorageOptions = None,
     ) -> None:
         choice("mode", mode, MODES)
         choice("resume", resume, (None, True, False))
         size = parse_size("shard_size", shard_size)
         rows = limits.SHARD_ROWS if shard_rows is None else min(integer("shard_rows", shard_rows, 1), limits.SHARD_ROWS)
-        index = list(index) if isinstance(index, Iterator) else index
+        index = reusable(index)
         parsed = None if schema is None else Schema.parse(schema)
-        options = WriterOptions(parsed, index, compression, check_metadata(metadata), chunks)
+        options = WriterOptions(parsed, index, compression, check_metadata(metadata), chunks, reusable(search))
         if schema is not None or not (mode == "append" or resume):
             options.for_new_dataset()  # a mistake in the arguments should leave nothing on disk
         self._folder, self._given_index = folder_at(path, storage_options), index
@@ -325,7 +328,11 @@ def _begin_or_resume(transaction: Transaction, options: WriterOptions, mode: str
         if unfinished.kind != mode:
             raise ArgumentError(f"the unfinished job in {folder} has mode={unfinished.kind!r}, not {mode!r}")
         settings = options.for_existing(unfinished.settings, "the unfinished job")
-        transaction.resume(settings, partial(write_index, transaction, fields=settings.index))
+        transaction.resume(
+            settings,
+            partial(write_index, transaction, fields=settings.index),
+            partial(write_search_file, transaction, fields=settings.index),
+        )
         return
     if resume is None:
         transaction.refuse_to_discard()

@@ -4,6 +4,7 @@
 or what a MessagePack object holds. Each module says which page it follows.
 """
 
+from . import search
 from .conventions import Refused, crc32c
 from .dataset import Dataset
 from .history import History
@@ -17,5 +18,5 @@ from .shard import Shard
 
 __all__ = [
     "Chance", "Data", "Dataset", "History", "Numbers", "Refused", "Shard", "check_index", "crc32c", "discarded_files",
-    "epoch_of", "packed_rows", "shuffled_row",
+    "epoch_of", "packed_rows", "search", "shuffled_row",
 ]  # fmt: skip

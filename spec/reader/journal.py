@@ -27,7 +27,7 @@ def check_fence(settings: Any) -> None:
         if settings.get("format") == "recordfmt" and type(settings.get("version")) is int:
             check_version(settings["version"])
         if type(settings.get("requires")) is list:
-            check_requires(settings, ("history", "index_paths", *VALUE_FEATURES))
+            check_requires(settings, ("history", "index_paths", "search", *VALUE_FEATURES))
 
 
 def read_journal(folder: Path) -> tuple[dict[str, Any], list[dict[str, Any]]] | None:

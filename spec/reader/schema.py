@@ -134,6 +134,11 @@ def parse_indexed(mapping: Any, schema: list[Field]) -> Indexed:
         require(not any(0xD800 <= ord(letter) < 0xE000 for letter in "".join(path)), "a key is not Unicode")
         require(path[0] in nested, "'index_paths' names no msgpack field")
     distinct = sorted(set(map(tuple, paths)), key=lambda path: (nested.index(path[0]), path))
+    texts = [
+        field.name for field in schema if field.type == "string" and (field.shape is None or len(field.shape) == 1)
+    ]
+    searchable = member(mapping, "search", list) if "search" in mapping else []
+    require(all(name in texts for name in searchable), "'search' names no field of strings")
     names = member(mapping, "index", list)
     allowed = [
         field.name

@@ -9,20 +9,20 @@ from pathlib import PurePosixPath
 from typing import Self
 
 from recordfmt.errors import CorruptError, Error, ExistsError, NotFoundError, StorageError, UnfinishedError
-from recordfmt.format.entries import INDEX, SHARD, ShardEntry
+from recordfmt.format.entries import INDEX, SEARCH, SHARD, ShardEntry, StoredSearchFile
 from recordfmt.format.history import HISTORY_FILE, MARKER, History, version_file
 from recordfmt.format.journal import Journal, files_line, publish_line
 from recordfmt.format.manifest import MANIFEST, Manifest, parse_manifest
 from recordfmt.format.shard import history_marker
-from recordfmt.format.versions import HISTORY, INDEX_PATHS, WRITER_FEATURES, check_requires
+from recordfmt.format.versions import HISTORY, WRITER_FEATURES, check_requires
 from recordfmt.storage import Folder
 from recordfmt.storage.remote.staged import StagedFolder
 from recordfmt.table.files import MODES, IndexFile, SealedFile, read_journal, read_manifest_bytes
 from recordfmt.table.history import history_up_to, read_stored_history
 from recordfmt.table.retention import deletable_files, files_of, obsolete_entries
-from recordfmt.table.snapshot import Fragment, Snapshot
+from recordfmt.table.snapshot import Snapshot
 from recordfmt.table.stamping import next_version, with_stamp
-from recordfmt.table.transaction.leftovers import check_for_shards, is_of_this_dataset, recover_checkpoints
+from recordfmt.table.transaction.leftovers import Rebuild, check_for_shards, is_of_this_dataset, recover_checkpoints
 
 
 class Transaction(ABC):
@@ -66,7 +66,7 @@ class Transaction(ABC):
             if self.base is not None:
                 self._stored_history = read_stored_history(folder)
                 self._use_history(history_up_to(folder, self.base.manifest, self._stored_history))
-            self._must_stay_fenced = self.history is not None or self._base_has_paths
+            self._must_stay_fenced = self.history is not None or bool(self._base_index_features)
         except BaseException:
             self.close()
             raise
@@ -138,12 +138,13 @@ class Transaction(ABC):
         """
         self._start(Journal(kind, self._base_digest, settings.settings(), keeps_base))
 
-    def resume(self, settings: Manifest, rebuild_index: Callable[[Fragment], IndexFile]) -> None:
+    def resume(self, settings: Manifest, rebuild_index: Rebuild, rebuild_search_file: Rebuild) -> None:
         """Go on with the `resumable` job from its last checkpoint.
 
         Args:
             settings: The manifest to publish, with no shards.
             rebuild_index: Builds a new index for a checkpoint whose own is missing or damaged.
+            rebuild_search_file: Does the same for its search file.
         """
         unfinished = self.resumable
         assert unfinished is not None
@@ -157,7 +158,7 @@ class Transaction(ABC):
                 "`recordfmt repair` can save its shards, and resume=False starts afresh"
             )
         else:
-            journal.shards = list(recover_checkpoints(self.folder, unfinished, rebuild_index))
+            journal.shards = list(recover_checkpoints(self.folder, unfinished, rebuild_index, rebuild_search_file))
         self._start(journal)
 
     def add_fragment(self, sealed: SealedFile) -> None:
@@ -194,6 +195,15 @@ class Transaction(ABC):
             self._add_files({index.name: name})
         return entry
 
+    def replace_search_file(self, entry: ShardEntry, search: IndexFile) -> ShardEntry:
+        """Give one of the base's record files another search file, and return its entry, for the caller's manifest.
+
+        A damaged one that comes out with the bytes that it had keeps its name, and so is mended for all versions.
+        """
+        name = self._choose_name(PurePosixPath(entry.path).stem, SEARCH, search.sha256)
+        self._add_files({search.name: name})
+        return entry._replace(search=StoredSearchFile(name, search.sha256, search.size))
+
     def wait_for_checkpoints(self) -> None:  # noqa: B027
         """Wait until every fragment that was added would survive a crash. On a file system it does at once."""
 
@@ -217,7 +227,7 @@ class Transaction(ABC):
         committed = Snapshot(self.folder, dataclasses.replace(manifest, digest=hashlib.sha256(data).hexdigest()))
         obsolete = obsolete_entries(base.shards, [committed], None) if base and self.history is None else []
         self._replace_manifest(data, committed, obsolete)
-        self._must_stay_fenced = self.history is not None or manifest.has_paths
+        self._must_stay_fenced = self.history is not None or bool(manifest.index_features)
         with _adding_to_failure(
             "the new rows are published already, so do not write them again"
             if self._adds_rows
@@ -253,8 +263,8 @@ class Transaction(ABC):
         return self._journal.is_empty and not self._keeps_journal
 
     @property
-    def _base_has_paths(self) -> bool:
-        return self.base is not None and self.base.manifest.has_paths
+    def _base_index_features(self) -> tuple[str, ...]:
+        return self.base.manifest.index_features if self.base else ()
 
     @property
     def _adds_rows(self) -> bool:
@@ -278,11 +288,15 @@ class Transaction(ABC):
 
     def _named(self, sealed: SealedFile, prefix: str, suffix: str) -> tuple[ShardEntry, dict[str, str]]:
         """Choose names for a record file and its index. Return its entry, and the final name of each temporary one."""
-        temporary, trailer, index = sealed
+        temporary, trailer, index, search = sealed
         stem = f"{prefix}-{trailer.id[:8]}"
         path, index_path = self._choose_name(stem, suffix, trailer.id), self._choose_name(stem, INDEX, index.sha256)
         entry = ShardEntry(path, trailer.id, trailer.rows, trailer.file_size, index_path, index.sha256, index.size)
-        return entry, {temporary: path, index.name: index_path}
+        renames = {temporary: path, index.name: index_path}
+        if search is not None:
+            renames[search.name] = self._choose_name(stem, SEARCH, search.sha256)
+            entry = entry._replace(search=StoredSearchFile(renames[search.name], search.sha256, search.size))
+        return entry, renames
 
     def _manifest_with_own_shards(self) -> Manifest:
         manifest = dataclasses.replace(self.settings, shards=self.shards)
@@ -309,8 +323,8 @@ class Transaction(ABC):
             journal.obsolete = obsolete_entries(unfinished.shards + unfinished.obsolete, live, self.history)
             journal.files = deletable_files(unfinished.files, live, self.history)
         self._discarded_files = files_of(journal.obsolete) + journal.files
-        is_used = {HISTORY: self.history is not None, INDEX_PATHS: self._base_has_paths or journal.settings.has_paths}
-        journal.requires = tuple(feature for feature, used in is_used.items() if used)
+        used = {*self._base_index_features, *journal.settings.index_features, *([HISTORY] if self.history else [])}
+        journal.requires = tuple(feature for feature in WRITER_FEATURES if feature in used)
         journal.source = self.source
         self._create_journal()
 
@@ -379,7 +393,7 @@ class Transaction(ABC):
     def _clean_up(self, latest: Snapshot, candidates: list[str]) -> None:
         """Once the job is committed, delete those of some files that nothing needs, and then end the journal.
 
-        With a history or indexed paths the journal is marked as done and stays, as the fence that keeps release 1 out.
+        With a history, paths or search the journal is marked as done and stays, as the fence that keeps release 1 out.
         """
 
 

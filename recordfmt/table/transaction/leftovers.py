@@ -15,6 +15,7 @@ from recordfmt.table.files import IndexFile
 from recordfmt.table.history import read_version
 from recordfmt.table.snapshot import Fragment, Snapshot, checkpointed_snapshot
 
+Rebuild = Callable[[Fragment], IndexFile]  # makes a checkpoint's index or search file anew
 _SHARD_NAME = re.compile(r"(v[0-9]+|[0-9]{5,})-[0-9a-f]{8}(-[0-9]+)?\.rec")
 
 
@@ -30,9 +31,9 @@ def check_for_shards(folder: AnyFolder, mode: str) -> None:
 
 
 def recover_checkpoints(
-    folder: Folder | StagedFolder, unfinished: Journal, rebuild_index: Callable[[Fragment], IndexFile]
+    folder: Folder | StagedFolder, unfinished: Journal, rebuild_index: Rebuild, rebuild_search_file: Rebuild
 ) -> Iterator[ShardEntry]:
-    """Check an earlier job's checkpoints, mend their indexes, and yield their entries."""
+    """Check an earlier job's checkpoints, mend their indexes and search files, and yield their entries."""
     for fragment in checkpointed_snapshot(folder, unfinished).fragments():
         entry = fragment.entry
         try:
@@ -42,6 +43,10 @@ def recover_checkpoints(
                 index = rebuild_index(fragment)
                 folder.rename(index.name, entry.index_path)
                 entry = entry._replace(index_sha256=index.sha256, index_bytes=index.size)
+            if entry.search is not None and fragment.search_problem():
+                search = rebuild_search_file(fragment)
+                folder.rename(search.name, entry.search.path)
+                entry = entry._replace(search=entry.search._replace(sha256=search.sha256, bytes=search.size))
         except CorruptError as error:
             raise CorruptError(
                 f"cannot resume: {error}; `recordfmt repair` can save the rest, and resume=False starts afresh",

@@ -126,8 +126,9 @@ class ViewJob:
             return False
         fields = Schema.parse(receipt.schema if schema is None else schema)
         options = copy_options(self._view, fields, None, self._options)
+        metadata = check_metadata(options["metadata"])
         wanted = WriterOptions(
-            fields, options["index"], options["compression"], check_metadata(options["metadata"]), options["chunks"]
+            fields, options["index"], options["compression"], metadata, options["chunks"], options["search"]
         )
         if receipt != Receipt.of(provenance, wanted.for_new_dataset(), published.shards):
             return False

@@ -1,0 +1,25 @@
+"""Finding the rows of a plan that have the words of `Dataset.search`."""
+
+import numpy as np
+
+from recordfmt.dataset.index_queries import warn_if_replaced
+from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.selectors import HeldRows, rising_rows
+from recordfmt.index.rowset import RowSet
+from recordfmt.index.search.query import WordQuery
+from recordfmt.runtime.caller import warn_caller
+
+_PROBED_MATCHES = 4
+
+
+def rows_with_words(node: Node, name: str, text: str) -> HeldRows:
+    """Return the node's rows whose stored field has the words of a user's text, in rising order."""
+    finders = {one: one.indexes.word_finder(name) for one in dict.fromkeys(node.properties.catalogs)}
+    query = WordQuery.parse(text)
+    if not query.phrases:
+        warn_caller(f"{text[:100]!r} has no word to search for, so no row matches; `where` with `instr` finds any text")
+    found = {one: finder.rows(query) if query.phrases else RowSet.of([]) for one, finder in finders.items()}
+    rows = rising_rows(node.matching_rows(found.__getitem__), (name,))
+    if node.properties.is_mapped:
+        warn_if_replaced(node, name, "value", rows.many(np.arange(min(len(rows), _PROBED_MATCHES))))
+    return rows
