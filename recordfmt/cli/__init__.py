@@ -7,6 +7,7 @@ import click
 import recordfmt
 from recordfmt import kernel
 from recordfmt.cli import (
+    cache,
     convert,
     diff,
     edit,
@@ -81,3 +82,4 @@ for command in (
     maintain.merge,
 ):
     main.add_command(storage_option(command))
+main.add_command(cache.cache)

@@ -3,11 +3,12 @@
 import dataclasses
 from dataclasses import dataclass
 
+from recordfmt import cache
 from recordfmt.arguments import flag, parse_size
 from recordfmt.edit.job import edit_job
 from recordfmt.edit.staging import find_staging, remove_staging
 from recordfmt.edit.versions import latest_version
-from recordfmt.errors import ArgumentError, ConflictError
+from recordfmt.errors import ArgumentError, ConflictError, StorageError
 from recordfmt.format.entries import INDEX, PATCH, SEARCH, SHARD, SIDE
 from recordfmt.format.history import MARKER, History
 from recordfmt.maintenance.compact import edited_fragments, fragment_bytes, plan_compaction, rewrite
@@ -64,7 +65,7 @@ def purge(
     It compacts the dataset, and then expires every version that may hold such data. A compression dictionary holds
     pieces of rows from other shards, so a shard that had one when data was removed is rewritten too. Running it again
     finishes a purge that was cut short. Copies that it cannot reach are named in warnings. If there is anything
-    to erase, the results of an unfinished `rf.add_fields` are deleted too.
+    to erase, the results of an unfinished `rf.add_fields` are deleted too, and this machine's cache is emptied.
 
     Args:
         path: The dataset's folder or URL.
@@ -92,6 +93,7 @@ def purge(
         plan.refuse_tags(job.history)
         if plan.has_work:
             remove_staging(folder)
+            erasure.warnings.extend(_clear_cache())
         history = dataclasses.replace(job.history, purged=plan.last_removal)
         expiry = expire_versions(job, history, [version for version in plan.versions if history.keeps(version)])
         if plan.has_work:
@@ -148,7 +150,8 @@ class _Plan:
         if self.last_removal and not isinstance(folder, Folder):
             return [
                 f"a purge cannot reach copies of {latest} elsewhere: empty the `cache` folder of every machine that "
-                "has read it, and if the bucket keeps old versions of objects or incomplete uploads, delete those"
+                "has read it, and run `recordfmt cache --clear` there; if the bucket keeps old versions of objects or "
+                "incomplete uploads, delete those"
             ]
         if isinstance(folder, Folder) and (linked := sorted(filter(folder.has_other_name, self._files))):
             return [
@@ -156,6 +159,15 @@ class _Plan:
                 "links; the erased data stays on the disk until it is deleted under its other names too"
             ]
         return []
+
+
+def _clear_cache() -> list[str]:
+    """Empty the machine's cache, or return a warning. Entries of versions that are long gone cannot be told apart."""
+    try:
+        cache.clear()
+    except StorageError as error:
+        return [f"{error}; it may hold the erased data"]
+    return []
 
 
 def _unlisted_files(latest: Snapshot) -> list[str]:

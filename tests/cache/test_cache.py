@@ -1,6 +1,7 @@
 """The machine's cache: built once, checked, bounded, and never the end of a run."""
 
 import errno
+import json
 import os
 import pickle
 import signal
@@ -10,6 +11,7 @@ import threading
 
 import numpy as np
 import pytest
+import support
 
 import recordfmt as rf
 from recordfmt import cache
@@ -198,3 +200,20 @@ def test_a_file_is_built_once_and_checked():
     assert cache.file(key(), build) == path and len(built) == 1
     path.write_text("indey")
     assert cache.file(key(), build).read_text() == "index" and len(built) == 2
+
+
+def test_the_command_shows_and_empties_it(monkeypatch):
+    monkeypatch.setenv("RECORDFMT_CACHE_SIZE", "3MB")
+    cache.arrays(key(), Squares(), ROWS)
+    shown = json.loads(support.command("cache", "--json"))
+    assert (shown["folder"], shown["entries"], shown["limit"]) == (str(cache_path()), 1, 3_000_000)
+    assert "holds 0 B of at most 3" in support.command("cache", "--clear") and not entry_files()
+
+
+def test_a_purge_leaves_no_erased_value_in_it(path):
+    rf.write(path, [{"name": f"person {n}"} for n in range(50)], index=["name"])
+    rf.open(path)[1:].counts("name")
+    assert any(b"person 17" in file.read_bytes() for file in entry_files())
+    rf.delete(rf.open(path).where(name="person 17"))
+    rf.purge(path)
+    assert not entry_files()
