@@ -23,10 +23,10 @@ _WIDEST_PADDING = 60
 @version_option
 @json_option
 def query(path: str, sql: str, version: int | str | None, as_json: bool) -> None:
-    """Run a SELECT over the indexed fields, as the table `records`.
+    """Run a SELECT over the dataset's fields, as the table `records`.
 
-    _row is the row's number, _row_id its id, and the items of an indexed list are in the table items_FIELD. With
-    --json, each row is one line.
+    _row is the row's number, _row_id its id, and the items of a list are in the table items_FIELD. A field that is not
+    indexed is scanned if the query names it. With --json, each row is one line.
 
     Example: recordfmt query train "SELECT label, count(*) FROM records GROUP BY label"
     """

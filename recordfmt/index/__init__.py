@@ -13,6 +13,8 @@
 - `measures` has the functions that name a field's length columns, such as `len(text)` and `seconds(audio)`.
 - Paths into `msgpack` fields: `indexed_path` finds the kinds of value at one, and reads its values.
 - Word search: `search`, whose files are apart from the indexes.
+- Fields and paths with no index: `scanned_files` answers for them from stand-in indexes, which `scanning` builds.
 - `recordfmt query`: `statement` edits a SELECT, after `statement_paths` has joined its names with dots, and `table`
-  runs it on the tables that `table_filler` fills.
+  runs it on the tables of a `table_layout`, which `table_filler` fills with the rows that `pushdown` finds.
+  `statement_errors` explains SQLite's refusals.
 """

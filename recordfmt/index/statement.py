@@ -5,8 +5,9 @@ to replace, and all the rest reaches SQLite as it was written.
 """
 
 import collections
+import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from recordfmt.errors import ArgumentError
 from recordfmt.index.indexes import Indexes
@@ -31,6 +32,7 @@ from recordfmt.index.predicate.tree import (
 )
 from recordfmt.index.predicate.values import index_value, is_inexact
 from recordfmt.index.statement_paths import dotted_names, stand_in
+from recordfmt.index.table_layout import TableLayout
 from recordfmt.schema import Field
 from recordfmt.table.catalog import ROW_ID
 
@@ -69,7 +71,18 @@ def _edited(sql: str, edits: Mapping[Span, str]) -> str:
 class Statement:
     """A user's statement, ready to run on the tables that `table.run_query` makes.
 
+    Args:
+        sql: The user's text.
+        indexes: The dataset's indexes.
+        scanned: The fields with no index that it is known to read.
+
     Attributes:
+        written: The text before any edit but that of names with dots. All spans are in this.
+        tokens: Its tokens.
+        layout: The tables and columns that it can read.
+        fields: The names in it that surely stand for a field, with a `stand_in` for each path.
+        compared: The literals that are given to SQLite as just what their field must be compared with.
+        measured: The field in each call of `isnan` or of a measure.
         sql: The edited text.
         values: The values of the parameters that the edits put in.
         names: Every name that it mentions, with its case folded. It reads no table or column beyond these.
@@ -77,26 +90,30 @@ class Statement:
         comparisons: Its direct comparisons of a field with a value.
     """
 
-    def __init__(self, sql: str, indexes: Indexes) -> None:
-        if re.search("[\0\ud800-\udfff]", sql):
-            raise ArgumentError("the query is not valid text")
+    def __init__(self, sql: str, indexes: Indexes, scanned: Collection[Field] = ()) -> None:
+        if invalid := re.search("[\0\ud800-\udfff]", sql):
+            raise SqlMistake("the query is not valid text", invalid.start())
         tokens, self._nodes = _parse(sql)
-        dotted = {span: backquote(name) for span, name in dotted_names(indexes, self._nodes)}
+        replacements = list(dotted_names(indexes, self._nodes))
+        dotted = {one.span: backquote(one.name) for one in replacements}
         self._as_dotted = {text: sql[start:end] for (start, end), text in dotted.items()}
         if dotted:
             tokens, self._nodes = _parse(sql := _edited(sql, dotted))
-        self._written, self._indexes, self._layout = sql, indexes, indexes.layout
-        self._paths = {self._layout.path_column(path.column): path for path in indexes.paths()}
+        paths = dict.fromkeys([*indexes.paths(), *(one.path for one in replacements if one.path is not None)])
+        self.written, self.tokens, self._indexes = sql, tokens, indexes
+        self.layout = TableLayout(indexes, scanned, paths)
+        self._paths = self.layout.by_column
         self._words = {token.key for token in tokens}
         self._edits: dict[Span, str] = {}
-        self._compared: set[Span] = set()  # the literals that stand for just what they are compared with
+        self.compared: set[Span] = set()
+        self.measured: dict[Span, Field] = {}
         self.values: dict[str, Value] = {}
         self.asked_for_nan: set[Field] = set()
         self.comparisons: list[Comparison] = []
         # SQLite also takes a string for a name, where only a name can stand.
         self.names = {fold_case(token.text) for token in tokens if token.kind in (Kind.WORD, Kind.QUOTED_NAME)}
         self.names |= {fold_case(token.value) for token in tokens if isinstance(token.value, str)}
-        self._fields = self._edit_names()
+        self.fields = self._edit_names()
         self._edit_values()
         for node in dict.fromkeys(node for node in self._nodes if isinstance(node, Call) and len(node.operands) == 1):
             self._edit_call(node)
@@ -106,17 +123,24 @@ class Statement:
     def reads_row_ids(self) -> bool:
         """Whether it mentions `_row_id`, and no field has that name. As in `where`, case makes no difference."""
         name = fold_case(ROW_ID.name)
-        return name in self.names and name not in map(fold_case, self._layout.columns)
+        return name in self.names and name not in map(fold_case, self.layout.columns)
+
+    @property
+    def reads_unnamed_columns(self) -> bool:
+        """Whether it has a `*` for all columns of a table, or a NATURAL join."""
+        pairs = itertools.pairwise(token.key for token in self.tokens)
+        has_star = any(key == "*" and before in ("SELECT", "DISTINCT", "ALL", ",", ".") for before, key in pairs)
+        return has_star or "NATURAL" in self._words
 
     def heading(self, name: str) -> str:
         """Return a result column's name as the user wrote it. SQLite names it by the text that it ran."""
-        for field, column in self._layout.columns.items():
+        for field, column in self.layout.columns.items():
             if name == column:
                 return name if field == "_row" else field
         if name in self._paths:
             return self._paths[name].name
         for (start, end), text in self._edits.items():
-            name = name.replace(text, self._written[start:end])
+            name = name.replace(text, self.written[start:end])
         for text, written in self._as_dotted.items():
             name = name.replace(text, written)
         return name
@@ -125,7 +149,7 @@ class Statement:
         """Return a float that a narrow field cannot hold and may yet be compared with unrounded, or else None."""
         if "ROUND" in self._words or not self._words & _COMPARING_WORDS:
             return None
-        literals = (node for node in self._nodes if isinstance(node, Literal) and node.span not in self._compared)
+        literals = (node for node in self._nodes if isinstance(node, Literal) and node.span not in self.compared)
         return next((literal.value for literal in literals if is_inexact(field, literal.value)), None)
 
     def _edit_names(self) -> dict[Name, Field]:
@@ -133,9 +157,9 @@ class Statement:
         by_column = self._fields_by_column()
         columns: dict[Name, bytes] = {}
         for name in (node for node in self._nodes if isinstance(node, Name)):
-            column = name.text if name.text == "_row" else self._layout.columns.get(name.text, name.text)
+            column = name.text if name.text == "_row" else self.layout.columns.get(name.text, name.text)
             columns[name] = fold_case(column)
-            if column != name.text or self._written[name.span[0]] == '"':
+            if column != name.text or self.written[name.span[0]] == '"':
                 self._edits[name.span] = backquote(column)
                 self.names.add(fold_case(column))
         aliases = {column for name, column in columns.items() if name.is_alias}
@@ -144,7 +168,7 @@ class Statement:
 
     def _fields_by_column(self) -> dict[bytes, Field]:
         """Return the field in each column. `value` is a list's item if only one table of items is mentioned."""
-        schema, layout = self._indexes.schema, self._layout
+        schema, layout = self._indexes.schema, self.layout
         by_column = {fold_case(column): schema[name] for name, column in layout.columns.items()}
         if self.reads_row_ids:
             by_column[fold_case(ROW_ID.name)] = ROW_ID
@@ -170,28 +194,28 @@ class Statement:
                     continue
                 if other.value is None and operator not in ("IS", "IS NOT", "IN"):
                     raise ArgumentError("in SQL nothing equals NULL; write IS NULL or IS NOT NULL")
-                field = self._fields.get(subject) if isinstance(subject, Name) else None
+                field = self.fields.get(subject) if isinstance(subject, Name) else None
                 written[other.span] = other.value
                 if field is not None and field.type == "msgpack" and not self._is_stored(field):
-                    self._compared.add(other.span)  # with a path, whose values need no converting
+                    self.compared.add(other.span)  # with a path, whose values need no converting
                     field = None
                 wanted[other.span].add(other.value if field is None else index_value(field, operator, other.value))
                 if field is not None:
                     self.comparisons.append(Comparison(field, operator, other.value))
-                    self._compared.add(other.span)
+                    self.compared.add(other.span)
         for span, values in wanted.items():
             value, *others = values
             if others:  # as in `0.1 BETWEEN a AND b`, where the two fields round it differently
-                self._compared.discard(span)
-            elif span in self._compared and (isinstance(value, float) or value != written[span]):
+                self.compared.discard(span)
+            elif span in self.compared and (isinstance(value, float) or value != written[span]):
                 self._edits[span] = self._bind(value)  # SQLite may read a float's digits as another float
 
     def _edit_call(self, call: Call) -> None:
         """Replace `isnan` of a field, or a measure such as `len`, with SQL that reads the index's own record of it."""
         (name,) = call.operands
-        if not isinstance(name, Name) or name not in self._fields:
+        if not isinstance(name, Name) or name not in self.fields:
             return
-        field, table = self._fields[name], name.qualifier
+        field, table = self.fields[name], name.qualifier
         is_path = not self._is_stored(field)
         is_item = fold_case(name.text) == b"value" and (field.shape is not None or is_path)
         if call.function == "ISNAN" and is_item:
@@ -208,7 +232,7 @@ class Statement:
         else:
             return
         self._edits.pop(name.span, None)
-        self._edits[call.span] = text
+        self._edits[call.span], self.measured[call.span] = text, field
 
     def _is_stored(self, field: Field) -> bool:
         """Return whether a field is the dataset's or the rows' ids, and not the `stand_in` for a path."""

@@ -24,6 +24,7 @@ class Replacement(NamedTuple):
 
     span: Span
     name: str
+    path: IndexedPath | None = None  # whose column or table that is
 
 
 def stand_in(path: IndexedPath) -> Field:
@@ -33,7 +34,7 @@ def stand_in(path: IndexedPath) -> Field:
 
 
 def dotted_names(indexes: Indexes, nodes: list[Node]) -> Iterator[Replacement]:
-    """Yield a replacement for each name of an indexed path, of its table of items, or of a field with dots in it.
+    """Yield a replacement for each name of a path, of its table of items, or of a field with dots in it.
 
     The name of a table or an alias wins: `meta.label` is a column of `records AS meta`, as it is in release 1.
     """
@@ -42,7 +43,6 @@ def dotted_names(indexes: Indexes, nodes: list[Node]) -> Iterator[Replacement]:
     tables = {"main", "records", "nans"}
     tables.update(name.text.lower() for name in names if len(name.parts) == 1 and name not in measured)
     aliases = {name.text for name in names if name.is_alias}
-    paths = {path.key_path: path for path in indexes.paths()}
     for name in names:
         first = next((at for at, part in enumerate(name.parts) if part.text.lower() not in tables), -1)
         parts, span = list(name.parts[first:]), (name.starts[first], name.span[1])
@@ -53,10 +53,11 @@ def dotted_names(indexes: Indexes, nodes: list[Node]) -> Iterator[Replacement]:
         found = find_parts(indexes.schema, parts)
         if isinstance(found, Field) and len(parts) > 1:
             yield Replacement(span, found.name)
-        elif isinstance(found, KeyPath) and found in paths:
-            yield Replacement(span, _column(indexes, paths[found]))
-        elif path := _path_of_items(indexes, name, paths):
-            yield Replacement((name.starts[0], name.span[1]), indexes.layout.items_table(path.items))
+        elif isinstance(found, KeyPath):
+            named = indexes.path(found)
+            yield Replacement(span, _column(indexes, named), named)
+        elif path := _path_of_items(indexes, name):
+            yield Replacement((name.starts[0], name.span[1]), indexes.layout.items_table(path.items), path)
 
 
 def _column(indexes: Indexes, path: IndexedPath) -> str:
@@ -66,14 +67,14 @@ def _column(indexes: Indexes, path: IndexedPath) -> str:
     return indexes.layout.path_column(path.column)
 
 
-def _path_of_items(indexes: Indexes, name: Name, paths: dict[KeyPath, IndexedPath]) -> IndexedPath | None:
+def _path_of_items(indexes: Indexes, name: Name) -> IndexedPath | None:
     """Return the path whose table of items a name such as `items_messages.role` stands for, or None."""
     first, *others = name.parts
     rest = first.text.removeprefix(_ITEMS)
     if rest == first.text or (rest in indexes.layout.columns.values() and not others):
         return None
     found = find_parts(indexes.schema, [NamePart(rest, first.is_quoted), *others] if others else split_name(rest))
-    return paths.get(found) if isinstance(found, KeyPath) else None
+    return indexes.path(found) if isinstance(found, KeyPath) else None
 
 
 def path_caveats(path: IndexedPath, is_asked_for_nan: bool) -> Iterator[str]:

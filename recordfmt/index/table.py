@@ -1,6 +1,7 @@
 """Running a SELECT over all of a dataset's indexes as one table, for `recordfmt query`.
 
-SQLite attaches at most ten files, so the columns that a statement reads are copied into a temporary database.
+SQLite attaches at most ten files, so what a statement reads is copied into a temporary database: the columns that it
+names, for the rows that `pushdown` finds.
 """
 
 import contextlib
@@ -9,16 +10,16 @@ import sqlite3
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from recordfmt.arguments import suggestion
-from recordfmt.errors import ArgumentError, Error, SchemaError, StorageError
-from recordfmt.format.index import quote
-from recordfmt.format.key_paths import path_named
+from recordfmt.errors import ArgumentError
+from recordfmt.format.index import can_index, quote
 from recordfmt.index.builder import DECLARED_TYPES
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
-from recordfmt.index.predicate.tree import Value
+from recordfmt.index.predicate.tree import SqlMistake, Value
 from recordfmt.index.predicate.values import misplaced_value, rounding_caveat
+from recordfmt.index.pushdown import needed_rows
 from recordfmt.index.statement import Statement, fold_case
+from recordfmt.index.statement_errors import explained, missing_field, syntax_error
 from recordfmt.index.statement_paths import path_caveats, stand_in
 from recordfmt.index.table_filler import TableFiller
 from recordfmt.runtime import sqlite
@@ -40,28 +41,56 @@ class Result(NamedTuple):
 @contextlib.contextmanager
 def run_query(indexes: Indexes, sql: str) -> Iterator[Result]:
     """Run one SELECT, and provide its result inside the `with` block. The rows are computed as they are taken."""
-    statement = Statement(sql, indexes)
-    with contextlib.closing(sqlite.temporary()) as connection:
+    scanned: set[Field] = set()
+    while True:
         try:
-            yield _Database(connection, indexes, statement).run()
-        except sqlite3.Error as error:
-            raise _explained(error, indexes) from None
+            statement = Statement(sql, indexes, scanned)
+        except SqlMistake as mistake:
+            raise syntax_error(mistake, sql, indexes.schema) from None
+        with contextlib.closing(sqlite.temporary()) as connection:
+            try:
+                database = _Database(connection, indexes, statement)
+                # Only SQLite can tell whether a word such as `text` means a field, so it says which are to be scanned.
+                if more := database.prepare() - scanned:
+                    scanned |= more
+                    continue
+                yield database.run()
+            except sqlite3.Error as error:
+                raise explained(error, indexes, statement, sql) from None
+            return
 
 
 class _Database:
     """A temporary database with the tables of an index, which holds the rows of all fragments for one statement."""
 
     def __init__(self, connection: sqlite3.Connection, indexes: Indexes, statement: Statement) -> None:
-        self._connection, self._layout, self._statement = connection, indexes.layout, statement
-        self._filler, self._paths = TableFiller(indexes, connection), indexes.paths()
+        self._connection, self._indexes, self._statement = connection, indexes, statement
+        self._layout = layout = statement.layout
         self._read: set[tuple[str | None, str | None]] = set()
-        self._tables = _tables(indexes, statement.reads_row_ids)
+        named = [column for column in layout.by_column if fold_case(column) in statement.names]
+        self._tables = layout.query_tables(layout.by_column if statement.reads_unnamed_columns else named)
+        if statement.reads_row_ids:  # only if it is mentioned, since `SELECT *` would show it
+            self._tables["records"][ROW_ID.name] = int
         connection.execute("PRAGMA journal_mode = OFF")
         for table, columns in self._tables.items():
             declared = ", ".join(f"{quote(name)} {DECLARED_TYPES[kind]}" for name, kind in columns.items())
             # With a rowid, a field of that name that is not indexed would be answered by it.
             ending = ", PRIMARY KEY (_row)) WITHOUT ROWID" if table == "records" else ")"
             connection.execute(f"CREATE TABLE {quote(table)} ({declared}{ending}")
+
+    def prepare(self) -> set[Field]:
+        """Have SQLite read the statement, and return any fields with no index that the tables need for it."""
+        connection, statement = self._connection, self._statement
+        connection.set_authorizer(self._authorize)
+        try:
+            connection.execute(f"EXPLAIN {statement.sql}", statement.values).close()
+        except sqlite3.Error as error:
+            field = missing_field(error, self._indexes)
+            if field is None or not can_index(field) or field in self._layout.indexed:
+                raise
+            return {field}
+        connection.set_authorizer(None)
+        return {field for field in statement.asked_for_nan if field.is_float} - set(self._layout.indexed)
 
     def run(self) -> Result:
         """Copy in what the statement reads, warn of values that SQL sees otherwise than they are, and run it."""
@@ -94,9 +123,9 @@ class _Database:
         Return its fields, each with its table and column, and its paths, by the name of their column or table.
         """
         connection, layout, names = self._connection, self._layout, statement.names
-        connection.set_authorizer(self._authorize)
-        connection.execute(f"EXPLAIN {statement.sql}", statement.values).close()
-        connection.set_authorizer(None)
+        for field in layout.indexed:
+            self._indexes.indexed(field.name)  # which warns of those that are scanned
+        filler = TableFiller(self._indexes, connection, layout, needed_rows(self._indexes, statement))
         # The authorizer knows what * stands for, but is not told of the columns of USING and NATURAL.
         columns = [
             name
@@ -106,22 +135,22 @@ class _Database:
         tables = {table for table in self._tables if fold_case(table) in names} | {table for table, _ in self._read}
         read = []
         if "records" in tables:
-            self._filler.fill_records(columns)
+            filler.fill_records(columns)
             singles = {layout.columns[field.name]: field for field in layout.singles}
             read += [(singles[name], "records", name) for name in columns if name in singles]
         for field in layout.lists:
             if (table := layout.items_table(field)) in tables:
-                self._filler.fill_items(field)
+                filler.fill_items(field)
                 read.append((field, table, "value"))
         if "nans" in tables or any(field.is_float for field, _, _ in read):
-            self._filler.fill_nans(None if "nans" in tables else [field for field, _, _ in read])
+            filler.fill_nans(None if "nans" in tables else [field for field, _, _ in read])
         paths = {}
-        for path in self._paths:
-            if (column := layout.path_column(path.column)) in columns and "records" in tables:
-                self._filler.decode_path(path)
+        for column, path in layout.by_column.items():
+            if column in columns and "records" in tables:
+                filler.decode_path(path)
                 paths[column] = path
             if (table := layout.items_table(path.items)) in tables:
-                self._filler.fill_path_items(path)
+                filler.fill_path_items(path)
                 paths[table] = path
         connection.commit()
         return read, paths
@@ -166,65 +195,3 @@ def _with_integers(row: tuple[Value, ...], positions: set[int]) -> tuple[Value, 
         int(cell) if at in positions and isinstance(cell, str) and re.fullmatch("[0-9]{20}", cell) else cell
         for at, cell in enumerate(row)
     )
-
-
-def _tables(indexes: Indexes, with_row_ids: bool = False) -> dict[str, dict[str, type]]:
-    """Return the tables that a statement can read, with the Python type of each column."""
-    layout, tables = indexes.layout, indexes.layout.tables()
-    del tables["shard"], tables["records"]["_offset"]
-    for field in layout.indexed:  # datasets that were opened together may differ
-        if indexes.files.is_scanned(field):
-            tables.pop(layout.items_table(field), None)
-            tables["records"].pop(layout.columns[field.name], None)
-    paths = {path.column: path for path in indexes.paths()}
-    for column in layout.paths:
-        if column not in paths:
-            del tables[layout.items_table(column)]
-        if column not in paths or paths[column].has_lists:
-            del tables["records"][layout.path_column(column)]
-    if with_row_ids:  # only if it is mentioned, since `SELECT *` would show it
-        tables["records"][ROW_ID.name] = int
-    return tables | {"nans": {"_row": int, "field": str}}
-
-
-def _explained(error: sqlite3.Error, indexes: Indexes) -> Error:
-    """Return an error that says what to do about one of SQLite's."""
-    code = getattr(error, "sqlite_errorname", "")
-    if code.startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN")):
-        return StorageError(f"cannot write the query's temporary database ({error}); TMPDIR says where it goes")
-    if code == "SQLITE_AUTH" or "not authorized" in str(error):
-        return ArgumentError(f"a query can only read; it must be one SELECT ({error})")
-    match = re.fullmatch("no such (column|table): (.*)", str(error), re.DOTALL)
-    if match is None:
-        if re.search("syntax error|incomplete input", str(error)):
-            return ArgumentError(f"SQLite cannot run this query: {error}; a query is one SELECT ... FROM records")
-        return ArgumentError(f"SQLite cannot run this query: {error}")
-    layout, tables, (kind, name) = indexes.layout, _tables(indexes), match.groups()
-    spellings = (
-        {fold_case(name), fold_case(name.partition(".")[2])}
-        if kind == "column"
-        else {fold_case(name).removeprefix(b"items_")}
-    )
-    for field in indexes.schema:
-        if fold_case(layout.columns[field.name]) in spellings:
-            try:
-                indexes.indexed(field.name)
-            except SchemaError as refusal:
-                return refusal
-            if field.shape:
-                where = f"the table {quote(layout.items_table(field))}, with the columns _row and value"
-                return SchemaError(f"field {field.name!r} is a list; its items are in {where}", field=field.name)
-    for spelled in (name, name.partition(".")[2]) if kind == "column" else (name.removeprefix("items_"),):
-        if key_path := path_named(indexes.schema, spelled):
-            try:
-                indexes.path(key_path)
-            except SchemaError as refusal:
-                return refusal
-    known = {layout.path_column(path.column): path.name for path in indexes.paths()}
-    known |= {f"items_{column}": f"items_{path}" for column, path in known.items()}
-    if kind == "table":
-        listed = ", ".join(known.get(table, table) for table in tables)
-        return ArgumentError(f"there is no table {name!r}; the tables are {listed}")
-    columns = [known.get(column, column) for column in tables["records"]]
-    advice = suggestion(name, [*dict.fromkeys([*indexes.schema.positions, *columns])])
-    return SchemaError(f"there is no column {name!r}; {advice} (in SQL, text goes in 'single quotes')", field=name)

@@ -1,25 +1,36 @@
-"""Filling the temporary tables of `recordfmt query` with all of a dataset's rows, numbered as its stored rows."""
+"""Filling the temporary tables of `recordfmt query` with a dataset's rows, numbered as its stored rows."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from recordfmt.format.index import quote
+from recordfmt.format.index import IndexLayout, quote
 from recordfmt.format.path_cells import LIST, NAN, value_sql
 from recordfmt.index.copying import BLOCK_ROWS, Copier, blocks
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.names import Subject
 from recordfmt.index.predicate.tree import Value
+from recordfmt.index.pushdown import NeededRows
+from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field
 from recordfmt.table.catalog import ROW_ID
 
 
 class TableFiller:
-    """Copies columns into the tables of one query. An unedited shard's index is copied as it is, which is quicker."""
+    """Copies columns into the tables of one query. A whole unedited index is copied as it is, which is quicker.
 
-    def __init__(self, indexes: Indexes, connection: sqlite3.Connection) -> None:
-        self._indexes, self._connection, self._layout = indexes, connection, indexes.layout
-        self._copier, self._is_edited = Copier(indexes.holders, connection), indexes.catalog.is_edited
+    Args:
+        indexes: Where the values are.
+        connection: The query's database.
+        layout: Its tables.
+        rows: The rows to copy, or None for all.
+    """
+
+    def __init__(
+        self, indexes: Indexes, connection: sqlite3.Connection, layout: IndexLayout, rows: NeededRows | None
+    ) -> None:
+        self._indexes, self._connection, self._layout, self._rows = indexes, connection, layout, rows
+        self._copier = Copier(indexes.holders, connection)
 
     def fill_records(self, columns: list[str]) -> None:
         """Fill some columns of the table `records`."""
@@ -29,8 +40,8 @@ class TableFiller:
         subjects |= {layout.path_column(path): path for path in layout.paths}
         subjects |= {column.name: column for column in layout.lengths}
         wanted = {quote(name): subjects[name] for name in columns}
-        if self._is_edited or any(subject is ROW_ID for subject in wanted.values()):
-            for rows in blocks(0, self._indexes.catalog.rows):
+        if not self._are_stored_as_wanted(wanted.values()):
+            for rows in self._blocks():
                 self._copier.copy_records(wanted, rows, rows)
         else:
             self._copy_shards("".join(f", {name}" for name in wanted), len(wanted))
@@ -39,9 +50,9 @@ class TableFiller:
         """Fill the table with the items of a list, in the order of their rows."""
         name, connection = self._layout.items_table(field), self._connection
         table = quote(name)
-        if self._is_edited:
+        if not self._are_stored_as_wanted([field]):
             connection.execute("CREATE TEMP TABLE unsorted (_row, value)")
-            for rows in blocks(0, self._indexes.catalog.rows):
+            for rows in self._blocks():
                 self._copier.copy_items(field, "unsorted", rows, rows)
                 connection.execute(f"INSERT INTO {table} SELECT _row, value FROM unsorted ORDER BY _row, rowid")
                 connection.execute("DELETE FROM unsorted")
@@ -62,7 +73,7 @@ class TableFiller:
         name, connection = self._layout.items_table(path.items), self._connection
         values = f"SELECT _row, {value_sql('value')} FROM unsorted WHERE value != ? ORDER BY _row, rowid"
         connection.execute("CREATE TEMP TABLE unsorted (_row, value)")
-        for rows in blocks(0, self._indexes.catalog.rows):
+        for rows in self._blocks():
             cells = zip(rows.tolist(), self._copier.cells(path.column, rows), strict=True)
             connection.executemany("INSERT INTO unsorted VALUES (?, ?)", cells)
             self._copier.copy_items(path.items, "unsorted", rows, rows)
@@ -73,27 +84,33 @@ class TableFiller:
 
     def fill_nans(self, fields: list[Field] | None) -> None:
         """Fill the table `nans`, with each field's name in place of its position, for at least some fields or all."""
-        if not self._is_edited:
+        fields = [one for one in (self._layout.indexed if fields is None else fields) if one.is_float]
+        if self._are_stored_as_wanted(fields):
             names: dict[Value, str] = dict(enumerate(self._indexes.schema.positions))
             for page in self._pages("nans", "field"):
                 named = ((row, names.get(position)) for row, position in page)
                 self._connection.executemany("INSERT INTO nans VALUES (?, ?)", named)
             return
-        for field in self._indexed_everywhere() if fields is None else fields:
-            if field.is_float:
-                for rows in blocks(0, self._indexes.catalog.rows):
-                    self._copier.copy_nans(field, field.name, rows, rows)
+        for field in fields:
+            for rows in self._blocks():
+                self._copier.copy_nans(field, field.name, rows, rows)
 
-    def _indexed_everywhere(self) -> Iterator[Field]:
-        return (field for field in self._layout.indexed if not self._indexes.files.is_scanned(field))
+    def _blocks(self) -> Iterator[Integers]:
+        return blocks(0, self._indexes.catalog.rows) if self._rows is None else self._rows.blocks()
+
+    def _are_stored_as_wanted(self, subjects: Iterable[Subject]) -> bool:
+        """Return whether the shards' own indexes have some subjects, for just the rows that are to be copied."""
+        if self._rows is not None or self._indexes.catalog.is_edited:
+            return False
+        return not any(subject is ROW_ID or self._indexes.files.is_scanned(subject) for subject in subjects)
 
     def _copy_shards(self, listed: str, width: int) -> None:
         """Copy columns of `records` from the index of every shard. Each name in `listed` follows a comma."""
         files = self._indexes.files
         select = f"SELECT _row + ?{listed} FROM records WHERE _row >= ? AND _row < ?"
         insert = f"INSERT INTO records (_row{listed}) VALUES (?{', ?' * width})"
-        for shard, start in enumerate(self._indexes.starts[:-1]):
-            count = files.records(shard)
+        for shard in files.ahead(range(len(self._indexes))):
+            start, count = self._indexes.starts[shard], files.records(shard)
             for first in range(0, count, BLOCK_ROWS):
                 end = min(first + BLOCK_ROWS, count)
                 rows = files.ask(shard, select, [start, first, end])
@@ -104,8 +121,8 @@ class TableFiller:
     def _pages(self, table: str, column: str) -> Iterator[list[tuple[int, Value]]]:
         """Yield the stored row and one column of a table in every shard's index, a few thousand pairs at a time."""
         select = f"SELECT _row + ?, {column}, rowid FROM {table} WHERE rowid > ? ORDER BY rowid LIMIT ?"
-        for shard, start in enumerate(self._indexes.starts[:-1]):
-            done = -1
+        for shard in self._indexes.files.ahead(range(len(self._indexes))):
+            start, done = self._indexes.starts[shard], -1
             while rows := self._indexes.files.ask(shard, select, [start, done, BLOCK_ROWS]):
                 done = rows[-1][2]
                 yield [row[:2] for row in rows]

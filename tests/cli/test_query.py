@@ -76,9 +76,7 @@ def test_headings_are_as_written_and_none_is_lost(data):
     ("sql", "message"),
     [
         ('SELECT "scor" FROM records', "there is no column 'scor'; did you mean 'score'?"),
-        ("SELECT text FROM records", "--index id,score,tags,text"),
         ('SELECT 1 FROM records r WHERE r."text" > 1', "field 'text' is"),
-        ("SELECT rowid FROM records", "recordfmt reindex"),
         ("SELECT tags FROM records", 'table "items_tags"'),
         ("SELECT 1 FROM train", "the tables are records, nans, items_tags"),
         ("SELECT 1 FROM records WHERE id = '1'", "field 'id' is int64"),
@@ -103,6 +101,20 @@ def test_refusals(data, sql, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert message in support.command("query", data, sql, status=1)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected", "scanned"),
+    [
+        ("SELECT r.Text FROM records r WHERE id = 2", ["éé"], "text"),
+        ("SELECT max(rowid) FROM records", [0], "rowid"),
+        ("SELECT count(*) FROM records a JOIN records b USING (text)", [24], "text"),
+        ("SELECT * FROM records WHERE text = 'é'", [1, 1, 0.10000000149011612, "é", 1, 1], "text"),
+        ("SELECT *, CAST(id AS text) AS text FROM records WHERE id = 0 ORDER BY text", [0, 0, 0.0, 0, 0, "0"], None),
+    ],
+)
+def test_a_field_with_no_index_is_scanned_only_if_it_is_named(data, sql, expected, scanned):
+    assert column(data, sql, scanned and f"recordfmt reindex {data} --add {scanned}") == expected
 
 
 def test_a_computed_comparison_with_a_narrow_float_warns(data):

@@ -207,7 +207,9 @@ def test_query_has_a_column_for_each_path_and_a_table_for_its_lists(corpus, is_e
 def test_query_gives_an_alias_its_meaning_and_explains_what_it_lacks(corpus):
     assert queried(corpus, "SELECT meta.source FROM (SELECT 7 AS source) AS meta")[0] == [{"source": 7}]
     assert '"items_meta.tags"' in command("query", corpus, "SELECT meta.tags FROM records", status=1)
-    assert "recordfmt reindex" in command("query", corpus, "SELECT meta.other FROM records", status=1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        assert "--add meta.other" in command("query", corpus, "SELECT meta.other FROM records")
     assert "items_meta.tags" in command("query", corpus, "SELECT * FROM absent", status=1)
 
 
