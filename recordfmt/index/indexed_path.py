@@ -1,6 +1,7 @@
 """A path into a `msgpack` field as a catalog's indexes have it: the kinds of value at it, and the values."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -20,7 +21,7 @@ _SINGLE_KINDS = [kind for kind in Kind if kind is not Kind.LISTS]
 
 
 class IndexedPath:
-    """A path that every snapshot of a catalog indexes.
+    """A path as a catalog's indexes have it, or else their stand-ins.
 
     A path has no declared type. What may be done with it depends on the kinds of value that the present rows have.
 
@@ -36,21 +37,27 @@ class IndexedPath:
         self._holders, self.key_path, self.name = holders, key_path, key_path.spelling(schema)
         self.column = PathColumn(schema[key_path.field], key_path.keys)
         self.items = self.column._replace(of_items=True)
+        self._seen_families: set[Kind] = set()
 
     @functools.cached_property
     def kinds(self) -> frozenset[Kind]:
         """The kinds of value that some row has."""
-        return frozenset(self._find_kinds(self.column, Kind))
+        return frozenset(self._find_kinds([self.column], Kind))
 
     @functools.cached_property
     def item_kinds(self) -> frozenset[Kind]:
         """The kinds of value that some row's list has."""
-        return frozenset(self._find_kinds(self.items, _SINGLE_KINDS) if self.has_lists else ())
+        return frozenset(self._find_kinds([self.items], _SINGLE_KINDS) if self.has_lists else ())
 
     @property
     def has_lists(self) -> bool:
         """Whether the path ends at a list, or passes through one, in any row."""
         return Kind.LISTS in self.kinds
+
+    @property
+    def may_have_lists(self) -> bool:
+        """As `has_lists`, but simply true if finding out would scan the records."""
+        return self._holders.files.is_scanned(self.column) or self.has_lists
 
     @property
     def families(self) -> set[Kind]:
@@ -59,7 +66,17 @@ class IndexedPath:
 
     def has_values(self) -> bool:
         """Return whether any row has something at the path. It opens indexes only until it finds one."""
-        return any(self._find_kinds(self.column, Kind))
+        return any(self._find_kinds([self.column], Kind))
+
+    def has_any_of(self, families: set[Kind]) -> bool:
+        """Return whether any of some families is among the `families`. It scans records only until it finds one."""
+        if not self._holders.files.is_scanned(self.column):
+            return not self.families.isdisjoint(families)
+        if self._seen_families.isdisjoint(families):
+            kinds = [kind for kind in _SINGLE_KINDS if kind.family in families]
+            found = self._find_kinds([self.column, self.items], kinds)
+            self._seen_families.update(kind.family for kind in itertools.islice(found, 1))
+        return not self._seen_families.isdisjoint(families)
 
     def warn_if_empty(self) -> None:
         """Warn if there are rows and none has anything at the path, which is then most likely misspelled."""
@@ -110,10 +127,11 @@ class IndexedPath:
         except ValueError as error:
             raise CorruptError(f"an index of the path {self.name!r} is malformed: {error}") from None
 
-    def _find_kinds(self, column: PathColumn, candidates: Iterable[Kind]) -> Iterator[Kind]:
+    def _find_kinds(self, columns: list[PathColumn], candidates: Iterable[Kind]) -> Iterator[Kind]:
         """Yield each of some kinds that a present row has. The B-trees are sorted by kind, so few cells are read."""
-        files, missing = self._holders.files.covering([column]), list(candidates)
-        for number, replaced in self._holders.replaced_records(column.field):
+        files, missing = self._holders.files.covering(columns), list(candidates)
+        held = self._holders.replaced_records(self.column.field)
+        for number, replaced, column in ((*file, column) for file in held for column in columns):
             names = files.names(number)
             table, cell = (names.items_table(column), "value") if column.of_items else ("records", names.column(column))
             some_records = f"SELECT DISTINCT _row FROM {table} WHERE {cell} >= ? AND {cell} < ? LIMIT ?"

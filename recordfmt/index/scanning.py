@@ -48,7 +48,7 @@ class ScanLayout(IndexLayout):
 def _entries(schema: Schema, subjects: Collection[Subject]) -> Index:
     names = {one.name for one in subjects if isinstance(one, Field)}
     paths = {KeyPath(one.field.name, one.keys) for one in subjects if isinstance(one, PathColumn)}
-    return (*sorted(names, key=schema.positions.__getitem__), *sorted(paths))
+    return (*sorted(names, key=schema.positions.__getitem__), *sorted(paths, key=lambda path: (path.field, path.keys)))
 
 
 class _ScanBuilder(IndexBuilder):

@@ -42,7 +42,7 @@ def has_value(path: IndexedPath, values: Sequence[Value]) -> Node:
     _warn_if_unlike(path, [value for value in values if not is_nan(value)])
     cells = tuple([cell for value in values for cell in _equal_cells(value)])
     test = _cell_in(path, cells)
-    return join("OR", [test, HasItem(path.items, cells)]) if path.has_lists else test
+    return join("OR", [test, HasItem(path.items, cells)]) if path.may_have_lists else test
 
 
 def comparison(path: IndexedPath, operator: str, value: Value) -> Node:
@@ -156,7 +156,7 @@ def _cell_in(path: IndexedPath, cells: Iterable[Cell]) -> Node:
 
 def _warn_if_unlike(path: IndexedPath, values: Sequence[Value]) -> None:
     """Warn if no row has a value of the same family as any of these, as when a number is written in quotes."""
-    if values and path.families and path.families.isdisjoint(map(_family_of, values)):
+    if values and not path.has_any_of(set(map(_family_of, values))) and path.families:
         warn_caller(
             f"the path {path.name!r} has only {kinds_text(path.families)}, which cannot be compared with "
             f"{describe(values[0])}"
