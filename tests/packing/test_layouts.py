@@ -3,6 +3,7 @@
 import hashlib
 import json
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from support import packs
 from support.spec_reader import SPEC
 
 import recordfmt as rf
+from recordfmt import cache
 from recordfmt.dataset.dataset import plan_of
 from recordfmt.dataset.packing.layouts import BestFit, Concatenated
 
@@ -83,7 +85,8 @@ def test_no_token_is_lost_or_repeated_over_several_windows(path, method):
 @pytest.mark.parametrize(("mean", "length"), [(60, 2048), (600, 2048), (4000, 2048), (600, 512), (1000, 32_768)])
 def test_layouts_are_full_and_take_under_two_bytes_a_document(mean, length):
     sizes = np.random.default_rng(0).lognormal(np.log(mean) - 0.5, 1, 150_000).astype(np.int64)
-    for layout in (Concatenated([sizes], length), BestFit([sizes], length)):
+    for kind in (Concatenated, BestFit):
+        layout = kind(cache.arrays(None, partial(kind.write, sizes=[sizes], length=length), 0), length)
         assert layout.tokens == sizes.sum() > 0.99 * layout.rows * length
         assert len(pickle.dumps(layout)) < 2 * len(sizes)
 

@@ -285,3 +285,18 @@ def test_what_needs_single_documents_is_refused(ds, use, message):
 def test_tokens_that_are_not_stored_are_refused(chats):
     with pytest.raises(rf.SchemaError, match="'ids' is not stored as an array; store what a map"):
         chats.map(lambda row: {"ids": [1, 2]}).pack("ids", 8)
+
+
+@methods
+def test_a_layout_is_worked_out_once_for_the_machine_and_for_each_setting(ds, method, monkeypatch):
+    views = [ds, ds.shuffle(1), ds.shuffle(2)]
+    settings = [{"length": 8}, {"length": 9}, {"length": 8, "separator": 1}, {"length": 8, "long": "cut"}]
+
+    def all_rows():
+        return [[lists(row) for row in view.pack("tokens", method=method, **one)] for view in views for one in settings]
+
+    in_memory = all_rows()
+    monkeypatch.setattr("recordfmt.cache.LEAST_ROWS", 0)
+    assert all_rows() == in_memory
+    monkeypatch.delattr(LengthReader, "take")
+    assert all_rows() == in_memory

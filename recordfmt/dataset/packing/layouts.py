@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recordfmt import kernel
-from recordfmt.dataset.packing.sorted_integers import SortedIntegersBuilder
+from recordfmt import cache, kernel
+from recordfmt.dataset.packing.sorted_integers import SortedIntegers, SortedIntegersBuilder
 from recordfmt.kernel.contract import Integers
 
 _LEAST_WINDOW = 8192
@@ -45,15 +45,21 @@ class Concatenated:
         rows: The number of packed rows.
     """
 
-    def __init__(self, sizes: Iterable[Integers], length: int) -> None:
-        starts = SortedIntegersBuilder()
-        starts.extend(np.zeros(1, np.int64))
-        self._length, self.tokens = length, 0
-        for chunk in sizes:
-            starts.extend(chunk.cumsum() + self.tokens)
-            self.tokens += int(chunk.sum())
-        self._starts = starts.finish()  # and last `tokens`
+    def __init__(self, entry: cache.Entry, length: int) -> None:
+        self._length, self.tokens = length, int(entry.notes["tokens"])
+        self._starts = SortedIntegers.mapped(entry, "starts")  # and last `tokens`
         self.rows = -(-self.tokens // length)
+
+    @staticmethod
+    def write(draft: cache.Draft, sizes: Iterable[Integers], length: int) -> None:
+        """Lay out documents of these sizes, into the entry of the cache that an instance is made of."""
+        starts, tokens = SortedIntegersBuilder(draft, "starts"), 0
+        starts.extend(np.zeros(1, np.int64))
+        for chunk in sizes:
+            starts.extend(chunk.cumsum() + tokens)
+            tokens += int(chunk.sum())
+        starts.finish()
+        draft.notes["tokens"] = tokens
 
     def sizes(self, documents: Integers) -> Integers:
         """Return the size of each document."""
@@ -87,15 +93,24 @@ class BestFit:
         rows: The number of packed rows.
     """
 
-    def __init__(self, sizes: Iterable[Integers], length: int) -> None:
-        self._length, self._window, self.tokens = length, max(_LEAST_WINDOW, _WINDOW_PER_TOKEN * length), 0
-        leaders, followers = SortedIntegersBuilder(), SortedIntegersBuilder()
-        for number, window in enumerate(_regrouped(sizes, self._window)):
+    def __init__(self, entry: cache.Entry, length: int) -> None:
+        self._length, self._window, self.tokens = length, _window_size(length), int(entry.notes["tokens"])
+        self._leaders, self._followers = (SortedIntegers.mapped(entry, name) for name in ("leaders", "followers"))
+        self.rows = len(self._leaders)
+
+    @staticmethod
+    def write(draft: cache.Draft, sizes: Iterable[Integers], length: int) -> None:
+        """Lay out documents of these sizes, into the entry of the cache that an instance is made of."""
+        leaders, followers = SortedIntegersBuilder(draft, "leaders"), SortedIntegersBuilder(draft, "followers")
+        window_size, tokens = _window_size(length), 0
+        for number, window in enumerate(_regrouped(sizes, window_size)):
             own_leaders, rows, own_followers = kernel.best_fit(window, length)
-            followers.extend((rows + len(leaders)) * self._window + own_followers)
-            leaders.extend(own_leaders + number * self._window)
-            self.tokens += int(window.sum())
-        self._leaders, self._followers, self.rows = leaders.finish(), followers.finish(), len(leaders)
+            followers.extend((rows + len(leaders)) * window_size + own_followers)
+            leaders.extend(own_leaders + number * window_size)
+            tokens += int(window.sum())
+        leaders.finish()
+        followers.finish()
+        draft.notes["tokens"] = tokens
 
     def leaders(self, rows: Integers) -> Integers:
         """Return each row's first document."""
@@ -117,6 +132,10 @@ class BestFit:
 
 
 Layout = Concatenated | BestFit
+
+
+def _window_size(length: int) -> int:
+    return max(_LEAST_WINDOW, _WINDOW_PER_TOKEN * length)
 
 
 def _regrouped(chunks: Iterable[Integers], size: int) -> Iterator[Integers]:

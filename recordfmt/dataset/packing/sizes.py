@@ -1,17 +1,32 @@
-"""The sizes of a view's documents, from the lengths in the indexes."""
+"""The sizes of a view's documents, from the lengths in the indexes, and the layout that they get."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
+from recordfmt import cache
 from recordfmt.dataset.index_queries import stored_field
+from recordfmt.dataset.packing.layouts import BestFit, Concatenated
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.properties import PackSettings
 from recordfmt.dataset.rows import chunks
+from recordfmt.dataset.view_columns import view_key
 from recordfmt.errors import SchemaError
 from recordfmt.index.lengths import NO_LENGTH, LengthReader
 from recordfmt.kernel.contract import Integers
+
+Kind = TypeVar("Kind", Concatenated, BestFit)
+
+
+def lay_out(kind: type[Kind], node: Node, settings: PackSettings) -> Kind:
+    """Return a layout of the node's rows, which is worked out once for the machine."""
+    length, documents = settings.length, node.properties.length
+    deciding = kind.__name__, measured_fields(node, settings), length, settings.separators is None, settings.long
+    key = view_key(node, f"packing {deciding!r}") if documents >= cache.LEAST_ROWS else None
+    entry = cache.arrays(key, lambda draft: kind.write(draft, document_sizes(node, settings), length), documents)
+    return kind(entry, length)
 
 
 def document_sizes(node: Node, settings: PackSettings) -> Iterator[Integers]:

@@ -58,8 +58,11 @@ class Pack(Node):
         self.child, self.children, self.settings, self._packed = child, (child,), settings, packed
         self._fillers = {field.name: FieldFiller(field, settings) for field in packed}
         self._measured = sizing.measured_fields(child, settings)[0]
-        layout_of = Concatenated if settings.method == "concat" else BestFit
-        self._layout: Layout = layout_of(sizing.document_sizes(child, settings), settings.length)
+        self._layout: Layout
+        if settings.method == "concat":
+            self._layout = sizing.lay_out(Concatenated, child, settings)
+        else:
+            self._layout = sizing.lay_out(BestFit, child, settings)
         self.tokens = self._layout.tokens
         # Every document's size by the index. Best fit can do without, unless a map may change what is stored.
         self._indexed = self._layout if isinstance(self._layout, Concatenated) else None
@@ -225,7 +228,7 @@ class Pack(Node):
 
     def _indexed_sizes(self) -> Concatenated:
         if self._indexed is None:
-            self._indexed = Concatenated(sizing.document_sizes(self.child, self.settings), self.settings.length)
+            self._indexed = sizing.lay_out(Concatenated, self.child, self.settings)
         return self._indexed
 
     # Rewriting
