@@ -65,6 +65,7 @@ def info(path: str, version: int | str | None, as_json: bool) -> None:
     manifest, shards = snapshot.manifest, snapshot.manifest.shards
     metadata = users_metadata(manifest.metadata)
     data_bytes, index_bytes = _data_bytes(manifest), sum(entry.derived_bytes for entry in manifest.entries())
+    index_bytes += sum(summary.bytes for summary in manifest.summaries)
     unfinished = not snapshot.is_lone and has_unpublished_rows(snapshot.folder)
     tags, stagings = _tags(snapshot, latest), _stagings(snapshot)
     searchable = searchable_in(manifest.index)

@@ -12,7 +12,7 @@ from recordfmt.cli.inspect import UNFINISHED
 from recordfmt.cli.options import chosen_names, json_option, location_of, search_option, split_names, version_option
 from recordfmt.cli.text import print_json
 from recordfmt.display import counted, printable, size_text
-from recordfmt.format.entries import INDEX, SEARCH
+from recordfmt.format.entries import INDEX, SEARCH, SUMMARY
 from recordfmt.format.manifest import MANIFEST
 from recordfmt.maintenance.inventory import has_marker, take_inventory
 from recordfmt.maintenance.problems import describe_versions
@@ -164,7 +164,10 @@ def reindex(path: str, names: tuple[str, ...], added: tuple[str, ...], search: t
         rebuilt = rebuild_indexes(location_of(path), fields, progress, add=split_names(added, known), search=searchable)
     for name, why in rebuilt.items():
         click.echo(f"{name}: {why}")
-    click.echo(f"Rebuilt {counted(len(rebuilt), 'index')}." if rebuilt else "No index needed rebuilding.")
+    indexes = [name for name in rebuilt if not name.endswith(SUMMARY)]
+    click.echo(f"Rebuilt {counted(len(indexes), 'index')}." if indexes else "No index needed rebuilding.")
+    if len(indexes) < len(rebuilt):
+        click.echo("Stored the summaries by which look-ups skip indexes.")
 
 
 @click.command()

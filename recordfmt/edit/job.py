@@ -18,6 +18,7 @@ from recordfmt.table.history import new_history
 from recordfmt.table.snapshot import Snapshot
 from recordfmt.table.stamping import with_stamp
 from recordfmt.table.transaction import Transaction, open_transaction
+from recordfmt.writer.fragment_writer import summarise_index
 
 _OWN_FILE = ""  # stands for the name of the job's file of row sets, which depends on all of them
 
@@ -98,7 +99,7 @@ class EditJob:
         manifest = _with_layouts(_without_unused_files(draft), draft.layout, None)
         if self._row_sets and _OWN_FILE in manifest.files():  # not if all were of shards that have no row left
             manifest = _with_row_set_file(manifest, transaction.add_file(b"".join(self._row_sets), ROW_SETS))
-        return transaction.commit(manifest, removes)
+        return transaction.commit(manifest, removes, summarise_index)
 
     def publish_history(self, history: History, given_up: list[str]) -> None:
         """Store other tags or kept versions, and delete those of the files `given_up` that no kept version lists."""

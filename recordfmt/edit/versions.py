@@ -10,7 +10,7 @@ from recordfmt.dataset.opening import dataset_of
 from recordfmt.edit.job import EditJob, edit_job
 from recordfmt.errors import ArgumentError, ArgumentTypeError, CorruptError, ExistsError
 from recordfmt.format.edits import parse_time
-from recordfmt.format.entries import INDEX, SEARCH
+from recordfmt.format.entries import INDEX, SEARCH, SUMMARY
 from recordfmt.format.manifest import Manifest
 from recordfmt.runtime.executor import gather
 from recordfmt.storage import Location, StorageOptions, folder_at
@@ -129,7 +129,7 @@ def restore(path: Location, version: int | str, *, storage_options: StorageOptio
     with edit_job(folder, "restore") as job:
         manifest = with_stamp(_find(job, version), job.history)
         if manifest.generation != job.base.version:
-            names = [name for name in manifest.files() if not name.endswith((INDEX, SEARCH))]  # those can be rebuilt
+            names = [name for name in manifest.files() if not name.endswith((INDEX, SEARCH, SUMMARY))]  # all derived
             for name, is_there in zip(names, gather(folder.has, names), strict=True):
                 if not is_there:
                     missing = folder.describe(name)

@@ -10,7 +10,7 @@ from recordfmt.format.index import Index
 from recordfmt.schema import Schema
 
 SHARD, SIDE, PATCH, ROW_SETS, INDEX = ".rec", ".side", ".patch", ".rows", ".db"  # how the files' names end
-SEARCH = ".search"
+SEARCH, SUMMARY = ".search", ".summary"
 _PATH_CHARACTERS = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-./"
 _PLAIN_KEYS = ("path", "id", "rows", "bytes", "index_path", "index_sha256", "index_bytes")
 
@@ -47,6 +47,27 @@ class StoredSearchFile(NamedTuple):
         if not (are_paths([path], SEARCH) and are_digests([digest]) and type(size) is int and size >= 0):
             raise ValueError(f"the search file {path[:200]!r} has a malformed path, digest or size")
         return cls(path, digest, size)
+
+
+class SummaryEntry(NamedTuple):
+    """What a manifest says of a summary: see spec/summaries.md. The attributes are the stored keys, in their order."""
+
+    path: str
+    sha256: str
+    bytes: int
+    footer: int  # its offset
+    files: int  # the number of record files that it describes
+
+
+def parse_summaries(stored: object) -> tuple[SummaryEntry, ...]:
+    """Return the entries in a manifest's `summaries`. They are only hints, so a malformed one is passed over."""
+    entries = []
+    for one in stored if type(stored) is list else ():
+        if type(one) is dict and [type(one.get(key)) for key in SummaryEntry._fields] == [str, str, int, int, int]:
+            entry = SummaryEntry(*map(one.get, SummaryEntry._fields))
+            if are_paths([entry.path], SUMMARY) and are_digests([entry.sha256]) and min(entry[2:]) >= 0:
+                entries.append(entry)
+    return tuple(entries)
 
 
 class ShardEntry(NamedTuple):

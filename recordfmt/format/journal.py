@@ -25,7 +25,7 @@ from recordfmt.format.versions import (
 JOURNAL = ".pending"
 _CHECKSUM_SIZE = 9  # eight hexadecimal digits and a space
 _UNKNOWN_BASE = "unknown"  # which is no manifest's digest, so that no file is deleted on the strength of it
-_DELETABLE = re.compile(r".*\.(rec|side|patch|rows|db|search)|versions/[0-9]+\.json")
+_DELETABLE = re.compile(r".*\.(rec|side|patch|rows|db|search|summary)|versions/[0-9]+\.json")
 
 
 @dataclass

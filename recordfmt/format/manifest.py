@@ -11,7 +11,7 @@ from recordfmt.errors import ArgumentError, CorruptError
 from recordfmt.format import checked_json
 from recordfmt.format.checked_json import member
 from recordfmt.format.chunking import ChunkSettings, chunk_features, parse_chunks, stored_chunks
-from recordfmt.format.entries import FileLayout, ShardEntry, parse_entries
+from recordfmt.format.entries import FileLayout, ShardEntry, SummaryEntry, parse_entries, parse_summaries
 from recordfmt.format.index import Index, parse_index, paths_in, searchable_in, stored_index
 from recordfmt.format.versions import (
     CHUNKS,
@@ -61,6 +61,7 @@ class Manifest:
         digest: The SHA-256 of the file, or None for a manifest that is not stored.
         written_digest: If the file's line ends have been changed to CR LF, the SHA-256 that it had before.
         chunks: How a writer who appends should chunk the fields. It is None only if no file can have a chunked value.
+        summaries: The files that say what the indexes of its record files hold, the oldest first.
     """
 
     schema: Schema
@@ -76,6 +77,7 @@ class Manifest:
     digest: str | None = field(default=None, compare=False)
     written_digest: str | None = field(default=None, compare=False)
     chunks: ChunkSettings = None
+    summaries: tuple[SummaryEntry, ...] = ()
 
     @property
     def rows(self) -> int:
@@ -146,7 +148,8 @@ class Manifest:
 
     def files(self) -> dict[str, str]:
         """Return the name and digest of each file that holds this version's rows or indexes."""
-        return {name: digest for entry in self.shards + self.patches for name, digest in entry.files().items()}
+        files = {name: digest for entry in self.shards + self.patches for name, digest in entry.files().items()}
+        return files | {summary.path: summary.sha256 for summary in self.summaries}
 
     def settings(self) -> "Manifest":
         """Return the manifest of a new dataset like this one, with no rows."""
@@ -167,6 +170,8 @@ class Manifest:
         }
         if needs := [*self.writer_requires, *self.index_features]:
             stored["writer_requires"] = needs
+        if self.summaries:
+            stored["summaries"] = [summary._asdict() for summary in self.summaries]
         if self.stamp is None:
             return stored | {"shards": [shard.stored() for shard in self.shards]}
         from recordfmt.format.edits import stored_with_edits
@@ -186,12 +191,25 @@ class Manifest:
         if needs and any(type(name) is not str for name in needs):
             raise TypeError("writer_requires must be an array of strings")
         needs = tuple(name for name in needs if name not in (INDEX_PATHS, WORD_SEARCH))
+        summaries = parse_summaries(stored.get("summaries"))
         if HISTORY not in needs:
             check_type_features([schema], stored["requires"])
             if set(stored["requires"]) - {CHUNKS, *TYPE_FEATURES} and digest is not None:
                 raise ValueError("it requires edits, but has no history")
             return cls(
-                schema, index, compression, metadata, shards, generation, (), None, None, needs, digest, chunks=chunks
+                schema,
+                index,
+                compression,
+                metadata,
+                shards,
+                generation,
+                (),
+                None,
+                None,
+                needs,
+                digest,
+                chunks=chunks,
+                summaries=summaries,
             )
         from recordfmt.format.edits import parse_edits
 
@@ -209,6 +227,7 @@ class Manifest:
             needs,
             digest,
             chunks=chunks,
+            summaries=summaries,
         )
         if unlisted := [feature for feature in manifest.requires if feature not in stored["requires"]]:
             raise ValueError(f"it uses {unlisted[0]!r} without requiring it")
@@ -217,7 +236,7 @@ class Manifest:
 
     def pack(self) -> bytes:
         """Return the file's bytes."""
-        data = checked_json.pack(self.stored(), listed=("schema", "layouts", "shards", "patches"))
+        data = checked_json.pack(self.stored(), listed=("schema", "summaries", "layouts", "shards", "patches"))
         if len(data) > limits.MANIFEST_BYTES:
             raise ArgumentError("the manifest would be above the limit of 256 MiB; use larger shards or less metadata")
         return data

@@ -21,6 +21,7 @@ from recordfmt.format.record import Unreadable, spans_of
 from recordfmt.format.shard import Header, Trailer
 from recordfmt.index import sqlite_pages
 from recordfmt.index.held_table import HeldTable
+from recordfmt.index.names import Subject
 from recordfmt.io.runs import read_run, runs
 from recordfmt.kernel.contract import Integers
 from recordfmt.ragged import Ragged
@@ -31,7 +32,9 @@ from recordfmt.table.files import IndexFile
 from recordfmt.table.record_file import RecordFile
 
 if TYPE_CHECKING:
+    from recordfmt.index.summaries.collecting import Collector
     from recordfmt.storage.remote.staged import StagedFolder
+    from recordfmt.table.summaries.spool import Spool
 
 _VARIABLES = 1000  # for each statement: many rows at once, but still quick to compile
 _SMALL_BYTES = 8 << 20  # an index up to this size goes to the dataset straight from memory
@@ -72,6 +75,7 @@ class IndexBuilder:
         self._values = header.reader([*layout.indexed, *dict.fromkeys(path.field for path in layout.paths)])
         self._extents = header.reader(list(dict.fromkeys(column.field for column in layout.lengths)))
         self.rows = 0
+        self._collector: Collector | None = None
         self._connection = sqlite.temporary(autocommit=True)
         weakref.finalize(self, self._connection.close).atexit = False
         can_serialize = hasattr(self._connection, "serialize")
@@ -95,6 +99,12 @@ class IndexBuilder:
                 definitions[list(columns).index("_row")] += " PRIMARY KEY"
             self._connection.execute(f"CREATE TABLE {quote(table)} ({', '.join(definitions)})")
 
+    def summarise_into(self, spool: "Spool") -> None:
+        """Have `save` also give the index's summary, whose hashes go to a spool. Call it before any record is added."""
+        from recordfmt.index.summaries.collecting import Collector
+
+        self._collector = Collector.of(self._layout, spool)
+
     def add(self, spans: kernel.Spans, offsets: Integers, heads: kernel.Spans | None = None) -> None:
         """Index the shard's next records, which lie at `offsets` in its file. A damaged one raises `Unreadable`.
 
@@ -110,6 +120,7 @@ class IndexBuilder:
             for length in layout.lengths:
                 table = described[length.field.name]
                 columns.append(_with_nulls(length.values(table[:, 2:]), table[:, 0] < 0))
+                self._collect(length, columns[-1])
             if not columns:
                 self._insert("records", [rows])
             elif len(rows):
@@ -144,7 +155,7 @@ class IndexBuilder:
                     digest.update(chunk)
                     copy.write(chunk)
                 copy.sync()
-        return IndexFile(copy.path.name, digest.hexdigest(), copy.size)
+        return IndexFile(copy.path.name, digest.hexdigest(), copy.size, self._collector and self._collector.finish())
 
     def close(self) -> None:
         """Discard the temporary database."""
@@ -213,6 +224,7 @@ class IndexBuilder:
 
     def _cells(self, field: Field, column: Any, rows: Integers) -> Cells:
         """Return a batch's column as the index holds it, and note the rows with NaN in the table `nans`."""
+        self._collect(field, column)
         if isinstance(column, list):
             return column
         values: Any = np.asarray(column)
@@ -234,8 +246,15 @@ class IndexBuilder:
         found = list(map(KeyPath(path.field.name, path.keys).follow, values))
         lists = {row: value for row, value in enumerate(found, self.rows) if isinstance(value, list)}
         owners = [row for row, items in lists.items() for _ in items]
-        self._insert(self._layout.items_table(path), [owners, [cell_of(one) for own in lists.values() for one in own]])
-        return list(map(cell_of, found))
+        cells, item_cells = list(map(cell_of, found)), [cell_of(one) for own in lists.values() for one in own]
+        self._insert(self._layout.items_table(path), [owners, item_cells])
+        self._collect(path, cells)
+        self._collect(path._replace(of_items=True), item_cells)
+        return cells
+
+    def _collect(self, subject: Subject, values: Cells) -> None:
+        if self._collector is not None:
+            self._collector.add(subject, values)
 
     def _insert(self, table: str, columns: list[Cells], row: str = "({})") -> None:
         """Insert rows, many to a statement. `row` is the SQL of one, with {} in the place of the columns."""
@@ -274,10 +293,14 @@ def _flatten(column: Any) -> tuple[Any, Any]:
     return np.asarray(column)[present], present.sum(axis=1)
 
 
-def build_index(record_file: RecordFile, layout: IndexLayout, in_bulk: bool = False) -> IndexBuilder:
-    """Return a builder of an index with this layout that has been given all records of a file."""
+def build_index(
+    record_file: RecordFile, layout: IndexLayout, in_bulk: bool = False, spool: "Spool | None" = None
+) -> IndexBuilder:
+    """Return a builder of an index with this layout that has been given all records of a file, and any spool."""
     file, header, trailer = record_file.open_shard()
     builder = IndexBuilder(header, layout, trailer.rows, in_bulk)
+    if spool is not None:
+        builder.summarise_into(spool)
     with file:
         add_all_records(builder, record_file, file, trailer)
     return builder

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,9 @@ from recordfmt.index.column_store import Chunk, IndexColumn, in_chunks
 from recordfmt.index.holders import Holders
 from recordfmt.kernel.contract import Integers
 from recordfmt.runtime.caller import warn_caller
+
+if TYPE_CHECKING:
+    from recordfmt.index.summaries.catalog import Summaries
 
 _SINGLE_KINDS = [kind for kind in Kind if kind is not Kind.LISTS]
 
@@ -32,9 +35,10 @@ class IndexedPath:
         items: The cells of the items, for the rows that have a list.
     """
 
-    def __init__(self, holders: Holders, key_path: KeyPath) -> None:
+    def __init__(self, holders: Holders, summaries: "Summaries", key_path: KeyPath) -> None:
         schema = holders.catalog.schema
         self._holders, self.key_path, self.name = holders, key_path, key_path.spelling(schema)
+        self._summaries = summaries
         self.column = PathColumn(schema[key_path.field], key_path.keys)
         self.items = self.column._replace(of_items=True)
         self._seen_families: set[Kind] = set()
@@ -130,12 +134,15 @@ class IndexedPath:
     def _find_kinds(self, columns: list[PathColumn], candidates: Iterable[Kind]) -> Iterator[Kind]:
         """Yield each of some kinds that a present row has. The B-trees are sorted by kind, so few cells are read."""
         files, missing = self._holders.files.covering(columns), list(candidates)
+        may_have = {(one, kind): self._summaries.files_with_kind(one, kind) for one in columns for kind in missing}
         held = self._holders.replaced_records(self.column.field)
         for number, replaced, column in ((*file, column) for file in held for column in columns):
+            if not (possible := [kind for kind in missing if may_have[column, kind][number]]):
+                continue
             names = files.names(number)
             table, cell = (names.items_table(column), "value") if column.of_items else ("records", names.column(column))
             some_records = f"SELECT DISTINCT _row FROM {table} WHERE {cell} >= ? AND {cell} < ? LIMIT ?"
-            for kind in list(missing):
+            for kind in possible:
                 # With one record more than have been deleted or replaced, a present one is among them if there is any.
                 values = [kind.first, kind.end, len(replaced) + 1]
                 ((text,),) = files.ask(number, f"SELECT group_concat(_row) FROM ({some_records})", values)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from recordfmt.index.search.finder import WordFinder
     from recordfmt.index.selection import Query
     from recordfmt.index.sources import Sources
+    from recordfmt.index.summaries.catalog import Summaries
 
 _MOST_COMMANDS = 3  # in a warning about a list of datasets
 
@@ -75,6 +76,13 @@ class Indexes:
 
         return Sources(self.holders, self.names)
 
+    @functools.cached_property
+    def summaries(self) -> "Summaries":
+        """What says which of the indexes can match a condition."""
+        from recordfmt.index.summaries.catalog import Summaries
+
+        return Summaries(self.holders)
+
     def is_row_id(self, name: str) -> bool:
         """Return whether a name stands for the rows' ids, which it does unless a stored field has it."""
         return name == ROW_ID.name and name not in self.schema.positions
@@ -98,7 +106,7 @@ class Indexes:
     def path(self, key_path: KeyPath) -> IndexedPath:
         """Return a path whose values are to be read from the indexes, with a warning if they must be scanned."""
         if (path := self._paths.get(key_path)) is None:
-            path = self._paths[key_path] = IndexedPath(self.holders, key_path)
+            path = self._paths[key_path] = IndexedPath(self.holders, self.summaries, key_path)
         if self.files.is_scanned(path.column):
             self._warn_of_scan(key_path)
         return path

@@ -57,9 +57,14 @@ def _old(latest: Snapshot, history: History, keep: int) -> list[int]:
     return [version for version in history.versions(latest.manifest.generation)[:-keep] if version not in tagged]
 
 
-def expire_versions(job: EditJob, history: History, versions: Collection[int]) -> Expiry:
-    """Store a history without some earlier versions, and delete their files, with any that an earlier job has left."""
-    remaining, expiry = plan_expiry(job.base, history, versions) if job.had_history else (history, Expiry([], [], 0))
+def expire_versions(job: EditJob, history: History, versions: Collection[int], others: Collection[str] = ()) -> Expiry:
+    """Store a history without some earlier versions, and delete their files, with any that an earlier job has left.
+
+    The files `others` go too, unless a kept version lists them.
+    """
+    remaining, expiry = (
+        plan_expiry(job.base, history, versions, others) if job.had_history else (history, Expiry([], [], 0))
+    )
     if remaining != job.history or expiry.files:
         job.publish_history(remaining, expiry.files)
     else:
@@ -67,7 +72,9 @@ def expire_versions(job: EditJob, history: History, versions: Collection[int]) -
     return expiry
 
 
-def plan_expiry(latest: Snapshot, history: History, versions: Collection[int]) -> tuple[History, Expiry]:
+def plan_expiry(
+    latest: Snapshot, history: History, versions: Collection[int], others: Collection[str] = ()
+) -> tuple[History, Expiry]:
     """Return the history that is left without some earlier versions, and what goes with those."""
     last, given_up = latest.manifest.generation, set(versions)
     kept = [version for version in history.versions(last) if version not in given_up]
@@ -75,7 +82,7 @@ def plan_expiry(latest: Snapshot, history: History, versions: Collection[int]) -
     while kept and kept[-1] == kept_from - 1:
         kept_from = kept.pop()
     remaining = dataclasses.replace(history, kept_from=kept_from, kept=tuple(kept))
-    sizes: dict[str, int] = {}
+    sizes = dict.fromkeys(others, 0)
     # An expiry that was cut short, and whose journal is lost, has left manifests that are not kept.
     for version in sorted(given_up.union(one for one in listed_versions(latest.folder) if not history.keeps(one))):
         try:
@@ -97,7 +104,7 @@ def _stored_size(folder: AnyFolder, name: str) -> int:
 
 
 def _file_sizes(manifest: Manifest) -> dict[str, int]:
-    sizes = dict.fromkeys(manifest.files(), 0)
+    sizes = dict.fromkeys(manifest.files(), 0) | {summary.path: summary.bytes for summary in manifest.summaries}
     for entry in manifest.entries():
         sizes |= {entry.path: entry.bytes, entry.index_path: entry.index_bytes}
         if entry.search is not None:

@@ -24,7 +24,7 @@ from recordfmt.table.files import IndexFile, SealedFile, has_unpublished_rows
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.snapshot import Fragment, Snapshot, check_same_schema
 from recordfmt.table.transaction import MODES, Transaction, open_transaction
-from recordfmt.writer.fragment_writer import write_index, write_search_file
+from recordfmt.writer.fragment_writer import summarise_index, write_index, write_search_file
 from recordfmt.writer.options import check_metadata
 
 SHARD_SIZE = parse_size("shard_size", "256MB")  # of the shards that a merge or a repair has to write anew
@@ -89,7 +89,7 @@ def merge(
         counter = ProgressCounter(progress, sum(map(fragment_bytes, shards)))
         for snapshot in snapshots:
             _add_part(transaction, snapshot, counter)
-        transaction.commit()
+        transaction.commit(from_index=summarise_index)
     return transaction.rows
 
 
@@ -142,6 +142,7 @@ def _add_part(transaction: Transaction, part: Snapshot, counter: ProgressCounter
     fragments, rewritten = part.fragments(), edited_fragments(part) if part.requires else set()
     if last_removal(part.manifest):  # a dictionary may hold pieces of what was removed from any shard
         rewritten |= {number for number, fragment in enumerate(fragments) if has_dictionary(fragment)}
+    transaction.summaries.adopt(part)
     opened = OpenCatalog(Catalog([part]), mmap=False)
     for is_rewritten, numbers in itertools.groupby(range(len(fragments)), rewritten.__contains__):
         run = [fragments[number] for number in numbers]

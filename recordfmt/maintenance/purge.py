@@ -1,6 +1,7 @@
 """`rf.purge`, which erases deleted rows and replaced or dropped values from every file of a dataset."""
 
 import dataclasses
+import re
 from dataclasses import dataclass
 
 from recordfmt import cache
@@ -9,7 +10,7 @@ from recordfmt.edit.job import edit_job
 from recordfmt.edit.staging import find_staging, remove_staging
 from recordfmt.edit.versions import latest_version
 from recordfmt.errors import ArgumentError, ConflictError, StorageError
-from recordfmt.format.entries import INDEX, PATCH, SEARCH, SHARD, SIDE
+from recordfmt.format.entries import INDEX, PATCH, SEARCH, SHARD, SIDE, SUMMARY
 from recordfmt.format.history import MARKER, History
 from recordfmt.maintenance.compact import edited_fragments, fragment_bytes, plan_compaction, rewrite
 from recordfmt.maintenance.expire import expire_versions
@@ -22,6 +23,7 @@ from recordfmt.table.retention import deletable_files
 from recordfmt.table.snapshot import Snapshot
 
 _NAMES_SHOWN = 5
+_SUMMARY_NAME = re.compile(r"v[0-9]+-[0-9a-f]+(-[0-9]+)?\.summary")  # as the library names them
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,11 @@ def purge(
             remove_staging(folder)
             erasure.warnings.extend(_clear_cache())
         history = dataclasses.replace(job.history, purged=plan.last_removal)
-        expiry = expire_versions(job, history, [version for version in plan.versions if history.keeps(version)])
+        # Release 1 drops summaries from the manifest, and leaves their files.
+        forgotten = list(filter(_SUMMARY_NAME.fullmatch, folder.names())) if plan.has_work else []
+        expiry = expire_versions(
+            job, history, [version for version in plan.versions if history.keeps(version)], forgotten
+        )
         if plan.has_work:
             remove_staging(folder)  # again, for a run that began while its version was still kept
         erasure.warnings.extend(_unlisted_files(job.base))
@@ -172,7 +178,7 @@ def _clear_cache() -> list[str]:
 
 def _unlisted_files(latest: Snapshot) -> list[str]:
     """Return a warning if the folder has files that may hold rows but are no version's. They may be the user's own."""
-    suffixes = SHARD, SIDE, PATCH, INDEX, SEARCH
+    suffixes = SHARD, SIDE, PATCH, INDEX, SEARCH, SUMMARY
     names = [name for name in latest.folder.names() if name.endswith(suffixes) and name != MARKER]
     unlisted = deletable_files(names, [latest], read_history(latest.folder, latest.manifest))
     if not unlisted:

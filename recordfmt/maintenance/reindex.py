@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from recordfmt.errors import ArgumentError, CorruptError, NotFoundError, UnsupportedError
-from recordfmt.format.entries import FileLayout, ShardEntry
+from recordfmt.format.entries import SUMMARY, FileLayout, ShardEntry
 from recordfmt.format.index import (
     carried_index,
     choose_index,
@@ -25,7 +25,7 @@ from recordfmt.table.record_file import RecordFile
 from recordfmt.table.snapshot import Snapshot
 from recordfmt.table.transaction import Transaction, open_transaction
 from recordfmt.writer.empty_paths import warn_of_empty_paths
-from recordfmt.writer.fragment_writer import write_index, write_search_file
+from recordfmt.writer.fragment_writer import summarise_index, write_index, write_search_file
 
 
 def reindex(
@@ -49,7 +49,8 @@ def reindex(
         search: The names of the fields that are to have search files from now on. None keeps the present ones.
 
     Returns:
-        The reason for each rebuild, by the name that the index file had. It is empty if nothing needed rebuilding.
+        The reason for each rebuild, by the name that the index or summary had, or by "*.summary" for summaries that
+        were lacking. It is empty if nothing needed rebuilding.
     """
     opened, index = open_snapshot(path), list(index) if isinstance(index, Iterator) else index
     added = [add] if isinstance(add, str) else list(add)
@@ -86,7 +87,8 @@ class _Reindexer:
         earlier_searches = self._damaged_earlier_search_files()
         was_interrupted = transaction.unfinished is not None and transaction.unfinished.kind == "reindex"
         must_publish = target.index != self._base.manifest.index or was_interrupted
-        if not (must_publish or any(problems) or any(search_problems) or earlier or earlier_searches):
+        target = self._without_unsound_summaries()
+        if not (must_publish or any(problems) or any(search_problems) or earlier or earlier_searches or self._reasons):
             return {}
 
         transaction.refuse_to_discard()
@@ -102,8 +104,22 @@ class _Reindexer:
             with contextlib.suppress(CorruptError, UnsupportedError):
                 self._mend_search_file(file, problem)
         if must_publish or self._reasons:
-            transaction.commit(_with_entries(target, entries))
+            transaction.summaries.is_thorough = True
+            transaction.commit(_with_entries(target, entries), from_index=summarise_index)
         return self._reasons
+
+    def _without_unsound_summaries(self) -> Manifest:
+        """Return the target less the summaries that must be written again, and note the reasons for any new ones."""
+        from recordfmt.table.summaries.job import lacks_summaries, summaries_to_mend
+
+        base, target = self._base, self._target
+        if not set(without_search(target.index)) <= set(base.manifest.index):  # each would lack a column
+            return dataclasses.replace(target, summaries=())
+        unsound = summaries_to_mend(base)
+        self._reasons |= {entry.path: reason for entry, reason in unsound.items()}
+        if lacks_summaries(base):
+            self._reasons[f"*{SUMMARY}"] = "some indexes had no summary"
+        return dataclasses.replace(target, summaries=tuple(one for one in target.summaries if one not in unsound))
 
     def _damaged_in_earlier_versions(self) -> list[tuple[RecordFile, str]]:
         """Return each file whose index is damaged and only an earlier version's, with the problem."""

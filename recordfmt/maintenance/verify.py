@@ -17,7 +17,7 @@ from recordfmt.maintenance.problems import DamagedRows, Problem, affected_rows, 
 from recordfmt.maintenance.progress import Progress, ProgressCounter
 from recordfmt.runtime.budget import REMOTE_DECODERS, processors
 from recordfmt.storage import AnyFolder, Location, RemoteFolder, StorageOptions, folder_at
-from recordfmt.table.files import has_unpublished_rows
+from recordfmt.table.files import has_unpublished_rows, summary_problem
 from recordfmt.table.opening import open_snapshot
 from recordfmt.table.record_file import RecordFile
 from recordfmt.table.snapshot import Snapshot
@@ -35,7 +35,7 @@ class Report:
     Attributes:
         rows: The number of intact rows in the latest version, or in the one that was asked for.
         shards: The number of that version's shards.
-        bytes: The size of all shards, side files, patches and indexes that were checked.
+        bytes: The size of all shards, side files, patches, indexes and summaries that were checked.
         problems: All that is wrong. Each has a `file`, a `message`, and where they apply a `row`, `rows` and `field`.
         unfinished_job: Whether a job has rows here that are not published. They are checked only if there is no
             published dataset.
@@ -154,6 +154,8 @@ class _Verifier:
         self._bytes = sum(self._sizes) + sum(file.entry.bytes for file in self._earlier_records)
         self._bytes += sum(file.entry.index_bytes for file in self._earlier_indexes)
         self._bytes += sum(map(_search_bytes, self._earlier_search_files))
+        self._summaries = self._snapshot.manifest.summaries if self._snapshot else ()
+        self._bytes += sum(summary.bytes for summary in self._summaries)
         self._counter = ProgressCounter(progress, self._bytes)
         self._unchecked: list[Problem] = []  # the rows that need a file of a newer release
 
@@ -161,6 +163,11 @@ class _Verifier:
         """Check everything, and return the report."""
         inventory, snapshot = self._inventory, self._snapshot
         rows = self._check_edited(snapshot) if snapshot and snapshot.manifest.stamp else self._check_shards()
+        for summary in self._summaries:
+            self._check_derived(
+                (summary.path, summary.sha256), functools.partial(summary_problem, self._folder, summary)
+            )
+            self._counter.finish_file(summary.bytes)
         for file in self._earlier_records:
             self._check_records(ExpectedFile(file.entry.path, file), functools.partial(_file_problems, file))
             self._counter.finish_file(file.entry.bytes)
@@ -273,8 +280,10 @@ class _Verifier:
         self._check_derived_file(file, _search_part(file), file.search_problem)
 
     def _check_derived_file(self, file: RecordFile, part: _Part, find_problem: Callable[[], str | None]) -> None:
-        if not file.snapshot.is_published:
-            return  # resuming the job mends it
+        if file.snapshot.is_published:  # or resuming the job mends it
+            self._check_derived(part, find_problem)
+
+    def _check_derived(self, part: _Part, find_problem: Callable[[], str | None]) -> None:
         try:
             problem = find_problem()
         except StorageError as error:
@@ -322,6 +331,7 @@ def _parts_of(snapshot: Snapshot) -> Iterator[_Part]:
         if entry.search is not None:
             yield entry.search.path, entry.search.sha256
         yield from filter(None, (entry.ids, entry.deleted))
+    yield from ((summary.path, summary.sha256) for summary in snapshot.manifest.summaries)
 
 
 def _shard_problems(path: str, first_row: int | None, damaged: DamagedRows) -> list[Problem]:

@@ -4,12 +4,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from recordfmt import limits
 from recordfmt.errors import CorruptError, NotFoundError, UnsupportedError
+from recordfmt.format.entries import SummaryEntry
 from recordfmt.format.manifest import MANIFEST, Manifest, parse_manifest
 from recordfmt.format.shard import Trailer
 from recordfmt.storage import AnyFolder
 
 if TYPE_CHECKING:
     from recordfmt.format.journal import Journal
+    from recordfmt.table.summaries.spool import FileSummary
 
 MODES = ("create", "append", "overwrite")  # of a writer, whose jobs are the only ones that can be resumed
 # A journal may list the shards of the old manifest, of the new one and of a discarded job.
@@ -22,6 +24,7 @@ class IndexFile(NamedTuple):
     name: str
     sha256: str
     size: int
+    summary: "FileSummary | None" = None  # what it holds, if that was noted as it was built
 
 
 class SealedFile(NamedTuple):
@@ -59,6 +62,15 @@ def read_journal(folder: AnyFolder) -> "Journal | None":
     except NotFoundError:
         return None
     return parse_journal(data or b"", folder.describe(JOURNAL))
+
+
+def summary_problem(folder: AnyFolder, entry: SummaryEntry) -> str | None:
+    """Return why a summary is not the file that is listed, or None. It reads all of the file."""
+    try:
+        with folder.open(entry.path) as file:
+            return None if file.size == entry.bytes and file.sha256() == entry.sha256 else "it is damaged"
+    except NotFoundError:
+        return "it is missing"
 
 
 def has_unpublished_rows(folder: AnyFolder) -> bool:

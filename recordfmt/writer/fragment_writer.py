@@ -17,6 +17,7 @@ from recordfmt.writer.shard_writer import ShardWriter
 
 if TYPE_CHECKING:
     from recordfmt.index.search.builder import SearchBuilder
+    from recordfmt.table.summaries.spool import FileSummary, Spool
     from recordfmt.writer.chunking.splicing import SplicedRecord
 
 
@@ -34,6 +35,7 @@ class FragmentWriter:
         self._stamp = make_encoder(header.schema).stamp
         layout = IndexLayout(header.schema, header.index, has_offsets=edit_rows is None)
         self._index = IndexBuilder(header, layout, edit_rows or 0, in_bulk)
+        self._index.summarise_into(transaction.summaries.spool)
         self._search: SearchBuilder | None = None
         if searchable := searchable_in(header.index):
             from recordfmt.index.search import builder
@@ -99,7 +101,7 @@ class FragmentWriter:
 def write_index(transaction: Transaction, file: RecordFile, fields: Index, in_bulk: bool = False) -> IndexFile:
     """Index some fields and paths, by their names in an existing file, in a temporary file of the transaction."""
     layout = IndexLayout(file.layout.schema, fields, file.index_layout.has_offsets)
-    return build_index(file, layout, in_bulk).save(file.entry.id, transaction.folder)
+    return build_index(file, layout, in_bulk, transaction.summaries.spool).save(file.entry.id, transaction.folder)
 
 
 def write_search_file(transaction: Transaction, file: RecordFile, fields: Index) -> IndexFile:
@@ -107,3 +109,10 @@ def write_search_file(transaction: Transaction, file: RecordFile, fields: Index)
     from recordfmt.index.search.builder import build_search_file
 
     return build_search_file(file, searchable_in(fields)).save(file.entry.id, transaction.folder)
+
+
+def summarise_index(file: RecordFile, spool: "Spool") -> "FileSummary":
+    """Return what a finished index holds. It is the `from_index` of `Transaction.commit`."""
+    from recordfmt.index.summaries.deriving import summary_from_index  # most jobs never need it
+
+    return summary_from_index(file, spool)

@@ -24,7 +24,7 @@ from recordfmt.table.staging import has_spool, remove_spools
 from recordfmt.table.transaction import MODES, Transaction, open_transaction
 from recordfmt.writer.columns import InputBatch, Table
 from recordfmt.writer.empty_paths import warn_of_empty_paths
-from recordfmt.writer.fragment_writer import write_index, write_search_file
+from recordfmt.writer.fragment_writer import summarise_index, write_index, write_search_file
 from recordfmt.writer.options import Chunks, Compression, WriterOptions, check_metadata, reusable
 from recordfmt.writer.rolling_writer import RollingWriter
 
@@ -297,7 +297,7 @@ class Writer:
     def _commit(self) -> None:
         with self._ending_on_failure():
             self._checkpoint()
-            published = self._transaction.commit()
+            published = self._transaction.commit(from_index=summarise_index)
             self._end(_CLOSED)
         warn_of_empty_paths(Snapshot(self._folder, published), self._given_index)
 

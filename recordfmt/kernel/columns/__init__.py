@@ -18,3 +18,6 @@ leaf_cells = _loops.leaf_cells
 cell_objects = _loops.cell_objects
 sort_by_keys = _loops.sort_by_keys
 BitmapReader = _loops.BitmapReader
+mix_word = _loops.mix_word
+mix_words = _loops.mix_words
+hash_texts = _loops.hash_texts

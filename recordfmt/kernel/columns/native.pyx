@@ -10,5 +10,6 @@ import numpy as np
 cnp.import_array()
 
 include "compiled/bitmap.pxi"
+include "compiled/hashing.pxi"
 include "compiled/pages.pxi"
 include "compiled/sorting.pxi"

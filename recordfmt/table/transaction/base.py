@@ -2,14 +2,15 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePosixPath
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from recordfmt.errors import CorruptError, Error, ExistsError, NotFoundError, StorageError, UnfinishedError
-from recordfmt.format.entries import INDEX, SEARCH, SHARD, ShardEntry, StoredSearchFile
+from recordfmt.format.entries import INDEX, PATCH, SEARCH, SHARD, SUMMARY, ShardEntry, StoredSearchFile
 from recordfmt.format.history import HISTORY_FILE, MARKER, History, version_file
 from recordfmt.format.journal import Journal, files_line, publish_line
 from recordfmt.format.manifest import MANIFEST, Manifest, parse_manifest
@@ -23,6 +24,9 @@ from recordfmt.table.retention import deletable_files, files_of, obsolete_entrie
 from recordfmt.table.snapshot import Snapshot
 from recordfmt.table.stamping import next_version, with_stamp
 from recordfmt.table.transaction.leftovers import Rebuild, check_for_shards, is_of_this_dataset, recover_checkpoints
+
+if TYPE_CHECKING:
+    from recordfmt.table.summaries.job import FromIndex, JobSummaries
 
 
 class Transaction(ABC):
@@ -100,6 +104,13 @@ class Transaction(ABC):
         """The shards that `commit` will publish."""
         return (*self._inherited_entries, *self._journal.shards)
 
+    @functools.cached_property
+    def summaries(self) -> "JobSummaries":
+        """What the job knows of the values in its record files, and writes to summaries."""
+        from recordfmt.table.summaries.job import JobSummaries
+
+        return JobSummaries(self.folder, functools.partial(self._add_temporary, SUMMARY))
+
     def keep_journal(self) -> None:
         """Have `close` leave the journal of an unfinished job even with no checkpoint, as it has results elsewhere."""
         self._keeps_journal = True
@@ -164,20 +175,20 @@ class Transaction(ABC):
     def add_fragment(self, sealed: SealedFile) -> None:
         """Make a checkpoint of a shard with new rows. The commit puts it after the earlier ones."""
         number = len(self._inherited_entries) + len(self._journal.shards)
-        self._checkpoint(*self._named(sealed, f"{number:05d}", SHARD))
+        entry, renames = self._named(sealed, f"{number:05d}", SHARD)
+        self._checkpoint(entry, renames)
+        self._note_summary(entry, sealed.index_file)
 
     def add_record_file(self, sealed: SealedFile, suffix: str) -> ShardEntry:
         """Add a file of an edit or a compaction with its index, and return its entry, for the caller's manifest."""
         entry, renames = self._named(sealed, self._version_prefix, suffix)
         self._add_files(renames)
+        self._note_summary(entry, sealed.index_file)
         return entry
 
     def add_file(self, data: bytes, suffix: str) -> str:
         """Add a small file, and return its name, for the caller's manifest."""
-        digest = hashlib.sha256(data).hexdigest()
-        name = self._choose_name(f"{self._version_prefix}-{digest[:8]}", suffix, digest)
-        self._add_files({self.folder.write_temporary(data): name})
-        return name
+        return self._add_temporary(suffix, self.folder.write_temporary(data), hashlib.sha256(data).hexdigest())
 
     def replace_index(self, entry: ShardEntry, index: IndexFile, old_is_intact: bool) -> ShardEntry:
         """Give one of the base's record files another index, and return its entry, for the caller's manifest.
@@ -193,6 +204,7 @@ class Transaction(ABC):
             self._checkpoint(entry, {index.name: name})  # a journal that release 1 can clean up after
         else:
             self._add_files({index.name: name})
+        self._note_summary(entry, index)
         return entry
 
     def replace_search_file(self, entry: ShardEntry, search: IndexFile) -> ShardEntry:
@@ -207,13 +219,16 @@ class Transaction(ABC):
     def wait_for_checkpoints(self) -> None:  # noqa: B027
         """Wait until every fragment that was added would survive a crash. On a file system it does at once."""
 
-    def commit(self, manifest: Manifest | None = None, removes: bool = False) -> Manifest:
+    def commit(
+        self, manifest: Manifest | None = None, removes: bool = False, from_index: "FromIndex | None" = None
+    ) -> Manifest:
         """Publish the next version, delete the files that it makes obsolete, and return its manifest.
 
         Args:
             manifest: What to publish, less its generation and stamp. By default it has the job's settings, any
                 fragments that the job keeps, and then its own.
             removes: Whether the given manifest lacks any row or value of the base.
+            from_index: What summarises a record file whose index this job did not build. Without it, that gets none.
         """
         if manifest is None:
             manifest, removes = self._manifest_with_own_shards(), not self._journal.keeps_base
@@ -221,6 +236,10 @@ class Transaction(ABC):
         manifest = dataclasses.replace(manifest, generation=base.generation + 1 if base else 1)
         if base is not None and self.history is not None:
             manifest = next_version(manifest, base, self._journal.kind, removes)
+        self.wait_for_checkpoints()
+        manifest = self.summaries.complete(manifest, self.base, from_index)
+        replaced = self._replaced_summaries(manifest)
+        self._record_files(replaced)
         data = manifest.pack()
         if manifest.stamp is not None:
             _check_readable(data)
@@ -233,7 +252,7 @@ class Transaction(ABC):
             if self._adds_rows
             else f"the change is published already, as version {manifest.generation}"
         ):
-            self._clean_up(committed, files_of(obsolete))
+            self._clean_up(committed, files_of(obsolete) + replaced)
         return committed.manifest
 
     def commit_history(self, history: History | None, given_up: list[str]) -> None:
@@ -279,8 +298,23 @@ class Transaction(ABC):
     @property
     def _version_prefix(self) -> str:
         """The start of the name of an edit's file: the version that it is made for."""
-        assert self.base is not None
-        return f"v{self.base.manifest.generation + 1}"
+        return f"v{self.base.manifest.generation + 1 if self.base else 1}"
+
+    def _add_temporary(self, suffix: str, temporary: str, digest: str) -> str:
+        """Add a synced temporary file that has this SHA-256, and return the name that it gets."""
+        name = self._choose_name(f"{self._version_prefix}-{digest[:8]}", suffix, digest)
+        self._add_files({temporary: name})
+        return name
+
+    def _note_summary(self, entry: ShardEntry, index: IndexFile) -> None:
+        if index.summary is not None and not entry.path.endswith(PATCH):
+            self.summaries.add(entry.id, entry.rows, index.summary)
+
+    def _replaced_summaries(self, manifest: Manifest) -> list[str]:
+        """Return the names of the summaries that no version needs once a manifest is published."""
+        earlier = self.base.manifest.summaries if self.base and self.history is None else ()
+        names = [*(entry.path for entry in earlier), *self.summaries.written]
+        return [name for name in names if all(name != entry.path for entry in manifest.summaries)]
 
     def _use_history(self, history: History | None) -> None:
         if history is not None and self.base is not None:
@@ -303,7 +337,9 @@ class Transaction(ABC):
         if self.base is None or not self._journal.keeps_base:
             return manifest
         base = self.base.manifest
-        return dataclasses.replace(manifest, patches=base.patches, stored_field_ids=base.stored_field_ids)
+        return dataclasses.replace(
+            manifest, patches=base.patches, stored_field_ids=base.stored_field_ids, summaries=base.summaries
+        )
 
     def _own_snapshot(self) -> Snapshot:
         """Return the fragments that this job has added so far."""
