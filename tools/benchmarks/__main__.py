@@ -1,5 +1,6 @@
 import compileall
 import ctypes
+import os
 import shutil
 import tempfile
 import time
@@ -26,6 +27,9 @@ _OWN_PACKAGES = {
     "convert": ["tensorflow"],
     "lists": ["pyarrow"],
     "packing": ["grain"],
+    "queries": ["duckdb"],
+    "lookups": ["pylance"],
+    "search": ["pylance"],
     "chunks": ["h5py", "zarr", "soundfile"],
     "images": image_loaders.DISTRIBUTIONS,
 }
@@ -103,6 +107,7 @@ def _measure(parts: tuple[str, ...], plan: Plan, store: Store) -> None:
     for part in parts:
         click.echo(f"\n== {part} ==")
         plan.scratch.mkdir()
+        os.environ["RECORDFMT_CACHE_DIR"] = str(plan.scratch)  # which parts empty, so it must not be the user's
         for result in PARTS[part](plan):
             store.add(part, result, where)
             minutes, seconds = divmod(int(time.monotonic() - start), 60)

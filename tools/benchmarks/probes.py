@@ -39,7 +39,7 @@ def write(path: str, rows: int, shard_rows: int | None) -> tuple[float, float]:
     with rf.Writer(path, schema, shard_rows=shard_rows) as writer:
         for first in range(0, rows, _CHUNK):
             writer.write_batch(_columns(np.arange(first, min(first + _CHUNK, rows))))
-    return time.perf_counter() - start, _memory("VmHWM")
+    return time.perf_counter() - start, memory("VmHWM")
 
 
 def write_large_value(path: str, mebibytes: int, compression: str | None) -> float:
@@ -47,10 +47,10 @@ def write_large_value(path: str, mebibytes: int, compression: str | None) -> flo
     piece = np.random.default_rng(0).integers(0, 16, 1 << 20, np.uint8).tobytes()
     options: dict[str, Any] = {"chunks": {"data": "256kB"}, "compression": compression}
     rf.write(f"{path}-rehearsal", [{"data": piece}], {"data": "bytes"}, **options)  # the writer's lazy imports
-    before = _memory("VmHWM")
+    before = memory("VmHWM")
     with rf.Writer(path, {"data": "bytes"}, **options) as writer:
         writer.write({"data": itertools.repeat(piece, mebibytes)})
-    growth, file = _memory("VmHWM") - before, rf.open(path, lazy=["data"])[0]["data"]
+    growth, file = memory("VmHWM") - before, rf.open(path, lazy=["data"])[0]["data"]
     if any(file.read(len(piece)) != piece for _ in range(mebibytes)) or file.read():
         raise Failure("a large value did not come back")
     return growth
@@ -64,7 +64,7 @@ def first_batch(path: str, batches: int) -> tuple[float, float]:
     seconds = time.perf_counter() - start
     for batch in itertools.chain([first], itertools.islice(loader, batches)):
         _check(batch)
-    return 1000 * seconds, _memory("RssAnon")
+    return 1000 * seconds, memory("RssAnon")
 
 
 def first_packed_batch(path: str, method: str, length: int) -> tuple[float, float, float]:
@@ -118,7 +118,7 @@ def torch_worker(paths: list[str], batches: int) -> list[float]:
 
 
 def _worker_memory(records: list[Any]) -> float:
-    return _memory("Private_Dirty", "smaps_rollup")
+    return memory("Private_Dirty", "smaps_rollup")
 
 
 def _columns(ids: Any) -> dict[str, Any]:
@@ -130,7 +130,7 @@ def _check(batch: dict[str, Any]) -> None:
         raise Failure("a batch had wrong values")
 
 
-def _memory(name: str, file: str = "status") -> float:
+def memory(name: str, file: str = "status") -> float:
     """Pages of mapped shards are not private: they are the kernel's cache, and shared."""
     return int(re.search(rf"^{name}:\s*(\d+)", Path("/proc/self", file).read_text(), re.MULTILINE)[1]) * 1024 / 1e6
 
