@@ -112,5 +112,5 @@ class _CachedSummary(SummaryReader):
         super().__init__(entry)
         self._data = data
 
-    def _attempt(self, action: Callable[[Read], T]) -> T:
+    def with_bytes(self, action: Callable[[Read], T]) -> T:
         return action(lambda offset, size: self._data.read(offset, offset + size).tobytes())

@@ -76,7 +76,7 @@ class SummaryReader(ABC):
 
     def _run(self, action: Callable[[Read], T]) -> T:
         try:
-            return self._attempt(action)
+            return self.with_bytes(action)
         except Damaged as error:
             raise UnusableSummary(self, str(error)) from None
         except NotFoundError:
@@ -85,7 +85,7 @@ class SummaryReader(ABC):
             raise UnusableSummary(self, str(error)) from None
 
     @abstractmethod
-    def _attempt(self, action: Callable[[Read], T]) -> T:
+    def with_bytes(self, action: Callable[[Read], T]) -> T:
         """Call a function with one that reads the summary's bytes, and never gives fewer than it is asked for."""
 
 
@@ -99,7 +99,7 @@ class _LocalSummary(SummaryReader):
         super().__init__(entry)
         self._folder = folder
 
-    def _attempt(self, action: Callable[[Read], T]) -> T:
+    def with_bytes(self, action: Callable[[Read], T]) -> T:
         with self._folder.open(self.entry.path) as file:
 
             def read(offset: int, size: int) -> bytes:
@@ -117,7 +117,7 @@ class _RemoteSummary(SummaryReader):
         super().__init__(entry)
         self._folder = folder
 
-    def _attempt(self, action: Callable[[Read], T]) -> T:
+    def with_bytes(self, action: Callable[[Read], T]) -> T:
         try:
             return action(functools.partial(self._read, fresh=False))
         except Damaged:  # perhaps on the way, and then cached
