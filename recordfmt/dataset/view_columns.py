@@ -212,7 +212,7 @@ def _extremes(columns: list[Numbers]) -> Integers:
     """Return the rows with the greatest and the least sum of sizes, which show a map that crops or pads."""
     rows, sums, done = [], [], 0
     for chunks in zip(*(column.chunks() for column in columns), strict=True):
-        totals = np.sum([chunk.values for chunk in chunks], axis=0, dtype=np.float64)
+        totals = np.array([chunk.values for chunk in chunks], np.float64).sum(axis=0)
         places = np.array([totals.argmax(), totals.argmin()])
         rows += (places + done).tolist()
         sums += totals[places].tolist()

@@ -8,8 +8,10 @@
   calls the field. `copying` puts such values together in a temporary database.
 - `where`: `selection` runs a condition, which `predicate` compiles, and gives a `rowset.RowSet`. For edited data and
   for `_row_id` it hands over to `edited_search`, which runs on `sources`, with `gathered` and `row_ids`.
-- Whole columns: `column_store` reads them as arrays from each `file_column`, for `columns` (counts, labels and
-  lengths) and for `distributions` and `histograms` (the charts of `recordfmt stats` and the viewer).
+- Reading a column: `column_store` reads chunks from each `file_column`, and `column_reader` from several catalogs.
+  `distributions` and `histograms` make the charts of `recordfmt stats` and the viewer of those chunks.
+- Columns in the machine's cache: `stored_columns` gives a `number_column`, or a `class_column` with its
+  `distinct_values`. `class_sorting` builds that through a `spill`. `few_counts` has SQLite count where that is quicker.
 - `measures` has the functions that name a field's length columns, such as `len(text)` and `seconds(audio)`.
 - Paths into `msgpack` fields: `indexed_path` finds the kinds of value at one, and reads its values.
 - Word search: `search`, whose files are apart from the indexes.

@@ -38,7 +38,9 @@ class Classes:
         self._entry = entry
         self.distinct: DistinctValues = EntryValues(entry) if stored is None else SomeValues(stored, entry["values"])
         self.count, self.sizes, self.codes = len(self.distinct), entry["sizes"], entry["codes"]
-        self.owners, self.offsets = (entry["owners"], entry["offsets"]) if "owners" in entry else (None, None)
+        has_lists = "owners" in entry
+        self.owners = entry["owners"] if has_lists else None
+        self.offsets = entry["offsets"] if has_lists else None
 
     def values(self) -> list[Any]:
         """Return the value of every class: sorted, with NaN and then None last."""

@@ -1,8 +1,8 @@
 """Reading a field's present values or lengths from whichever indexes hold them, a bounded number of rows at a time."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ from recordfmt.schema import Field
 
 if TYPE_CHECKING:
     from recordfmt.index.indexes import Indexes
+
+Step = TypeVar("Step")
 
 INTEGER_CHUNK_ROWS = 1 << 16  # of any single numbers, which come as arrays
 OTHER_CHUNK_ROWS = 1 << 13  # any other value comes as a Python object
@@ -52,7 +54,8 @@ class IndexColumn:
     def chunks(self) -> Iterator[Chunk]:
         """Yield the values of all stored rows, in order. The owners of a list's items are stored rows."""
         if not self._catalog.is_edited:
-            for shard, start in enumerate(self._catalog.starts[:-1].tolist()):
+            for shard in self.ahead(range(len(self._catalog)), lambda shard: shard):
+                start = self._catalog.starts.item(shard)
                 for chunk in self.in_file(shard).chunks():
                     yield chunk if chunk.owners is None else chunk._replace(owners=chunk.owners + start)
         elif self.is_list:
@@ -89,7 +92,7 @@ class IndexColumn:
     def locate(self, rows: Integers) -> Iterator[tuple[FileColumn | None, Located]]:
         """Yield the column in each file that holds some of these stored rows. Rows that no file holds get None."""
         earlier, self._recent = self._recent, {}
-        for located in self._holders.locate(rows):
+        for located in self.ahead(self._holders.locate(rows), lambda located: located.number):
             if located.number == NOWHERE:
                 yield None, located
                 continue
@@ -97,6 +100,10 @@ class IndexColumn:
             if len(rows) <= self._chunk_size:  # a larger request is no step of a walk, and may meet every file
                 self._recent[located.number] = column
             yield column, located
+
+    def ahead(self, steps: Iterable[Step], number_of: Callable[[Step], int]) -> Iterator[Step]:
+        """Yield the steps of a loop that each read one file or NOWHERE, and download remote indexes a few at a time."""
+        return self._files.covering([self._subject]).ahead(steps, lambda step: {number_of(step)} - {NOWHERE})
 
     def in_file(self, number: int) -> FileColumn:
         """Return the column as one file has it, with the values that were deleted or replaced since."""

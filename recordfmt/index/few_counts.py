@@ -30,7 +30,7 @@ def _item_counts(indexes: Indexes, field: Field) -> dict[Any, int] | None:
     """Count each file's lists, and take off those that were deleted or replaced."""
     column = IndexColumn.of_field(indexes, field)
     counts: collections.Counter[Any] = collections.Counter()
-    for number, replaced in indexes.holders.replaced_records(field):
+    for number, replaced in column.ahead(indexes.holders.replaced_records(field), lambda step: step[0]):
         own = column.in_file(number)
         counts.update({_item_in(field, cell): count for cell, count in own.cell_counts(FEW_VALUES + 1)})
         if len(counts) > FEW_VALUES:
@@ -43,7 +43,7 @@ def _item_counts(indexes: Indexes, field: Field) -> dict[Any, int] | None:
 def _path_counts(indexes: Indexes, path: IndexedPath) -> dict[Any, int] | None:
     column = IndexColumn(indexes.holders, path.column)
     counts: collections.Counter[Any] = collections.Counter()
-    for shard in range(len(indexes)):
+    for shard in column.ahead(range(len(indexes)), lambda shard: shard):
         found = column.in_file(shard).cell_counts(FEW_VALUES + 1)
         for value, (_, count) in zip(path.values_of(cell for cell, _ in found), found, strict=True):
             counts[value] += count

@@ -234,6 +234,18 @@ def test_refusals_and_warnings_are_the_same_with_a_warm_cache(path, cache_everyt
         assert view_columns.groups(plan_of(mapped), "label", check_maps=False).count == 4
 
 
+def test_damaged_columns_are_built_again(path, cache_everything, cache_dir):
+    ds, records = write(path, 8)
+    for _ in range(2):
+        for name in "text", "words":
+            check_classes(view_columns.classes(plan_of(ds[::-1]), name), records[::-1], name)
+        check_numbers(view_columns.numbers(plan_of(ds[::-1]), "wide"), records[::-1], "wide")
+        files = list(cache_dir.rglob("*.array"))
+        assert files
+        for file in files:
+            file.write_bytes(bytes(byte ^ 1 for byte in file.read_bytes()))
+
+
 def test_rows_outside_a_view_do_not_spoil_its_path(path, cache_everything):
     rf.write(path, [{"meta": {"x": x}} for x in [1, {}, "a", True, 5]], index=["meta.x"])
     ds = rf.open(path)

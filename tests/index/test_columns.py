@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import recordfmt as rf
+from recordfmt.dataset.dataset import plan_of
+from recordfmt.dataset.view_columns import classes
 from recordfmt.index import column_store
 from recordfmt.index.column_store import IndexColumn
-from recordfmt.index.columns import labels
 from recordfmt.index.files import IndexFiles
 from recordfmt.index.indexes import Indexes
 from recordfmt.table.catalog import Catalog
@@ -14,7 +15,7 @@ from recordfmt.table.opening import open_snapshot
 
 pytestmark = pytest.mark.once
 
-# Each type's values in the order of `Labels.values`.
+# Each type's values in the order of `Classes.values`.
 VALUES = {
     "bool": [False, True],
     "int8": [-128, 0, 5],
@@ -37,15 +38,19 @@ def indexes_of(path, kind, cells):
     return Indexes(Catalog([open_snapshot(path)]))
 
 
+def classes_of(path, rows):
+    return classes(plan_of(rf.open(path).subset(rows)), "x")
+
+
 @pytest.mark.parametrize("kind", VALUES)
-def test_labels_of_single_values(path, kind):
+def test_classes_of_single_values(path, kind):
     values = [*VALUES[kind], None]
     codes = np.arange(40) % len(values)
-    indexes = indexes_of(path, f"{kind}?", [values[code] for code in codes])
-    found = labels(indexes, "x", ROWS)
-    assert found.values == values and repr(found.values) == repr(values)
-    assert (found.codes.tolist(), found.owners.tolist()) == (codes[ROWS].tolist(), list(range(len(ROWS))))
-    assert labels(indexes, "x", ROWS[:0]).values == []
+    indexes_of(path, f"{kind}?", [values[code] for code in codes])
+    found = classes_of(path, ROWS)
+    assert found.values() == values and repr(found.values()) == repr(values)
+    assert (found.codes.whole().tolist(), found.owners) == (codes[ROWS].tolist(), None)
+    assert classes_of(path, ROWS[:0]).values() == []
 
 
 @pytest.mark.parametrize("kind", VALUES)
@@ -56,11 +61,11 @@ def test_a_list_gives_its_distinct_items_as_they_first_occur(path, kind):
     if kind == "uint64":
         cells = [np.array(cell, np.uint64) for cell in cells]
     indexes = indexes_of(path, f"{kind}[-1]?", [None, *cells[1:]])
-    found = labels(indexes, "x", ROWS)
-    assert found.values == values and repr(found.values) == repr(values)
+    found = classes_of(path, ROWS)
+    assert found.values() == values and repr(found.values()) == repr(values)
     expected = [(owner, code) for owner, row in enumerate(ROWS) for code in dict.fromkeys(lists[row])]
-    assert list(zip(found.owners.tolist(), found.codes.tolist(), strict=True)) == expected
-    assert labels(indexes, "x", np.array([0, 12])).codes.tolist() == []
+    assert list(zip(found.owners.whole().tolist(), found.codes.whole().tolist(), strict=True)) == expected
+    assert classes_of(path, np.array([0, 12])).codes.whole().tolist() == []
     owners = np.concatenate([chunk.owners for chunk in IndexColumn.of_field(indexes, indexes.schema["x"]).chunks()])
     assert owners.tolist() == [row for row, codes in enumerate(lists) for _ in set(codes)]
 
