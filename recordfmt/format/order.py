@@ -27,11 +27,23 @@ def _keys(length: int, seed: int, epoch: int, purpose: str) -> tuple[int, ...]:
     return struct.unpack("<8Q", hashlib.sha512(f"recordfmt/{purpose}/{length}/{seed}/{epoch}".encode()).digest())
 
 
-def permutation(length: int, seed: int, epoch: int, purpose: str = "shuffle") -> kernel.Permutation:
-    """Return the shuffle of `length` rows for a seed and an epoch. It computes each position alone, with no table."""
+def _network(length: int, seed: int, epoch: int, purpose: str) -> tuple[int, int, int, tuple[int, ...]]:
+    """Return the arguments of a shuffle's `Permutation`."""
     a = max(_MIN_GRID_SIDE, math.isqrt(max(length - 1, 0)) + 1)  # `a` and `b` are the sides of the spec's grid
     b = max(_MIN_GRID_SIDE, -(-length // a))
-    return kernel.Permutation(length, a, b, _keys(length, seed, epoch, purpose))
+    return length, a, b, _keys(length, seed, epoch, purpose)
+
+
+def permutation(length: int, seed: int, epoch: int, purpose: str = "shuffle") -> kernel.Permutation:
+    """Return the shuffle of `length` rows for a seed and an epoch. It computes each position alone, with no table."""
+    return kernel.Permutation(*_network(length, seed, epoch, purpose))
+
+
+def positions_in_shuffle(rows: Integers, length: int, seed: int, epoch: int, purpose: str) -> Integers:
+    """Return the position at which each row comes in the `permutation` that has the other arguments."""
+    from recordfmt.kernel.columns import unshuffle  # which reading rows never needs
+
+    return unshuffle(rows, *_network(length, seed, epoch, purpose))
 
 
 def words(seed: int, epoch: int, purpose: str, positions: Integers) -> NDArray[np.uint64]:

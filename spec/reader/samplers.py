@@ -65,8 +65,31 @@ def weighted(data: Data, chance: Chance, weights: Any, num_samples: int | None, 
     return [rows[bisect_right(ends, uniform(p) * total)] for p in range(or_default(num_samples, data.n))]
 
 
-def classes_of(data: Data, field: str, chance: Chance | None) -> list[Rows]:
+def mixed(x: int) -> int:
+    for _ in range(2):
+        x = (x ^ x >> 32) * 0xD6E8FEB86659FD93 % 2**64
+    return x ^ x >> 32
+
+
+def swapped(x: int, size: int, key: int) -> int:
+    for r in range(1, 25):
+        h = mixed((key + r * 0x9E3779B97F4A7C15) % 2**64)
+        partner = (h - x) % size
+        if mixed((h + max(x, partner)) % 2**64) % 2:
+            x = partner
+    return x
+
+
+def reordered(rows: Rows, key: int) -> Rows:
+    return [rows[swapped(t, len(rows), key)] for t in range(len(rows))]
+
+
+def classes_of(data: Data, field: str, chance: Chance | None, lazy: bool) -> list[Rows]:
     """Give the rows of each class. With no `chance` they stay in order."""
+    if chance and lazy:
+        return [
+            reordered(rows, chance.word("members", c)) for c, rows in enumerate(classes_of(data, field, None, False))
+        ]
     is_list = any(type(value) is list for value in data.values[field])
     items = [(value or []) if is_list else [value] for value in data.values[field]]
     pairs = [(row, key) for row, own in enumerate(items) for key in dict.fromkeys(map(rank_of, own))]
@@ -79,14 +102,23 @@ def member(rows: Rows, turn: int) -> int:
     return rows[turn % len(rows)]
 
 
-def balanced(data: Data, chance: Chance, field: str, num_samples: int | None) -> Rows:
-    classes = chance.shuffled(classes_of(data, field, chance), "classes")
+def balanced(data: Data, chance: Chance, field: str, num_samples: int | None, lazy: bool = False) -> Rows:
+    classes = chance.shuffled(classes_of(data, field, chance, lazy), "classes")
     slots = chance.shuffled(range(or_default(num_samples, data.n)), "balanced")
     return [member(classes[slot % len(classes)], slot // len(classes)) for slot in slots]
 
 
-def pk(data: Data, chance: Chance, field: str, k: int, p: int | None, shuffle: bool, num_samples: int | None) -> Any:
-    classes = classes_of(data, field, chance if shuffle else None)
+def pk(
+    data: Data,
+    chance: Chance,
+    field: str,
+    k: int,
+    p: int | None,
+    shuffle: bool,
+    num_samples: int | None,
+    lazy: bool = False,
+) -> Any:
+    classes = classes_of(data, field, chance if shuffle else None, lazy)
     if p is None:
         rows = [member(own, turn) for own in classes for turn in range(k)]
         return (chance.shuffled(rows, "pk") if shuffle else rows)[:num_samples]
@@ -99,10 +131,28 @@ def pk(data: Data, chance: Chance, field: str, k: int, p: int | None, shuffle: b
     return batches
 
 
-def bucket_of_each(sizes: list[list[int]]) -> list[int]:
+def whole_sizes(data: Data, field: str, max_tokens: float | None) -> tuple[list[list[int]], int | None]:
+    """Give each row's sizes, and `max_tokens` in their unit."""
+    if field in data.sizes:
+        return data.sizes[field], None if max_tokens is None else math.floor(max_tokens)
+    is_real = any(type(value) is float for value in data.values[field])
+
+    def whole(number: float, most: int) -> int:
+        return min(round(number * 1e6) if is_real else math.floor(number), most)
+
+    sizes = [[whole(value or 0, 2**62)] for value in data.values[field]]
+    return sizes, None if max_tokens is None else whole(max_tokens, 2**62 - 1)
+
+
+def edges_for(sizes: list[list[int]]) -> list[int]:
     edges = [0]
     while edges[-1] < max(map(max, sizes)):
         edges.append(edges[-1] + max(edges[-1] // 32, 1))
+    return edges
+
+
+def bucket_of_each(sizes: list[list[int]]) -> list[int]:
+    edges = edges_for(sizes)
     buckets = [0] * len(sizes)
     for dimension in zip(*sizes, strict=True):
         levels = [bisect_left(edges, size) for size in dimension]
@@ -133,19 +183,28 @@ def buckets(
     chance: Chance,
     field: str,
     batch_size: int | None,
-    max_tokens: int | None,
+    max_tokens: float | None,
     shuffle: bool,
     drop_last: bool,
+    lazy: bool = False,
 ) -> list[Rows]:
-    bucket = bucket_of_each(data.sizes[field])
+    sizes, budget = whole_sizes(data, field, max_tokens)
+    bucket = bucket_of_each(sizes)
     rows = chance.shuffled(range(data.n), "buckets") if shuffle else list(range(data.n))
-    if max_tokens is not None:
-        starts = batch_starts(data.sizes[field], bucket, batch_size, max_tokens)
+    if budget is not None:
+        starts = batch_starts(sizes, bucket, batch_size, budget)
     else:
         assert batch_size is not None
         rows = rows[: data.n - data.n % batch_size] if drop_last else rows
         starts = list(range(0, len(rows), batch_size))
-    rows.sort(key=bucket.__getitem__)
+    if lazy and shuffle:
+        edges = edges_for(sizes)
+        g = [bisect_left(edges, size) for (size,) in sizes] if len(sizes[0]) == 1 else bucket
+        groups = {one: [row for row in range(data.n) if g[row] == one] for one in sorted(set(g))}
+        line = [row for one, own in groups.items() for row in reordered(own, chance.word("buckets", one))]
+        rows = [line[place] for place in sorted(rows)]
+    else:
+        rows.sort(key=bucket.__getitem__)
     batches = [rows[start:end] for start, end in pairwise([*starts, len(rows)])]
     return chance.shuffled(batches, "batches") if shuffle else batches
 

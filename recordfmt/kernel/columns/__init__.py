@@ -21,3 +21,6 @@ BitmapReader = _loops.BitmapReader
 mix_word = _loops.mix_word
 mix_words = _loops.mix_words
 hash_texts = _loops.hash_texts
+scatter_by_key = _loops.scatter_by_key
+swap_or_not = _loops.swap_or_not
+unshuffle = _loops.unshuffle

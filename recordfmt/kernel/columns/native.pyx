@@ -9,6 +9,7 @@ import numpy as np
 
 cnp.import_array()
 
+include "compiled/arranging.pxi"
 include "compiled/bitmap.pxi"
 include "compiled/hashing.pxi"
 include "compiled/pages.pxi"

@@ -8,7 +8,7 @@ import numpy as np
 from recordfmt.kernel.contract import Integers
 
 _WORD = (1 << 64) - 1
-_FEW = 24  # up to this many rows, Python's integers go through the rounds faster than a NumPy array
+FEW_ROWS = 24  # up to this many rows, Python's integers go through the rounds faster than a NumPy array
 
 
 def wrap(rows: Integers, length: int) -> Integers:
@@ -48,7 +48,7 @@ class Permutation:
         if outside.any():
             raise IndexError(int(positions[outside][0]))
         rows = self._rounds(positions.astype(np.uint64))
-        while len(beyond := np.flatnonzero(rows >= np.uint64(self._length))) > _FEW:
+        while len(beyond := np.flatnonzero(rows >= np.uint64(self._length))) > FEW_ROWS:
             rows[beyond] = self._rounds(rows[beyond])
         rows[beyond] = [self._walk(row) for row in rows[beyond].tolist()]
         return np.asarray(rows, np.int64)
@@ -64,12 +64,12 @@ class Permutation:
         """Take an int, or an array of uint64, through the eight rounds."""
         high, low = divmod(x, self._b)
         for r in range(0, 8, 2):
-            high = (high + _round_function(low, self._keys[r], self._a)) % self._a
-            low = (low + _round_function(high, self._keys[r + 1], self._b)) % self._b
+            high = (high + round_function(low, self._keys[r], self._a)) % self._a
+            low = (low + round_function(high, self._keys[r + 1], self._b)) % self._b
         return high * self._b + low
 
 
-def _round_function(value: Any, key: int, size: int) -> Any:
+def round_function(value: Any, key: int, size: int) -> Any:
     """Hash an int, or an array of uint64, with a key to a number below `size`."""
     x = ((value ^ key) * 0x9E3779B97F4A7C15) & _WORD
     x = ((x ^ (x >> 32)) * 0xD6E8FEB86659FD93) & _WORD

@@ -1,5 +1,8 @@
 """The loops over indexes and columns in Python: the fallback with no compiler, and the oracle in tests."""
 
+from recordfmt.kernel.columns.twin.arranging import scatter_by_key as scatter_by_key
+from recordfmt.kernel.columns.twin.arranging import swap_or_not as swap_or_not
+from recordfmt.kernel.columns.twin.arranging import unshuffle as unshuffle
 from recordfmt.kernel.columns.twin.bitmap import BitmapReader as BitmapReader
 from recordfmt.kernel.columns.twin.hashing import hash_texts as hash_texts
 from recordfmt.kernel.columns.twin.hashing import mix_word as mix_word
