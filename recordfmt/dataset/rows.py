@@ -91,6 +91,6 @@ def _refuse_huge_rows(rows: Any, array: Any, length: int) -> None:
             raise out_of_range(int(row), length)
 
 
-def chunks(length: int) -> Iterator[Integers]:
-    """Yield the numbers from 0 up to `length`, in arrays of a bounded size."""
-    return (np.arange(start, min(start + _CHUNK_ROWS, length)) for start in range(0, length, _CHUNK_ROWS))
+def chunks(length: int, size: int = _CHUNK_ROWS) -> Iterator[Integers]:
+    """Yield the numbers from 0 up to `length`, in arrays of at most `size`."""
+    return (np.arange(start, min(start + size, length)) for start in range(0, length, size))

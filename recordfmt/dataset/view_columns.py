@@ -17,7 +17,7 @@ import numpy as np
 from recordfmt import cache
 from recordfmt.dataset import index_queries
 from recordfmt.dataset.plan.node import Node
-from recordfmt.errors import SchemaError
+from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.index.class_column import Classes
 from recordfmt.index.class_sorting import write_classes
 from recordfmt.index.column_reader import ColumnReader, catalog_sources, list_refusal, subject_named
@@ -31,6 +31,7 @@ from recordfmt.kernel.contract import Integers
 
 _SMALL = 8  # a view with fewer than one in so many of the stored rows does not have the stored column built
 _PROBED_VALUES = 1024
+_MOST_ROWS = 1 << 40
 
 
 def view_key(node: Node, purpose: str) -> cache.Key | None:
@@ -42,6 +43,15 @@ def view_key(node: Node, purpose: str) -> cache.Key | None:
         return None
     sources = tuple(source for one in node.properties.catalogs for source in catalog_sources(one.catalog))
     return cache.Key(f"{purpose} for the view {hashlib.sha256(ascii(node.identity()).encode()).hexdigest()}", sources)
+
+
+def check_length(node: Node) -> None:
+    """Raise for a view whose rows no machine could go through. Only a sampler that draws rows can make one."""
+    if node.properties.length > _MOST_ROWS:
+        raise ArgumentError(
+            f"this needs a pass over {node.properties.length:,} rows, and can take at most 2^40; lower num_samples, "
+            "and run more epochs"
+        )
 
 
 def numbers(node: Node, name: str, verb: str = "measure", check_maps: bool = True) -> Numbers:
@@ -75,6 +85,11 @@ def sizes(node: Node, name: str) -> list[Numbers]:
     if node.properties.length and _may_be_replaced(node, name):
         index_queries.warn_if_replaced(node, name, "length", _extremes(found))
     return found
+
+
+def first_sizes(node: Node, name: str) -> Numbers:
+    """Return each row's size along a field's first varying axis. It does not look at what maps make of that."""
+    return _ViewColumn(node, name, lambda indexes: indexes.length_columns(name)[0]).numbers()
 
 
 def classes(node: Node, name: str, check_maps: bool = True) -> Classes:
@@ -112,6 +127,7 @@ class _ViewColumn:
     """
 
     def __init__(self, node: Node, name: str, subject_in: Callable[[Indexes], Subject]) -> None:
+        check_length(node)
         self._node, self._field = node, index_queries.measure_in(node, name)[1]
         self._length, scans = node.properties.length, node.properties.catalogs
         node.stored_rows(np.arange(0), self._field)  # which windows and packs refuse, as a row has many values

@@ -70,7 +70,7 @@ class ContinuedEpoch:
         """Return whether each of the order's units has a row that can still be read."""
         if isinstance(self.order, Rows):
             return self.are_present(self.order.many(units))
-        return np.array([self.are_present(self.order.batch(unit)).any() for unit in units.tolist()])
+        return np.array([self.are_present(rows).any() for rows in self.order.many(units)])
 
     @functools.cached_property
     def first_present_row(self) -> int:

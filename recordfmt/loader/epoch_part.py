@@ -8,7 +8,7 @@ import numpy as np
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.rows import chunks
 from recordfmt.kernel.contract import Integers
-from recordfmt.loader.schedule import Cursor, Schedule
+from recordfmt.loader.schedule import Cursor, Schedule, all_ranks
 from recordfmt.loader.timeline import Moment, Setup
 from recordfmt.samplers.orders import Batches, Rows
 
@@ -47,7 +47,9 @@ class EpochPart:
         """Return the rank and the number of each batch of a step, which is counted from the part's start."""
         size = self.setup.batches_per_step
         numbers = range(step * size, min((step + 1) * size, self._batches))
-        return [pair for pair in itertools.product(range(self.setup.num_shards), numbers) if self._is_delivered(*pair)]
+        return [
+            pair for pair in itertools.product(all_ranks(self.setup.num_shards), numbers) if self._is_delivered(*pair)
+        ]
 
     def batches_that_may_have(self, rows: Integers) -> list[tuple[int, int]]:
         """Return the number and the rank of a few batches, in order, among which are all that have any of the rows."""
@@ -56,7 +58,7 @@ class EpochPart:
         ranks, longest = self.setup.num_shards, self.schedule(0)
         positions = np.concatenate([rows[:0], *self._positions_of(rows), *self._positions_of_lost_batches()]).tolist()
         found = {(longest.number_at(position), (position - self.start.position) % ranks) for position in positions}
-        found |= {(self._batches - 1, rank) for rank in range(ranks)}  # which may have repeats of any row
+        found |= {(self._batches - 1, rank) for rank in all_ranks(ranks)}  # which may have repeats of any row
         return sorted((batch, rank) for batch, rank in found if self._is_delivered(rank, batch))
 
     def _is_delivered(self, rank: int, batch: int) -> bool:
@@ -70,7 +72,7 @@ class EpochPart:
                 yield offsets[np.isin(order.many(offsets + first), rows)] + first
             return
         for start in range(first, self._end, _BATCHES_AT_ONCE):
-            batches = list(map(order.batch, range(start, min(start + _BATCHES_AT_ONCE, self._end))))
+            batches = list(order.many(np.arange(start, min(start + _BATCHES_AT_ONCE, self._end))))
             places = np.flatnonzero(np.isin(np.concatenate(batches), rows))
             yield start + np.searchsorted(np.cumsum(list(map(len, batches))), places, side="right")
 
@@ -79,7 +81,7 @@ class EpochPart:
         continued, ranks = self._cursor.continued, self.setup.num_shards
         if continued is None:
             return
-        size = 1 if isinstance(self._order, Batches) else self.setup.batch_size or 1
+        size = 1 if isinstance(self._order, Batches) else min(self.setup.batch_size or 1, len(self._order) or 1)
         for numbers in chunks(-(-(self._end - self.start.position) // (size * ranks)) * ranks):
             firsts = self.start.position + numbers // ranks * (size * ranks) + numbers % ranks
             for turn in range(size):  # a batch's first unit mostly settles the matter

@@ -122,8 +122,12 @@ class Loader:
         self._mix_state = mix_resume.mix_state_of(orders)
 
         first = Schedule(self._reader.order(0), Cursor(0), self._reader.sharing)  # so that a mistake shows at once
-        self._identity = state.identify(self.dataset, orders.sampler, seed, first.order)
-        self._progress.timeline = Timeline(self._identity.data)
+        self._known_identity = None
+        # The identity has a sample of the first epoch. If that epoch needs a pass over the rows, the sample is free
+        # once the epoch has been read, and a run that reads only later ones may never need it.
+        if first.order.deferred is None or not is_built_in(chosen):
+            self._known_identity = state.identify(self.dataset, orders.sampler, seed, first.order)
+        self._progress.timeline = Timeline(state.data_hash(plan_of(self.dataset), {}))
         if not is_built_in(chosen):
             again = state.identify(self.dataset, orders.sampler, seed, orders.compute(0))
             if again != self._identity:
@@ -305,6 +309,13 @@ class Loader:
         is_corrected = cursor.epoch > 0 and self._mix_state is not None and self._mix_state.corrects_release_1
         identity = state.with_corrected_order(self._identity) if is_corrected else self._identity
         return state.save(cursor, identity, self._marks, self._mix_state)
+
+    @property
+    def _identity(self) -> state.Identity:
+        if self._known_identity is None:
+            orders = replace(self._reader.orders, sampler=self._sampler)
+            self._known_identity = state.identify(self.dataset, self._sampler, orders.seed, orders.compute(0))
+        return self._known_identity
 
     @functools.cached_property
     def _marks(self) -> list[Mark]:

@@ -89,6 +89,10 @@ class EpochReader:
         """Return `schedule(cursor)` for a loop that is waiting for it."""
         start = time.perf_counter()
         schedule = self.schedule(cursor)
+        if (deferred := schedule.order.deferred) is not None:
+            ordered = time.perf_counter()
+            deferred.prepare()
+            self.stats.sampling += time.perf_counter() - ordered
         self.stats.waiting += time.perf_counter() - start
         return schedule
 

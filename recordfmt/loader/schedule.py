@@ -15,7 +15,7 @@ from recordfmt.errors import ArgumentError
 from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
 from recordfmt.loader.empty_steps import Stretch
-from recordfmt.samplers.orders import Batches, Rows
+from recordfmt.samplers.orders import Batches, Rows, check_batch_rows
 
 if TYPE_CHECKING:
     from recordfmt.io.prefetched import PrefetchedRecords
@@ -26,6 +26,7 @@ REMAINDERS = ("repeat", "mask", "drop", "uneven")
 _ROWS_AT_ONCE = 1 << 14
 _STEPS_AT_ONCE = 256
 _SAMPLED_ROWS = 1000
+_MOST_LISTED_RANKS = 1 << 24
 # In a batch that the sampler formed, a row's position is the batch's, followed by this many bits for the row.
 _ROW_BITS = 24
 
@@ -77,10 +78,20 @@ class Sharing:
     marks_repeats: bool = False  # whether steps have `valid` whatever the remainder, for `explain`
 
 
+def all_ranks(num_shards: int) -> range:
+    """Return the ranks, for work that goes through each of them."""
+    if num_shards > _MOST_LISTED_RANKS:
+        raise ArgumentError(
+            f"num_shards={num_shards} is too many to explain a step or to continue on changed data, which look at "
+            "every rank; the most is 2^24"
+        )
+    return range(num_shards)
+
+
 def _split(array: NDArray[Any], size: int) -> list[NDArray[Any]]:
     """Return consecutive pieces of `size` items, the last of which may be shorter."""
     whole = len(array) // size * size
-    pieces = list(array[:whole].reshape(-1, size))
+    pieces = list(array[:whole].reshape(-1, size)) if whole else []
     if whole < len(array):
         pieces.append(array[whole:])
     return pieces
@@ -106,6 +117,12 @@ class Schedule:
             raise ArgumentError("a loader needs a batch_size, unless its sampler forms batches")
         else:
             self._units_per_step = sharing.batch_size
+        check_batch_rows(min(self._units_per_step, self._units_of(0)), f"batch_size={sharing.batch_size}")
+        if len(order) + -(len(order) - start.position) % sharing.num_shards > 1 << 63:
+            raise ArgumentError(
+                f"an epoch of {len(order):,} on num_shards={sharing.num_shards} has positions beyond 2^63; lower "
+                "num_samples"
+            )
         self.origin = start.origin if start.num_shards == sharing.num_shards else start.position
         self._empty_steps = self._find_empty_steps()
         self.steps, self.most_steps = self._steps_of(sharing.shard_id), self._steps_of(0)
@@ -138,8 +155,8 @@ class Schedule:
             if positions[-1] >= total:  # positions past the end are the repeats that even out the shares
                 units = np.where(positions < total, positions, origin + (positions - total) % (total - origin))
             if isinstance(order, Batches):
-                for position, unit in zip(positions.tolist(), units.tolist(), strict=True):
-                    yield self._step_of_batch(order.batch(unit), position, position < total if masks else None)
+                for position, rows in zip(positions.tolist(), order.many(units), strict=True):
+                    yield self._step_of_batch(rows, position, position < total if masks else None)
             else:
                 rows = order.many(units)
                 valid = _split(positions < total, size) if masks else itertools.repeat(None)
@@ -183,11 +200,12 @@ class Schedule:
 
     def _find_empty_steps(self) -> Integers:
         """Return the numbers of the planned steps that are empty, in rising order."""
-        continued, ranks = self.start.continued, self.sharing.num_shards
+        continued = self.start.continued
         if continued is None:
             return np.empty(0, np.int64)
-        shares = tuple(map(self._planned_units_of, range(ranks)))
-        return continued.empty_steps(Stretch(self.start.position, self._units_per_step, shares))
+        shares = tuple(map(self._planned_units_of, all_ranks(self.sharing.num_shards)))
+        units_per_step = min(self._units_per_step, max(shares[0], 1))  # a larger batch is no larger for that
+        return continued.empty_steps(Stretch(self.start.position, units_per_step, shares))
 
     def _is_empty(self, planned_number: int) -> bool:
         place = self._empty_steps.searchsorted(planned_number)

@@ -101,13 +101,13 @@ def identify(
     With `earlier_names`, it is the identity from before those fields were renamed.
     """
     length = len(first_order)
-    probes = sorted({length * step // _PROBES for step in range(_PROBES)})
+    probes = np.array(sorted({length * step // _PROBES for step in range(_PROBES)}), np.int64)
     if not length:
         sample = []
     elif isinstance(first_order, Rows):
-        sample = first_order.many(np.array(probes, np.int64)).tolist()
+        sample = first_order.sample(probes).tolist()
     else:
-        sample = [first_order.batch(unit).tolist() for unit in probes]
+        sample = [rows.tolist() for rows in first_order.sample(probes)]
     settings = _with_names(repr(sampler), earlier_names)
     return Identity(data_hash(plan_of(dataset), earlier_names), seed, _hash(f"{settings}/{length}/{sample}"))
 

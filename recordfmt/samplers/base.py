@@ -1,9 +1,11 @@
 """What a sampler is, what the built-in ones share, and chaining."""
 
 import copy
+import functools
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -71,6 +73,10 @@ class Sampler(ABC):
         """See `is_built_in`."""
         return False
 
+    def _exact_name(self) -> str | None:
+        """See `exact_name`."""
+        return None
+
     def __repr__(self) -> str:
         return type(self).__qualname__
 
@@ -102,6 +108,16 @@ def is_built_in(sampler: Sampler) -> bool:
     return sampler._is_built_in()
 
 
+def exact_name(sampler: Sampler) -> str | None:
+    """Return a text that only samplers with the same orders have, or None if a user's code has a say in them."""
+    return sampler._exact_name()
+
+
+def with_name(rows: Rows, sampler_name: str | None, seed: int, epoch: int) -> Rows:
+    """Return an epoch's rows under a name by which the cache can know them, if their sampler has an `exact_name`."""
+    return replace(rows, name="" if sampler_name is None else f"{sampler_name}, seed={seed}, epoch={epoch}")
+
+
 def first_in_chain(sampler: Sampler) -> Sampler:
     """Return the sampler that a chain starts with, or the sampler itself if it is no chain."""
     return first_in_chain(sampler._first) if isinstance(sampler, _Chain) else sampler
@@ -128,7 +144,8 @@ class BuiltIn(Sampler):
     """A sampler of this package. Its identity is its class's name and its `_settings`, and is also its `repr`.
 
     `_settings` is a NamedTuple. Saved loader states and the seeds within a chain depend on the names and the order of
-    its fields, so those never change. tests/release1 checks that.
+    its fields, so those never change. tests/release1 checks that. A setting that came later has a default, and is left
+    out while it has that value.
     """
 
     _NOT_IN_IDENTITY: tuple[str, ...] = ("shuffles",)
@@ -139,7 +156,7 @@ class BuiltIn(Sampler):
         named: list[tuple[str, object]] = []
         for name, value in self.__getstate__().items():
             if name == "_settings":
-                named += value._asdict().items()
+                named += self._named_settings().items()
             elif name not in self._NOT_IN_IDENTITY:  # an attribute that a user's subclass has added
                 named.append((name.lstrip("_"), value))
         spelled = (
@@ -159,6 +176,16 @@ class BuiltIn(Sampler):
 
     def _is_built_in(self) -> bool:
         return True
+
+    def _exact_name(self) -> str | None:
+        is_subclassed = not type(self).__module__.startswith(f"{__package__}.")
+        return None if is_subclassed else BuiltIn.__repr__(self)
+
+    def _named_settings(self) -> dict[str, object]:
+        """Return the settings that are in the identity and in a description."""
+        defaults = self._settings._field_defaults
+        settings = self._settings._asdict().items()
+        return {name: value for name, value in settings if name not in defaults or value != defaults[name]}
 
     def _with_settings(self, **changes: object) -> Self:
         changed = copy.copy(self)
@@ -190,14 +217,23 @@ class _Chain(Sampler):
         first = self._first._as_in_release_1(dataset, seed)  # only `Mix` was corrected, and that must come first
         return None if first is None else _Chain(first, self._second)
 
+    def _exact_name(self) -> str | None:
+        second = self._second._exact_name()
+        return self._first_names and second and f"{self._first_names[1]}.then({second})"
+
+    @functools.cached_property
+    def _first_names(self) -> tuple[str, str] | None:
+        """The identity and the exact name of a built-in first sampler. They may hash a long array, so they are kept."""
+        name = self._first._exact_name()
+        return None if name is None else (repr(self._first), name)
+
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows | Batches:
         rows = as_order(self._first.order(dataset, seed, epoch), len(dataset))
         if not len(rows):
             rows = listed(np.arange(0))
         if isinstance(rows, Batches):
             raise ArgumentError(f"{self._first!r} forms batches, so it must come last in a chain")
-        own_seed = derived_seed(seed, repr(self._first))
-        second = as_order(self._second.order(Dataset(pick(plan_of(dataset), rows)), own_seed, epoch), len(rows))
-        if isinstance(second, Batches):
-            return Batches(len(second), lambda unit: rows.many(second.batch(unit)))
-        return Rows(len(second), lambda positions: rows.many(second.many(positions)))
+        identity, name = self._first_names or (repr(self._first), None)
+        view = Dataset(pick(plan_of(dataset), with_name(rows, name, seed, epoch)))
+        second = as_order(self._second.order(view, derived_seed(seed, identity), epoch), len(rows))
+        return second.of_rows(rows) if isinstance(second, Batches) else rows.picked_by(second)

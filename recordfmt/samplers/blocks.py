@@ -1,18 +1,18 @@
 """The sampler whose shuffle reads storage in long stretches."""
 
-import itertools
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
 from recordfmt.arguments import choice, flag, integer
 from recordfmt.dataset.dataset import Dataset, plan_of
-from recordfmt.dataset.plan.node import Node
-from recordfmt.dataset.rows import chunks
 from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
 from recordfmt.samplers.base import BuiltIn, optional_count
-from recordfmt.samplers.orders import Rows, places_by_key, shuffled
+from recordfmt.samplers.orders import Rows, places_by_key
+
+if TYPE_CHECKING:
+    from recordfmt.samplers.block_lines import EvenBlocks, ShardBlocks
 
 # Large enough for a request to pay, and small enough for a loader to have all its streams' blocks in view.
 _BLOCK_BYTES, _BLOCK_ROWS = 8 << 20, 8192
@@ -62,27 +62,22 @@ class Blocks(BuiltIn):
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows:
         _, window, streams, shuffle_blocks = self._settings
-        bounds, length = self._cached(dataset, self._block_bounds), len(dataset)
-        count = len(bounds) - 1
-        blocks = shuffled(count, seed, epoch, "blocks") if shuffle_blocks else np.arange(count)
-        # An offset counts rows along the shuffled blocks, laid end to end.
-        block_offsets = np.concatenate([[0], np.cumsum(np.diff(bounds)[blocks])])
-        numbers = np.arange(streams + 1)
-        stream_offsets = numbers * (length // streams) + np.minimum(numbers, length % streams)
-        cuts = np.union1d(block_offsets, stream_offsets)
+        line, length = self._cached(dataset, self._blocks).line(seed, epoch, shuffle_blocks), len(dataset)
+        stream_rows, longer_streams = divmod(length, streams)
 
         def draw(positions: Integers) -> Integers:
             steps, stream = np.divmod(positions, streams)
-            offsets = stream_offsets[stream] + steps
-            if window is None:
-                piece = np.searchsorted(cuts, offsets, side="right")
-                offsets = _shuffle_within(offsets, cuts[piece - 1], cuts[piece], seed, epoch)
-            elif window > 1:
+            stream_starts = stream * stream_rows + np.minimum(stream, longer_streams)
+            offsets, stream_ends = stream_starts + steps, stream_starts + stream_rows + (stream < longer_streams)
+            if window is not None and window > 1:
                 firsts = offsets - steps % window
-                ends = np.minimum(firsts + window, stream_offsets[stream + 1])
+                ends = firsts + np.minimum(stream_ends - firsts, window)
                 offsets = _shuffle_within(offsets, firsts, ends, seed, epoch)
-            block = np.searchsorted(block_offsets, offsets, side="right") - 1
-            return np.asarray(bounds[blocks[block]] + offsets - block_offsets[block])
+            starts, ends, first_rows = line(offsets)
+            if window is None:
+                firsts, ends = np.maximum(starts, stream_starts), np.minimum(ends, stream_ends)
+                offsets = _shuffle_within(offsets, firsts, ends, seed, epoch)
+            return np.asarray(first_rows + offsets - starts)
 
         return Rows(length, draw)
 
@@ -94,34 +89,22 @@ class Blocks(BuiltIn):
         """
         if self._settings.block_rows is not None or self._settings.window is not None:
             return self
-        longest = int(np.diff(self._cached(dataset, self._block_bounds)).max(initial=0))
+        longest = self._cached(dataset, self._blocks).longest
         narrowed = self._with_settings(window=max(longest // _WINDOWS_IN_MIXED_BLOCK, _LEAST_MIXED_WINDOW))
         narrowed._cache = self._cache
         return narrowed
 
-    def _block_bounds(self, dataset: Dataset) -> Integers:
-        """Return the row at which each block starts, and last the dataset's length."""
-        plan, length, block_rows = plan_of(dataset), len(dataset), self._settings.block_rows
-        starts = [np.arange(0, length, block_rows)] if isinstance(block_rows, int) else _shard_changes(plan)
-        bounds = np.unique(np.concatenate([[0, length], *starts]))
-        if block_rows is not None:
-            return bounds
+    def _blocks(self, dataset: Dataset) -> "EvenBlocks | ShardBlocks":
+        from recordfmt.samplers.block_lines import EvenBlocks, ShardBlocks  # most loaders have no use for the cache
+
+        plan, block_rows = plan_of(dataset), self._settings.block_rows
+        if isinstance(block_rows, int):
+            return EvenBlocks(len(dataset), block_rows)
+        if block_rows == "shard":
+            return ShardBlocks(plan, max(len(dataset), 1))
         packs = plan.properties.packs
         rows = _BLOCK_TOKENS // packs[0].length if packs else _BLOCK_BYTES // plan.properties.stored_row_bytes
-        rows = min(max(rows, 1), _BLOCK_ROWS)
-        return np.concatenate([*(np.arange(*pair, rows) for pair in itertools.pairwise(bounds.tolist())), [length]])
-
-
-def _shard_changes(plan: Node) -> list[Integers]:
-    """Return the rows that come from another shard than the row before, in several arrays."""
-    shard_ends = np.cumsum(np.concatenate([np.diff(one.catalog.starts) for one in plan.properties.catalogs]))
-    if plan.properties.is_whole:
-        return [shard_ends]
-
-    def shards_of(rows: Integers) -> Integers:
-        return np.searchsorted(shard_ends, plan.stored_rows(rows), side="right")
-
-    return [rows[shards_of(rows) != shards_of(rows + 1)] + 1 for rows in chunks(plan.properties.length - 1)]
+        return ShardBlocks(plan, min(max(rows, 1), _BLOCK_ROWS))
 
 
 def _shuffle_within(offsets: Integers, firsts: Integers, ends: Integers, seed: int, epoch: int) -> Integers:

@@ -29,7 +29,7 @@ def describe_sampler(sampler: Sampler) -> list[Description]:
     kind = type(sampler)
     if not isinstance(sampler, BuiltIn) or _BUILT_IN.get(kind.__name__) is not kind:
         raise NotDescribableError(f"a sampler of its own, {kind.__qualname__}")
-    settings = sampler._settings._asdict()
+    settings = sampler._named_settings()
     arguments = {name: _spelled(settings[name]) for name in inspect.signature(kind).parameters if name in settings}
     return [{"sampler": kind.__name__, **arguments}]
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from recordfmt.arguments import integer
 from recordfmt.dataset.dataset import Dataset, plan_of
 from recordfmt.errors import ArgumentError, ArgumentTypeError
-from recordfmt.samplers.base import BuiltIn, LoaderSettings, Sampler, is_built_in, optional_count
+from recordfmt.samplers.base import BuiltIn, LoaderSettings, Sampler, exact_name, is_built_in, optional_count
 from recordfmt.samplers.mixing.mixer import Mixer, Weights
 from recordfmt.samplers.mixing.shuffled import Shuffling
 from recordfmt.samplers.mixing.state import MixState
@@ -96,6 +96,13 @@ class Mix(BuiltIn):
     def _is_built_in(self) -> bool:
         within = getattr(self._settings, "within", None)
         return within is None or is_built_in(within)
+
+    def _exact_name(self) -> str | None:
+        name, within = super()._exact_name(), getattr(self._settings, "within", None)
+        within_name = "" if within is None else exact_name(within)
+        if name is None or within_name is None:
+            return None
+        return f"{name}[{within_name}, {self._is_release_1}, {self._loader_rows}, {self._mix_state}]"
 
     def _as_in_release_1(self, dataset: Dataset, seed: int) -> Sampler | None:
         shuffling = self._initial_state(dataset, seed).shuffling

@@ -11,7 +11,7 @@ from recordfmt.dataset.rows import out_of_range
 from recordfmt.errors import ArgumentError
 from recordfmt.format.order import permutation, words
 from recordfmt.samplers.base import BuiltIn, optional_count
-from recordfmt.samplers.orders import Rows, checked_rows, listed, row_numbers, shuffled
+from recordfmt.samplers.orders import Rows, check_range, row_numbers, shuffle_of
 
 
 class Sequential(BuiltIn):
@@ -87,10 +87,10 @@ class Subset(BuiltIn):
         self.shuffles = self._settings.shuffle
 
     def order(self, dataset: Dataset, seed: int, epoch: int) -> Rows:
-        rows = checked_rows(self._settings.rows, len(dataset))
-        if self._settings.shuffle:
-            rows = rows[shuffled(len(rows), seed, epoch, "subset")]
-        return listed(rows).first(self._settings.num_samples)
+        rows, shuffle, num_samples = self._settings
+        self._cached(dataset, lambda dataset: check_range(rows, len(dataset)))
+        place_at = shuffle_of(len(rows), seed, epoch, "subset", shuffle)
+        return Rows(len(rows), lambda positions: rows[place_at(positions)].astype(np.int64)).first(num_samples)
 
 
 def draw_count(num_samples: int | None, default: int, choices: int) -> int:

@@ -16,7 +16,8 @@ CURSOR_KEYS = ("epoch", "cursor", "num_shards", "origin")
 def record(row):
     values = {field["name"]: field["values"][row] for field in VECTORS["fields"]}
     arrays = {name: np.zeros(sizes[row], np.uint8) for name, sizes in VECTORS["sizes"].items()}
-    return values | arrays | {"row": row, "score": values["score"] and float(values["score"])}
+    floats = {name: values[name] and float(values[name]) for name in ("score", "seconds")}
+    return values | arrays | floats | {"row": row}
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +50,8 @@ def test_splits(paths):
         assert [[one["row"] for one in part.select("row")] for part in parts] == case["parts"], case
 
 
-@pytest.mark.filterwarnings("ignore:datasets .* of the mix are empty")
-def test_samplers(paths):
-    dataset = rf.open(paths)
-    for case in VECTORS["samplers"]:
+def check_samplers(dataset, cases):
+    for case in cases:
         sampler, drop_last = None, False
         for name, settings in case["chain"]:
             own = dict(settings)
@@ -65,6 +64,28 @@ def test_samplers(paths):
         )
         loader.set_epoch(case["epoch"])
         assert rows_of(loader) == (case["units"] if has_batches else [case["units"]]), case
+
+
+@pytest.mark.filterwarnings("ignore:datasets .* of the mix are empty")
+def test_samplers(paths):
+    check_samplers(rf.open(paths), VECTORS["samplers"])
+
+
+@pytest.mark.once
+@pytest.mark.filterwarnings("ignore:datasets .* of the mix are empty")
+def test_samplers_in_small_chunks_and_one_cache(paths, cache_everything, monkeypatch):
+    monkeypatch.setattr("recordfmt.samplers.members._CHUNK_PAIRS", 4)
+    monkeypatch.setattr("recordfmt.samplers.block_lines._CHUNK_ROWS", 3)
+    check_samplers(rf.open(paths), VECTORS["samplers"][1::2])
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("sorting_cost", [0, 1, 99])
+def test_samplers_as_in_short_epochs(paths, monkeypatch, sorting_cost):
+    for name, value in {"_SHORT_EPOCH": 0, "_SORTING_COST": sorting_cost, "_CHUNK_PAIRS": 5}.items():
+        monkeypatch.setattr(f"recordfmt.samplers.members.{name}", value)
+    cases = [case for case in VECTORS["samplers"][1::2] if case["chain"][0][0] in ("Balanced", "PK", "Buckets")]
+    check_samplers(rf.open(paths), [case for case in cases if "lazy" not in case["chain"][0][1]])
 
 
 @pytest.mark.filterwarnings("ignore:datasets .* of the mix are empty")

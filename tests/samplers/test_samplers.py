@@ -117,14 +117,20 @@ def test_dropping_the_last_batch_does_not_always_drop_the_longest(texts):
     assert len({n for _ in range(4) for n in ids(loader)}) == 100
 
 
-@given(st.lists(st.tuples(st.integers(0, 99), st.integers(0, 99)), max_size=60), st.integers(99 * 99, 50_000))
-def test_a_budget_holds_for_any_sizes(sizes, budget):
-    table = np.array(sizes, np.int64).reshape(-1, 2)
-    data = type("Sizes", (), {"lengths": lambda self, field: table, "__len__": lambda self: len(table)})()
-    order = Buckets("x", max_tokens=budget).order(data, 0, 0)
+@pytest.fixture(scope="module")
+def grids(tmp_path_factory):
+    path, shapes = tmp_path_factory.mktemp("grids"), np.random.default_rng(0).integers(0, 100, (300, 2))
+    rf.write(path, ({"x": np.zeros(shape, np.uint8)} for shape in shapes), {"x": "uint8[-1,-1]"})
+    return rf.open(path), shapes
+
+
+@given(st.lists(st.integers(0, 299), max_size=60), st.integers(99 * 99, 50_000), st.booleans())
+def test_a_budget_holds_for_any_sizes(grids, rows, budget, lazy):
+    data, shapes = grids[0].subset(rows), grids[1][rows]
+    order = Buckets("x", max_tokens=budget, lazy=lazy).order(data, 0, 0)
     batches = [order.batch(unit) for unit in range(len(order))]
-    assert sorted(row for batch in batches for row in batch) == list(range(len(sizes)))
-    assert all(len(batch) * table[batch].max(axis=0).prod() <= budget for batch in batches)
+    assert sorted(row for batch in batches for row in batch) == list(range(len(rows)))
+    assert all(len(batch) * shapes[batch].max(axis=0).prod() <= budget for batch in batches)
 
 
 def test_buckets_of_images(path):
@@ -245,9 +251,9 @@ def test_a_sampler_serves_two_datasets_and_pickles():
         (lambda: Weighted([0] * 8), "every weight is 0"),
         (lambda: Weighted("tokens"), "is a list"),
         (lambda: Balanced("lable"), "did you mean 'label'"),
-        (lambda: Balanced("tokens"), "recordfmt reindex"),
+        (lambda: Balanced(lazy="yes"), "lazy must be True or False"),
         (lambda: PK(p=4096, k=1), "p=4096 classes.*has 2"),
-        (lambda: Buckets("id"), "does not vary"),
+        (lambda: Buckets("id", max_tokens=5), "row 6 has a length of 6 in field 'id'"),
         (lambda: Buckets("tokens", max_tokens=9), "row 2 has 10 items"),
         (lambda: Buckets("tokens", 2).then(Random()), "must come last"),
         (lambda: Mix([1, 1]), "list of as many datasets"),

@@ -20,6 +20,10 @@ COLUMNS: dict[str, tuple[str, list[Any]]] = {
     "score": ("float64?", [SCORES[row * 3 % 8] for row in range(ROWS)]),
     "tags": ("int32[-1]?", [None if row == 2 else [row % 4, 1, row % 3, 1][: row % 5] for row in range(ROWS)]),
     "weight": ("int32", [row * 7 % 5 for row in range(ROWS)]),
+    "seconds": (
+        "float64?",
+        [None if row == 7 else str(2.5 + row * 7 % 11 / 40 if row % 4 else row / 8) for row in range(ROWS)],
+    ),
 }
 SIZES = {
     "tokens": [[60 + row * 11 % 17 if row % 3 else row] for row in range(ROWS)],
@@ -74,6 +78,12 @@ INTERLEAVED: list[dict[str, Any]] = [
         {"within": ["Sequential", DEFAULTS["Sequential"]]},
     )
 ]
+NUMBERS = [
+    {"field": "weight", "batch_size": 4},
+    {"field": "weight", "max_tokens": 9.5},
+    {"field": "seconds", "max_tokens": 8.1},
+]
+LAZY_CHAIN = [("Balanced", {"lazy": True}), ("Buckets", {"batch_size": 6, "lazy": True})]
 CHAINS = [
     [("Random", {"num_samples": 9}), ("Random", {})],
     [("Subset", {}), ("Balanced", {})],
@@ -83,7 +93,8 @@ CHAINS = [
 
 def data() -> Data:
     values = {name: column for name, (_, column) in COLUMNS.items()}
-    values["score"] = [text and float(text) for text in values["score"]]
+    for name in ("score", "seconds"):
+        values[name] = [text and float(text) for text in values[name]]
     shard_rows = [rows for own in SHARD_ROWS for rows in own]
     # With records this small, a default block is a whole shard, whatever their exact size.
     return Data(ROWS, values, SIZES, shard_rows, list(map(sum, SHARD_ROWS)), stored_bytes=ROWS * 1000)
@@ -101,7 +112,11 @@ def splits() -> Iterator[dict[str, Any]]:
 def samplers() -> Iterator[dict[str, Any]]:
     alone = [[(name, changes)] for name, variants in VARIANTS.items() for changes in variants]
     interleaved = [*([("Mix", one)] for one in INTERLEAVED), [("Mix", INTERLEAVED[3]), ("Random", {})]]
-    for changed in alone + CHAINS + interleaved:
+    numbers = [[("Buckets", changes)] for changes in NUMBERS]
+    lazy = [
+        [(name, own | {"lazy": True})] for ((name, own),) in alone + numbers if name in ("Balanced", "PK", "Buckets")
+    ]
+    for changed in [*alone, *CHAINS, *interleaved, *numbers, *lazy, LAZY_CHAIN]:
         chain = [(name, DEFAULTS[name] | changes) for name, changes in changed]
         for seed, epoch in ((0, 0), (42, 5)):
             yield {"chain": chain, "seed": seed, "epoch": epoch, "units": epoch_of(data(), Chance(seed, epoch), chain)}

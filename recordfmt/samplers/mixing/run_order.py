@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from recordfmt.errors import ArgumentError
 from recordfmt.kernel.contract import Integers
 from recordfmt.samplers.mixing.interleaving import Interleaving
 from recordfmt.samplers.mixing.leftovers import Leftovers, leftovers_of
@@ -33,6 +34,11 @@ class RunOrder:
     def epoch(self, epoch: int) -> Draw:
         """Return what draws an epoch's positions. The epoch must not lie before the state's origin."""
         shuffling, start = self.state.shuffling, self.state.run_position(epoch)
+        if len(self._starts) and start + self.state.epoch_rows > 1 << 63:
+            raise ArgumentError(
+                f"epoch {epoch} of {self.state.epoch_rows:,} rows lies beyond the 2^63 rows that an interleaved mix "
+                "can count; lower num_samples or the epoch"
+            )
         if shuffling is None or (len(self._starts) and start >= self._starts[0]):
             return lambda positions: self._interleaved(start + positions)
         shuffled = ShuffledEpoch(shuffling, self._seed, epoch)

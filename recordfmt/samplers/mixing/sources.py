@@ -12,9 +12,10 @@ from recordfmt.dataset.plan.pick import pick
 from recordfmt.errors import ArgumentError
 from recordfmt.format.order import permutation
 from recordfmt.kernel.contract import Integers
-from recordfmt.samplers.base import Sampler, derived_seed
+from recordfmt.samplers.base import Sampler, derived_seed, exact_name, with_name
 from recordfmt.samplers.blocks import Blocks
 from recordfmt.samplers.orders import Batches, Rows, as_order, places_by_key
+from recordfmt.samplers.simple import Random, Sequential
 
 _PROBES = 64  # turns of each source that go into its hash
 
@@ -38,8 +39,13 @@ class SourceOrder(ABC):
 
     def order_hash(self) -> str:
         """Return a short hash of the source's own order, by a sample of its first pass."""
-        sample = self.rows(np.arange(_PROBES) * self.size // _PROBES).tolist() if self.size else []
+        turns = np.array([self.size * step // _PROBES for step in range(_PROBES)])
+        sample = self._sample(turns).tolist() if self.size else []
         return hashlib.sha256(f"{self.size}/{sample}".encode()).hexdigest()[:6]
+
+    def _sample(self, turns: Integers) -> Integers:
+        """Return the rows at a few turns of the first pass, which a resumed run may never read."""
+        return self.rows(turns)
 
 
 class RepeatedShuffle(SourceOrder):
@@ -70,7 +76,14 @@ class SampledOrder(SourceOrder):
         return rows
 
     def pass_of(self, plan: Node) -> Node:
-        return plan if isinstance(self._sampler, Blocks) else pick(plan, self._pass(0))
+        sampler = self._sampler
+        never_repeats = type(sampler) is Sequential or (type(sampler) is Random and not sampler._settings.replacement)
+        if isinstance(sampler, Blocks) or (never_repeats and self.size == len(self._dataset)):
+            return plan
+        return pick(plan, with_name(self._pass(0), exact_name(sampler), self._seed, 0))
+
+    def _sample(self, turns: Integers) -> Integers:
+        return self._pass(0).sample(turns)
 
     def _pass(self, number: int) -> Rows:
         latest = self._latest

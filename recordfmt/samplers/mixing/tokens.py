@@ -1,11 +1,10 @@
 """Counting a source's tokens, from the indexes alone."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-import numpy as np
-
-from recordfmt.dataset import column_queries, index_queries
+from recordfmt import cache
+from recordfmt.dataset import index_queries, view_columns
 from recordfmt.dataset.plan.map import FunctionNode
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.pack import Pack
@@ -13,7 +12,6 @@ from recordfmt.dataset.plan.pick import Pick, pick
 from recordfmt.dataset.rows import chunks
 from recordfmt.dataset.selectors import RowRange, Shuffle
 from recordfmt.errors import SchemaError
-from recordfmt.index.lengths import LengthReader
 from recordfmt.kernel.contract import Integers
 
 TOKENS = "tokens"  # as `by`, it also stands for whatever a pack holds, and for Hugging Face's name
@@ -34,14 +32,23 @@ def count_tokens(node: Node, by: str) -> int:
         raise SchemaError("there is no field 'rows'; without `by`, the weights are shares of rows", field=by)
     field, length = index_queries.stored_field(node, name), node.properties.length
     if field.is_recording:
-        return math.ceil(1000 * math.fsum(np.ma.filled(column_queries.lengths(_unshuffled(node), name), 0)))
+        (seconds,) = view_columns.sizes(node := _unshuffled(node), name)
+        each = (one for chunk in seconds.chunks() for one in chunk.values.tolist())
+        return _kept_total(node, f"milliseconds of {name!r}", lambda: math.ceil(1000 * math.fsum(each)))
     if field.shape and not field.varies and not field.nullable:
         return length * field.shape[0] * math.prod(window.size for window in node.properties.windows)
     if node.properties.is_mapped:  # which warns if the map changes the lengths
-        column_queries.lengths(pick(node, RowRange(range(min(length, _PROBED_ROWS)))), name)
-    node = _unshuffled(node)
-    lengths_of = LengthReader(node.properties.catalogs[0].indexes, name, length).take  # a source has one catalog
-    return sum(int(np.maximum(lengths_of(node.stored_rows(rows, name)), 0).sum()) for rows in chunks(length))
+        view_columns.sizes(pick(node, RowRange(range(min(length, _PROBED_ROWS)))), name)
+    sizes = view_columns.first_sizes(node := _unshuffled(node), name)
+    return _kept_total(node, f"items of {name!r}", lambda: sum(int(chunk.values.sum()) for chunk in sizes.chunks()))
+
+
+def _kept_total(node: Node, what: str, count: Callable[[], int]) -> int:
+    """Return a sum over all of a node's rows, which one process counts for the whole machine."""
+    key = view_columns.view_key(node, f"total {what}")
+    return int(
+        cache.arrays(key, lambda draft: draft.notes.update(total=count()), node.properties.length).notes["total"]
+    )
 
 
 def _packed_tokens(node: Node, by: str) -> int:
@@ -52,7 +59,7 @@ def _packed_tokens(node: Node, by: str) -> int:
     if isinstance(node, Pack):
         return node.tokens
     picked = (one for rows in chunks(node.properties.length) for one in _packed_rows(node, rows))
-    return sum(int(pack.segments(rows).counts.sum()) for pack, rows in picked)
+    return _kept_total(node, "tokens", lambda: sum(int(pack.segments(rows).counts.sum()) for pack, rows in picked))
 
 
 def _packed_rows(node: Node, rows: Integers) -> Iterator[tuple[Pack, Integers]]:
