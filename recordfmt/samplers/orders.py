@@ -19,6 +19,7 @@ Order = Sized
 Spans = Callable[[Integers], tuple[Integers, Integers]]  # from batches' positions to where each starts and ends
 
 _ROWS_AT_ONCE = 1 << 14  # the rows of so many batches are worked out in one call
+_TABLED_ITEMS = 256  # a shuffle of fewer goes through its rounds many times for each position, so it is listed once
 _MOST_BATCH_ROWS = 1 << 30  # whose numbers alone take 8 GB
 
 
@@ -179,7 +180,10 @@ def shuffle_of(
     length: int, seed: int, epoch: int, purpose: str, shuffle: bool = True
 ) -> Callable[[Integers], Integers]:
     """Return what gives the item at each position of a shuffle or, without `shuffle`, of the items as they are."""
-    return permutation(length, seed, epoch, purpose).many if shuffle else np.asarray
+    if not shuffle:
+        return np.asarray
+    item_at = permutation(length, seed, epoch, purpose).many
+    return item_at(np.arange(length)).__getitem__ if length < _TABLED_ITEMS else item_at
 
 
 def ranges(starts: Integers, sizes: Integers) -> Integers:
