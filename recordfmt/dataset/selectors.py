@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from recordfmt.index.rowset import RowSet
 
 _DIGEST_DIGITS = 16
+_LEAST_PASS_ROWS, _PASS_SPREAD = 1 << 13, 8  # a request of so many rows, and no more spread out, is part of a pass
 
 
 class Selector(Protocol):
@@ -162,7 +163,12 @@ class Sort:
         return int(self._rows.read(position, position + 1).item())
 
     def many(self, positions: Integers) -> Integers:
-        return self._rows.take(positions).astype(np.int64)
+        rows = self._rows.take(positions).astype(np.int64)
+        if len(positions) >= _LEAST_PASS_ROWS:  # a pass through the view in order need not keep the pages behind it
+            first, end = int(positions.min()), int(positions.max()) + 1
+            if end - first <= _PASS_SPREAD * len(positions):
+                self._rows.release(first, end)
+        return rows
 
     def identity(self) -> str:
         return f".sort(by={self._by!r}, descending={self._descending})"

@@ -59,6 +59,7 @@ RUNS = {
     "splits": lambda a, b: maker([a.split([30, 11], seed=2)[1], b.split([0.5, 0.5], by="series")[0]], 3),
     "split in order": lambda a, b: maker(a.shuffle(3).split([0.5, 0.5], shuffle=False)[1].map_batches(dict), 3),
     "windows": lambda a, b: maker(a.select("id").windows(3, 2, by="series")[2:], 3, drop_last=True),
+    "sort": lambda a, b: maker(a.sort(["label", "len(tokens)"], [True, False]).select("id").windows(2), 3),
     "maps": lambda a, b: maker([a.map(lambda row: {"id": row["id"]}), b.select("id")], 3, sampler=Mix([1, 2])),
     "packs": lambda a, b: maker(a.pack("tokens", 5, long="cut").shuffle(1), 3, num_samples=7, shuffle=True),
     "Subset": lambda a, b: maker(a, 3, sampler=Subset(np.arange(9, dtype=np.int32), True).then(Sequential(1))),

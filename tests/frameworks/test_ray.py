@@ -299,7 +299,7 @@ def test_a_list_of_datasets(numbers, path):
 
 def test_a_task_carries_only_its_own_rows(numbers):
     listed = rf.open(numbers).subset(np.arange(200_000) % 100)
-    for view in (listed, listed.shuffle(), listed.map(dict, NUMBERS), listed.windows(3)[::2]):
+    for view in (listed, listed.shuffle(), listed.map(dict, NUMBERS), listed.windows(3)[::2], listed.sort("id")):
         tasks = RecordfmtDatasource(view).get_read_tasks(100)
         assert sum(task.metadata.num_rows for task in tasks) == len(view)
         assert len(ray.cloudpickle.dumps(tasks[50])) < 100_000

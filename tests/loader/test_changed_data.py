@@ -78,6 +78,8 @@ VIEWS = {
     "split": lambda ds: ds.split([0.2, 0.8], seed=3)[1],
     "split in order": lambda ds: ds.split([0.2, 0.8], shuffle=False)[1],
     "split by": lambda ds: ds.split([0.7, 0.3], by="series")[0],
+    "sort": lambda ds: ds.sort(["label", "weight"], [True, False])[2:].random_map(noisy),
+    "windows of a sort": lambda ds: pickle.loads(pickle.dumps(flat(ds.sort("label")).windows(2, by="label"))),
     "windows": lambda ds: flat(ds).random_map(noisy).windows(3, 2),
     "windows by": lambda ds: flat(ds.where("id != 50")).windows(2, by="series").shuffle(1),
     "list": lambda ds: [ds.where(label=0).random_map(noisy), ds[10:].random_map(noisy)],
@@ -263,7 +265,7 @@ def test_appends_need_no_history(path):
 def test_fields_are_added_renamed_and_dropped(path):
     def make(field, function, *others):
         fields = ["id", field, *others]
-        view = rf.open(path, fields).where(f"{field} < 3").map(function).split([0.9, 0.1], by="series")[0]
+        view = rf.open(path, fields).where(f"{field} < 3").sort(field).map(function).split([0.9, 0.1], by="series")[0]
         return rf.Loader(view, 6, sampler=Balanced(field))
 
     write(path)
