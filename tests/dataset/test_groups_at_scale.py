@@ -6,7 +6,6 @@ import shutil
 
 import numpy as np
 import pytest
-from support import ids
 from support.memory import peak_bytes
 
 import recordfmt as rf
@@ -16,6 +15,10 @@ from recordfmt.dataset.plan import window_runs
 from recordfmt.format.order import apportion, permutation
 
 pytestmark = pytest.mark.once
+
+
+def ids(view):
+    return [row["id"] for row in view]
 
 
 def write(path, groups):

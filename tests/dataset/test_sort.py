@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import flip, ids
+from support import flip
 from support.memory import peak_bytes
 
 import recordfmt as rf
@@ -36,6 +36,10 @@ DERIVED = {
     "_row_id": lambda row: row["id"],
 }
 NAMES = ["flag", "signed", "unsigned", "half", "score", "text", "raw", *DERIVED]
+
+
+def ids(view):
+    return [row["id"] for row in view]
 
 
 def write(path):

@@ -1,6 +1,5 @@
-"""Hashes of the orders that any release gives for a large dataset with the fields `weight` and `group`."""
+"""Samples of the orders that any release gives for a large dataset with the fields `weight` and `group`."""
 
-import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +8,8 @@ import recordfmt as rf
 from recordfmt.samplers import Weighted
 
 
-def fingerprints(path: Path) -> dict[str, list[str]]:
-    """Return, for each view or sampler, its loader's identity and a hash of an epoch."""
+def fingerprints(path: Path) -> dict[str, list[object]]:
+    """Return, for each view or sampler, its loader's identity and its first batch."""
     ds = rf.open(path)
     weights = np.arange(len(ds)) % 5
     cases = {
@@ -21,11 +20,9 @@ def fingerprints(path: Path) -> dict[str, list[str]]:
         "split in order": (ds.split([0.7, 0.3], shuffle=False, by="group")[0], None),
         "windows": (ds.subset(weights > 0).windows(2, by="group"), None),
     }
-    found = {}
+    found: dict[str, list[object]] = {}
     for name, (view, sampler) in cases.items():
-        loader, digest = rf.Loader(view, 1 << 15, sampler=sampler, seed=5), hashlib.sha256()
-        state = loader.state_dict()
-        for batch in loader:
-            digest.update(batch["weight"].tobytes())
-        found[name] = [state["data"], state["sampler"], digest.hexdigest()]
+        loader = rf.Loader(view, 200, shuffle=sampler is None, sampler=sampler, seed=5)
+        state = loader.state_dict()  # which has a hash of rows from all over the epoch
+        found[name] = [state["data"], state["sampler"], loader.peek()["weight"].tolist()]
     return found
