@@ -159,7 +159,9 @@ class _Parser:
         tests_truth = spelling in ("IS", "IS NOT") and following.key in ("TRUE", "FALSE")  # and not being 1 or 0
         if spelling in _NULL_TESTS:
             expression.add_operand(Literal(None))
-        elif tests_truth or (spelling == "COLLATE" and following.kind is Kind.WORD):
+        elif tests_truth or (
+            spelling == "COLLATE" and following.kind is Kind.WORD and following.key not in RESERVED_WORDS
+        ):
             expression.add_operand(Keyword(self._take().key))
         return True
 
