@@ -35,7 +35,7 @@ def input_fields(view: Dataset) -> dict[str, str]:
 def describe_inputs(view: Dataset) -> dict[str, Any]:
     """Return, as JSON values, how a view makes the function's input of a stored row."""
     plan = node = plan_of(view)
-    maps = []
+    maps: list[str] = []
     while node.children:
         maps += (name_of(step.function) for step in reversed(node.steps) if isinstance(step, FunctionNode))
         (node,) = node.children

@@ -21,6 +21,7 @@ from recordfmt.table.catalog import Catalog
 from recordfmt.table.record_file import RecordFile
 
 _SHORT_RECORD_BYTES = 256  # on average. A file of longer ones has few rows, or text that is slow to sort.
+_MOST_SORTED_ROWS = 1 << 19  # sorting a column for its B-tree takes memory for each row
 _LARGE_RECORD_BYTES = 16 << 10  # on average. From here on, it pays to read only a part of each record.
 _BATCH_BYTES = 8 << 20
 _BATCH_HEADS = 1024
@@ -38,7 +39,7 @@ class ScanLayout(IndexLayout):
         schema = file.layout.schema
         super().__init__(schema, _entries(schema, subjects), has_offsets=False)
         self.lengths = sorted((one for one in subjects if isinstance(one, LengthColumn)), key=lambda one: one.name)
-        self._has_trees = file.entry.bytes <= _SHORT_RECORD_BYTES * file.entry.rows
+        self._has_trees = file.entry.bytes / _SHORT_RECORD_BYTES <= file.entry.rows <= _MOST_SORTED_ROWS
 
     def trees(self) -> dict[str, tuple[str, str]]:
         """Return the B-trees, if they are worth the second copy of every value."""

@@ -140,7 +140,7 @@ class _SalvagedShards(ShardSet):
         decode: Callable[[kernel.Spans], T],
         names: tuple[str, ...],
         prefetched: "PrefetchedRecords | None" = None,
-        row_at: Callable[[int], int] | None = None,
+        row_at: Callable[[int], int | None] | None = None,
         skips_other_values: bool = False,
     ) -> T:
         numbers = self.catalog.files_of(records)
