@@ -14,10 +14,10 @@ def test_a_scan_fetches_no_index_and_no_large_value_of_another_field(bucket, pro
     rf.write(bucket / "data", records, shard_rows=4)
     dataset = rf.open(bucket / "data")
     proxy.requests.clear()
-    with pytest.warns(RuntimeWarning, match="reindex s3://.* --add name"):
+    with pytest.warns(RuntimeWarning, match=r"reindex \S+/data --add name"):
         assert dataset.where(name="n1").row_ids().tolist() == [1, 4, 7]
     assert {request.path.rpartition(".")[2] for request in proxy.requests} == {"rec"}
-    assert sum(request.size for request in proxy.requests) < 600_000
+    assert sum(request.sent for request in proxy.requests) < 600_000
     with pytest.warns(RuntimeWarning, match="--add meta.k"):
         assert dataset.where("meta.k > 5 AND id < 7").row_ids().tolist() == [6]
 

@@ -115,9 +115,12 @@ def rewritten(sql: str, fields: Collection[str], is_statement: bool) -> Rewritin
             near = sql[start:end].strip(" ") or sql[start:end]
             places.append((sql.index(near, start), near))
     masked = _masked(text, fields)
-    text = text.strip() + ")" * (masked.count("(") - masked.count(")"))
+    unclosed = masked.count("(") - masked.count(")")
+    if text == sql and unclosed <= 0:
+        return None
+    words = (text[word.start() : word.end()] for word in re.finditer(r"\S+", masked))  # on one line, with no comments
     at, near = min(places, default=(None, ""))
-    return Rewriting(text, list(filter(None, advice.values())), at, near) if text != sql.strip() else None
+    return Rewriting(" ".join(words) + ")" * unclosed, list(filter(None, advice.values())), at, near)
 
 
 def _masked(sql: str, fields: Collection[str]) -> str:
