@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Step = TypeVar("Step")
 
-INTEGER_CHUNK_ROWS = 1 << 16  # of any single numbers, which come as arrays
+NUMBER_CHUNK_ROWS = 1 << 16  # single numbers come as arrays
 OTHER_CHUNK_ROWS = 1 << 13  # any other value comes as a Python object
 _FIRST_ROWS = 64  # of a chunk of values whose sizes are not known yet
 _GROWTH = 8  # from one chunk's rows to the next, at most
@@ -38,7 +38,7 @@ class IndexColumn:
     def __init__(self, holders: Holders, subject: Subject) -> None:
         self._catalog, self._files, self._holders = holders.catalog, holders.files, holders.of(field_of(subject))
         self._subject, self.is_list, self.dtype = subject, is_list(subject), array_dtype(subject)
-        self._chunk_size = INTEGER_CHUNK_ROWS if self.dtype.kind != "O" and not self.is_list else OTHER_CHUNK_ROWS
+        self._chunk_size = NUMBER_CHUNK_ROWS if self.dtype.kind != "O" and not self.is_list else OTHER_CHUNK_ROWS
         self._recent: dict[int, FileColumn] = {}  # the next rows are likely in the same files, whose NaNs these know
 
     @classmethod
@@ -122,8 +122,8 @@ def in_chunks(length: int, take: Callable[[Integers], Chunk]) -> Iterator[Chunk]
         chunk = take(np.arange(first, min(first + count, length)))
         yield chunk if chunk.owners is None else chunk._replace(owners=chunk.owners + first)
         first += count
-        fitting = count * _NUMBER_BYTES * INTEGER_CHUNK_ROWS // max(memory_of(chunk.values), 1)
-        count = max(min(_GROWTH * count, fitting, INTEGER_CHUNK_ROWS), 1)
+        fitting = count * _NUMBER_BYTES * NUMBER_CHUNK_ROWS // max(memory_of(chunk.values), 1)
+        count = max(min(_GROWTH * count, fitting, NUMBER_CHUNK_ROWS), 1)
 
 
 def memory_of(values: NDArray[Any]) -> int:

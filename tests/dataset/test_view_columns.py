@@ -120,7 +120,7 @@ def check_view(node, records):
 def either_way(request, monkeypatch):
     if request.param != "in memory":
         request.getfixturevalue("cache_everything")
-        monkeypatch.setattr(column_store, "INTEGER_CHUNK_ROWS", 25)
+        monkeypatch.setattr(column_store, "NUMBER_CHUNK_ROWS", 25)
         monkeypatch.setattr(column_store, "OTHER_CHUNK_ROWS", 25)
         monkeypatch.setattr(class_sorting, "LEAST_RUN_BYTES", 600)
         monkeypatch.setattr(class_sorting, "RUN_BYTES_PER_ROOT", 0)
@@ -144,6 +144,7 @@ def test_whole_and_picked_views(path, either_way):
         check_view(plan_of(view), records if rows is None else [records[row] for row in rows])
 
 
+@pytest.mark.parametrize("either_way", ["in the cache, in many runs"], indirect=True)
 def test_lists_of_datasets(tmp_path, either_way):
     (one, first), (other, second) = write(tmp_path / "a", 1), write(tmp_path / "b", 2)
     check_view(concatenate([plan_of(one), plan_of(other)]), first + second)

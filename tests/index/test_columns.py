@@ -29,7 +29,7 @@ ROWS = np.array([39, 3, 3, *range(30, 8, -1), 0])
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(column_store, "INTEGER_CHUNK_ROWS", 4)
+    monkeypatch.setattr(column_store, "NUMBER_CHUNK_ROWS", 4)
     monkeypatch.setattr(column_store, "OTHER_CHUNK_ROWS", 4)
 
 

@@ -13,7 +13,7 @@ import support
 from support import files, flip, ids, shards
 
 import recordfmt as rf
-from recordfmt.index.column_store import INTEGER_CHUNK_ROWS
+from recordfmt.index.column_store import NUMBER_CHUNK_ROWS
 from recordfmt.index.files import IndexFiles
 from recordfmt.table.opening import open_snapshot
 
@@ -123,11 +123,11 @@ def test_a_column_of_integers_holds_one_for_each_row(stored, change):
 )
 @pytest.mark.once
 def test_integers_and_lengths_are_exact_across_chunks(path, kind, values):
-    cells = [[*values, None][row % (len(values) + 1)] for row in range(INTEGER_CHUNK_ROWS + 10)]
+    cells = [[*values, None][row % (len(values) + 1)] for row in range(NUMBER_CHUNK_ROWS + 10)]
     texts = [None if row % 7 == 0 else "x" * (row % 5) for row in range(len(cells))]
     with rf.Writer(path, {"cell": f"{kind}?", "text": "string?"}, index=["cell"]) as writer:
         writer.write_batch({"cell": cells, "text": texts})
-    rows = [0, *range(INTEGER_CHUNK_ROWS + 9, INTEGER_CHUNK_ROWS - 9, -1), 3]
+    rows = [0, *range(NUMBER_CHUNK_ROWS + 9, NUMBER_CHUNK_ROWS - 9, -1), 3]
     view = rf.open(path).subset(rows)
     counts = view.counts("cell")
     assert counts == collections.Counter(cells[row] for row in rows)

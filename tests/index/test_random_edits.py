@@ -255,7 +255,7 @@ def compare(edited, kinds, path, generator):
 @pytest.mark.parametrize("seed", range(8))
 def test_random_edits(tmp_path, monkeypatch, seed):
     if seed % 2:  # so that a few rows take the paths of millions, and a few side files those of dozens
-        monkeypatch.setattr(column_store, "INTEGER_CHUNK_ROWS", 11)
+        monkeypatch.setattr(column_store, "NUMBER_CHUNK_ROWS", 11)
         monkeypatch.setattr(column_store, "OTHER_CHUNK_ROWS", 5)
         monkeypatch.setattr(file_column, "_SPARSE", 1)
         monkeypatch.setattr(file_column, "_LISTED", 2)
