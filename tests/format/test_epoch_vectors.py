@@ -89,7 +89,9 @@ def test_samplers_as_in_short_epochs(paths, monkeypatch, sorting_cost):
 
 
 @pytest.mark.filterwarnings("ignore:datasets .* of the mix are empty")
-def test_new_weights(paths):
+@pytest.mark.parametrize("least_rows", [pytest.param(0, marks=pytest.mark.once), 99])
+def test_new_weights(paths, monkeypatch, least_rows):
+    monkeypatch.setattr("recordfmt.cache.LEAST_ROWS", least_rows)
     for case in VECTORS["new_weights"]:
         loader = None
         for settings, epoch, position in case["mixes"]:

@@ -4,59 +4,81 @@ The source's turns count anew from the epoch's beginning, without those of the r
 twice loses its next two turns, so the rows that came least often are the first to come again.
 """
 
+import itertools
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
+from recordfmt import cache
 from recordfmt.dataset.rows import chunks
 from recordfmt.kernel.contract import Integers
-from recordfmt.samplers.mixing.shuffled import ShuffledEpoch
-from recordfmt.samplers.orders import places_by_key
+from recordfmt.samplers.mixing.shuffled import ShuffledEpoch, Shuffling
 
 _WORD_BITS = 64
+_CHUNK_TURNS = 1 << 16
 
 
 class Leftovers:
-    """The turns of one source that remain. It keeps two bits for each turn up to the last that does not.
+    """The turns of each source that remain after an epoch's first positions, which it takes time to go through.
+
+    The machine's cache has a bit for each turn, up to each source's last that does not remain, in `words`. Beside those
+    it has how many turns remain `before` each word, and last in all of them. The sources lie end to end.
 
     Args:
-        first_turn: The source's place when the epoch began.
-        size: Its rows.
-        deliveries: How often each row was delivered, from that of `first_turn` on. The last rows may be left out.
+        shuffling: The order of the epoch.
+        seed: The loader's.
+        epoch: The epoch's number.
+        position: How many of its positions were delivered.
     """
 
-    def __init__(self, first_turn: int, size: int, deliveries: NDArray[np.unsignedinteger]) -> None:
-        most = int(deliveries.max(initial=0))
-        turns = (most - 1) * size + len(deliveries) if most else 0
-        self._words = np.empty((turns // _WORD_BITS + 1, _WORD_BITS // 8), np.uint8)
-        self._remaining_before = np.zeros(len(self._words) + 1, np.int64)  # each word, and last in all of them
-        for bits in chunks(len(self._words) * _WORD_BITS):
-            remains = np.ones(len(bits), bool)
-            passes, rows = np.divmod(bits[bits < turns], max(size, 1))
-            remains[: len(rows)] = deliveries[rows] <= passes
-            words = bits[::_WORD_BITS] // _WORD_BITS
-            self._words[words] = np.packbits(remains).reshape(len(words), -1)
-            self._remaining_before[words + 1] = remains.reshape(len(words), -1).sum(axis=1)
-        np.cumsum(self._remaining_before, out=self._remaining_before)
-        self._first_turn = first_turn
+    def __init__(self, shuffling: Shuffling, seed: int, epoch: int, position: int) -> None:
+        self._epoch, self._sizes, self._position = ShuffledEpoch(shuffling, seed, epoch), shuffling.sizes, position
+        key = cache.Key(f"leftovers of {shuffling}/{seed}/{epoch}/{position}", sources=())
+        self._entry = cache.arrays(key, self._build, shuffling.rows if position else 0)
 
-    def turns(self, numbers: Integers) -> Integers:
-        """Return the remaining turns that have these numbers among the remaining ones."""
-        words = np.searchsorted(self._remaining_before, numbers, side="right") - 1
-        bits, is_listed = numbers - self._remaining_before[words], words < len(self._words)
-        remaining_so_far = np.unpackbits(self._words[words[is_listed]], axis=1).cumsum(axis=1, dtype=np.uint8)
-        bits[is_listed] = (remaining_so_far > bits[is_listed, None].astype(np.uint8)).argmax(axis=1)
-        return np.asarray(self._first_turn + words * _WORD_BITS + bits)
+    def turns(self, source: int, numbers: Integers) -> Integers:
+        """Return a source's remaining turns that have these numbers among its remaining ones."""
+        before, (first_word, end_word) = self._entry["before"], self._entry.notes["bounds"][source : source + 2]
+        start, end = before.take(np.array([first_word, end_word])).tolist()
+        is_listed = numbers < end - start
+        turns = numbers + ((end_word - first_word) * _WORD_BITS - (end - start))  # past the last word, all remain
+        words = before.searchsorted(start + numbers[is_listed], side="right") - 1
+        bits = np.unpackbits(self._entry["words"].take(words).view(np.uint8)).reshape(-1, _WORD_BITS)
+        in_word = (start + numbers[is_listed] - before.take(words)).astype(np.uint8)
+        places = (bits.cumsum(axis=1, dtype=np.uint8) > in_word[:, None]).argmax(axis=1)
+        turns[is_listed] = (words - first_word) * _WORD_BITS + places
+        return np.asarray(self._epoch.first_turns[source] + turns)
+
+    def _build(self, draft: cache.Draft) -> None:
+        bounds, before = [0], np.zeros(1, np.int64)
+        draft.append("before", before)
+        for size, deliveries in zip(self._sizes, self._deliveries(draft), strict=True):
+            bounds.append(bounds[-1])
+            for remains in _remaining(deliveries, size):
+                before = before[-1] + np.cumsum(remains.reshape(-1, _WORD_BITS).sum(axis=1))
+                draft.append("words", np.packbits(remains).view(np.uint64))
+                draft.append("before", before)
+                bounds[-1] += len(before)
+        draft.notes["bounds"] = bounds
+
+    def _deliveries(self, draft: cache.Draft) -> list[NDArray[np.unsignedinteger]]:
+        """Return how often each source's rows were delivered, from that of its first turn on. Later ones were not."""
+        counts, sizes = self._epoch.counts, np.maximum(self._sizes, 1)
+        ends = np.cumsum([0, *(np.minimum(counts, sizes) if self._position else counts * 0)])
+        deliveries = draft.scratch(int(ends[-1]), np.min_scalar_type(int((counts // sizes).max()) + 1))
+        for positions in chunks(self._position, _CHUNK_TURNS):
+            sources, turns = self._epoch.draw(positions)
+            np.add.at(deliveries, ends[sources] + turns % sizes[sources], deliveries.dtype.type(1))
+        return [deliveries[start:end] for start, end in itertools.pairwise(ends.tolist())]
 
 
-def leftovers_of(epoch: ShuffledEpoch, sizes: tuple[int, ...], position: int) -> list[Leftovers]:
-    """Return what remains of each source after an epoch's first positions, which it takes time to go through."""
-    deliveries = [
-        np.zeros(min(count, size) if position else 0, np.min_scalar_type(count // max(size, 1) + 1))
-        for count, size in zip(epoch.counts.tolist(), sizes, strict=True)
-    ]
-    for positions in chunks(position):
-        sources, turns = epoch.draw(positions)
-        for source, indices in places_by_key(sources):
-            own = deliveries[source]
-            np.add.at(own, turns[indices] % sizes[source], own.dtype.type(1))
-    return list(map(Leftovers, epoch.first_turns.tolist(), sizes, deliveries))
+def _remaining(deliveries: NDArray[np.unsignedinteger], size: int) -> Iterator[NDArray[np.bool_]]:
+    """Yield whether each of a source's turns remains, in chunks of whole words, until all later ones do."""
+    most = int(deliveries.max(initial=0))
+    turns = (most - 1) * size + len(deliveries) if most else 0
+    for bits in chunks((turns // _WORD_BITS + 1) * _WORD_BITS, _CHUNK_TURNS):
+        remains = np.ones(len(bits), bool)
+        passes, rows = np.divmod(bits[bits < turns], max(size, 1))
+        remains[: len(rows)] = deliveries[rows] <= passes
+        yield remains

@@ -3,16 +3,19 @@
 import functools
 import itertools
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from recordfmt.errors import ArgumentError
 from recordfmt.kernel.contract import Integers
 from recordfmt.samplers.mixing.interleaving import Interleaving
-from recordfmt.samplers.mixing.leftovers import Leftovers, leftovers_of
 from recordfmt.samplers.mixing.shuffled import ShuffledEpoch
 from recordfmt.samplers.mixing.state import MixState
 from recordfmt.samplers.orders import places_by_key
+
+if TYPE_CHECKING:
+    from recordfmt.samplers.mixing.leftovers import Leftovers
 
 Draw = Callable[[Integers], tuple[Integers, Integers]]  # from positions in an epoch to their sources and turns
 
@@ -63,10 +66,10 @@ class RunOrder:
         for stage, indices in places_by_key(self._starts.searchsorted(run_positions, side="right") - 1):
             own, before = self._interleavings[stage].draw(run_positions[indices])
             sources[indices], turns[indices] = own, self._offsets[stage][own] + before
-        if self._leftovers:
+        if self._leftovers is not None and self.state.shuffling is not None:
             for source, indices in places_by_key(sources):
-                if source in self._leftovers:
-                    turns[indices] = self._leftovers[source].turns(turns[indices])
+                if self.state.shuffling.sizes[source] == self.state.sizes[source]:  # or else its turns count anew
+                    turns[indices] = self._leftovers.turns(source, turns[indices])
         return sources, turns
 
     @functools.cached_property
@@ -78,10 +81,11 @@ class RunOrder:
         return offsets
 
     @functools.cached_property
-    def _leftovers(self) -> dict[int, Leftovers]:
-        """What the shuffled order has left of each source, but for those that have since got another number of rows."""
-        shuffling, until, sizes = self.state.shuffling, self.state.shuffled_until, self.state.sizes
+    def _leftovers(self) -> "Leftovers | None":
+        """What the shuffled order has left of each source, if the run began in that."""
+        shuffling, until = self.state.shuffling, self.state.shuffled_until
         if shuffling is None or until is None:
-            return {}
-        found = leftovers_of(ShuffledEpoch(shuffling, self._seed, until[0]), shuffling.sizes, until[1])
-        return {source: one for source, one in enumerate(found) if shuffling.sizes[source] == sizes[source]}
+            return None
+        from recordfmt.samplers.mixing.leftovers import Leftovers  # most loaders have no use for the cache
+
+        return Leftovers(shuffling, self._seed, *until)
