@@ -152,12 +152,13 @@ def vouch_for(path, script):
         "DROP TABLE shard; CREATE VIEW shard AS WITH RECURSIVE r(id, rows) AS (SELECT 1, 1 FROM r) SELECT * FROM r",
         "ALTER TABLE filters ADD COLUMN computed AS (zeroblob(1e9))",
         "UPDATE shard SET id = 'other'",
+        "UPDATE words_1_fts_config SET v = 99 WHERE k = 'version'",
     ],
 )
 def test_one_with_other_tables_is_not_used_though_the_manifest_vouches_for_it(path, script):
     write(path)
     vouch_for(path, script)
-    with pytest.warns(RuntimeWarning, match="other tables|another shard's"):
+    with pytest.warns(RuntimeWarning, match="other tables|another shard's|SQLite cannot read it"):
         assert_finds(path)
 
 

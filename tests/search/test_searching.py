@@ -107,7 +107,6 @@ def test_many_matches_are_fetched_in_pieces(path, monkeypatch, query):
     with rf.Writer(path, {"text": "string"}, search="text") as writer:
         writer.write_batch({"text": ["a", "a", "b"] * 20_000})
     monkeypatch.setattr(files, "_MATCHES_AT_ONCE", 1000)
-    monkeypatch.setattr(files, "_PREFIX_MATCHES_AT_ONCE", 1000)
     ds = rf.open(path)
     assert ds.search("text", query).row_ids().tolist() == [row for row in range(60_000) if row % 3 < 2]
     assert peak_bytes(lambda: ds.search("text", query)) < 16 * len(ds)

@@ -27,7 +27,12 @@ from recordfmt.table.catalog import Catalog
 from recordfmt.table.record_file import INDEX_MISSING, RecordFile
 
 _MATCHES_AT_ONCE = 1 << 17
-_PREFIX_MATCHES_AT_ONCE = 1 << 19  # FTS5 gathers all matches of a prefix anew for each statement
+# One string of numbers is far quicker to fetch than a tuple for each. A rowid is a record's number plus 1.
+_ALL_MATCHES = "SELECT group_concat(rowid) FROM {table} WHERE {table} MATCH ? GROUP BY rowid / ?"
+_NEXT_MATCHES = (
+    "SELECT group_concat(rowid) FROM "
+    "(SELECT rowid FROM {table} WHERE {table} MATCH ? AND rowid > ? ORDER BY rowid LIMIT ?)"
+)
 
 
 class _Table(NamedTuple):
@@ -62,27 +67,17 @@ class SearchFiles:
             yield from some
 
     def matching_records(self, number: int, query: WordQuery) -> Iterator[Integers]:
-        """Yield the records of a file that have a query's words, deleted ones too, in rising order and in pieces."""
-        limit = _PREFIX_MATCHES_AT_ONCE if query.has_prefix else _MATCHES_AT_ONCE
-        starts, done = self._catalog.record_starts, 0
-        while True:
-            # One string of numbers is far quicker to fetch than a tuple for each.
-            ((listed,),) = self._ask(
-                number,
-                "SELECT group_concat(rowid) FROM "
-                "(SELECT rowid FROM {table} WHERE {table} MATCH ? AND rowid > ? ORDER BY rowid LIMIT ?)",
-                (query.expression, done, limit),
-            )
-            if listed is None:
+        """Yield the records of a file that have a query's words, the deleted ones too, in pieces."""
+        if query.has_prefix:  # FTS5 gathers all its matches anew for each statement, so there must be only one
+            for (listed,) in self._ask(number, _ALL_MATCHES, (query.expression, _MATCHES_AT_ONCE)):
+                yield self._parse_records(number, listed, 0)
+            return
+        first = 0
+        while listed := self._ask(number, _NEXT_MATCHES, (query.expression, first, _MATCHES_AT_ONCE))[0][0]:
+            yield (records := self._parse_records(number, listed, first))
+            if len(records) < _MATCHES_AT_ONCE:
                 return
-            records = np.fromstring(listed, np.int64, sep=",") - 1
-            is_in_file = done <= records[0] and records[-1] < starts[number + 1] - starts[number]
-            if not is_in_file or (records[1:] <= records[:-1]).any():
-                raise self._malformed(number)
-            yield records
-            if len(records) < limit:
-                return
-            done = records.item(-1) + 1
+            first = int(records.max()) + 1
 
     def word_filter(self, number: int) -> Hashes:
         """Return the blocks of the filter of a file's words."""
@@ -91,6 +86,14 @@ class SearchFiles:
         if not isinstance(blocks, bytes) or not blocks or len(blocks) % BLOCK.itemsize:
             raise self._malformed(number)
         return np.frombuffer(blocks, BLOCK).astype(np.uint64, copy=False)
+
+    def _parse_records(self, number: int, listed: str, first: int) -> Integers:
+        """Return the records of a file whose rowids `group_concat` has listed. None may come before `first`."""
+        records, starts = np.fromstring(listed, np.int64, sep=","), self._catalog.record_starts
+        records -= 1
+        if records.min() < first or records.max() >= starts.item(number + 1) - starts.item(number):
+            raise self._malformed(number)
+        return records
 
     def _ask(self, number: int, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         """Run a SELECT on a file's search file. `sql` may have the field's {table} and {position} there."""
@@ -176,7 +179,7 @@ def _structure_problem(path: Path, file: RecordFile) -> str | None:
 
     The right checksum is not enough: a stranger's manifest can vouch for any file, and a view in it would be run.
     """
-    positions = map(file.layout.schema.positions.__getitem__, searchable_in(file.layout.indexed))
+    positions = [file.layout.schema.positions[name] for name in searchable_in(file.layout.indexed)]
     try:
         with contextlib.closing(sqlite.read_only(path)) as connection:
             statements = [sql for (sql,) in connection.rows("SELECT sql FROM sqlite_master")]
@@ -184,6 +187,8 @@ def _structure_problem(path: Path, file: RecordFile) -> str | None:
                 return "it has other tables than a search file should"
             if connection.rows("SELECT id, rows FROM shard LIMIT 2") != [(file.entry.id, file.entry.rows)]:
                 return "it is another shard's"
+            for table in map(words_table, positions):  # which a later SQLite may have laid out in a later format
+                connection.rows(f"SELECT rowid FROM {table} WHERE {table} MATCH 'a' LIMIT 1")
     except sqlite3.DatabaseError as error:
         return f"SQLite cannot read it ({error})"
     return None
