@@ -36,6 +36,7 @@ from recordfmt.index.table_layout import TableLayout
 from recordfmt.schema import Field
 from recordfmt.table.catalog import ROW_ID
 
+_WIDE_SPACE = re.compile(r"[^\S\0-\x7f]")
 _COMPARING_WORDS = {*COMPARISONS, "==", "<>", "IN", "BETWEEN", "CASE", "NULLIF", "USING"}
 
 
@@ -58,6 +59,13 @@ def _parse(sql: str) -> tuple[list[Token], list[Node]]:
         raise SqlMistake(f"SQLite cannot run this query: {error}", error.at) from None
     except RecursionError:
         raise ArgumentError("the query is nested too deeply") from None
+
+
+def _with_plain_spaces(sql: str, tokens: list[Token]) -> str:
+    """Return text with only ASCII spaces between its tokens. To SQLite, a no-break space is part of a name."""
+    ends = [0, *(end for token in tokens for end in token.span), len(sql)]
+    gaps = zip(ends[::2], ends[1::2], strict=True)
+    return sql if sql.isascii() else _edited(sql, {gap: _WIDE_SPACE.sub(" ", sql[slice(*gap)]) for gap in gaps})
 
 
 def _edited(sql: str, edits: Mapping[Span, str]) -> str:
@@ -94,6 +102,7 @@ class Statement:
         if invalid := re.search("[\0\ud800-\udfff]", sql):
             raise SqlMistake("the query is not valid text", invalid.start())
         tokens, self._nodes = _parse(sql)
+        sql = _with_plain_spaces(sql, tokens)
         replacements = list(dotted_names(indexes, self._nodes))
         dotted = {one.span: backquote(one.name) for one in replacements}
         self._as_dotted = {text: sql[start:end] for (start, end), text in dotted.items()}

@@ -47,6 +47,7 @@ def test_fashion_mnist_has_6000_rows_in_each_class(path):
     ("sql", "expected"),
     [
         ("SELECT count(*) FROM records;", [24]),
+        ("SELECT\u3000'\xa0' FROM records LIMIT\xa01", ["\xa0"]),
         ("SELECT _row FROM records ORDER BY ID DESC LIMIT 2", [23, 22]),
         ("SELECT count(*) FROM records WHERE id > (SELECT avg(id) FROM records)", [12]),
         ("SELECT count(*) FROM records a JOIN records b USING (id)", [24]),

@@ -54,7 +54,7 @@ def answers(dataset):
     found = [ids(view.where(sql)) for sql in CONDITIONS for view in (dataset, dataset[::-3])]
     found += [dataset.counts(name) for name in EVERYTHING[1:]] + [dataset[5:9].counts("name")]
     found += [ids(dataset.where(name=[None, "a"], tags=1)), ids(dataset.split([0.5, 0.5], by="name")[0])]
-    found += [ids(dataset.sort("x")), ids(dataset.where(u=1)[:1].lookup(u=[1, 1]))]
+    found += [ids(dataset.sort("x")), ids(dataset.where(u=1)[:1].lookup(u=[1]))]
     for sampler in (samplers.Balanced("meta.l"), samplers.Weighted("n")):
         found.append([batch["id"].tolist() for batch in rf.Loader(dataset.select("id"), 8, sampler=sampler)])
     return repr(found)
@@ -77,7 +77,7 @@ def in_a_list(path):
 @pytest.mark.parametrize(("opened", "has_large_records"), [(rf.open, False), (edited, True), (in_a_list, False)])
 def test_a_scan_gives_what_an_index_does(tmp_path, monkeypatch, opened, has_large_records):
     if has_large_records:
-        monkeypatch.setattr(scanning, "_SHORT_RECORD_BYTES", 0)
+        monkeypatch.setattr(scanning, "_SHORT_RECORD_BYTES", 1)
         monkeypatch.setattr(scanning, "_LARGE_RECORD_BYTES", 0)
         monkeypatch.setattr(scanning, "_BATCH_BYTES", 500)
     for name, index in (("bare", ["id"]), ("indexed", EVERYTHING)):

@@ -67,7 +67,7 @@ def test_a_condition(data, typed, character, example):
         ("SELECT label FROM records WHERE name = 'n1", "character 40", "name = 'n1'"),
         ("SELECT label FROM records WHERE name = \u2018n1\u2019", "character 40", "name = 'n1'"),
         ("SELECT label FROM records WHERE name != None", "character 38", "name IS NOT NULL"),
-        ("SELECT 1 -- one\nFROM records WHERE\xa0label", "line 2, character 19", "SELECT 1 FROM records WHERE label"),
+        ("SELECT 1 -- one\nFROM records WHERE !label", "line 2, character 20", "SELECT 1 FROM records WHERE NOT label"),
         ("SELEC label FROM records", "character 1", "SELECT count(*) FROM records WHERE label = 1 AND score > 0.5"),
         ("label > 1", "character 1", "SELECT * FROM records WHERE label > 1"),
     ],
