@@ -63,6 +63,10 @@ class RowRange:
     def identity(self) -> str:
         return f".subset({self._rows})"
 
+    def consecutive(self) -> range | None:
+        """Return the rows, if each follows the one before."""
+        return self._rows if self._rows.step == 1 else None
+
     def picked_by(self, other: "RowRange") -> "RowRange":
         """Return the one range that picks what `other` picks from this one."""
         first, step = self._rows.start + other._rows.start * self._rows.step, self._rows.step * other._rows.step

@@ -27,9 +27,9 @@ _LONGEST_KEPT = 4096  # characters of SQL. A connection keeps its last statement
 # double its cost.
 _SECONDS_BETWEEN_RELEASES = 0.0003
 _RELEASE_PAGES = "shrink_memory"
-_READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION)
+_READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 
-Functions = Mapping[str, Callable[[int], int]]  # Python functions of a record's number, by their names in SQL
+Functions = Mapping[str, Callable[[int], int | float | str | bytes | None]]  # Python functions, by their names in SQL
 
 
 class CheckedFile(NamedTuple):

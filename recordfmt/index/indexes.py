@@ -30,7 +30,7 @@ from recordfmt.table.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from recordfmt.index.search.finder import WordFinder
-    from recordfmt.index.selection import Query
+    from recordfmt.index.selection import Lookup
     from recordfmt.index.sources import Sources
     from recordfmt.index.summaries.catalog import Summaries
 
@@ -61,7 +61,7 @@ class Indexes:
         self.names = IndexNames(self.layout, self.schema, range(len(self.schema)))
         self.files = IndexFiles(catalog)
         self.holders = Holders(catalog, self.files)
-        self.lookups: dict[Hashable, Query] = {}
+        self.lookups: dict[Hashable, Lookup] = {}
         self._paths: dict[KeyPath, IndexedPath] = {}
         self._word_finders: dict[str, WordFinder] = {}
         self._warned: set[IndexEntry] = set()
@@ -71,7 +71,7 @@ class Indexes:
 
     @functools.cached_property
     def sources(self) -> "Sources":
-        """Where conditions run if the catalog is edited, or if they ask for row ids."""
+        """The tables on which SQLite runs conditions."""
         from recordfmt.index.sources import Sources
 
         return Sources(self.holders, self.names)

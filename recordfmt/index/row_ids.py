@@ -8,8 +8,10 @@ import numpy as np
 from pyroaring import BitMap64
 
 from recordfmt.format.row_sets import bitmap_of
-from recordfmt.index.predicate.tree import Comparison, HasValue, Node, Operation, walk
-from recordfmt.index.predicate.values import index_value
+from recordfmt.index.predicate.direct import conjuncts
+from recordfmt.index.predicate.long_lists import LONGEST_BOUND_LIST, list_function, list_sql
+from recordfmt.index.predicate.tree import Comparison, HasValue, Node, Value, walk
+from recordfmt.index.predicate.values import index_value, index_values
 from recordfmt.kernel.row_map import NOWHERE, RowMap
 from recordfmt.table.catalog import ROW_ID
 
@@ -38,14 +40,18 @@ class IdTests:
         self.ids, self._count = ids, ids.starts.item(-1)
         # By identity, since hashing a long list of values for each fragment would be slow.
         self.matches = {id(node): self._matching(node) for node in walk(tree) if is_id_test(node)}
-        required = _conjuncts(tree)
+        required = conjuncts(tree)
         self.is_decided = all(map(is_id_test, required))
         found = [self.matches[id(node)] for node in required if is_id_test(node)]
         self.candidates = BitMap64.intersection(*found) if found else BitMap64(range(self._count))
 
+    def has_candidates(self, records: range) -> bool:
+        """Return whether any of some shard records is a candidate."""
+        return self.candidates.range_cardinality(records.start, records.stop) > 0
+
     def _matching(self, node: Node) -> BitMap64:
         if isinstance(node, HasValue):
-            values = [index_value(ROW_ID, "=", value) for value in node.values]
+            values = index_values(ROW_ID, list(node.values))
             wanted = [
                 int(one) for one in values if isinstance(one, int | float) and 0 <= one <= _LAST_ID and not one % 1
             ]
@@ -76,7 +82,7 @@ class TableIds:
 
     def __init__(self, tests: IdTests, records: range) -> None:
         self._tests, self._records = tests, records
-        self.functions: dict[str, Callable[[int], int]] = {}
+        self.functions: dict[str, Callable[[int], Value]] = {}
 
     def test(self, node: Node, row: str) -> str:
         """Return the SQL for a direct test of the id, which SQLite answers from its key `row` without a scan."""
@@ -89,7 +95,12 @@ class TableIds:
         if matches.max() - matches.min() + 1 == len(matches):
             return f"({row} BETWEEN {matches.min() - first} AND {matches.max() - first})"
         operator, listed = ("IN", matches) if 2 * len(matches) <= len(everything) else ("NOT IN", everything - matches)
-        return f"({row} {operator} ({', '.join([str(record - first) for record in listed])}))"
+        records = [record - first for record in listed]
+        if len(records) <= LONGEST_BOUND_LIST:
+            return f"({row} {operator} ({', '.join(map(str, records))}))"
+        function = f"records{len(self.functions)}"
+        self.functions[function] = list_function(records)
+        return f"({row} {operator} {list_sql(function)})"
 
     def value(self, row: str) -> str:
         """Return the SQL for the id. The cast makes SQLite convert operands as it does for a column of integers."""
@@ -101,10 +112,3 @@ class TableIds:
             return f"CAST({row} + {offsets[0]} AS INTEGER)"
         self.functions[_ID_FUNCTION] = lambda record: record + offsets[bisect.bisect_right(firsts, record) - 1]
         return f"CAST({_ID_FUNCTION}({row}) AS INTEGER)"
-
-
-def _conjuncts(node: Node) -> list[Node]:
-    """Return the conditions that must all hold for this one to."""
-    if isinstance(node, Operation) and node.operator == "AND":
-        return [inner for operand in node.operands for inner in _conjuncts(operand)]
-    return [node]

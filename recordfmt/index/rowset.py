@@ -1,5 +1,6 @@
 """Sets of row numbers: a sorted array where they are few, and else a bitmap."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Self
 
@@ -69,8 +70,18 @@ class RowSet:
         """Yield the rows in rising order, in arrays of a bounded size. None is empty."""
         if self._bits is None:
             return (self._rows[at : at + CHUNK_ROWS] for at in range(0, len(self._rows), CHUNK_ROWS))
-        found = (self.between(first, first + CHUNK_ROWS) for first in range(0, 8 * len(self._bits), CHUNK_ROWS))
-        return (rows for rows in found if len(rows))
+        return self.stretches(CHUNK_ROWS)
+
+    def stretches(self, size: int, rows: range | None = None) -> Iterator[Integers]:
+        """Yield the rows in rising order, in arrays that each span at most `size` rows. Only those in `rows` count."""
+        first, end = (0, sys.maxsize) if rows is None else (rows.start, rows.stop)
+        rank = self.ranks(np.array([first])).item()
+        while rank < len(self):
+            first = self._rows.item(rank) if self.reader is None else self.reader.one(rank)
+            if first >= end:
+                return
+            yield (found := self.between(first, min(first + size, end)))
+            rank += len(found)
 
     def between(self, first: int, end: int) -> Integers:
         """Return the rows from one up to another, in rising order."""
@@ -79,15 +90,21 @@ class RowSet:
         return np.flatnonzero(self.mask(first, end)) + first
 
     def ranks(self, rows: Integers) -> Integers:
-        """Return, for each of a few rows, how many smaller ones are in the set."""
-        if self.reader is None:
-            return self._rows.searchsorted(rows)
-        least, step = np.zeros(len(rows), np.int64), 1 << len(self).bit_length()
-        while (step := step // 2) > 0:
-            tried = least + step
-            is_below = self.reader.take(np.minimum(tried, len(self)) - 1) < rows
-            least = np.where(is_below & (tried <= len(self)), tried, least)
-        return least
+        """Return, for each of `rows`, how many smaller ones are in the set."""
+        return self._rows.searchsorted(rows) if self.reader is None else self.reader.count_below(rows)
+
+    def positions_in_range(self, first: int, end: int) -> "RowSet":
+        """Return the rows from one up to another, counted from that one."""
+        if self._bits is None:
+            return RowSet(self.between(first, end) - first)
+        return RowSet.of_masks(self.mask(at, min(at + CHUNK_ROWS, end)) for at in range(first, end, CHUNK_ROWS))
+
+    def positions_in(self, other: "RowSet") -> "RowSet":
+        """Return the rank in another set of each row that is in both."""
+        if self._bits is None or other._bits is None:
+            return RowSet.of(other.ranks(rows[other.contains(rows)]) for rows in self.chunks())
+        bounds = ((first, first + CHUNK_ROWS) for first in range(0, 8 * len(other._bits), CHUNK_ROWS))
+        return RowSet.of_masks(self.mask(*own)[np.flatnonzero(other.mask(*own))] for own in bounds)
 
     def mask(self, first: int, end: int) -> Mask:
         """Return, for each row from one up to another, whether it is in the set."""

@@ -1,29 +1,27 @@
-"""Finding the stored rows that meet a condition, by asking each fragment's index."""
+"""Finding the stored rows that meet a user's condition: parsing it, checking it, and handing it to the `planner`."""
 
 import functools
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.index import PathColumn
 from recordfmt.format.key_paths import KeyPath
-from recordfmt.index.files import IndexFiles
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.names import field_of
-from recordfmt.index.predicate.checks import Probe, check_tree
+from recordfmt.index.planner import Planner, few_matches
+from recordfmt.index.predicate.checks import Probe, check_tree, plain_conjuncts
 from recordfmt.index.predicate.compiler import compile_tree
+from recordfmt.index.predicate.direct import b_tree_searches, subjects_read
+from recordfmt.index.predicate.long_lists import LongLists
 from recordfmt.index.predicate.lookups import is_lookup, lookup_arguments
 from recordfmt.index.predicate.resolve import resolve_condition, resolve_keyword
 from recordfmt.index.predicate.scope import Scope
-from recordfmt.index.predicate.tree import Node, Value, join, subject_read_by, walk
+from recordfmt.index.predicate.tree import Node, Value, join
 from recordfmt.index.rowset import RowSet
-from recordfmt.kernel.contract import Integers
+from recordfmt.index.sql_search import SqlSearch
 from recordfmt.runtime.caller import warn_caller
-from recordfmt.schema import Field
 from recordfmt.table.catalog import ROW_ID
-
-if TYPE_CHECKING:
-    from recordfmt.index.edited_search import EditedSearch
 
 _LONGEST_CACHED = 10_000  # characters; longer SQL is mostly a list of values, which seldom comes again
 _MOST_LOOKUPS = 64
@@ -37,17 +35,17 @@ class Selection(NamedTuple):
     paths: frozenset[KeyPath]  # the paths into those that it reads
 
 
-class Query(NamedTuple):
-    """A condition that is ready to run, given the values of its `?`."""
+class Lookup(NamedTuple):
+    """A condition that is ready to run again, given other values for its `?`."""
 
-    condition: str  # the SQL for the index of any shard in an unedited catalog, which all have the same names
-    files: IndexFiles  # on which it runs
-    search: "EditedSearch | None"  # what runs in its place, if that SQL will not do
+    search: SqlSearch
+    is_one_search: bool  # whether B-trees find its matches at a cost that is in proportion to their number
     fields: frozenset[str]  # the stored fields whose value or length it reads
-    paths: frozenset[KeyPath]
 
 
-def select_rows(indexes: Indexes, sql: str | None, parameters: object, equals: Mapping[str, object]) -> Selection:
+def select_rows(
+    indexes: Indexes, sql: str | None, parameters: object, equals: Mapping[str, object], within: RowSet | None = None
+) -> Selection:
     """Return the stored rows that meet an SQL condition and equal some keywords. One of the two must be given.
 
     Args:
@@ -55,18 +53,19 @@ def select_rows(indexes: Indexes, sql: str | None, parameters: object, equals: M
         sql: One SQLite condition, or None.
         parameters: The values of its parameters: a sequence for `?`, or a mapping for `:name`.
         equals: For each field, the value that it must have, or a list of which any will do.
+        within: The only stored rows to look at, or None for all.
     """
     arguments = lookup_arguments(sql, parameters, equals)
-    if arguments is not None and (lookup := indexes.lookups.get(arguments.shape)):
-        return _answer(indexes, lookup, arguments.values)
+    lookup = None if arguments is None else indexes.lookups.get(arguments.shape)
+    if arguments and lookup and (rows := _look_up(indexes, lookup, arguments.values, within)) is not None:
+        return Selection(rows, lookup.fields, frozenset())
     try:
         parsed = None if sql is None else _parse_cached(sql) if len(sql) <= _LONGEST_CACHED else _parse(sql)
         conditions = [] if parsed is None else [resolve_condition(indexes, parsed, parameters)]
         conditions += [resolve_keyword(indexes, name, wanted) for name, wanted in equals.items()]
-        tree = join("AND", conditions)
-        text, values = compile_tree(Scope([indexes.names]), tree)
-        for probe in check_tree(tree):
-            _run_probe(indexes, probe)
+        tree, lists = join("AND", conditions), LongLists()
+        compile_tree(Scope([indexes.names]), tree, lists=lists)  # whose errors must not depend on how it is run
+        rows = _checked_rows(Planner(indexes, lists), tree, within)
     except RecursionError:
         raise ArgumentError("the query is nested too deeply") from None
     except (ArgumentError, SchemaError) as error:
@@ -75,14 +74,16 @@ def select_rows(indexes: Indexes, sql: str | None, parameters: object, equals: M
         from recordfmt.index.predicate.mistakes import explained
 
         raise explained(error, sql, indexes.schema) from None
-    read = _fields_read(tree)
-    fields = frozenset([field.name for field in read if field is not ROW_ID])
-    query = Query(text, _files_for(indexes, tree), _edited_search(indexes, tree, read), fields, _paths_read(tree))
-    if arguments is not None and is_lookup(parsed, read):
+    subjects = subjects_read(tree)
+    fields = frozenset([field_of(subject).name for subject in subjects if subject is not ROW_ID])
+    if arguments and not lookup and is_lookup(parsed, map(field_of, subjects)):
         if len(indexes.lookups) >= _MOST_LOOKUPS:
             indexes.lookups.clear()
-        indexes.lookups[arguments.shape] = query
-    return _answer(indexes, query, values)
+        is_one_search = any(search.rest is None for search in b_tree_searches(tree))
+        if not any(map(indexes.files.is_scanned, subjects)):
+            indexes.lookups[arguments.shape] = Lookup(SqlSearch(indexes, tree, lists), is_one_search, fields)
+    paths = frozenset([KeyPath(one.field.name, one.keys) for one in subjects if isinstance(one, PathColumn)])
+    return Selection(rows, fields, paths)
 
 
 def _parse(sql: str) -> Node:
@@ -94,52 +95,27 @@ def _parse(sql: str) -> Node:
 _parse_cached = functools.lru_cache(256)(_parse)  # parsing takes longer than looking up a key
 
 
-def _run_probe(indexes: Indexes, probe: Probe) -> None:
-    """Raise or warn if any row meets a probe's condition."""
-    text, values = compile_tree(Scope([indexes.names]), probe.condition)
-    if search := _edited_search(indexes, probe.condition, _fields_read(probe.condition)):
-        is_met = any(map(len, search.matching_rows(values)))
-    else:
-        select = f"SELECT 1 FROM records WHERE {text} LIMIT 1"
-        files = _files_for(indexes, probe.condition)
-        is_met = any(files.ask(shard, select, values) for shard in range(len(indexes)))
-    if is_met and probe.is_fatal:
-        raise ArgumentError(probe.message)
-    if is_met:
-        warn_caller(probe.message)
+def _look_up(indexes: Indexes, lookup: Lookup, values: list[Value], within: RowSet | None) -> RowSet | None:
+    """Return the rows that a recent lookup finds with new values, or None if the planner must choose a way."""
+    if (few := few_matches(indexes, within)) is None:
+        return lookup.search.rows(within, values)
+    return lookup.search.few_rows(few, within, values) if lookup.is_one_search else None
 
 
-def _files_for(indexes: Indexes, tree: Node) -> IndexFiles:
-    return indexes.files.covering([subject for subject in map(subject_read_by, walk(tree)) if subject is not None])
+def _checked_rows(planner: Planner, tree: Node, within: RowSet | None) -> RowSet:
+    """Return the rows that meet a condition, and raise or warn if it would mislead for any row that it could keep."""
+    if not (probes := check_tree(tree)):
+        return planner.rows(tree, within)
+    required = plain_conjuncts(tree)
 
+    def is_met(probe: Probe) -> bool:
+        return planner.has_rows(probe.condition, required, within)
 
-def _fields_read(tree: Node) -> list[Field]:
-    return [field_of(subject) for subject in map(subject_read_by, walk(tree)) if subject is not None]
-
-
-def _paths_read(tree: Node) -> frozenset[KeyPath]:
-    subjects = map(subject_read_by, walk(tree))
-    return frozenset([KeyPath(one.field.name, one.keys) for one in subjects if isinstance(one, PathColumn)])
-
-
-def _edited_search(indexes: Indexes, tree: Node, read: list[Field]) -> "EditedSearch | None":
-    """Return the search for a condition, or None if each shard's index can answer it just as it is."""
-    if not (indexes.catalog.is_edited or any(field is ROW_ID for field in read)):
-        return None
-    from recordfmt.index.edited_search import EditedSearch
-
-    return EditedSearch(indexes.sources, tree)
-
-
-def _answer(indexes: Indexes, query: Query, values: list[Value]) -> Selection:
-    rows = query.search.matching_rows(values) if query.search else _matching_rows(indexes, query, values)
-    return Selection(RowSet.of(rows), query.fields, query.paths)
-
-
-def _matching_rows(indexes: Indexes, query: Query, values: list[Value]) -> Iterator[Integers]:
-    """Yield the stored rows of an unedited catalog that meet a condition, one fragment's at a time."""
-    select, files = f"SELECT group_concat(_row) FROM records WHERE {query.condition}", query.files
-    for shard in range(len(indexes)):
-        ((text,),) = files.ask(shard, select, values)
-        if text:
-            yield files.parse_records(shard, text) + indexes.starts[shard]
+    for probe in probes:
+        if probe.is_fatal and is_met(probe):
+            raise ArgumentError(probe.message)
+    rows = planner.rows(tree, within)
+    for probe in probes:  # last, so that they can use any columns that the condition has built
+        if not probe.is_fatal and is_met(probe):
+            warn_caller(probe.message)
+    return rows

@@ -1,5 +1,6 @@
-"""The sets of tables on which a condition runs in an edited dataset. Together they have every row's present values.
+"""The sets of tables on which SQLite runs a condition. Together they have every row's present values.
 
+- In a dataset that was never edited, they are the shards' indexes.
 - A fragment's shard and side files have their records in the same order, so their indexes are joined on `_row`. Only
   the files with fields that the condition reads take part. Matches that are deleted or patched are then left out.
 - A patch's own index answers a condition that reads only its field.
@@ -7,9 +8,13 @@
   fragment for which the condition needs more files than SQLite can join.
 """
 
+import bisect
 import functools
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,30 +26,13 @@ from recordfmt.index.gathered import GatheredIndex
 from recordfmt.index.holders import NO_ROWS, Holders, Patch
 from recordfmt.index.names import IndexNames, Subject, field_of
 from recordfmt.index.predicate.scope import Scope
+from recordfmt.index.rowset import RowSet
 from recordfmt.kernel.contract import Integers
 from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.table.catalog import ROW_ID
 from recordfmt.table.numbering import Numbering
 
 _MOST_KEPT = 16  # sets of fields whose sources, and so whose temporary indexes, are kept
-
-
-class Source(Protocol):
-    """Some tables that a condition can run on, and what their records are in the dataset."""
-
-    @property
-    def scope(self) -> Scope:
-        """The SQL for the tables and for the fields in them."""
-
-    @property
-    def records(self) -> range:
-        """The numbers that `_row` counts through: the snapshot's shard records, except in a patch."""
-
-    def find(self, sql: str, parameters: Sequence[object], functions: Functions) -> Integers:
-        """Return the values of `_row` that the rows of a SELECT list with `group_concat`."""
-
-    def stored_rows(self, found: Integers) -> Integers:
-        """Return the stored row for each `_row`, or NOWHERE if these tables do not have a row's present values."""
 
 
 class SnapshotRows(NamedTuple):
@@ -58,52 +46,93 @@ class SnapshotRows(NamedTuple):
         rows = self.numbering.records.invert(shard_records)
         return np.where(rows == NOWHERE, NOWHERE, rows + self.first_row) if self.first_row else rows
 
+    def records_of(self, rows: Integers) -> Integers:
+        """Return the shard record of each stored row."""
+        return self.numbering.records.apply(rows - self.first_row)
 
-class _JoinedFiles(NamedTuple):
-    """Some of a fragment's files."""
 
-    scope: Scope
-    records: range
-    files: IndexFiles
-    numbers: list[int]
+@dataclass(slots=True)
+class Source(ABC):
+    """Some tables that a condition can run on, and what their records are in the dataset."""
+
+    scope: Scope  # the SQL for the tables and for the fields in them
+    records: range  # the numbers that `_row` counts through: the snapshot's shard records, except in a patch
+    numbers: Sequence[int]  # of the record files whose indexes these are
     snapshot: SnapshotRows
-    patched_rows: Integers  # in this fragment, in rising order
+
+    @abstractmethod
+    def find(self, sql: str, parameters: Sequence[object], functions: Functions) -> Integers:
+        """Return the values of `_row` that the rows of a SELECT list with `group_concat`."""
+
+    @abstractmethod
+    def stored_rows(self, found: Integers) -> Integers:
+        """Return the stored row for each `_row`, or NOWHERE if these tables do not have a row's present values."""
+
+    @abstractmethod
+    def has_any(self, rows: RowSet) -> bool:
+        """Return whether these tables may have any of some stored rows."""
+
+    def holder(self, subject: Subject) -> int | None:
+        """Return the number of the record file whose index has a subject here, if there is one."""
+        place = self.scope.place(field_of(subject))
+        return None if place is None or not self.numbers else self.numbers[place]
+
+
+@dataclass(slots=True)
+class _IndexedFiles(Source):
+    """The indexes of one or more record files, which have their records in the same order."""
+
+    files: IndexFiles
 
     def find(self, sql: str, parameters: Sequence[object], functions: Functions) -> Integers:
         first, *others = self.numbers
         text = _joined_text(self.files.ask(first, sql, parameters, others, functions))
         return self.files.parse_records(first, text) if text else NO_ROWS
 
+
+@dataclass(slots=True)
+class FragmentSource(_IndexedFiles):
+    """Some of a fragment's files."""
+
+    rows: range  # the fragment's stored rows
+    patched_rows: Integers  # among those, in rising order
+
     def stored_rows(self, found: Integers) -> Integers:
-        rows, patched = self.snapshot.of_records(found + self.records.start), self.patched_rows
-        if len(patched):
+        has_deleted = len(self.rows) < len(self.records)
+        rows = self.snapshot.of_records(found + self.records.start) if has_deleted else found + self.rows.start
+        if len(patched := self.patched_rows):
             rows[patched[np.searchsorted(patched[:-1], rows)] == rows] = NOWHERE
         return rows
 
+    def has_any(self, rows: RowSet) -> bool:
+        return _has_any(rows, self.rows)
 
-class _PatchFile(NamedTuple):
+    def records_of(self, rows: Integers) -> Integers:
+        """Return the `_row` of each of some of the fragment's stored rows."""
+        if len(self.rows) == len(self.records):
+            return rows - self.rows.start
+        return self.snapshot.records_of(rows) - self.records.start
+
+
+@dataclass(slots=True)
+class _PatchSource(_IndexedFiles):
     """One patch."""
 
-    scope: Scope
-    records: range
-    files: IndexFiles
     patch: Patch
-
-    def find(self, sql: str, parameters: Sequence[object], functions: Functions) -> Integers:
-        text = _joined_text(self.files.ask(self.patch.number, sql, parameters, (), functions))
-        return self.files.parse_records(self.patch.number, text) if text else NO_ROWS
 
     def stored_rows(self, found: Integers) -> Integers:
         return self.patch.rows[found]
 
+    def has_any(self, rows: RowSet) -> bool:
+        return _has_any(rows, self.patch.rows[self.patch.rows != NOWHERE])
 
-class _GatheredRows(NamedTuple):
+
+@dataclass(slots=True)
+class _GatheredRows(Source):
     """A temporary index of some of a snapshot's rows."""
 
-    scope: Scope
-    records: range
     gathered: GatheredIndex
-    snapshot: SnapshotRows
+    parts: list[range | Integers]  # its stored rows
 
     def find(self, sql: str, parameters: Sequence[object], functions: Functions) -> Integers:
         text = _joined_text(self.gathered.ask(sql, parameters, functions))
@@ -112,16 +141,27 @@ class _GatheredRows(NamedTuple):
     def stored_rows(self, found: Integers) -> Integers:
         return self.snapshot.of_records(found)
 
+    def has_any(self, rows: RowSet) -> bool:
+        return any(_has_any(rows, part) for part in self.parts)
+
+
+def _has_any(rows: RowSet, own: range | Integers) -> bool:
+    if isinstance(own, range):
+        return bool(np.diff(rows.ranks(np.array([own.start, own.stop]))).item())
+    return bool(rows.contains(own).any())
+
 
 def _joined_text(rows: list[Any]) -> str:
     return ",".join([text for (text,) in rows if text])
 
 
-class SnapshotSources(NamedTuple):
-    """The sources of all rows in one snapshot."""
+class SourceSet(NamedTuple):
+    """The sources of all rows in a catalog, for the conditions that read some fields."""
 
-    rows: SnapshotRows
-    sources: list[Source]
+    files: IndexFiles
+    snapshots: list[SnapshotRows]  # those that have rows
+    fragment: Callable[[int], FragmentSource | None]  # gives a shard's, unless it is empty or all its rows are gathered
+    others: list[Source]
 
 
 class Sources:
@@ -134,18 +174,18 @@ class Sources:
 
     def __init__(self, holders: Holders, names: IndexNames) -> None:
         self._holders, self._names = holders, names
-        self._kept: dict[frozenset[Subject], list[SnapshotSources]] = {}
+        self._kept: dict[frozenset[Subject], SourceSet] = {}
 
-    def of(self, subjects: frozenset[Subject]) -> list[SnapshotSources]:
-        """Return each snapshot's sources for a condition that reads some fields and lengths, and perhaps `ROW_ID`."""
-        found = self._kept.pop(subjects, None) or _Planner(self._holders, self._names, subjects).plan()
+    def of(self, subjects: frozenset[Subject]) -> SourceSet:
+        """Return the sources for a condition that reads some fields and lengths, and perhaps `ROW_ID`."""
+        found = self._kept.pop(subjects, None) or _SourceFinder(self._holders, self._names, subjects).source_set()
         for oldest in list(self._kept)[: 1 - _MOST_KEPT]:
             self._kept.pop(oldest, None)
         self._kept[subjects] = found
         return found
 
 
-class _Planner:
+class _SourceFinder:
     """Makes the sources for one set of fields and lengths."""
 
     def __init__(self, holders: Holders, names: IndexNames, subjects: frozenset[Subject]) -> None:
@@ -154,41 +194,59 @@ class _Planner:
         self._files = holders.files.covering(self._subjects)
         self._fields = {field.name: holders.of(field) for field in map(field_of, self._subjects)}
         self._asks_patches = len(self._fields) == 1 and len(self._subjects) == len(subjects)
-        self._patched = functools.reduce(np.union1d, [one.patched_rows for one in self._fields.values()] or [NO_ROWS])
+        patched = [one.patched_rows for one in self._fields.values() if self._catalog.is_edited]
+        self._patched = functools.reduce(np.union1d, patched or [NO_ROWS])
         self._scopes: dict[Hashable, Scope] = {}  # alike fragments share one, so that their SQL is written once
+        self._own_scope = Scope([names])  # of a temporary index, and of any shard in a catalog that is not edited
+        self._first_shards: list[int] = list(self._catalog.first_shards)
+        firsts = self._catalog.starts[self._first_shards].tolist()
+        self._snapshots = list(map(SnapshotRows, (one.numbering for one in self._catalog.snapshots), firsts))
+        self._have_rows = [first < end for first, end in itertools.pairwise(firsts)]
 
-    def plan(self) -> list[SnapshotSources]:
-        """Return the sources of each snapshot."""
-        planned = [self._plan_snapshot(number) for number in range(len(self._catalog.snapshots))]
-        if self._asks_patches:  # which need no snapshot's numbering, so any may have them
-            (holders,) = self._fields.values()
-            planned[0].sources.extend(map(self._patch_source, holders.patches))
-        return planned
+    def source_set(self) -> SourceSet:
+        """Return the sources. Those of fragments are made when they are asked for, as a lookup needs only a few."""
+        others: list[Source] = []
+        if self._catalog.is_edited:
+            others += filter(None, map(self._gathered_source, range(len(self._snapshots))))
+            if self._asks_patches:
+                (holders,) = self._fields.values()
+                others += map(self._patch_source, holders.patches)
+        snapshots = list(itertools.compress(self._snapshots, self._have_rows))
+        return SourceSet(self._files, snapshots, self._fragment_source, others)
 
-    def _plan_snapshot(self, number: int) -> SnapshotSources:
-        first_shard, end_shard = self._catalog.first_shards[number : number + 2]
-        starts = self._catalog.starts[first_shard : end_shard + 1].tolist()
-        snapshot = SnapshotRows(self._catalog.snapshots[number].numbering, starts[0])
-        record_starts = snapshot.numbering.record_starts.tolist()
-        bounds = np.searchsorted(self._patched, starts).tolist()
-        sources: list[Source] = []
-        gathered: list[range | Integers] = []
-        for at, shard in enumerate(range(first_shard, end_shard)):
-            if starts[at] == starts[at + 1]:
-                continue
-            numbers, places = self._files_for(shard)
-            if len(numbers) > connections.MOST_JOINED:
-                gathered.append(range(starts[at], starts[at + 1]))
-                continue
-            patched, records = self._patched[bounds[at] : bounds[at + 1]], range(*record_starts[at : at + 2])
-            sources.append(_JoinedFiles(self._scope(numbers, places), records, self._files, numbers, snapshot, patched))
-            if len(patched) and not self._asks_patches:
-                gathered.append(patched)
-        if gathered:
-            own_blocks = functools.partial(_blocks_with_records, gathered, snapshot)
-            index = GatheredIndex(self._holders, self._names, self._subjects, own_blocks)
-            sources.append(_GatheredRows(Scope([self._names]), range(record_starts[-1]), index, snapshot))
-        return SnapshotSources(snapshot, sources)
+    def _fragment_source(self, shard: int) -> FragmentSource | None:
+        if not (rows := range(*self._catalog.starts[shard : shard + 2].tolist())):
+            return None
+        number, record_starts = bisect.bisect_right(self._first_shards, shard) - 1, self._files.record_starts
+        before = record_starts[self._first_shards[number]]
+        records = range(record_starts[shard] - before, record_starts[shard + 1] - before)
+        snapshot = self._snapshots[number]
+        if not self._catalog.is_edited:
+            return FragmentSource(self._own_scope, records, [shard], snapshot, self._files, rows, NO_ROWS)
+        numbers, places = self._files_for(shard)
+        if len(numbers) > connections.MOST_JOINED:
+            return None
+        scope = self._scope(numbers, places)
+        return FragmentSource(scope, records, numbers, snapshot, self._files, rows, self._patched_among(rows))
+
+    def _gathered_source(self, number: int) -> Source | None:
+        """Return the temporary index of one snapshot, if it needs any."""
+        parts: list[range | Integers] = []
+        for shard in range(*self._first_shards[number : number + 2]):
+            rows = range(*self._catalog.starts[shard : shard + 2].tolist())
+            if len(self._files_for(shard)[0]) > connections.MOST_JOINED:
+                parts.append(rows)
+            elif not self._asks_patches:
+                parts.append(self._patched_among(rows))
+        if not (parts := [part for part in parts if len(part)]):
+            return None
+        snapshot = self._snapshots[number]
+        own_blocks = functools.partial(_blocks_with_records, parts, snapshot)
+        index = GatheredIndex(self._holders, self._names, self._subjects, own_blocks)
+        return _GatheredRows(self._own_scope, range(snapshot.numbering.record_starts[-1]), (), snapshot, index, parts)
+
+    def _patched_among(self, rows: range) -> Integers:
+        return self._patched[self._patched.searchsorted(rows.start) : self._patched.searchsorted(rows.stop)]
 
     def _files_for(self, shard: int) -> tuple[list[int], dict[str, int]]:
         """Return the numbers of the files that a fragment has the fields in, and each field's place among those."""
@@ -205,7 +263,8 @@ class _Planner:
 
     def _patch_source(self, patch: Patch) -> Source:
         scope = self._scope([patch.number], dict.fromkeys(self._fields, 0))
-        return _PatchFile(scope, range(len(patch.rows)), self._files, patch)
+        snapshot = self._snapshots[0]  # a patch needs no snapshot's numbering, so any will do
+        return _PatchSource(scope, range(len(patch.rows)), [patch.number], snapshot, self._files, patch)
 
 
 def _blocks_with_records(parts: list[range | Integers], snapshot: SnapshotRows) -> Iterator[tuple[Integers, Integers]]:
@@ -216,4 +275,4 @@ def _blocks_with_records(parts: list[range | Integers], snapshot: SnapshotRows) 
         else:
             pieces = (part[start : start + BLOCK_ROWS] for start in range(0, len(part), BLOCK_ROWS))
         for rows in pieces:
-            yield rows, snapshot.numbering.records.apply(rows - snapshot.first_row)
+            yield rows, snapshot.records_of(rows)

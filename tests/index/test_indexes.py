@@ -38,9 +38,9 @@ def test_queries_read_no_shard(stored):
 def test_a_lookup_uses_a_b_tree(path, monkeypatch, keywords):
     dataset, ask, plans = rf.open(support.write(path, 60, index=["id", "note", "tokens"])), IndexFiles.ask, []
 
-    def explain(self, shard, sql, parameters=()):
-        plans.extend(step[3] for step in ask(self, shard, f"EXPLAIN QUERY PLAN {sql}", parameters))
-        return ask(self, shard, sql, parameters)
+    def explain(self, shard, sql, *arguments):
+        plans.extend(step[3] for step in ask(self, shard, f"EXPLAIN QUERY PLAN {sql}", *arguments))
+        return ask(self, shard, sql, *arguments)
 
     monkeypatch.setattr(IndexFiles, "ask", explain)
     assert len(dataset.where(**keywords))

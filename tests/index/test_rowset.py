@@ -55,6 +55,14 @@ def test_a_large_set_is_the_same_however_it_is_made(share, first):
         assert np.array_equal(rows.contains(asked), np.isin(asked, members))
         assert np.array_equal(rows.ranks(asked), members.searchsorted(asked))
         assert np.array_equal(rows.mask(first + 3, first + len(mask) + 900), np.append(mask[3:], [False] * 900))
+        assert np.array_equal(
+            rows.positions_in_range(first + 5, first + 290_000).to_array(), np.flatnonzero(mask[5:290_000])
+        )
+        for step in 3, 1000:
+            other = np.arange(0, first + 280_000, step)
+            assert np.array_equal(
+                rows.positions_in(RowSet.of([other])).to_array(), np.flatnonzero(np.isin(other, members))
+            )
         runs = members.searchsorted(asked + 3) - members.searchsorted(asked) == 3
         assert np.array_equal(rows.contains_runs(asked, 3), runs)
 
@@ -78,6 +86,8 @@ def test_a_bitmap_reader_finds_each_set_bit(module):
     mask = np.random.default_rng(4).random(512 * 40) < np.repeat([0, 1, 0.5, 0, 0.01, 0, 1, 0], 512 * 5)
     reader = module.BitmapReader(np.packbits(mask, bitorder="little").view(np.uint64))
     assert np.array_equal(reader.take(np.arange(len(reader))[::-1]), np.flatnonzero(mask)[::-1])
+    places = np.arange(-2, len(mask) + 700, 7)
+    assert np.array_equal(reader.count_below(places), np.flatnonzero(mask).searchsorted(places))
     for rank in -1, len(reader):
         with pytest.raises(IndexError):
             reader.one(rank)

@@ -1,14 +1,20 @@
 """The node behind slices, `subset`, `shuffle`, `shard`, `where` and `split`: some of its child's rows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
+from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.random_key import RandomKey
-from recordfmt.dataset.selectors import HeldRows, RowListExcerpt, RowRange, Selector, Shuffle
+from recordfmt.dataset.rows import chunks
+from recordfmt.dataset.selectors import HeldRows, RowBitmap, RowListExcerpt, RowRange, Selector, Shuffle
 from recordfmt.errors import ArgumentError
 from recordfmt.format.record import Batch, Record
 from recordfmt.kernel.contract import Integers
+
+if TYPE_CHECKING:
+    from recordfmt.index.rowset import RowSet
 
 Remake = Callable[[Node], Node]  # makes the same view of another node
 # Slices of slices share one selector, so that a loop of them takes constant space. Their remakes must not undo that.
@@ -86,6 +92,22 @@ class Pick(Node):
     def inputs(self, rows: Integers) -> Iterator[tuple[Node, Integers]]:
         yield self.child, self._child_rows(rows)
 
+    def matching_rows(self, select: Callable[[OpenCatalog], "RowSet"]) -> "RowSet":
+        """Return the matching rows. Through plain slices and bitmaps, that needs no number for each row."""
+        from recordfmt.index.rowset import RowSet
+
+        matching, selectors = self.child.matching_rows(select), list(self.selectors)
+        while selectors and len(matching):
+            if isinstance(earliest := selectors[-1], RowBitmap):
+                matching = matching.positions_in(earliest.row_set)
+            elif isinstance(earliest, RowRange) and (rows := earliest.consecutive()) is not None:
+                matching = matching.positions_in_range(rows.start, rows.stop)
+            else:
+                picked = (_picked(selectors, positions) for positions in chunks(self.properties.length))
+                return RowSet.of_masks(map(matching.contains, picked))
+            selectors.pop()
+        return matching
+
     def random_key(self, rows: Integers) -> RandomKey:
         return self.shuffle_key(rows) or self.child.random_key(self._child_rows(rows))
 
@@ -123,9 +145,7 @@ class Pick(Node):
         )
 
     def _child_rows(self, rows: Integers) -> Integers:
-        for selector in self.selectors:
-            rows = selector.many(rows)
-        return rows
+        return _picked(self.selectors, rows)
 
     def child_request(self, request: ReadRequest) -> ReadRequest:
         """Return what the child is asked, for a request to this node."""
@@ -142,3 +162,9 @@ class Pick(Node):
                 return RandomKey(selector.seed, selector.epoch, rows, selector.partitions)
             rows = selector.many(rows)
         return None
+
+
+def _picked(selectors: Sequence[Selector], rows: Integers) -> Integers:
+    for selector in selectors:
+        rows = selector.many(rows)
+    return rows

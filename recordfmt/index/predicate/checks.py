@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from recordfmt.errors import ArgumentError
 from recordfmt.index.predicate import functions
+from recordfmt.index.predicate.direct import conjuncts, direct_tests
 from recordfmt.index.predicate.tree import (
     COMPARISONS,
     EQUALITIES,
@@ -58,6 +59,11 @@ def check_tree(tree: Node) -> list[Probe]:
     if computes_with_floats:
         probes += _nan_probes(tree)
     return list(dict.fromkeys(probes))
+
+
+def plain_conjuncts(tree: Node) -> list[Node]:
+    """Return the parts of an AND that need no probe. A row that fails one is left out, whatever else it holds."""
+    return [part for part in conjuncts(tree) if direct_tests(part) is not None and not check_tree(part)]
 
 
 def _refuse_inexact_equality(comparison: Operation) -> None:

@@ -5,14 +5,16 @@ of its exact value. The SQL makes up for all three, so that a comparison means w
 """
 
 import contextlib
+import functools
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from recordfmt.errors import ArgumentError
 from recordfmt.format.path_cells import value_sql
 from recordfmt.index.names import Subject
 from recordfmt.index.predicate.functions import passes_null_on
+from recordfmt.index.predicate.long_lists import LONGEST_BOUND_LIST, LongLists, list_function, list_sql
 from recordfmt.index.predicate.scope import Scope
 from recordfmt.index.predicate.tree import (
     ARITHMETIC,
@@ -33,8 +35,16 @@ from recordfmt.index.predicate.tree import (
     PathCell,
     PathValue,
     Value,
+    walk,
 )
-from recordfmt.index.predicate.values import check_unicode, fits_sqlite, index_value, is_nan
+from recordfmt.index.predicate.values import (
+    check_all_unicode,
+    check_unicode,
+    fits_sqlite,
+    index_value,
+    index_values,
+    is_nan,
+)
 from recordfmt.runtime import sqlite
 from recordfmt.schema.refusal import describe
 from recordfmt.table.catalog import ROW_ID
@@ -42,7 +52,6 @@ from recordfmt.table.catalog import ROW_ID
 if TYPE_CHECKING:
     from recordfmt.index.row_ids import TableIds
 
-_LONGEST_BOUND_LIST = 500  # SQLite limits a statement's parameters, so the values of a longer list go in its text
 _LONGEST_CHAIN = 200  # of ANDs or ORs, each of which adds a level to SQLite's tree, where 1,000 is the most
 
 
@@ -53,20 +62,23 @@ class Sql(NamedTuple):
     values: list[Value]
 
 
-def compile_tree(scope: Scope, tree: Node, ids: "TableIds | None" = None) -> Sql:
+def compile_tree(scope: Scope, tree: Node, ids: "TableIds | None" = None, lists: LongLists | None = None) -> Sql:
     """Return the SQL that computes a resolved tree for a row of some tables. Its values are the same in every scope.
 
-    Without `ids`, the row id is NULL. Such SQL is good only for its values, and for the errors in writing it.
+    Without `ids`, the row id is NULL. Such SQL is good only for its values, and for the errors in writing it. The SQL
+    calls a function for each long list, which is added to `lists`.
     """
-    compiler = _Compiler(scope, ids)
+    compiler = _Compiler(scope, ids, lists or LongLists())
     return Sql(compiler.write(tree), compiler.values)
 
 
 def evaluate(tree: Node) -> Value:
     """Return what SQLite computes for a resolved tree that reads no field."""
-    text, values = compile_tree(Scope([], {}), tree)
+    text, values = compile_tree(Scope([], {}), tree, lists=(lists := LongLists()))
     try:
         with contextlib.closing(sqlite.temporary()) as connection:
+            for listed in filter(None, map(lists.of, walk(tree))):
+                connection.create_function(listed.function, 1, list_function(listed.cells))
             value: Value = connection.execute(f"SELECT {text}", values).fetchone()[0]
     except sqlite3.Error as error:
         raise ArgumentError(f"SQLite cannot run this query: {error}") from None
@@ -76,8 +88,8 @@ def evaluate(tree: Node) -> Value:
 class _Compiler:
     """Writes the SQL of one tree. It writes from left to right, since `values` must be in the order of the `?`."""
 
-    def __init__(self, scope: Scope, ids: "TableIds | None") -> None:
-        self._scope, self._ids = scope, ids
+    def __init__(self, scope: Scope, ids: "TableIds | None", lists: LongLists) -> None:
+        self._scope, self._ids, self._lists = scope, ids, lists
         self.values: list[Value] = []
 
     def write(self, node: Node, least_precedence: int = 0) -> str:
@@ -104,7 +116,7 @@ class _Compiler:
             case PathValue(path):
                 return value_sql(self._scope.column(path.column))
             case HasItem(items, cells):
-                return self._contains(items, self._list(cells))
+                return self._contains(items, self._list(node, items, cells, _computables))
             case Literal(value):
                 return self._literal(value)
             case Keyword(word):
@@ -132,7 +144,7 @@ class _Compiler:
 
     def _has_value(self, node: HasValue) -> str:
         field = node.field
-        values = self._list([index_value(field, "=", value) for value in node.values])
+        values = self._list(node, field, node.values, functools.partial(index_values, field))
         if field.shape is not None:
             return self._contains(field, values)
         test = f"{self._scope.column(field)} IN {values}"
@@ -158,8 +170,12 @@ class _Compiler:
 
     def _membership(self, node: Operation, subject: str) -> str:
         items = node.operands[1:]
-        values = [_computable(item.value) for item in items if isinstance(item, Literal)]
-        listed = self._list(values) if len(values) == len(items) else f"({', '.join(map(self.write, items))})"
+        values = [item.value for item in items if isinstance(item, Literal)]
+        if len(values) == len(items):
+            path = node.operands[0].column if isinstance(node.operands[0], PathCell) else None
+            listed = self._list(node, path, values, _computables)
+        else:
+            listed = f"({', '.join(map(self.write, items))})"
         has_nan = self._has_nan_operand(Operation("IN", node.operands[:1]))
         return self._deciding_nan(f"{subject} IN {listed}", "=", has_nan) if has_nan else f"{subject} IN {listed}"
 
@@ -193,18 +209,22 @@ class _Compiler:
         self.values.append(value)
         return "?"
 
-    def _list(self, values: Sequence[Value]) -> str:
-        write = self._bind if len(values) <= _LONGEST_BOUND_LIST else self._inline
-        return f"({', '.join(map(write, values))})"
+    def _list(
+        self,
+        node: Node,
+        subject: Subject | None,
+        values: Sequence[Value],
+        convert: Callable[[list[Value]], list[Value]],
+    ) -> str:
+        """Return what follows IN. `convert` gives what SQLite is to have for each of some values."""
+        if len(values) <= LONGEST_BOUND_LIST:
+            return f"({', '.join(map(self._bind, convert(list(values))))})"
+        return list_sql(self._lists.add(node, subject, values, convert).function)
 
-    def _inline(self, value: Value) -> str:
-        """Return a value as SQL text. A float is bound even so, as SQLite may read its digits as another float."""
-        if isinstance(value, int):
-            return f"{value:d}"
-        if isinstance(value, str):
-            check_unicode(value)
-            return f"CAST(x'{value.encode().hex()}' AS TEXT)"
-        return f"x'{value.hex()}'" if isinstance(value, bytes) else self._bind(value)
+
+def _computables(values: list[Value]) -> list[Value]:
+    check_all_unicode(values)
+    return list(map(_computable, values))
 
 
 def _computable(value: Value) -> Value:

@@ -37,25 +37,26 @@ class Scope:
 
     def column(self, subject: Subject) -> str:
         """Return the SQL for a length, a path's cell, or a field that is no list."""
-        if (place := self._place(field_of(subject))) is None:
+        if (place := self.place(field_of(subject))) is None:
             return "NULL"
         name = self._files[place].column(subject)
         return f"r{place}.{name}" if len(self._files) > 1 else name
 
     def items(self, subject: Subject) -> str:
         """Return the SQL for the table with the items of a list."""
-        if (place := self._place(field_of(subject))) is None:
+        if (place := self.place(field_of(subject))) is None:
             return "(SELECT 0 AS _row, NULL AS value)"  # in which no comparison finds a row
         return self._table(place, self._files[place].items_table(subject))
 
     def is_nan(self, field: Field) -> str:
         """Return the SQL for whether a field is or contains NaN."""
-        if not field.is_float or (place := self._place(field)) is None:
+        if not field.is_float or (place := self.place(field)) is None:
             return f"({self.row} = -1)"
         nans = f"{self._table(place, 'nans')} WHERE field = {self._files[place].nan_key(field)}"
         return f"({self.row} IN (SELECT _row FROM {nans}))"
 
-    def _place(self, field: Field) -> int | None:
+    def place(self, field: Field) -> int | None:
+        """Return the place of the index that has a field, or None if the field is None in all rows."""
         return 0 if self._places is None else self._places.get(field.name)
 
     def _table(self, place: int, name: str) -> str:

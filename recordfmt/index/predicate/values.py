@@ -3,9 +3,11 @@
 import math
 import re
 import sys
-from collections.abc import Set
+from collections.abc import Sequence, Set
+from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recordfmt.errors import ArgumentError, ArgumentTypeError, SchemaError
 from recordfmt.format.index import large_integer
@@ -16,6 +18,7 @@ from recordfmt.schema.numbers import as_array, is_array
 from recordfmt.schema.refusal import Refusal, describe
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_PLAIN_TYPES = frozenset([type(None), int, float, str, bytes])
 _EQUALS_NO_NUMBER = b""  # to SQLite, a blob is unequal to every number and every text
 
 
@@ -37,6 +40,8 @@ def plain_value(value: object) -> Value | list[Value]:
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
     if isinstance(value, list | tuple | Set | range):
+        if _PLAIN_TYPES.issuperset(map(type, value)):  # as a rule, and then far quicker
+            return list(value)
         scalars = [item for item in map(plain_value, value) if not isinstance(item, list)]
         if len(scalars) == len(value):
             return scalars
@@ -61,6 +66,13 @@ def check_unicode(text: str) -> None:
         raise ArgumentError(f"{text!r} is not valid Unicode")
 
 
+def check_all_unicode(values: Sequence[Value]) -> None:
+    """Refuse any string among some values that has no UTF-8 form."""
+    for value in values:
+        if type(value) is str and not value.isascii():
+            check_unicode(value)
+
+
 def is_narrow_float(field: Field) -> bool:
     """Return whether a field's floats have fewer bits than Python's."""
     return field.is_float and field.type != "float64"
@@ -68,11 +80,24 @@ def is_narrow_float(field: Field) -> bool:
 
 def rounded(field: Field, value: float) -> float:
     """Return a float rounded to a narrow field's type, as the writer rounds. One beyond its range stays as it is."""
+    return float(_all_rounded(field, np.array([value], np.float64))[0])
+
+
+def _all_rounded(field: Field, values: NDArray[np.float64]) -> NDArray[np.float64]:
     if field.type in FLOAT8_TYPES:
-        return float(nearest_float8(np.array(value), field.dtype)[0])
+        return nearest_float8(values, field.dtype)[0]
     with np.errstate(all="ignore"):
-        nearest = float(np.array(value).astype(field.dtype))
-    return nearest if math.isfinite(nearest) else value
+        nearest = values.astype(field.dtype).astype(np.float64)
+    return np.where(np.isfinite(nearest), nearest, values)
+
+
+def compared_values(field: Field, values: Sequence[Value]) -> Sequence[Value]:
+    """Return the values that a field is compared with exactly in place of some: its floats are `rounded`."""
+    if not is_narrow_float(field):
+        return values
+    wide = np.array([value for value in values if isinstance(value, float)], np.float64)
+    floats = iter(_all_rounded(field, wide).tolist())
+    return [next(floats) if isinstance(value, float) else value for value in values]
 
 
 def is_inexact(field: Field, value: Value) -> bool:
@@ -101,6 +126,19 @@ def index_value(field: Field, operator: str, value: Value) -> Value:
             return large_integer(int(min(value, 1 << 64)))
         return math.inf if value > 0 else -math.inf  # which, like the value, is beyond all of the field's
     raise SchemaError(f"field {field.name!r} is {field}, and cannot equal {describe(value)}", field=field.name)
+
+
+def index_values(field: Field, values: list[Value]) -> list[Value]:
+    """Return the `index_value` of each value in a test for equality. It is quick if all are of the field's kind."""
+    types = set(map(type, values))
+    if types == {float} and field.is_float:
+        return list(compared_values(field, values))
+    if types == {int} and field.is_numeric and not field.is_float:
+        integers = cast("list[int]", values)
+        if fits_sqlite(min(integers)) and fits_sqlite(max(integers)):
+            return values
+    check_all_unicode(values)
+    return [index_value(field, "=", value) for value in values]
 
 
 def float_bound(operator: str, number: int) -> Value:

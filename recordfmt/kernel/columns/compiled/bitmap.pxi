@@ -52,6 +52,21 @@ cdef class BitmapReader:
             found[at] = self.place_in(found[at], given[at])
         return places
 
+    def count_below(self, places):
+        cdef const int64_t[:] given = np.asarray(places, np.int64)
+        counts = np.empty(given.shape[0], np.int64)
+        cdef int64_t *found = <int64_t *>cnp.PyArray_DATA(counts)
+        cdef int64_t at, place, word, block
+        for at in range(given.shape[0]):
+            place = max(given[at], 0)
+            block = min(place // (64 * BITMAP_BLOCK_WORDS), self.blocks)
+            found[at] = self.counts_before[block]
+            if block < self.blocks:
+                for word in range(block * BITMAP_BLOCK_WORDS, place >> 6):
+                    found[at] += rf_count_bits(self.words[word])
+                found[at] += rf_count_bits(self.words[place >> 6] & ((<uint64_t>1 << (place & 63)) - 1))
+        return counts
+
     cdef inline int64_t block_of(self, int64_t rank) noexcept nogil:
         """Return the last block that has no more than `rank` set bits before it."""
         cdef int64_t half, block = 0, left = self.blocks

@@ -45,3 +45,12 @@ class BitmapReader:
             found = set_bits[(np.cumsum(counts) - counts - self._counts_before[blocks])[numbers] + ranks[part]]
             places[part] = found + (own_blocks[part] - numbers) * 64 * _BLOCK_WORDS
         return places
+
+    def count_below(self, places: Integers) -> Integers:
+        """Return how many set bits lie before each place."""
+        counts, step = np.zeros(len(places), np.int64), 1 << len(self).bit_length()
+        while step := step // 2:
+            tried = counts + step
+            is_below = self.take(np.minimum(tried, len(self)) - 1) < places
+            counts = np.where(is_below & (tried <= len(self)), tried, counts)
+        return counts
