@@ -6,8 +6,8 @@
   that are downloaded or built again.
 - Edits: an index knows only its own file. `holders` says which file has a row's value, and `names` what that file
   calls the field. `copying` puts such values together in a temporary database.
-- `where`: `selection` runs a condition, which `predicate` compiles, and gives a `rowset.RowSet`. For edited data and
-  for `_row_id` it hands over to `edited_search`, which runs on `sources`, with `gathered` and `row_ids`.
+- `where`: `selection` has `predicate` resolve a condition, and the `planner` find its `rowset.RowSet`: either by
+  `column_search` on `block_columns`, or by `sql_search`, which runs on `sources`, with `gathered` and `row_ids`.
 - Reading a column: `column_store` reads chunks from each `file_column`, and `column_reader` from several catalogs.
   `distributions` and `histograms` make the charts of `recordfmt stats` and the viewer of those chunks.
 - Columns in the machine's cache: `stored_columns` gives a `number_column`, or a `class_column` with its

@@ -8,6 +8,9 @@ A condition passes through these modules in order. `tree` defines the nodes that
    It has `operands` check each node's use, and leaves comparisons of a path into a `msgpack` field to `paths`.
 4. `checks` finds what the index would answer misleadingly.
 5. `compiler` writes the SQL for the tables of a `scope`, and `values` converts each value to the form that they hold.
+   `long_lists` hands SQLite the lists that are too long for a statement.
+
+`direct` finds the parts of a tree that compute nothing. NumPy can evaluate those in place of SQLite, through `domains`.
 
 If the text cannot be read, `mistakes` words the error, and shows what `habits` takes the user to have meant.
 
