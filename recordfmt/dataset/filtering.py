@@ -14,10 +14,12 @@ from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.pick import Pick
 from recordfmt.dataset.rows import chunks
 from recordfmt.dataset.selectors import HeldRows, RowBitmap, RowList, RowRange, rising_rows
-from recordfmt.format.index import index_names
+from recordfmt.format.index import PathColumn, index_names
+from recordfmt.format.key_paths import KeyPath
 from recordfmt.index.rowset import CHUNK_ROWS, RowSet, RowSetBuilder
 from recordfmt.index.selection import Selection, select_rows
 from recordfmt.kernel.contract import Integers
+from recordfmt.schema import Field
 
 _PROBED_MATCHES = 4
 _SMALL_SHARE = 8  # a view is small if it uses at most one in so many stored rows
@@ -94,9 +96,10 @@ def _first_picked(node: Pick) -> RowSet | None:
 def _warn_of_maps(node: Node, selections: Collection[Selection], rows: HeldRows) -> None:
     """Warn of each field or path that a condition has read, and that the node's maps change."""
     first_matches = rows.many(np.arange(min(len(rows), _PROBED_MATCHES)))
-    indexed = node.properties.snapshots[0].manifest.index  # of any other field, a condition can read only lengths
-    paths = {path for one in selections for path in one.paths}
+    subjects = {subject for one in selections for subject in one.subjects}
+    paths = {KeyPath(one.field.name, one.keys) for one in subjects if isinstance(one, PathColumn)}
+    valued = {*node.properties.snapshots[0].manifest.index, *(one.name for one in subjects if isinstance(one, Field))}
     for name in sorted(index_names(node.properties.catalogs[0].catalog.schema, paths)):
         warn_if_replaced(node, name, "value", first_matches)
     for name in sorted(set(rows.condition_fields) - {path.field for path in paths}):
-        warn_if_replaced(node, name, "value" if name in indexed else "length", first_matches)
+        warn_if_replaced(node, name, "value" if name in valued else "length", first_matches)

@@ -5,10 +5,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from recordfmt.errors import ArgumentError, SchemaError
-from recordfmt.format.index import PathColumn
-from recordfmt.format.key_paths import KeyPath
 from recordfmt.index.indexes import Indexes
-from recordfmt.index.names import field_of
+from recordfmt.index.names import Subject, field_of
 from recordfmt.index.planner import Planner, few_matches
 from recordfmt.index.predicate.checks import Probe, check_tree, plain_conjuncts
 from recordfmt.index.predicate.compiler import compile_tree
@@ -32,7 +30,7 @@ class Selection(NamedTuple):
 
     rows: RowSet  # the stored rows that meet it
     fields: frozenset[str]  # the fields whose value or length it reads
-    paths: frozenset[KeyPath]  # the paths into those that it reads
+    subjects: frozenset[Subject]  # just what it reads of them: values, measures and paths
 
 
 class Lookup(NamedTuple):
@@ -40,7 +38,8 @@ class Lookup(NamedTuple):
 
     search: SqlSearch
     is_one_search: bool  # whether B-trees find its matches at a cost that is in proportion to their number
-    fields: frozenset[str]  # the stored fields whose value or length it reads
+    fields: frozenset[str]  # as in `Selection`
+    subjects: frozenset[Subject]
 
 
 def select_rows(
@@ -58,7 +57,7 @@ def select_rows(
     arguments = lookup_arguments(sql, parameters, equals)
     lookup = None if arguments is None else indexes.lookups.get(arguments.shape)
     if arguments and lookup and (rows := _look_up(indexes, lookup, arguments.values, within)) is not None:
-        return Selection(rows, lookup.fields, frozenset())
+        return Selection(rows, lookup.fields, lookup.subjects)
     try:
         parsed = None if sql is None else _parse_cached(sql) if len(sql) <= _LONGEST_CACHED else _parse(sql)
         conditions = [] if parsed is None else [resolve_condition(indexes, parsed, parameters)]
@@ -76,14 +75,13 @@ def select_rows(
         raise explained(error, sql, indexes.schema) from None
     subjects = subjects_read(tree)
     fields = frozenset([field_of(subject).name for subject in subjects if subject is not ROW_ID])
-    if arguments and not lookup and is_lookup(parsed, map(field_of, subjects)):
+    is_new_lookup = not lookup and not any(map(indexes.files.is_scanned, subjects))
+    if arguments and is_new_lookup and is_lookup(parsed, map(field_of, subjects)):
         if len(indexes.lookups) >= _MOST_LOOKUPS:
             indexes.lookups.clear()
         is_one_search = any(search.rest is None for search in b_tree_searches(tree))
-        if not any(map(indexes.files.is_scanned, subjects)):
-            indexes.lookups[arguments.shape] = Lookup(SqlSearch(indexes, tree, lists), is_one_search, fields)
-    paths = frozenset([KeyPath(one.field.name, one.keys) for one in subjects if isinstance(one, PathColumn)])
-    return Selection(rows, fields, paths)
+        indexes.lookups[arguments.shape] = Lookup(SqlSearch(indexes, tree, lists), is_one_search, fields, subjects)
+    return Selection(rows, fields, subjects)
 
 
 def _parse(sql: str) -> Node:

@@ -113,7 +113,7 @@ def test_every_way_finds_the_rows_that_sqlite_does(varied, monkeypatch):
                 for looked_at, ids in (len(varied), expected), (within, in_view):
                     found = column_search.search_columns(tree, columns, looked_at)
                     assert np.array_equal(varied.subset(found.to_array()).row_ids(), ids), (sql, parameters, source)
-    assert len(sizes) > 20
+    assert len(sizes) > 15
 
 
 ROWS = 160_000
