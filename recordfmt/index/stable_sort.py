@@ -17,7 +17,7 @@ from recordfmt.kernel.contract import Integers
 Keys = NDArray[np.uint64]
 
 PIECE_ROWS = 1 << 15  # a good size for the pieces that are handed in, whose temporaries then fit the CPU's cache
-LEAST_RUN_ROWS = 1 << 17
+LEAST_RUN_ROWS = 1 << 16  # longer runs merge a little faster, but leave the process megabytes of freed heap
 _MOST_RUNS = 64  # beyond which runs grow, since each step of the merge reads from all of them
 _SAMPLES_PER_RUN = 512
 _RUN_KEYS, _RUN_ROWS = "keys of runs", "rows of runs"  # the arrays that the sort borrows in a draft
