@@ -25,7 +25,7 @@ Operation = Callable[[Path, int], object]  # takes a dataset's folder and a seed
 
 def _view(make: Callable[[rf.Dataset], Any]) -> Operation:
     def operation(path: Path, seed: int) -> object:
-        made = make(rf.open(path))
+        made = make(rf.open(path, mmap=False))
         for view in made if isinstance(made, list) else [made]:
             if isinstance(view, rf.Dataset):
                 view.take([0, len(view) // 2, len(view) - 1])
@@ -36,8 +36,8 @@ def _view(make: Callable[[rf.Dataset], Any]) -> Operation:
 
 def _first_batch(sampler: Callable[[], samplers.Sampler], copies: int = 1) -> Operation:
     def operation(path: Path, seed: int) -> object:
-        data = rf.open(path) if copies == 1 else [rf.open(path) for _ in range(copies)]
-        batches = iter(rf.Loader(data, _BATCH, sampler=sampler(), seed=seed))
+        data = [rf.open(path, mmap=False) for _ in range(copies)]
+        batches = iter(rf.Loader(data if copies > 1 else data[0], _BATCH, sampler=sampler(), seed=seed))
         if len(next(batches)["label"]) != _BATCH:
             raise Failure("a first batch has the wrong size")
         return batches
@@ -74,7 +74,7 @@ SAMPLERS = {
 def operate(name: str, path: str, rehearsal: str, seed: int) -> tuple[float, float, float]:
     """Seconds from nothing open. Then bytes a row: held privately, and at the peak, with mapped pages.
 
-    The shards are read with a memory map, whose pages count in the peak too.
+    Operations read their few records with `mmap=False`, as the pages that a map of a shard touches would count too.
     """
     operation = (VIEWS | SAMPLERS)[name]
     operation(Path(rehearsal), seed)  # for the imports
