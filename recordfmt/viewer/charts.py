@@ -23,7 +23,7 @@ from recordfmt.index.histograms import Chunk, Histogram, Range
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.predicate.tree import RESERVED_WORDS
-from recordfmt.index.spill import narrowed
+from recordfmt.index.spill import narrowest
 
 _MOST_CHARTS = 12
 _LONGEST_LITERAL = 500
@@ -96,19 +96,24 @@ def _chart(
 
     It reads the `chunks` twice, since the bins are known only at the end, and the values may take much memory.
     """
+    count, last_owner = 0, None
     for chunk in chunks():
         histogram.survey(chunk)
+        count += len(chunk.values)
+        if chunk.owners is not None and len(chunk.owners):
+            last_owner = int(chunk.owners[-1])
         if histogram.is_hopeless:
             return None
     histogram.settle()
     if len(histogram.bins) < 2 or (... in histogram.bins and histogram.counts[0] == 1):  # all alike, or all unlike
         return None
-    all_codes, all_owners = [], []
+    codes, done = np.empty(count, np.uint8), 0
+    owners = None if last_owner is None else np.empty(count, narrowest(0, last_owner))
     for chunk in chunks():
-        all_codes.append(histogram.codes(chunk))
-        if chunk.owners is not None:
-            all_owners.append(narrowed(chunk.owners))
-    codes, owners = np.concatenate(all_codes), np.concatenate(all_owners) if all_owners else None
+        codes[done : done + len(chunk.values)] = histogram.codes(chunk)
+        if owners is not None:
+            owners[done : done + len(chunk.values)] = chunk.owners
+        done += len(chunk.values)
     bars = [
         Bar(
             key[:80] if isinstance(key, str) and key.strip() else histogram.text(key)[:80],
