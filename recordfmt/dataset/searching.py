@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from recordfmt.dataset.filtering import reached_rows
 from recordfmt.dataset.index_queries import warn_if_replaced
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.selectors import HeldRows, rising_rows
-from recordfmt.index.rowset import RowSet
 from recordfmt.index.search.query import WordQuery
 from recordfmt.runtime.caller import warn_caller
 
@@ -18,7 +18,7 @@ def rows_with_words(node: Node, name: str, text: str) -> HeldRows:
     query = WordQuery.parse(text)
     if not query.phrases:
         warn_caller(f"{text[:100]!r} has no word to search for, so no row matches; `where` with `instr` finds any text")
-    found = {one: finder.rows(query) if query.phrases else RowSet.of([]) for one, finder in finders.items()}
+    found = {one: finders[one].rows(query, reached) for one, reached in reached_rows(node).items()}
     rows = rising_rows(node.matching_rows(found.__getitem__), (name,))
     if node.properties.is_mapped:
         warn_if_replaced(node, name, "value", rows.many(np.arange(min(len(rows), _PROBED_MATCHES))))

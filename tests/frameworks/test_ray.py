@@ -612,6 +612,14 @@ def test_recordings_keep_their_types_or_are_decoded(path, tmp_path):
         rf.ray.read(copy, audio={})
 
 
+def test_a_write_makes_a_field_searchable(path):
+    rows = ray.data.from_items([{"text": text} for text in ("a zebra", "a lion", "Zebra")], override_num_blocks=2)
+    rf.ray.write(rows, path, {"text": "string"}, search=["text"])
+    rf.ray.write(rows, path, mode="append")
+    assert sorted(row["text"] for row in rf.open(path).search("text", "zebra")) == ["Zebra"] * 2 + ["a zebra"] * 2
+    assert len(list(path.glob("*.search"))) == len(list(path.glob("*.rec")))
+
+
 def test_a_write_stores_a_field_in_chunks(path):
     scans = np.arange(4 * 6 * 6, dtype=np.int16).reshape(4, 6, 6)
     rows = ray.data.from_items([{"scan": scan} for scan in scans], override_num_blocks=2)

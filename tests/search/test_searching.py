@@ -94,12 +94,13 @@ def test_mistakes_are_named(animals, path):
         rf.Writer(animals, mode="append", search="title")
 
 
-def test_a_rare_word_opens_only_the_file_that_has_it(animals, monkeypatch):
+def test_a_rare_word_or_a_small_view_opens_only_its_own_file(animals, monkeypatch):
     rf.open(animals).search("text", "lion")
     asked, ask = [], connections.ask
     monkeypatch.setattr(connections, "ask", lambda owner, files, *rest: asked.append(files) or ask(owner, files, *rest))
     assert numbers(rf.open(animals).search("text", "lion only17")) == [17]
-    assert len(asked) == 1
+    assert numbers(rf.open(animals)[8:10].search("text", "z*")) == [9]
+    assert len(asked) == 2
 
 
 @pytest.mark.parametrize("query", ["a", "a*"])

@@ -58,16 +58,18 @@ def test_a_text_is_found_by_its_words_and_by_no_others(texts, row):
     assert [query for query in finding + missing if row in texts.search("text", query).row_ids()] == finding
 
 
+# The second reader goes by this Python's Unicode, so it is given only characters that every version has.
+CHARACTERS = st.characters(max_codepoint=0x33FF).filter(lambda one: unicodedata.ucd_3_2_0.category(one) != "Cn")
 PIECES = [*"\"*()^:+-{},'\\%\0 \n“¦¶\ud800\u0301", "AND", "OR", "NOT", "NEAR", "words", "zebra", "a", "北", "京", "é"]
 
 
-@given(st.lists(st.sampled_from(PIECES) | st.characters(), max_size=8).map("".join))
+@given(st.lists(st.sampled_from(PIECES) | CHARACTERS, max_size=8).map("".join))
 def test_any_query_gives_the_rows_that_the_spec_says(texts, query):
     expected = [row for row, (text, _, _) in enumerate(CASES[:-1]) if reader.search.matches(text, query)]
     assert texts[:-1].search("text", query).row_ids().tolist() == expected
 
 
-@given(st.text(st.characters(max_codepoint=0x33FF) | st.sampled_from("иуі\u0306\u0308\u0301 北か\u3099กิ")))
+@given(st.text(CHARACTERS | st.sampled_from("иуі\u0306\u0308\u0301 北か\u3099กิ")))
 def test_the_words_are_those_of_the_spec_whether_composed_or_not(text):
     found = spaced_words(text).split()
     assert found == reader.search.words(text)

@@ -37,11 +37,21 @@ class WordFinder:
                 warn_caller(_scan_warning(field, snapshot))
                 break
 
-    def rows(self, query: WordQuery) -> RowSet:
-        """Return the stored rows that have all phrases of a query, which must have at least one."""
-        is_filtered = len(self._holders) > _FEW_FILES and query.whole_words()
-        numbers = self._filters.may_have(query.whole_words()) if is_filtered else list(self._holders)
+    def rows(self, query: WordQuery, reached: RowSet | None = None) -> RowSet:
+        """Return the stored rows that match a query. Any that are not among those `reached` may be left out."""
+        numbers = self._files_to_ask(query, reached) if query.phrases else []
         return RowSet.of(rows for number in self._files.ahead(numbers) for rows in self._rows_in(number, query))
+
+    def _files_to_ask(self, query: WordQuery, reached: RowSet | None) -> list[int]:
+        """Return the numbers of the files that may have a match among the stored rows `reached`, or among all."""
+        wanted = self._holders
+        if reached is not None:
+            has_rows = np.diff(reached.ranks(self._catalog.starts)).tolist()
+            wanted = {number: one for number, one in wanted.items() if isinstance(one, Patch) or has_rows[one]}
+        # Gathering the filters opens every file, which a view of a few of them should not pay for.
+        if len(wanted) > max(_FEW_FILES, len(self._holders) // 2) and (words := query.whole_words()):
+            return [number for number in self._filters.may_have(words) if number in wanted]
+        return list(wanted)
 
     @functools.cached_property
     def _holders(self) -> dict[int, int | Patch]:
