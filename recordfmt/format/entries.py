@@ -64,7 +64,7 @@ def parse_summaries(stored: object) -> tuple[SummaryEntry, ...]:
     entries = []
     for one in stored if type(stored) is list else ():
         if type(one) is dict and [type(one.get(key)) for key in SummaryEntry._fields] == [str, str, int, int, int]:
-            entry = SummaryEntry(*map(one.get, SummaryEntry._fields))
+            entry = SummaryEntry(*[one[key] for key in SummaryEntry._fields])
             if are_paths([entry.path], SUMMARY) and are_digests([entry.sha256]) and min(entry[2:]) >= 0:
                 entries.append(entry)
     return tuple(entries)

@@ -12,6 +12,7 @@
   `distributions` and `histograms` make the charts of `recordfmt stats` and the viewer of those chunks.
 - Columns in the machine's cache: `stored_columns` gives a `number_column`, or a `class_column` with its
   `distinct_values`. `class_sorting` builds that through a `spill`. `few_counts` has SQLite count where that is quicker.
+- `summaries` says which indexes can match a condition, so that the others are never opened.
 - `measures` has the functions that name a field's length columns, such as `len(text)` and `seconds(audio)`.
 - Paths into `msgpack` fields: `indexed_path` finds the kinds of value at one, and reads its values.
 - Word search: `search`, whose files are apart from the indexes.

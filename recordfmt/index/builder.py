@@ -155,7 +155,9 @@ class IndexBuilder:
                     digest.update(chunk)
                     copy.write(chunk)
                 copy.sync()
-        return IndexFile(copy.path.name, digest.hexdigest(), copy.size, self._collector and self._collector.finish())
+        return IndexFile(
+            copy.path.name, digest.hexdigest(), copy.size, self._collector.finish() if self._collector else None
+        )
 
     def close(self) -> None:
         """Discard the temporary database."""

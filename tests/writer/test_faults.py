@@ -135,6 +135,13 @@ def test_death_or_power_loss_at_each_call(scenario, path):
     assert states > 10
 
 
+@pytest.mark.once
+def test_death_or_power_loss_while_a_summary_is_replaced(path, monkeypatch):
+    monkeypatch.setattr("recordfmt.table.summaries.job.LEAST_FILES", 1)
+    sweep_crashes(Scenario(OLD[:2], "append", NEW[:1]), path)
+    assert len(list(path.glob("*.summary"))) == 1
+
+
 @pytest.mark.parametrize("module", ["files", "folder"])
 def test_the_sweep_notices_a_missing_sync(path, monkeypatch, module):
     if module == "files":

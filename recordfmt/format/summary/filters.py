@@ -52,12 +52,6 @@ def hash_integers(integers: NDArray[np.int64] | Words) -> Words:
     return columns.mix_words(np.ascontiguousarray(integers).view(np.uint64))
 
 
-def without_repeats(rising: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """Return each item of a sorted array once."""
-    is_new = rising[1:] != rising[:-1]
-    return rising if is_new.all() else np.concatenate([rising[:1], rising[1:][is_new]])
-
-
 class Filter(NamedTuple):
     """Where a filter is stored, and how its postings are cut up. The attributes are the stored keys."""
 

@@ -20,10 +20,11 @@ from recordfmt.format.summary.bounds import (
     NULLS,
     TEXT_BYTES,
     VALUES,
+    Bound,
     ColumnKey,
     summarised_columns,
 )
-from recordfmt.format.summary.filters import Words, hash_cells, hash_integers, without_repeats
+from recordfmt.format.summary.filters import Words, hash_cells, hash_integers
 from recordfmt.index.names import Subject
 from recordfmt.kernel import columns
 from recordfmt.table.summaries.spool import ColumnSummary, FileSummary, Run, Spool
@@ -97,7 +98,7 @@ class _Column(ABC):
         flags = self._flags | FILTERED if self._runs else self._flags
         return ColumnSummary(self._low, self._high, flags, tuple(self._runs or ()))
 
-    def _widen(self, low: object, high: object) -> None:
+    def _widen(self, low: Bound, high: Bound) -> None:
         self._flags |= VALUES
         self._low, self._high = min(self._low, low), max(self._high, high)
 
@@ -113,11 +114,10 @@ class _Column(ABC):
                 self._take_run(items[first : first + self._run_size])
 
     def _take_run(self, hashes: Words) -> None:
-        """Keep some hashes, whose array may be changed."""
+        """Keep some hashes."""
         if self._runs is not None:
-            hashes.sort()
             try:
-                self._runs.append(self._spool.add(without_repeats(hashes)))
+                self._runs.append(self._spool.add(columns.distinct_hashes(hashes)))
             except OSError:  # the bounds alone are still true
                 self._runs = None
 

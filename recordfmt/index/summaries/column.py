@@ -90,7 +90,7 @@ class SummaryColumn:
 
     def unknown(self, numbers: Integers) -> Integers:
         """Return those of some files of which no summary tells."""
-        return numbers[self._bounds.flags[numbers] & KNOWN == 0]
+        return np.compress(self._bounds.flags[numbers] & KNOWN == 0, numbers)
 
     def beyond(self, operator: str, value: Value) -> Mask:
         """Return which files may have a value that is `<`, `<=`, `>` or `>=` this one. At a path, a number that is."""

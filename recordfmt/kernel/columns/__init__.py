@@ -24,3 +24,4 @@ hash_texts = _loops.hash_texts
 scatter_by_key = _loops.scatter_by_key
 swap_or_not = _loops.swap_or_not
 unshuffle = _loops.unshuffle
+distinct_hashes = _loops.distinct_hashes

@@ -9,14 +9,15 @@ import numpy as np
 from recordfmt import kernel
 from recordfmt.format.entries import SummaryEntry
 from recordfmt.format.summary.bounds import FILTERED, KNOWN, Bounds, ColumnKey
-from recordfmt.format.summary.filters import Filter, Words, without_repeats
+from recordfmt.format.summary.filters import Filter, Words
 from recordfmt.format.summary.footer import Footer, StoredColumn
+from recordfmt.kernel import columns
 from recordfmt.kernel.contract import Integers
 from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.table.summaries.reader import SummaryReader
 from recordfmt.table.summaries.spool import ColumnSummary, Run
 
-_SORTED_AT_ONCE = 1 << 18  # postings, or up to twice as many
+_SORTED_AT_ONCE = 1 << 17  # postings, or up to twice as many
 _LEAST_SPARE_BITS = 16  # of a hash, beyond those that count a file's values: one look-up in 2^16 opens it in vain
 
 Summarise = Callable[[int, ColumnKey], ColumnSummary | None]
@@ -50,9 +51,9 @@ def pack_summary(
         UnusableSummary: One of `others` is missing or damaged.
     """
     packer = _Packer(ids, summarise, others, write)
-    columns = {key: packer.write_column(key) for key in keys}
+    stored = {key: packer.write_column(key) for key in keys}
     footer_offset = packer.size
-    packer.write(packer.footer._replace(columns=columns).pack())
+    packer.write(packer.footer._replace(columns=stored).pack())
     return SummaryEntry("", packer.digest.hexdigest(), packer.size, footer_offset, len(ids))
 
 
@@ -140,8 +141,7 @@ def _merged(
         pieces += [_old_postings(new, one, part, part_bits) for one in old]
         postings = np.concatenate(pieces)
         del pieces
-        postings.sort()
-        yield _buckets_of_part(new, part, part_bits), without_repeats(postings)
+        yield _buckets_of_part(new, part, part_bits), columns.distinct_hashes(postings)
 
 
 def _buckets_of_part(found: Filter, part: int, part_bits: int) -> range:

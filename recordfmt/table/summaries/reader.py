@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from recordfmt.errors import DeniedError, NotFoundError
+from recordfmt.errors import DeniedError, NotFoundError, StorageError
 from recordfmt.format.entries import SummaryEntry
 from recordfmt.format.summary.bounds import Bounds, ColumnKey
 from recordfmt.format.summary.filters import Damaged, Filter, Read, Words
@@ -81,7 +81,9 @@ class SummaryReader(ABC):
             raise UnusableSummary(self, str(error)) from None
         except NotFoundError:
             raise UnusableSummary(self, "it is missing") from None
-        except DeniedError as error:  # which is what some stores say of a missing file
+        except StorageError as error:
+            if self.is_remote and not isinstance(error, DeniedError):  # which some stores say of a missing file
+                raise  # the indexes would be out of reach too
             raise UnusableSummary(self, str(error)) from None
 
     @abstractmethod

@@ -67,3 +67,43 @@ def hash_texts(texts):
         out[count] = hash_of_bytes(<const uint8_t *>data, size)
         count += 1
     return hashes[:count], PyBytes_FromStringAndSize(least, least_size), PyBytes_FromStringAndSize(greatest, greatest_size)
+
+
+def distinct_hashes(const uint64_t[::1] hashes):
+    # Hashes are evenly spread, so a counting sort by their first bits leaves little for an insertion sort to do.
+    cdef Py_ssize_t count = hashes.shape[0], at, place, kept = 0, moves_left = 8 * count
+    if count == 0 or count >= 1 << 31:
+        return np.unique(hashes)
+    cdef uint64_t least = hashes[0], greatest = hashes[0], one
+    for at in range(count):
+        least, greatest = min(least, hashes[at]), max(greatest, hashes[at])
+    cdef int shift = 0
+    while (greatest - least) >> shift > <uint64_t>count:
+        shift += 1
+    cdef uint32_t[::1] starts = np.zeros(count + 2, np.uint32)
+    rising = np.empty(count, np.uint64)
+    cdef uint64_t[::1] out = rising
+    with nogil:
+        for at in range(count):
+            starts[((hashes[at] - least) >> shift) + 1] += 1
+        for at in range(count + 1):
+            starts[at + 1] += starts[at]
+        for at in range(count):
+            place = (hashes[at] - least) >> shift
+            out[starts[place]] = hashes[at]
+            starts[place] += 1
+        for at in range(1, count):
+            one, place = out[at], at
+            while place > 0 and out[place - 1] > one:
+                out[place] = out[place - 1]
+                place -= 1
+            out[place] = one
+            moves_left -= at - place
+            if moves_left < 0:
+                break
+    if moves_left < 0:  # they are bunched after all
+        return np.unique(rising)
+    for at in range(1, count):
+        kept += out[at] != out[kept]
+        out[kept] = out[at]
+    return rising[: kept + 1]

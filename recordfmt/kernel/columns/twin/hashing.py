@@ -39,3 +39,8 @@ def hash_texts(texts: Sequence[str | bytes | None]) -> tuple[NDArray[np.uint64],
             state = mix_word(state ^ word)
         hashes.append(state)
     return np.array(hashes, np.uint64), min(encoded, default=b""), max(encoded, default=b"")
+
+
+def distinct_hashes(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Return each item of a contiguous array once, in rising order. It is quickest if they are evenly spread."""
+    return np.unique(hashes)
