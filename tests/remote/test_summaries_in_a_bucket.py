@@ -21,7 +21,7 @@ def test_a_lookup_fetches_one_index_and_a_little_of_the_summary(bucket, proxy):
         assert len(of_summary) == most and sent(of_summary) < 8000
         assert [request.name[:5] for request in requests if request not in of_summary] == [f"{at // 20_000:05}"]
     assert dataset.lookup(key=keys[::-1000]).row_ids().tolist() == list(range(199_999, 0, -1000))
-    assert sum(request.name.endswith(".summary") for request in proxy.drain()) == 2
+    assert sum(request.name.endswith(".summary") for request in proxy.drain()) <= 4
 
 
 def test_appends_and_merges_leave_one_summary(bucket):

@@ -236,10 +236,7 @@ class Transaction(ABC):
         manifest = dataclasses.replace(manifest, generation=base.generation + 1 if base else 1)
         if base is not None and self.history is not None:
             manifest = next_version(manifest, base, self._journal.kind, removes)
-        self.wait_for_checkpoints()
-        manifest = self.summaries.complete(manifest, self.base, from_index)
-        replaced = self._replaced_summaries(manifest)
-        self._record_files(replaced)
+        manifest, replaced = self._with_summaries(manifest, from_index)
         data = manifest.pack()
         if manifest.stamp is not None:
             _check_readable(data)
@@ -310,11 +307,18 @@ class Transaction(ABC):
         if index.summary is not None and not entry.path.endswith(PATCH):
             self.summaries.add(entry.id, entry.rows, index.summary)
 
-    def _replaced_summaries(self, manifest: Manifest) -> list[str]:
-        """Return the names of the summaries that no version needs once a manifest is published."""
+    def _with_summaries(self, manifest: Manifest, from_index: "FromIndex | None") -> tuple[Manifest, list[str]]:
+        """Add the next version's summaries. Return its manifest, and the names of those that will then be obsolete."""
+        self.wait_for_checkpoints()  # as their indexes may be read
+        manifest = self.summaries.complete(manifest, self.base, from_index)
         earlier = self.base.manifest.summaries if self.base and self.history is None else ()
-        names = [*(entry.path for entry in earlier), *self.summaries.written]
-        return [name for name in names if all(name != entry.path for entry in manifest.summaries)]
+        listed = {entry.path for entry in manifest.summaries}
+        replaced = [
+            name for name in (*(entry.path for entry in earlier), *self.summaries.written) if name not in listed
+        ]
+        self.wait_for_checkpoints()  # an upload writes to the journal too
+        self._record_files(replaced)
+        return manifest, replaced
 
     def _use_history(self, history: History | None) -> None:
         if history is not None and self.base is not None:
