@@ -53,7 +53,7 @@ def reached_rows(node: Node) -> dict[OpenCatalog, RowSet | None]:
         if properties.is_whole or properties.packs:  # packed rows meet no condition, as `matching_rows` will say
             whole.update(properties.catalogs)
         elif _SMALL_SHARE * rows_each * properties.length <= properties.stored_length:
-            for rows in _in_chunks(properties.length, max(CHUNK_ROWS // rows_each, 1)):
+            for rows in chunks(properties.length, max(CHUNK_ROWS // rows_each, 1)):
                 for catalog, stored in _stored_rows(node, rows):
                     builders[catalog].add(stored)
         elif isinstance(node, Pick) and _is_one_whole(node.child) and (rows_picked := _first_picked(node)) is not None:
@@ -61,10 +61,6 @@ def reached_rows(node: Node) -> dict[OpenCatalog, RowSet | None]:
         else:
             waiting += node.children
     return {catalog: None if catalog in whole else builder.finish() for catalog, builder in builders.items()}
-
-
-def _in_chunks(length: int, size: int) -> Iterator[Integers]:
-    return (np.arange(first, min(first + size, length)) for first in range(0, length, size))
 
 
 def _is_one_whole(node: Node) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from recordfmt.format.order import permutation
+from recordfmt.format.order import permutation, positions_in_shuffle
 from recordfmt.kernel.contract import Integers
 
 if TYPE_CHECKING:
@@ -236,6 +236,10 @@ class Shuffle:
 
     def many(self, positions: Integers) -> Integers:
         return self._permutation.many(positions)
+
+    def positions_of(self, rows: Integers) -> Integers:
+        """Return the position at which each row comes."""
+        return positions_in_shuffle(rows, self._length, self.seed, self.epoch, self.purpose)
 
     def identity(self) -> str:
         return f".{self.purpose}(seed={self.seed}, epoch={self.epoch})"

@@ -18,7 +18,7 @@ from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field
 from recordfmt.table.catalog import ROW_ID, Catalog
 
-_ITEMS_AT_ONCE = 1 << 18
+_ITEMS_AT_ONCE = 1 << 16
 _LISTS_AT_ONCE = 1 << 10  # of a sparse block, whose items are gathered
 
 
@@ -50,6 +50,8 @@ class Piece(NamedTuple):
 class BlockColumn(Protocol):
     """A field or measure that can be read by stored row."""
 
+    block_rows: int  # the most that a block should span, so that reading it takes little memory
+
     @property
     def domain(self) -> Domain:
         """What its arrays mean."""
@@ -59,6 +61,8 @@ class BlockColumn(Protocol):
 
 
 class _CachedNumbers:
+    block_rows = 1 << 18
+
     def __init__(self, numbers: Numbers) -> None:
         self._arrays = [numbers.values] if numbers.nulls is None else [numbers.values, numbers.nulls]
         self.domain = NumberDomain(numbers.dtype)
@@ -71,6 +75,8 @@ class _CachedNumbers:
 
 
 class _CachedClasses:
+    block_rows = 1 << 18
+
     def __init__(self, classes: Classes, is_list: bool) -> None:
         self._classes, self._is_list = classes, is_list
         self.domain = CodeDomain(classes.distinct, classes.codes.dtype)
@@ -107,6 +113,8 @@ class _CachedClasses:
 
 
 class _IndexedValues:
+    block_rows = 1 << 14
+
     def __init__(self, column: IndexColumn, subject: Subject) -> None:
         self._column = column
         self._blank = "" if isinstance(subject, Field) and subject.type == "string" else b""
@@ -123,6 +131,8 @@ class _IndexedValues:
 
 
 class _RowIds:
+    block_rows = 1 << 16
+
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self.domain = catalog, NumberDomain(ROW_ID.dtype)
 

@@ -17,7 +17,7 @@ from recordfmt.index.predicate.direct import DirectTest, direct_test, direct_tes
 from recordfmt.index.predicate.domains import ArrayTest, Domain, never
 from recordfmt.index.predicate.tree import Keyword, Node, Operation
 from recordfmt.index.predicate.values import compared_values
-from recordfmt.index.rowset import CHUNK_ROWS, Mask, RowSet, RowSetBuilder
+from recordfmt.index.rowset import Mask, RowSet, RowSetBuilder
 from recordfmt.schema import Field
 
 Columns = Mapping[Subject, BlockColumn]
@@ -41,7 +41,7 @@ def search_columns(tree: Node, columns: Columns, rows: int | RowSet) -> RowSet:
         rows: The number of stored rows, or the only ones to look at.
     """
     evaluate, builder = _evaluator(tree, True, columns), RowSetBuilder()
-    for block, wanted in _blocks(rows):
+    for block, wanted in _blocks(rows, min(column.block_rows for column in columns.values())):
         with contextlib.closing(_BlockReader(block)) as reader:
             mask = evaluate(reader)
         if block.rows is not None:
@@ -57,12 +57,12 @@ def _fits_columns(test: DirectTest) -> bool:
     return is_kept_as_numbers(test.subject) or len(test.values) <= _MOST_CODED_VALUES
 
 
-def _blocks(rows: int | RowSet) -> Iterator[tuple[Block, Mask | None]]:
+def _blocks(rows: int | RowSet, size: int) -> Iterator[tuple[Block, Mask | None]]:
     """Yield blocks that cover some rows, each with a mask of those rows if it has others too."""
     if isinstance(rows, int):
-        yield from ((Block(first, min(first + CHUNK_ROWS, rows)), None) for first in range(0, rows, CHUNK_ROWS))
+        yield from ((Block(first, min(first + size, rows)), None) for first in range(0, rows, size))
         return
-    for own in rows.stretches(CHUNK_ROWS):
+    for own in rows.stretches(size):
         first, end = own.item(0), own.item(-1) + 1
         if _SPARSE * len(own) < end - first:
             yield Block(first, end, own), None

@@ -13,7 +13,7 @@ from recordfmt.kernel.contract import Integers
 Mask = NDArray[np.bool_]
 Bits = NDArray[np.uint8]  # one for each row, with the lowest of each byte first
 
-CHUNK_ROWS = 1 << 18
+CHUNK_ROWS = 1 << 16
 _MOST_ALWAYS_LISTED = 4096  # rows that are kept in an array however close together they are
 _ROW_BITS = 64  # that a row takes in an array, where a bitmap takes one for each row, be it in the set or not
 _BLOCK_BYTES = 64  # `BitmapReader` takes whole blocks

@@ -95,9 +95,11 @@ _parse_cached = functools.lru_cache(256)(_parse)  # parsing takes longer than lo
 
 def _look_up(indexes: Indexes, lookup: Lookup, values: list[Value], within: RowSet | None) -> RowSet | None:
     """Return the rows that a recent lookup finds with new values, or None if the planner must choose a way."""
-    if (few := few_matches(indexes, within)) is None:
-        return lookup.search.rows(within, values)
-    return lookup.search.few_rows(few, within, values) if lookup.is_one_search else None
+    few = few_matches(indexes, within)
+    if few is not None and not lookup.is_one_search:
+        return None
+    limit = indexes.catalog.rows if few is None else few
+    return lookup.search.look_up(values, limit) if within is None else lookup.search.few_rows(limit, within, values)
 
 
 def _checked_rows(planner: Planner, tree: Node, within: RowSet | None) -> RowSet:

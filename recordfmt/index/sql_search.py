@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from recordfmt.index.indexes import Indexes
 
 _MOST_ALTERNATIVES = 64  # of an OR that get a SELECT each; SQLite allows 500 in a compound statement
-_MOST_WINDOWS = 16  # of one source, since each statement works out its subqueries anew
+_MOST_STATEMENTS = 64  # that one search keeps
+_MOST_WINDOWS = 48  # of one source, since each statement works out its subqueries anew
 _SMALL_SHARE = 4  # of a fragment: a view with less than one in so many of its rows has only those tested
 _SPARSE = 8  # listing records is quicker than testing their whole range if fewer than one in so many is wanted
 
@@ -55,6 +56,7 @@ class SqlSearch:
         self._can_use_b_tree, self._is_direct = can_use_b_tree(tree), direct_tests(tree) is not None
         self._own_lists = [found for found in map(lists.of, walk(tree)) if found]
         self._statements: dict[tuple[Scope, bool], Sql] = {}
+        self._files, self._shard_scope = indexes.files, None if indexes.catalog.is_edited else Scope([indexes.names])
 
     def rows(self, within: RowSet | None, values: list[Value] | None = None) -> RowSet:
         """Return the stored rows that meet the condition.
@@ -73,6 +75,25 @@ class SqlSearch:
                 return None
             builder.add(_among(within, rows))
         return builder.finish()
+
+    def look_up(self, values: list[Value], limit: int) -> RowSet | None:
+        """Return what `few_rows` gives for all rows, in half the time if the catalog is not edited.
+
+        The condition must read only indexed fields, and have no list.
+        """
+        if self._shard_scope is None:
+            return self.few_rows(limit, None, values)
+        files, shards = self._files, self._summaries.candidates(self._tree, values)
+        pieces = []
+        for shard in files.ahead(range(len(self._starts) - 1) if shards is None else shards.tolist()):
+            has_limit = limit < files.records(shard)
+            statement = self._kept_statement(self._shard_scope, has_limit).text
+            ((text,),) = files.ask(shard, statement, [*values, limit + 1] if has_limit else values)
+            if text:
+                pieces.append(files.parse_records(shard, text) + files.record_starts[shard])
+                if (limit := limit - len(pieces[-1])) < 0:
+                    return None
+        return RowSet.of(pieces)
 
     def has_rows(self, within: RowSet | None) -> bool:
         """Return whether any row meets the condition."""
@@ -94,8 +115,6 @@ class SqlSearch:
             for snapshot in sources.snapshots:
                 yield from _rows_of_ids(tests[snapshot.first_row], snapshot, request.limit)
             return
-        if len(self._statements) > _MOST_ALTERNATIVES:  # the scopes of sources that are no longer kept pile up
-            self._statements = {}
         list_functions = self._list_functions()
         for source in sources.files.ahead(self._asked(sources, request, tests), lambda source: source.numbers):
             ids = TableIds(tests[source.snapshot.first_row], source.records) if tests else None
@@ -168,16 +187,18 @@ class SqlSearch:
         self, source: Source, request: _Request, ids: TableIds | None, lists: Functions, limit: int | None
     ) -> Integers:
         """Return a source's matching records, or only `limit` of them."""
-        key = source.scope, limit is not None
-        if ids is not None:
-            statement = self._statement(*key, ids)
-        elif (kept := self._statements.get(key)) is None:
-            statement = self._statements[key] = self._statement(*key, None)
-        else:
-            statement = kept
+        scope, has_limit = source.scope, limit is not None
+        statement = self._statement(scope, has_limit, ids) if ids else self._kept_statement(scope, has_limit)
         values = statement.values if request.values is None else request.values
         functions = {**lists, **ids.functions} if ids else lists
         return source.find(statement.text, values if limit is None else [*values, limit], functions)
+
+    def _kept_statement(self, scope: Scope, has_limit: bool) -> Sql:
+        if (statement := self._statements.get(key := (scope, has_limit))) is None:
+            if len(self._statements) >= _MOST_STATEMENTS:  # the scopes of sources that are no longer kept pile up
+                self._statements = {}
+            statement = self._statements[key] = self._statement(scope, has_limit, None)
+        return statement
 
     def _statement(self, scope: Scope, has_limit: bool, ids: TableIds | None) -> Sql:
         """Return the statement that lists the records which meet the condition. Any limit is its last `?`."""

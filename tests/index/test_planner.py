@@ -102,7 +102,6 @@ def test_every_way_finds_the_rows_that_sqlite_does(varied, monkeypatch):
         with monkeypatch.context() as patch:  # so that a few rows take the ways of millions
             patch.setattr(cache, "LEAST_ROWS", 0)
             patch.setattr(planner, "_ROWS_BUILT_PER_MATCH", 8)
-            patch.setattr(column_search, "CHUNK_ROWS", 101)
             patch.setattr(sql_search, "CHUNK_ROWS", 64)
             assert np.array_equal(varied.where(sql, parameters, **equals).row_ids(), expected), (sql, parameters)
             assert np.array_equal(view.where(sql, parameters, **equals).row_ids(), in_view), (sql, parameters)
@@ -110,6 +109,7 @@ def test_every_way_finds_the_rows_that_sqlite_does(varied, monkeypatch):
             assert np.array_equal(varied.subset(found.to_array()).row_ids(), in_view), (sql, parameters)
             for source in block_columns.built_column, block_columns.indexed_column:
                 columns = {subject: source(indexes, subject) for subject in subjects_read(tree)}
+                next(iter(columns.values())).block_rows = 101
                 for looked_at, ids in (len(varied), expected), (within, in_view):
                     found = column_search.search_columns(tree, columns, looked_at)
                     assert np.array_equal(varied.subset(found.to_array()).row_ids(), ids), (sql, parameters, source)
@@ -210,6 +210,7 @@ def test_large_views_of_every_kind(large, columns):
         halved.shuffle(2),
         large.shuffle(3)[5:],
         large.shard(3, 1),
+        large.split([0.8, 0.2])[1],
     ):
         ids = view.row_ids()
         assert np.array_equal(view.where("label < 5").row_ids(), ids[is_kept[ids]])

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Remake = Callable[[Node], Node]  # makes the same view of another node
 # Slices of slices share one selector, so that a loop of them takes constant space. Their remakes must not undo that.
 _MOST_REMAKES = 64
+_FEW_MATCHES = 4  # undoing a shuffle for each match pays if the view has so many times as many rows
 
 
 def pick(node: Node, selector: Selector, remake: Remake | None = None, partition: str = "") -> "Pick":
@@ -93,8 +94,8 @@ class Pick(Node):
         yield self.child, self._child_rows(rows)
 
     def matching_rows(self, select: Callable[[OpenCatalog], "RowSet"]) -> "RowSet":
-        """Return the matching rows. Through plain slices and bitmaps, that needs no number for each row."""
-        from recordfmt.index.rowset import RowSet
+        """Return the matching rows. It undoes the selectors that it can, and tries each row through the others."""
+        from recordfmt.index.rowset import CHUNK_ROWS, RowSet
 
         matching, selectors = self.child.matching_rows(select), list(self.selectors)
         while selectors and len(matching):
@@ -102,8 +103,10 @@ class Pick(Node):
                 matching = matching.positions_in(earliest.row_set)
             elif isinstance(earliest, RowRange) and (rows := earliest.consecutive()) is not None:
                 matching = matching.positions_in_range(rows.start, rows.stop)
+            elif isinstance(earliest, Shuffle) and _FEW_MATCHES * len(matching) < self.properties.length:
+                matching = RowSet.of(map(earliest.positions_of, matching.chunks()))
             else:
-                picked = (_picked(selectors, positions) for positions in chunks(self.properties.length))
+                picked = (_picked(selectors, positions) for positions in chunks(self.properties.length, CHUNK_ROWS))
                 return RowSet.of_masks(map(matching.contains, picked))
             selectors.pop()
         return matching

@@ -15,7 +15,7 @@ from recordfmt.dataset.random_key import RandomKey
 from recordfmt.dataset.rows import chunks
 from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.format.record import Batch, Record
-from recordfmt.index.rowset import RowSet
+from recordfmt.index.rowset import CHUNK_ROWS, RowSet
 from recordfmt.kernel.contract import Integers
 from recordfmt.schema import Field, Schema
 
@@ -86,7 +86,8 @@ class Window(Node):
     def matching_rows(self, select: Callable[[OpenCatalog], RowSet]) -> RowSet:
         matching = self.child.matching_rows(select)
         return RowSet.of_masks(
-            matching.contains_runs(self._runs.first_rows(rows), self._size) for rows in chunks(self.properties.length)
+            matching.contains_runs(self._runs.first_rows(rows), self._size)
+            for rows in chunks(self.properties.length, CHUNK_ROWS)
         )
 
     def random_key(self, rows: Integers) -> RandomKey:
