@@ -11,7 +11,7 @@ import pytest
 import recordfmt as rf
 from recordfmt import cache
 from recordfmt.dataset.dataset import plan_of
-from recordfmt.errors import ArgumentError
+from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.index import block_columns, column_search, connections, planner, sql_search, stored_columns
 from recordfmt.index.files import IndexFiles
 from recordfmt.index.predicate.compiler import compile_tree
@@ -173,6 +173,12 @@ def test_a_broad_condition_builds_its_columns_and_then_opens_no_index(large, col
     opened.clear()
     assert_rows(large.where("label > 1 AND score < 0.75"), (columns["label"] > 1) & (columns["score"] < 0.75))
     assert not opened
+
+
+def test_a_value_of_another_kind_is_refused_on_columns_too(large):
+    for sql in "_row_id > 5 AND _row_id < 'a'", "label < 9 AND score != 'a'":
+        with pytest.raises(SchemaError, match="cannot equal 'a'"):
+            large.where(sql)
 
 
 def test_a_lookup_with_many_matches_goes_to_the_columns(large, columns):

@@ -131,8 +131,10 @@ class _Compiler:
                 return f"CASE {' '.join(f'WHEN {test} THEN {result}' for test, result in pairs)} ELSE {default} END"
         raise TypeError(f"{node} has not been resolved")
 
-    def _row_id(self, node: Node) -> str:
+    def _row_id(self, node: Comparison | HasValue | FieldValue) -> str:
         if self._ids is None:
+            if not isinstance(node, FieldValue):  # which refuses a value that is no number
+                index_values(ROW_ID, [node.value] if isinstance(node, Comparison) else list(node.values))
             return "NULL"
         row = self._scope.row
         return self._ids.value(row) if isinstance(node, FieldValue) else self._ids.test(node, row)
