@@ -177,7 +177,7 @@ def test_a_broad_condition_builds_its_columns_and_then_opens_no_index(large, col
 
 def test_a_value_of_another_kind_is_refused_on_columns_too(large):
     for sql in "_row_id > 5 AND _row_id < 'a'", "label < 9 AND score != 'a'":
-        with pytest.raises(SchemaError, match="cannot equal 'a'"):
+        with pytest.raises(SchemaError, match="cannot equal str 'a'"):
             large.where(sql)
 
 
