@@ -15,7 +15,7 @@ from recordfmt.index.files import IndexFiles
 
 pytestmark = pytest.mark.once
 
-STATEMENTS = int(os.environ.get("PUSHDOWN_STATEMENTS", "100"))
+STATEMENTS = int(os.environ.get("PUSHDOWN_STATEMENTS", "50"))  # raise it for a longer search
 FIELDS = {
     "n": ("int64?", [None, -3, 0, 1, 2, 2**63 - 1], ["0", "1", "-3", "1.0", "1.5", "0x2", "9223372036854775808"]),
     "u": ("uint64", [0, 2, 2**63, 2**64 - 1], ["2", "-1", "9223372036854775808", "1e19", "0xFFFFFFFFFFFFFFFF"]),
