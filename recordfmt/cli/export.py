@@ -27,7 +27,7 @@ Advance = Callable[[int], None]  # moves the progress bar on by some rows
 @click.argument("path")
 @click.argument("dest")
 @click.option("--to", "form", type=click.Choice(["parquet", "jsonl", "csv", "folder"]), help="Else by DEST's ending.")
-@click.option("--where", metavar="SQL", help="Only the rows that meet this condition on indexed fields.")
+@click.option("--where", metavar="SQL", help="Only the rows that meet this condition.")
 @columns_option
 @version_option
 @click.option("--overwrite", is_flag=True, help="Replace DEST if it exists.")

@@ -82,7 +82,7 @@ where_option = click.option(
     "conditions",
     multiple=True,
     metavar="SQL",
-    help="The rows: a condition on indexed fields. Repeat it for the rows that meet all.",
+    help="The rows: a condition in SQL. Repeat it for the rows that meet all.",
 )
 dry_run_option = click.option("--dry-run", is_flag=True, help="Say what would happen, and change no file.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, in full.")

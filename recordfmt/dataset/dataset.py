@@ -216,7 +216,9 @@ class Dataset:
     def where(
         self, sql: str | None = None, params: Iterable[object] | Mapping[str, object] = (), /, **equals: Any
     ) -> "Dataset":
-        """Return a view of the rows whose stored, indexed fields meet a condition.
+        """Return a view of the rows whose stored fields meet a condition.
+
+        A field that is not indexed is scanned, with a warning. So it is for `counts`, `sort`, `by` and the samplers.
 
         Args:
             sql: A condition in SQL, such as "label > ? AND len(text) < 100".

@@ -15,7 +15,9 @@ from recordfmt.format.index import can_index, quote
 from recordfmt.index.builder import DECLARED_TYPES
 from recordfmt.index.indexed_path import IndexedPath
 from recordfmt.index.indexes import Indexes
-from recordfmt.index.predicate.tree import SqlMistake, Value
+from recordfmt.index.planner import Planner
+from recordfmt.index.predicate.long_lists import LongLists
+from recordfmt.index.predicate.tree import IsNan, SqlMistake, Value
 from recordfmt.index.predicate.values import misplaced_value, rounding_caveat
 from recordfmt.index.pushdown import needed_rows
 from recordfmt.index.statement import Statement, fold_case
@@ -162,6 +164,13 @@ class _Database:
         refused = action not in _READING or (action == sqlite3.SQLITE_FUNCTION and second in _REFUSED_FUNCTIONS)
         return sqlite3.SQLITE_DENY if refused else sqlite3.SQLITE_OK
 
+    def _compares_with_nan(self, field: Field) -> bool:
+        """Return whether the statement compares an indexed field that has NaN, whose rows may not have been copied."""
+        is_compared = any(comparison.field == field for comparison in self._statement.comparisons)
+        if not is_compared or self._indexes.files.is_scanned(field):
+            return False
+        return Planner(self._indexes, LongLists()).has_rows(IsNan(field), [], None)
+
     def _caveats(self, statement: Statement, field: Field, table: str, column: str) -> Iterator[str]:
         """Yield a warning for each way in which the field's values may make the result mislead."""
 
@@ -169,7 +178,7 @@ class _Database:
             return bool(self._connection.execute(f"SELECT 1 FROM {rows} LIMIT 1", values).fetchall())
 
         nans = [f"{table} WHERE value IS NULL"] if field.shape else ["nans WHERE field = ?", field.name]
-        if field.is_float and field not in statement.asked_for_nan and has(*nans):
+        if field.is_float and field not in statement.asked_for_nan and (has(*nans) or self._compares_with_nan(field)):
             name = "value" if field.shape else field.name
             yield f"field {field.name!r} has NaN, which SQL takes for NULL; isnan({name}) tells those rows apart"
         if field.type == "uint64" and has(f"{table} WHERE {column} >= ''"):

@@ -110,7 +110,7 @@ def _example(explorer: Explorer) -> str:
     layout = catalog_of(explorer.dataset).indexes.layout
     examples = [f"{sql_name(field.name)} > 0" for field in layout.singles if field.is_numeric]
     examples += [f"len({sql_name(column.field.name)}) > 10" for column in layout.lengths]
-    return f"A SQL condition, such as {examples[0]}" if examples else "A SQL condition on indexed fields"
+    return f"A SQL condition, such as {examples[0]}" if examples else "A SQL condition"
 
 
 def _requested_state() -> PageState:

@@ -51,7 +51,7 @@ def test_in_a_copy_without_dotfiles_it_drops_the_paths_and_nothing_else(release1
     copy = shutil.copytree(path, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
     release1.call(newer.append_first_row, copy)
     assert list(rf.open(copy).where(n=0)) == [RECORDS[0]] * 2
-    with pytest.raises(rf.SchemaError, match="recordfmt reindex"):
+    with pytest.warns(RuntimeWarning, match="recordfmt reindex"):
         rf.open(copy).counts("meta.source")
     reindex(copy, INDEX)
     assert rf.open(copy).counts("meta.source") == {"code": 3, "web": 4}

@@ -49,13 +49,18 @@ def test_pages_and_filters(path):
 
 @pytest.mark.parametrize(
     ("where", "message"),
-    [("idd = 1", "did you mean"), ("note = 'a'", "recordfmt reindex"), ("id = (", "parenthesis"), ("id id", "SQLite")],
+    [("idd = 1", "did you mean"), ("id = 1 &&", "character 8"), ("id = (", "parenthesis"), ("id id", "SQLite")],
 )
 def test_a_bad_filter_is_explained(path, where, message):
     response = client(support.write(path, 5)).get("/", query_string={"where": where})
     assert response.status_code == 400
     assert message in response.text
     assert f'value="{where}"' in html.unescape(response.text)
+
+
+def test_a_filter_may_name_a_field_that_is_not_indexed(path):
+    with pytest.warns(RuntimeWarning, match="--add note"):
+        assert rows(client(support.write(path, 5)).get("/", query_string={"where": "note = 'note 3'"})) == [3]
 
 
 def test_every_bar_filters_to_as_many_rows_as_it_shows(path):

@@ -219,7 +219,7 @@ class _Resolver:
             return SqlMistake(
                 "a list in parentheses can only follow IN, or be compared with one of its length", start_of(node)
             )
-        return SqlMistake(f"the query has a syntax error near {node.near!r}; it must be one SQL condition", node.at)
+        return SqlMistake(f"the query has a syntax error near {node.near!r}; it must be one SQLite condition", node.at)
 
     def _operation(self, node: Operation) -> Node:
         operator, operands = node.operator, node.operands
