@@ -4,6 +4,7 @@ A connection is used by one thread at a time, and never across a fork. Only a fe
 few pages and statements, so the pool's memory and descriptors do not depend on how many indexes were asked.
 """
 
+import operator
 import os
 import random
 import sqlite3
@@ -54,6 +55,7 @@ class _Idle(NamedTuple):
 _Key = tuple[object, tuple[CheckedFile, ...]]  # an owner, and which of its files
 
 _idle: dict[_Key, _Idle] = {}
+_FILES_OF = operator.itemgetter(1)  # of a key; a comprehension over the pool would take as long as a look-up
 _chance = random.Random(0)  # users seed the module's own generator, and count on its numbers
 
 
@@ -170,7 +172,7 @@ def _make_room(descriptors: int) -> None:
     """
     keys = list(_idle)
     most = min(max(descriptor_budget() // 4, _FEWEST_IDLE), _MOST_IDLE)
-    excess = descriptors + sum([len(files) for _, files in keys]) - most
+    excess = descriptors + sum(map(len, map(_FILES_OF, keys))) - most
     while excess > 0 and keys:
         key = keys.pop(_chance.randrange(len(keys)))
         _close([key])

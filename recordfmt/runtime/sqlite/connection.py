@@ -62,7 +62,7 @@ class Connection(sqlite3.Connection):
         statements: How many of the latest statements it keeps compiled.
     """
 
-    _is_inherited = False  # by a forked child
+    _must_close = False  # it is open, and was not inherited by a forked child
 
     def __init__(self, database: str, autocommit: bool = False, statements: int = 128) -> None:
         gate.call(self._open, database, autocommit, statements)
@@ -76,6 +76,7 @@ class Connection(sqlite3.Connection):
             uri=True,
         )
         self.set_progress_handler(gate.progress_handler(), gate.STEPS_BETWEEN_PAUSES)
+        self._must_close = True
         _alive.add(self)
 
     commit = _gated(sqlite3.Connection.commit)
@@ -110,12 +111,11 @@ class Connection(sqlite3.Connection):
 
     def close(self) -> None:
         """Close the connection, unless it is the parent process's, one of whose threads may have paused in it."""
-        if not self._is_inherited:
+        if self._must_close:
             gate.call(super().close)
+            self._must_close = False
 
-    def __del__(self) -> None:
-        with contextlib.suppress(sqlite3.ProgrammingError):  # it could not be opened
-            self.close()
+    __del__ = close
 
 
 _alive: weakref.WeakSet[Connection] = weakref.WeakSet()
@@ -138,7 +138,7 @@ def _in_child() -> None:
     """Abandon the parent's connections, which the child must never close."""
     gate.open_in_child()
     for connection in list(_alive):
-        connection._is_inherited = True
+        connection._must_close = False
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(connection))  # a reference that is never dropped
     _alive.clear()
     _at_fork.clear()
