@@ -106,8 +106,9 @@ def _row_ids(node: Node) -> Integers:
 def _match_integers(keys: Keys, node: Node) -> _Matches:
     """Match an array of integers with the rows, by bisection."""
     ((name, column),) = keys.items()
+    assert not isinstance(column, list)
     order = np.argsort(column, kind="stable")
-    rising = np.asarray(column)[order]
+    rising = column[order]
     if len(repeats := np.flatnonzero(rising[1:] == rising[:-1])):
         first = repeats[order[repeats + 1].argmin()]
         raise _asked_twice(keys, order[first], order[first + 1])

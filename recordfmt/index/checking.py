@@ -17,8 +17,27 @@ from recordfmt.storage import Folder
 from recordfmt.table.catalog import Catalog
 from recordfmt.table.record_file import INDEX_MISSING, RecordFile
 
-_MOST_COPIES = 8192  # whose paths are remembered. The cache checks any other again when it is asked for it.
+_MOST_CACHED = 16_384  # files whose paths in the cache are remembered
 _LONGEST_NAME = 100  # of an index within its folder, as this library writes them
+
+
+class CachedFiles:
+    """Remembers where a bounded number of indexes lie in the machine's cache, which checks any other again."""
+
+    def __init__(self) -> None:
+        self._files: dict[int, CheckedFile] = {}
+
+    def find(self, number: int) -> CheckedFile | None:
+        """Return the index of a record file, unless it has been forgotten, evicted or changed."""
+        file = self._files.get(number)
+        return file if file is not None and file.signature == signature(file.path) else None
+
+    def add(self, number: int, file: CheckedFile) -> CheckedFile:
+        """Remember the index of a record file, and return it."""
+        if len(self._files) >= _MOST_CACHED:
+            self._files.popitem()  # the newest, since a walk over all files comes to the oldest next
+        self._files[number] = file
+        return file
 
 
 class CheckedIndexes:
@@ -33,7 +52,7 @@ class CheckedIndexes:
         self._catalog, self._owner = catalog, owner
         # For each index that is read where it was published, the hash of the signature with which it passed.
         self._passed = array.array("q", bytes(8 * (len(catalog.record_starts) - 1)))
-        self._copies: dict[int, CheckedFile] = {}  # those in the machine's cache, the oldest first
+        self._copies = CachedFiles()
         self._fetched: dict[int, CheckedFile | str] = {}  # the latest downloads or their problems, until they are used
         self._prefixes: dict[Folder, str | None] = {}
         self._structures: dict[IndexLayout, StructureCheck] = {}
@@ -45,8 +64,7 @@ class CheckedIndexes:
             path = self._path_in_place(self._catalog.file(number))
             if path is not None and hash(present := signature(path)) == passed:
                 return CheckedFile(path, present)
-        copy = self._copies.get(number)
-        return copy if copy is not None and copy.signature == signature(copy.path) else None
+        return self._copies.find(number)
 
     def check(self, number: int, layout: IndexLayout) -> CheckedFile:
         """Return a file's published index or a copy of it if that is right, and else one that is built again."""
@@ -82,11 +100,7 @@ class CheckedIndexes:
         elif path is not None:
             self._passed[number] = hash(before)
             return found
-        if len(self._copies) >= _MOST_COPIES:
-            for oldest in list(self._copies)[: _MOST_COPIES // 8]:
-                self._copies.pop(oldest, None)
-        self._copies[number] = found
-        return found
+        return self._copies.add(number, found)
 
     def _path_in_place(self, file: RecordFile) -> str | None:
         """Return the path of a published index, or None if it is remote or lies too deep for SQLite."""
@@ -115,7 +129,7 @@ def _copy(file: RecordFile) -> CheckedFile | str:
     from recordfmt.index.cached_copies import UnusableIndex, copied_index
 
     try:
-        return (file.snapshot.is_lone and file.index_problem()) or _as_it_is(copied_index(file))
+        return (file.snapshot.is_lone and file.index_problem()) or from_cache(copied_index(file))
     except UnusableIndex as problem:
         return str(problem)
 
@@ -123,9 +137,9 @@ def _copy(file: RecordFile) -> CheckedFile | str:
 def _rebuild(file: RecordFile, layout: IndexLayout) -> CheckedFile:
     from recordfmt.index.cached_copies import rebuilt_index
 
-    return _as_it_is(rebuilt_index(file, layout))
+    return from_cache(rebuilt_index(file, layout))
 
 
-def _as_it_is(path: Path) -> CheckedFile:
+def from_cache(path: Path) -> CheckedFile:
     """Return a file that the cache has just checked. If it was evicted meanwhile, its signature matches no file's."""
     return CheckedFile(str(path), signature(path) or ())

@@ -135,7 +135,13 @@ class IndexedPath:
         """Yield each of some kinds that a present row has. The B-trees are sorted by kind, so few cells are read."""
         files, missing = self._holders.files.covering(columns), list(candidates)
         may_have = {(one, kind): self._summaries.files_with_kind(one, kind) for one in columns for kind in missing}
-        held = self._holders.replaced_records(self.column.field)
+
+        def to_ask(file: tuple[int, Integers]) -> list[int]:
+            return [file[0]] if any(may_have[one, kind][file[0]] for one in columns for kind in missing) else []
+
+        # The first file alone mostly settles which kinds there are, so nothing is fetched along with it.
+        remaining = self._holders.replaced_records(self.column.field)
+        held = itertools.chain(itertools.islice(remaining, 1), files.ahead(remaining, to_ask))
         for number, replaced, column in ((*file, column) for file in held for column in columns):
             if not (possible := [kind for kind in missing if may_have[column, kind][number]]):
                 continue

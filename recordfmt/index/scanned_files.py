@@ -4,7 +4,8 @@ import functools
 from collections.abc import Iterable
 
 from recordfmt import cache
-from recordfmt.index.connections import CheckedFile, signature
+from recordfmt.index.checking import CachedFiles, from_cache
+from recordfmt.index.connections import CheckedFile
 from recordfmt.index.files import IndexFiles
 from recordfmt.index.names import IndexNames, Subject
 from recordfmt.index.scanning import ScanLayout, scan
@@ -26,7 +27,7 @@ class ScannedFiles(IndexFiles):
     def __init__(self, catalog: Catalog, published: IndexFiles, subjects: frozenset[Subject]) -> None:
         super().__init__(catalog)
         self._scanned_catalog, self._published, self._subjects = catalog, published, subjects
-        self._stand_ins: dict[int, CheckedFile] = {}
+        self._stand_ins = CachedFiles()
 
     def names(self, number: int) -> IndexNames:
         """Return what a file's index calls the dataset's fields, which is also what its stand-in does."""
@@ -39,8 +40,7 @@ class ScannedFiles(IndexFiles):
 
     def usable(self, number: int) -> CheckedFile:
         """Return a local index of a file that has the subjects."""
-        stand_in = self._stand_ins.get(number)
-        if stand_in is not None and stand_in.signature == signature(stand_in.path):
+        if stand_in := self._stand_ins.find(number):
             return stand_in
         names, subjects = self.names(number), self._subjects_in(number)
         if all(map(names.indexes, subjects)):
@@ -49,8 +49,7 @@ class ScannedFiles(IndexFiles):
         layout = ScanLayout(file, list(map(names.own, subjects)))
         key = cache.Key(f"stand-in index {layout.tables()}", (file.entry.id,))
         path = cache.file(key, functools.partial(scan, self._scanned_catalog, number, layout))
-        stand_in = self._stand_ins[number] = CheckedFile(str(path), signature(path))
-        return stand_in
+        return self._stand_ins.add(number, from_cache(path))
 
     def _subjects_in(self, number: int) -> list[Subject]:
         return list(filter(self.names(number).has_field_of, self._subjects))

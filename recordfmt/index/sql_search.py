@@ -104,8 +104,9 @@ class SqlSearch:
         shards = self._summaries.candidates(self._tree, values)
         if within is None:
             return np.arange(len(self._starts) - 1) if shards is None else shards
-        touched = np.flatnonzero(np.diff(within.ranks(self._starts)))
-        return touched if shards is None else np.intersect1d(shards, touched, assume_unique=True)
+        if shards is None:
+            return np.flatnonzero(np.diff(within.ranks(self._starts)))
+        return shards[within.ranks(self._starts[shards + 1]) > within.ranks(self._starts[shards])]
 
     def _matches(self, request: _Request) -> Iterator[Integers]:
         """Yield the stored row of each matching record, or NOWHERE if its values are not the present ones."""

@@ -8,7 +8,8 @@ from support import ids
 
 import recordfmt as rf
 from recordfmt import cache
-from recordfmt.index import cached_copies, connections
+from recordfmt.dataset.dataset import catalog_of
+from recordfmt.index import cached_copies, checking, connections
 from recordfmt.table.record_file import RecordFile
 
 pytestmark = pytest.mark.once
@@ -64,3 +65,13 @@ def test_a_failure_to_open_is_not_taken_for_damage(path, monkeypatch):
     monkeypatch.setattr(connections, "connect", lambda _: connect(path / "no descriptor is left"))
     with pytest.raises(rf.StorageError, match="cannot read the index"):
         dataset.where(id=3)
+
+
+def test_only_so_many_files_in_the_cache_are_remembered(path, monkeypatch):
+    monkeypatch.setattr(checking, "_MOST_CACHED", 2)
+    for index in support.write(path, 8, shard_rows=2).glob("*.db"):
+        index.unlink()
+    dataset, builds = rf.open(path), counted(monkeypatch, cached_copies, "build_index")
+    with pytest.warns(RuntimeWarning, match="missing"):
+        assert ids(dataset.where("id % 2 = 0")) == ids(dataset.where("id % 2 != 1")) == [0, 2, 4, 6]
+    assert len(builds) == 4 and len(catalog_of(dataset).indexes.files._checked._copies._files) == 2
