@@ -192,28 +192,6 @@ class Manifest:
             raise TypeError("writer_requires must be an array of strings")
         needs = tuple(name for name in needs if name not in (INDEX_PATHS, WORD_SEARCH))
         summaries = parse_summaries(stored.get("summaries"))
-        if HISTORY not in needs:
-            check_type_features([schema], stored["requires"])
-            if set(stored["requires"]) - {CHUNKS, *TYPE_FEATURES} and digest is not None:
-                raise ValueError("it requires edits, but has no history")
-            return cls(
-                schema,
-                index,
-                compression,
-                metadata,
-                shards,
-                generation,
-                (),
-                None,
-                None,
-                needs,
-                digest,
-                chunks=chunks,
-                summaries=summaries,
-            )
-        from recordfmt.format.edits import parse_edits
-
-        shards, patches, field_ids, stamp = parse_edits(stored, schema, index, shards)
         manifest = cls(
             schema,
             index,
@@ -221,14 +199,20 @@ class Manifest:
             metadata,
             shards,
             generation,
-            patches,
-            field_ids,
-            stamp,
-            needs,
-            digest,
+            writer_requires=needs,
+            digest=digest,
             chunks=chunks,
             summaries=summaries,
         )
+        if HISTORY not in needs:
+            check_type_features([schema], stored["requires"])
+            if set(stored["requires"]) - {CHUNKS, *TYPE_FEATURES} and digest is not None:
+                raise ValueError("it requires edits, but has no history")
+            return manifest
+        from recordfmt.format.edits import parse_edits
+
+        shards, patches, field_ids, stamp = parse_edits(stored, schema, index, shards)
+        manifest = replace(manifest, shards=shards, patches=patches, stored_field_ids=field_ids, stamp=stamp)
         if unlisted := [feature for feature in manifest.requires if feature not in stored["requires"]]:
             raise ValueError(f"it uses {unlisted[0]!r} without requiring it")
         check_type_features(manifest.schemas(), stored["requires"])

@@ -193,7 +193,7 @@ def test_info_of_edited_data(path):
     def size(*suffixes):
         return sum(file.stat().st_size for file in path.iterdir() if file.suffix in suffixes and file.name != MARKER)
 
-    assert (info["bytes"], info["index_bytes"]) == (size(".rec", ".side", ".patch", ".rows"), size(".db"))
+    assert (info["bytes"], info["index_bytes"]) == (size(".rec", ".side", ".patch", ".rows"), size(".db", ".summary"))
     sides, patches = len(list(path.glob("*.side"))), len(list(path.glob("*.patch")))
     assert (sum(len(shard["side_files"]) for shard in info["shards"]), len(info["patches"])) == (sides, patches)
     text = run("info", path)

@@ -459,7 +459,7 @@ def test_fashion_mnist(path, tmp_path, monkeypatch, capsys):
     copy = rf.open(tmp_path / "copy")
     assert ids(copy) == list(range(60_000))
     assert np.array_equal(copy.take(range(60_000))["image"], images)
-    assert {file.suffix for file in (tmp_path / "copy").iterdir()} == {".rec", ".db", ".json"}
+    assert {file.suffix for file in (tmp_path / "copy").iterdir()} - {".summary"} == {".rec", ".db", ".json"}
 
 
 def test_from_a_bucket_to_a_bucket_with_a_task_that_fails_once(numbers, tmp_path):

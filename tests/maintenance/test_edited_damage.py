@@ -9,6 +9,7 @@ import support
 from support import assert_same, command, files, flip
 from support.damage import assert_costs, record_bounds, with_members
 from support.edits import check
+from support.summaries import listed
 
 import recordfmt as rf
 from recordfmt.format.shard import Header
@@ -35,6 +36,7 @@ def test_an_edited_dataset_is_sound_and_its_repair_is_plain(path, model, tmp_pat
     assert (report.ok, report.rows, report.shards, report.unfinished_job) == (True, len(model), 5, False)
     assert (report.versions, report.damaged_versions, report.unsupported) == (list(range(1, latest + 1)), [], [])
     sizes = [file.stat().st_size for file in path.glob("*") if file.suffix in (".rec", ".side", ".patch", ".db")]
+    sizes += [summary["bytes"] for summary in listed(path)]
     assert calls == sorted(calls) and calls[-1] == (report.bytes, sum(sizes) - (path / MARKER).stat().st_size)
     before, outcome = files(path), repair(path, tmp_path / "new")
     assert (outcome.saved, outcome.lost, outcome.notes, files(path)) == (len(model), [], [], before)

@@ -20,7 +20,7 @@ def test_queries_download_each_index_once_and_no_records(bucket, proxy):
     ]
     assert dataset.counts("remark") == collections.Counter(row["remark"] for row in model.values())
     paths = [request.path for request in proxy.requests]
-    assert len(paths) == len(set(paths)) and {path.rpartition(".")[2] for path in paths} == {"db", "rows"}
+    assert len(paths) == len(set(paths)) and {path.rpartition(".")[2] for path in paths} == {"db", "rows", "summary"}
 
 
 def test_a_missing_index_is_built_again_and_an_expired_one_is_no_damage(bucket):

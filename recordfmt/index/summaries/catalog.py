@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import math
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -20,14 +21,12 @@ from recordfmt.index.names import Subject, field_of
 from recordfmt.index.predicate.tree import Node, Value
 from recordfmt.index.summaries.column import Mask, SummaryColumn
 from recordfmt.index.summaries.conditions import may_be, with_values
-from recordfmt.index.summaries.deriving import DerivedSummaries
 from recordfmt.kernel.contract import Integers
 from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.runtime.caller import warn_caller
 from recordfmt.runtime.executor import gather
 from recordfmt.table.snapshot import Snapshot
-from recordfmt.table.summaries.job import LEAST_FILES
-from recordfmt.table.summaries.reader import SummaryReader, UnusableSummary, open_summary
+from recordfmt.table.summaries.reader import LEAST_FILES, SummaryReader, UnusableSummary, open_summary
 
 T = TypeVar("T")
 
@@ -46,12 +45,11 @@ class _AlikeFiles(NamedTuple):
 
 @dataclasses.dataclass
 class _Prepared:
-    """A subject's column, and the files in it that wait for a summary to be worked out."""
+    """A subject's column, ready for queries."""
 
     column: SummaryColumn
     fragments: slice | Integers  # where the column has the file that holds each fragment's values
-    lacking: list[DerivedSummaries]
-    uses_left: int  # until asking every one of those files has cost as much as summarising them
+    uses_left: float  # until asking the files that have no summary has cost as much as summarising them
 
 
 class Summaries:
@@ -131,20 +129,19 @@ class Summaries:
     def _use(self, subject: Subject) -> _Prepared:
         """Return a subject's column for one query. The summaries that it lacks are worked out once that pays."""
         prepared = self._column_of(subject)
-        if prepared.lacking:
-            prepared.uses_left -= 1
-            if prepared.uses_left < 0:
-                prepared = self._prepared[subject] = self._prepare(subject, DerivedSummaries.obtain)
+        prepared.uses_left -= 1
+        if prepared.uses_left < 0:
+            prepared = self._prepared[subject] = self._prepare(subject, may_derive=True)
         return prepared
 
     def _column_of(self, subject: Subject) -> _Prepared:
         if (prepared := self._prepared.get(subject)) is None:
             if len(self._prepared) >= _MOST_COLUMNS:
                 self._prepared = {}
-            prepared = self._prepared[subject] = self._prepare(subject, DerivedSummaries.find)
+            prepared = self._prepared[subject] = self._prepare(subject, may_derive=False)
         return prepared
 
-    def _prepare(self, subject: Subject, derive: Callable[[DerivedSummaries], list[SummaryReader]]) -> _Prepared:
+    def _prepare(self, subject: Subject, may_derive: bool) -> _Prepared:
         catalog = self._catalog
         bound_type = column_key(IndexLayout(catalog.schema, ()), subject).type
         column, stored = SummaryColumn(subject, bound_type, self._count), self._readers
@@ -160,18 +157,22 @@ class Summaries:
         unknown: dict[ColumnKey, list[int]] = {}
         for _, key, numbers in () if self._files.is_scanned(subject) else keyed:
             unknown.setdefault(key, []).extend(column.unknown(numbers).tolist())
-        lacking, uses = [], 0
-        for key, own_numbers in unknown.items():
-            if len(own_numbers) >= LEAST_FILES:
-                derived = DerivedSummaries(catalog, self._files, subject, key, own_numbers)
-                if readers := derive(derived):
-                    self._fill(column, [(reader, key, np.array(own_numbers)) for reader in readers])
-                else:
-                    lacking.append(derived)
-                    uses = max(uses, _ASKS_TO_SUMMARISE + derived.rows // (len(own_numbers) * _ROWS_FOR_AN_ASK))
+        lacking = [pair for pair in unknown.items() if len(pair[1]) >= LEAST_FILES]
+        uses = min((self._derive(column, subject, *pair, may_derive) for pair in lacking), default=math.inf)
         if catalog.is_edited:
-            return _Prepared(column, np.array(self._holders.of(field_of(subject)).by_fragment, np.int64), lacking, uses)
-        return _Prepared(column, slice(len(catalog)), lacking, uses)
+            return _Prepared(column, np.array(self._holders.of(field_of(subject)).by_fragment, np.int64), uses)
+        return _Prepared(column, slice(len(catalog)), uses)
+
+    def _derive(
+        self, column: SummaryColumn, subject: Subject, key: ColumnKey, numbers: list[int], may_derive: bool
+    ) -> float:
+        """Fill in files that have no stored summary from the machine's cache, or return the uses before that pays."""
+        from recordfmt.index.summaries.deriving import DerivedSummaries  # which loads all that writes a summary
+
+        derived = DerivedSummaries(self._catalog, self._files, subject, key, numbers)
+        readers = derived.obtain() if may_derive else derived.find()
+        self._fill(column, [(reader, key, np.array(numbers)) for reader in readers])
+        return math.inf if readers else _ASKS_TO_SUMMARISE + derived.rows // (len(numbers) * _ROWS_FOR_AN_ASK)
 
     def _fill(self, column: SummaryColumn, wanted: list[tuple[SummaryReader, ColumnKey, Integers]]) -> None:
         """Give a column what each of some summaries says under a key of some files."""

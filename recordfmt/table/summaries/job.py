@@ -21,13 +21,12 @@ from recordfmt.table.files import summary_problem
 from recordfmt.table.record_file import RecordFile
 from recordfmt.table.snapshot import Snapshot
 from recordfmt.table.summaries.packing import pack_summary
-from recordfmt.table.summaries.reader import SummaryReader, UnusableSummary, open_summary
+from recordfmt.table.summaries.reader import LEAST_FILES, SummaryReader, UnusableSummary, open_summary
 from recordfmt.table.summaries.spool import ColumnSummary, FileSummary, Spool
 
 if TYPE_CHECKING:
     from recordfmt.storage.remote.staged import StagedFolder
 
-LEAST_FILES = 8  # with fewer record files, a dataset gets no summary: asking every index is quick enough
 MOST_FILES, MOST_ROWS = 4096, 1 << 27  # in one summary, which bound the cost of writing it again
 _MOST_SPOOLED_BYTES, _MOST_SPOOLED_COLUMNS = 2 << 30, 1 << 17  # after which a job writes what it has so far
 _TAKES_IN = 2  # a new summary takes in the latest one unless that has more than so many times its files

@@ -18,6 +18,8 @@ from recordfmt.storage import AnyFolder, Folder, RemoteFolder
 
 T = TypeVar("T")
 
+LEAST_FILES = 8  # with fewer record files, a dataset gets no summary: asking every index is quick enough
+_FETCHED_WHOLE = 256 << 10  # bytes of a remote summary, up to which one request beats a few for each question
 _WRONG_SIZE = "it has another size than the manifest says"
 _LONGEST_RUN = 256  # buckets that are read at once, which take up to a megabyte
 _LONGEST_GAPS = {False: 16, True: 128}  # buckets that are read in vain to save a read, and to save a request
@@ -118,18 +120,23 @@ class _RemoteSummary(SummaryReader):
     def __init__(self, folder: RemoteFolder, entry: SummaryEntry) -> None:
         super().__init__(entry)
         self._folder = folder
+        self._whole: bytes | None = None
 
     def with_bytes(self, action: Callable[[Read], T]) -> T:
         try:
             return action(functools.partial(self._read, fresh=False))
         except Damaged:  # perhaps on the way, and then cached
+            self._whole = None
             return action(functools.partial(self._read, fresh=True))
 
     def _read(self, offset: int, size: int, fresh: bool) -> bytes:
-        if not size:
-            return b""
-        entry = self.entry
-        return bytes(self._folder.cached(entry.sha256, entry.bytes, offset, offset + size, self._fetch, fresh))
+        if self.entry.bytes > _FETCHED_WHOLE:
+            return self._range(offset, offset + size, fresh) if size else b""
+        whole = self._whole = self._whole or self._range(0, self.entry.bytes, fresh)
+        return whole[offset : offset + size]
+
+    def _range(self, start: int, end: int, fresh: bool) -> bytes:
+        return bytes(self._folder.cached(self.entry.sha256, self.entry.bytes, start, end, self._fetch, fresh))
 
     def _fetch(self, start: int, end: int) -> memoryview:
         reply = self._folder.store.get(self._folder.key(self.entry.path), (start, end))
