@@ -84,7 +84,8 @@ def ask(
     """Run a SELECT on up to MOST_JOINED indexes, and return all its rows. `close_idle` takes the same owner."""
     key = owner, files
     try:
-        connection, seconds = _idle.pop(key, None) or _Idle(_open(files), 0.0)
+        idle = _idle.pop(key, None)
+        connection, seconds = idle or (_open(files), 0.0)
         start = time.perf_counter()
         try:
             if functions:
