@@ -1,6 +1,7 @@
 """Sets of row numbers or row ids, stored as Roaring bitmaps: see "Sets of rows" in spec/edits.md."""
 
 import array
+from collections.abc import Iterator
 
 import numpy as np
 from pyroaring import BitMap64
@@ -8,6 +9,8 @@ from pyroaring import BitMap64
 from recordfmt import kernel
 from recordfmt.format.entries import StoredRowSet
 from recordfmt.kernel.contract import Integers
+
+PIECE_ROWS = 1 << 16
 
 
 def bitmap_of(rows: Integers) -> BitMap64:
@@ -28,8 +31,8 @@ def checksum_of(data: bytes) -> str:
     return f"{kernel.crc32c(data):08x}"
 
 
-def parse_row_set(file: bytes, stored: StoredRowSet, allowed: range) -> Integers:
-    """Return the numbers of a set in rising order, or raise a ValueError that says what is wrong with it.
+def parse_row_set(file: bytes, stored: StoredRowSet, allowed: range) -> BitMap64:
+    """Return a set, or raise a ValueError that says what is wrong with it.
 
     Args:
         file: All bytes of the file that holds it.
@@ -47,7 +50,18 @@ def parse_row_set(file: bytes, stored: StoredRowSet, allowed: range) -> Integers
         raise ValueError("has another size than the manifest says")
     if bitmap and not (bitmap.min() in allowed and bitmap.max() in allowed):
         raise ValueError("has a number that is out of range")
+    return bitmap
+
+
+def numbers_in(bitmap: BitMap64) -> Integers:
+    """Return the numbers of a set in rising order."""
     return np.frombuffer(bitmap.to_array(), np.int64)
+
+
+def pieces_of(bitmap: BitMap64) -> Iterator[Integers]:
+    """Yield the numbers of a set in rising order, a bounded number at a time."""
+    for first in range(0, len(bitmap), PIECE_ROWS):
+        yield numbers_in(bitmap if len(bitmap) <= PIECE_ROWS else bitmap[first : first + PIECE_ROWS])
 
 
 def _bitmap_at_start(data: bytes) -> BitMap64 | None:

@@ -1,6 +1,7 @@
 """Counting the items of a list or the values at a path along the B-trees, which is quicker than reading them."""
 
 import collections
+import itertools
 import math
 from typing import Any
 
@@ -35,7 +36,7 @@ def _item_counts(indexes: Indexes, field: Field) -> dict[Any, int] | None:
         counts.update({_item_in(field, cell): count for cell, count in own.cell_counts(FEW_VALUES + 1)})
         if len(counts) > FEW_VALUES:
             return None
-        for _, chunk in own.pick(replaced):
+        for _, chunk in itertools.chain.from_iterable(map(own.pick, replaced.chunks())):
             counts.subtract(math.nan if value != value else value for value in chunk.values.tolist())
     return {value: counts[value] for value in sorted(+counts, key=label_order)}
 

@@ -47,6 +47,11 @@ class GatheredIndex:
         self._file: CheckedFile | None = None
         self._owner = object()
 
+    @property
+    def is_built(self) -> bool:
+        """Whether it has been asked before."""
+        return self._file is not None
+
     def ask(self, sql: str, parameters: Sequence[object], functions: Functions) -> list[Any]:
         """Run a SELECT, and return all its rows."""
         while True:

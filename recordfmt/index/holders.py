@@ -2,17 +2,20 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from recordfmt.index.files import IndexFiles
+from recordfmt.index.rowset import CHUNK_ROWS, RowSet
+from recordfmt.kernel.bit_maps import Overlay, RankMap, RisingMap
 from recordfmt.kernel.contract import Integers
-from recordfmt.kernel.row_map import NOWHERE, RowMap
+from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.schema import Field
 from recordfmt.table.catalog import Catalog
-from recordfmt.table.routes import Routes, find_routes
+from recordfmt.table.numbering import Numbering, counting_pieces
+from recordfmt.table.routes import Routes, find_routes, find_shard_records
 
 NO_ROWS: Integers = np.zeros(0, np.int64)
 
@@ -21,7 +24,19 @@ class Patch(NamedTuple):
     """A patch, and the rows whose present values it holds."""
 
     number: int  # of the file
-    rows: Integers  # the stored row of each record, or NOWHERE if that was deleted or a later patch has it
+    records: range  # its own, by their numbers in the catalog
+    routes: Routes  # to its field
+    # Gives the stored row of each of its records, or NOWHERE if that was deleted or a later patch has it.
+    stored_rows: Callable[[Integers], Integers]
+
+    def records_of(self, rows: Integers) -> Integers:
+        """Return its records that hold the present values of any of some stored rows, counted within the file."""
+        records = self.routes.last_records(rows) - self.records.start
+        return np.compress((records >= 0) & (records < len(self.records)), records)
+
+    def all_rows(self) -> Iterator[Integers]:
+        """Yield the `stored_rows` of all its records in order, a bounded number at a time."""
+        return map(self.stored_rows, counting_pieces(range(len(self.records))))
 
 
 class Located(NamedTuple):
@@ -72,18 +87,30 @@ class FieldHolders:
         for snapshot, first_shard, end in zip(catalog.snapshots, catalog.first_shards, ends, strict=False):
             for number, patch in enumerate(snapshot.patches(), end - len(snapshot.manifest.patches)):
                 if patch.positions() == (self._position,):
-                    routes, numbering = self._routes, snapshot.numbering  # routes first, as they read all sets at once
-                    rows = numbering.rows_of_ids(numbering.ids_in(patch.entry))
-                    live = np.flatnonzero(rows != NOWHERE)
-                    rows[live] += catalog.starts[first_shard]
-                    rows[live[routes.last_records(rows[live]) != live + catalog.record_starts[number]]] = NOWHERE
-                    patches.append(Patch(number, rows))
+                    patches.append(self._patch(number, snapshot.numbering, catalog.starts.item(first_shard)))
         return patches
 
     @functools.cached_property
-    def patched_rows(self) -> Integers:
-        """The stored rows whose value is in a patch, in rising order."""
-        return np.sort(np.concatenate([NO_ROWS, *(patch.rows[patch.rows != NOWHERE] for patch in self.patches)]))
+    def patched_rows(self) -> RowSet:
+        """The stored rows whose value is in a patch."""
+        return RowSet.of(rows[rows != NOWHERE] for patch in self.patches for rows in patch.all_rows())
+
+    def _patch(self, number: int, numbering: Numbering, first_row: int) -> Patch:
+        """Return a patch of a snapshot whose stored rows start at `first_row`. Only a small one lists its rows."""
+        routes = self._routes  # first, as they read all sets at once
+        own = range(*self._catalog.record_starts[number : number + 2].tolist())
+        if (bitmap := self._bitmaps.get(number)) is not None:
+            return Patch(number, own, routes, functools.partial(_rows_through, bitmap, routes, own.start))
+        rows = numbering.rows_of_ids(numbering.ids_in(self._catalog.file(number).entry))
+        rows[rows != NOWHERE] += first_row
+        return Patch(number, own, routes, _if_latest(routes, rows, np.arange(own.start, own.stop)).take)
+
+    @functools.cached_property
+    def _bitmaps(self) -> dict[int, RankMap]:
+        """The map that leads to each large patch, by the number of its file."""
+        maps = (one for layer in self._routes.layers if isinstance(layer, Overlay) for one in layer.maps)
+        bitmaps = (one for one in maps if isinstance(one, RankMap))
+        return {number: one for one in bitmaps for number in self._catalog.files_of(one.by_rank.targets).tolist()}
 
     @functools.cached_property
     def _routes(self) -> Routes:
@@ -94,6 +121,19 @@ class FieldHolders:
         manifests = [snapshot.manifest for snapshot in self._catalog.snapshots]
         counts = (sum(len(shard.sides) for shard in one.shards) + len(one.patches) for one in manifests)
         return list(itertools.accumulate(counts, initial=len(self._catalog)))
+
+
+def _rows_through(bitmap: RankMap, routes: Routes, first_record: int, records: Integers) -> Integers:
+    """Return the `stored_rows` of some records of a large patch."""
+    records = records + first_record
+    return _if_latest(routes, routes.shard_records.invert(bitmap.invert(records)), records)
+
+
+def _if_latest(routes: Routes, rows: Integers, records: Integers) -> Integers:
+    """Put NOWHERE for each stored row whose present value is not in the record that is given for it."""
+    live = np.flatnonzero(rows != NOWHERE)
+    rows[live[routes.last_records(rows[live]) != records[live]]] = NOWHERE
+    return rows
 
 
 class Holders:
@@ -109,19 +149,31 @@ class Holders:
             holders = self._fields[field.name] = FieldHolders(self.catalog, self.catalog.schema.positions[field.name])
         return holders
 
-    def replaced_records(self, field: Field) -> Iterator[tuple[int, Integers]]:
+    def replaced_records(self, field: Field) -> Iterator[tuple[int, RowSet]]:
         """Yield each file that holds a field, with its records that are deleted or have a later value, in order."""
-        holders, catalog = self.of(field), self.catalog
-        bounds = np.searchsorted(holders.patched_rows, catalog.starts).tolist()
+        holders = self.of(field)
         for shard, number in enumerate(holders.by_fragment):
-            if number == NOWHERE:
-                continue
-            fragment, patched = catalog[shard], holders.patched_rows[bounds[shard] : bounds[shard + 1]]
-            if not fragment.entry.deleted:
-                yield number, patched - fragment.first_row
-                continue
-            deleted = fragment.snapshot.numbering.deleted_in(fragment.entry)
-            records = RowMap.skipping(deleted, fragment.entry.rows)
-            yield number, np.union1d(deleted, records.apply(patched - fragment.first_row))
+            if number != NOWHERE:
+                yield number, RowSet.of(self._replaced_in(shard, holders.patched_rows))
         for patch in holders.patches:
-            yield patch.number, np.flatnonzero(patch.rows == NOWHERE)
+            yield patch.number, RowSet.of_masks(rows == NOWHERE for rows in patch.all_rows())
+
+    def _replaced_in(self, shard: int, patched_rows: RowSet) -> Iterator[Integers]:
+        """Yield the records of a fragment that are deleted or patched, in pieces."""
+        catalog, fragment = self.catalog, self.catalog[shard]
+        patched = patched_rows.stretches(CHUNK_ROWS, range(*catalog.starts[shard : shard + 2].tolist()))
+        if not fragment.entry.deleted:
+            yield from (rows - fragment.first_row for rows in patched)
+            return
+        yield from fragment.snapshot.numbering.deleted_pieces(fragment.entry)
+        yield from (self._shard_records.apply(rows) - catalog.record_starts[shard] for rows in patched)
+
+    def rows_of_records(self, shard: int, records: Integers) -> Integers:
+        """Return the stored row of each of some records of a fragment, or NOWHERE if it is deleted."""
+        if not self.catalog[shard].entry.deleted:
+            return records + self.catalog.starts.item(shard)
+        return self._shard_records.invert(records + self.catalog.record_starts[shard])
+
+    @functools.cached_property
+    def _shard_records(self) -> RisingMap:
+        return find_shard_records(self.catalog)

@@ -13,7 +13,7 @@ from recordfmt.format.index import PathColumn
 from recordfmt.format.key_paths import KeyPath
 from recordfmt.format.path_cells import LIST, MAP, Cell, Kind, value_of
 from recordfmt.index.column_store import Chunk, IndexColumn, in_chunks
-from recordfmt.index.holders import Holders
+from recordfmt.index.holders import NO_ROWS, Holders
 from recordfmt.kernel.contract import Integers
 from recordfmt.runtime.caller import warn_caller
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from recordfmt.index.summaries.catalog import Summaries
 
 _SINGLE_KINDS = [kind for kind in Kind if kind is not Kind.LISTS]
+_FIRST_RECORDS = 4096  # that are looked at for a kind, before all that could be needed
 
 
 class IndexedPath:
@@ -150,9 +151,14 @@ class IndexedPath:
             some_records = f"SELECT DISTINCT _row FROM {table} WHERE {cell} >= ? AND {cell} < ? LIMIT ?"
             for kind in possible:
                 # With one record more than have been deleted or replaced, a present one is among them if there is any.
-                values = [kind.first, kind.end, len(replaced) + 1]
-                ((text,),) = files.ask(number, f"SELECT group_concat(_row) FROM ({some_records})", values)
-                if text and not np.isin(files.parse_records(number, text), replaced).all():
+                # Mostly there is one among the first few.
+                for limit in sorted({min(_FIRST_RECORDS, len(replaced) + 1), len(replaced) + 1}):
+                    values = [kind.first, kind.end, limit]
+                    ((text,),) = files.ask(number, f"SELECT group_concat(_row) FROM ({some_records})", values)
+                    records = files.parse_records(number, text) if text else NO_ROWS
+                    if (is_found := not replaced.contains(records).all()) or len(records) < limit:
+                        break
+                if is_found:
                     missing.remove(kind)
                     yield kind
 

@@ -12,7 +12,8 @@ from recordfmt.index.predicate.direct import conjuncts
 from recordfmt.index.predicate.long_lists import LONGEST_BOUND_LIST, list_function, list_sql
 from recordfmt.index.predicate.tree import Comparison, HasValue, Node, Value, walk
 from recordfmt.index.predicate.values import index_value, index_values
-from recordfmt.kernel.row_map import NOWHERE, RowMap
+from recordfmt.kernel.bit_maps import RisingMap, SelectMap
+from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.table.catalog import ROW_ID
 
 _ID_FUNCTION = "row_id"
@@ -36,8 +37,8 @@ class IdTests:
         is_decided: Whether it has nothing but those tests, so that the candidates are the answer.
     """
 
-    def __init__(self, tree: Node, ids: RowMap) -> None:
-        self.ids, self._count = ids, ids.starts.item(-1)
+    def __init__(self, tree: Node, ids: RisingMap) -> None:
+        self.ids, self._count = ids, ids.size
         # By identity, since hashing a long list of values for each fragment would be slow.
         self.matches = {id(node): self._matching(node) for node in walk(tree) if is_id_test(node)}
         required = conjuncts(tree)
@@ -60,17 +61,11 @@ class IdTests:
         assert isinstance(node, Comparison)
         value = index_value(ROW_ID, node.operator, node.value)
         bound = min(max(value, -1), _LAST_ID) if isinstance(value, int | float) else -1  # no id is None, or is -1
-        first, end = self._records_below(math.ceil(bound)), self._records_below(math.floor(bound) + 1)
+        first, end = self.ids.count_below(math.ceil(bound)), self.ids.count_below(math.floor(bound) + 1)
         if node.operator in ("!=", "IS NOT"):
             return BitMap64(range(self._count)) - BitMap64(range(first, end))
         ranges = {"<": (0, first), "<=": (0, end), ">": (end, self._count), ">=": (first, self._count)}
         return BitMap64(range(*ranges.get(node.operator, (first, end))))
-
-    def _records_below(self, row_id: int) -> int:
-        """Return how many records have a smaller id."""
-        starts, targets = self.ids
-        run = int(np.searchsorted(targets, row_id, side="right")) - 1
-        return 0 if run < 0 else min(int(starts[run]) + row_id - int(targets[run]), int(starts[run + 1]))
 
 
 class TableIds:
@@ -104,8 +99,11 @@ class TableIds:
 
     def value(self, row: str) -> str:
         """Return the SQL for the id. The cast makes SQLite convert operands as it does for a column of integers."""
-        starts, targets = self._tests.ids
-        first = self._records.start
+        ids, first = self._tests.ids, self._records.start
+        if isinstance(ids, SelectMap):
+            self.functions[_ID_FUNCTION] = lambda record: ids.one(record + first)
+            return f"CAST({_ID_FUNCTION}({row}) AS INTEGER)"
+        starts, targets = ids
         runs = slice(int(np.searchsorted(starts, first, "right")) - 1, int(np.searchsorted(starts, self._records.stop)))
         firsts, offsets = (starts[runs] - first).tolist(), (targets[runs] - starts[runs] + first).tolist()
         if len(offsets) == 1:

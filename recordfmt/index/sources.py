@@ -5,10 +5,11 @@
   the files with fields that the condition reads take part. Matches that are deleted or patched are then left out.
 - A patch's own index answers a condition that reads only its field.
 - For any other condition, the values of the patched rows are gathered into a temporary index. So are the rows of a
-  fragment for which the condition needs more files than SQLite can join.
+  fragment for which the condition needs more files than SQLite can join. A small view gathers only its own.
 """
 
 import bisect
+import dataclasses
 import functools
 import itertools
 from abc import ABC, abstractmethod
@@ -26,13 +27,16 @@ from recordfmt.index.gathered import GatheredIndex
 from recordfmt.index.holders import NO_ROWS, Holders, Patch
 from recordfmt.index.names import IndexNames, Subject, field_of
 from recordfmt.index.predicate.scope import Scope
-from recordfmt.index.rowset import RowSet
+from recordfmt.index.rowset import CHUNK_ROWS, RowSet
 from recordfmt.kernel.contract import Integers
 from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.table.catalog import ROW_ID
 from recordfmt.table.numbering import Numbering
 
 _MOST_KEPT = 16  # sets of fields whose sources, and so whose temporary indexes, are kept
+_SMALL_SHARE = 4  # of a source: a view with less than one in so many of its rows has only those tested
+_ROWS_PER_FILE = 256  # making a temporary index takes about as long as gathering so many rows
+_NOTHING = RowSet(NO_ROWS)
 
 
 class SnapshotRows(NamedTuple):
@@ -72,6 +76,14 @@ class Source(ABC):
     def has_any(self, rows: RowSet) -> bool:
         """Return whether these tables may have any of some stored rows."""
 
+    def wanted_records(self, rows: RowSet) -> Iterator[Integers] | None:
+        """Return the `_row` of those of some stored rows that are here, in rising pieces, or None if they are many."""
+        return None
+
+    def narrowed(self, rows: RowSet) -> "Source":
+        """Return a source that has all of some stored rows that this one has, and may be quicker to prepare."""
+        return self
+
     def holder(self, subject: Subject) -> int | None:
         """Return the number of the record file whose index has a subject here, if there is one."""
         place = self.scope.place(field_of(subject))
@@ -95,19 +107,24 @@ class FragmentSource(_IndexedFiles):
     """Some of a fragment's files."""
 
     rows: range  # the fragment's stored rows
-    patched_rows: Integers  # among those, in rising order
+    patched_rows: RowSet  # of the whole catalog
 
     def stored_rows(self, found: Integers) -> Integers:
         has_deleted = len(self.rows) < len(self.records)
         rows = self.snapshot.of_records(found + self.records.start) if has_deleted else found + self.rows.start
-        if len(patched := self.patched_rows):
-            rows[patched[np.searchsorted(patched[:-1], rows)] == rows] = NOWHERE
+        if len(self.patched_rows):
+            rows[self.patched_rows.contains(np.maximum(rows, 0))] = NOWHERE
         return rows
 
     def has_any(self, rows: RowSet) -> bool:
-        return _has_any(rows, self.rows)
+        return _count_among(rows, self.rows) > 0
 
-    def records_of(self, rows: Integers) -> Integers:
+    def wanted_records(self, rows: RowSet) -> Iterator[Integers] | None:
+        if _SMALL_SHARE * _count_among(rows, self.rows) >= len(self.rows):
+            return None
+        return map(self._records_of, rows.stretches(CHUNK_ROWS, self.rows))
+
+    def _records_of(self, rows: Integers) -> Integers:
         """Return the `_row` of each of some of the fragment's stored rows."""
         if len(self.rows) == len(self.records):
             return rows - self.rows.start
@@ -121,10 +138,37 @@ class _PatchSource(_IndexedFiles):
     patch: Patch
 
     def stored_rows(self, found: Integers) -> Integers:
-        return self.patch.rows[found]
+        return self.patch.stored_rows(found)
 
     def has_any(self, rows: RowSet) -> bool:
-        return _has_any(rows, self.patch.rows[self.patch.rows != NOWHERE])
+        if len(rows) < len(self.records):
+            return any(len(self.patch.records_of(own)) for own in rows.chunks())
+        return any(rows.contains(own[own != NOWHERE]).any() for own in self.patch.all_rows())
+
+    def wanted_records(self, rows: RowSet) -> Iterator[Integers] | None:
+        if _SMALL_SHARE * len(rows) >= len(self.records):
+            return None
+        return filter(len, map(self.patch.records_of, rows.chunks()))
+
+
+class _Part(NamedTuple):
+    """Some stored rows of one fragment."""
+
+    rows: range  # all of the fragment's
+    chosen: RowSet | None  # those that count, among others of the catalog, or None for all
+
+    def size(self) -> int:
+        return len(self.rows) if self.chosen is None else _count_among(self.chosen, self.rows)
+
+    def pieces(self, among: RowSet | None) -> Iterator[Integers]:
+        """Yield its rows in rising order, or only those that are in a set. A piece may be empty."""
+        walked, tested = among, self.chosen
+        if walked is None or (tested is not None and len(tested) < len(walked)):
+            walked, tested = tested, walked
+        if walked is None:
+            return blocks(self.rows.start, self.rows.stop)
+        stretches = walked.stretches(CHUNK_ROWS, self.rows)
+        return stretches if tested is None else (rows[tested.contains(rows)] for rows in stretches)
 
 
 @dataclass(slots=True)
@@ -132,7 +176,9 @@ class _GatheredRows(Source):
     """A temporary index of some of a snapshot's rows."""
 
     gathered: GatheredIndex
-    parts: list[range | Integers]  # its stored rows
+    parts: list[_Part]  # its stored rows
+    gather: Callable[[RowSet | None], GatheredIndex]  # makes an index of those that are in a set, or of all
+    rows_gathered: int = 0  # for single views so far
 
     def find(self, sql: str, parameters: Sequence[object], functions: Functions) -> Integers:
         text = _joined_text(self.gathered.ask(sql, parameters, functions))
@@ -142,13 +188,24 @@ class _GatheredRows(Source):
         return self.snapshot.of_records(found)
 
     def has_any(self, rows: RowSet) -> bool:
-        return any(_has_any(rows, part) for part in self.parts)
+        return any(len(piece) for part in self.parts for piece in part.pieces(rows))
+
+    def narrowed(self, rows: RowSet) -> Source:
+        """Gather only those rows, until that has cost so much that gathering all of them once would have paid."""
+        if self.gathered.is_built:
+            return self
+        self.rows_gathered += _ROWS_PER_FILE + sum(len(piece) for part in self.parts for piece in part.pieces(rows))
+        if self.rows_gathered >= sum(part.size() for part in self.parts):
+            return self
+        return dataclasses.replace(self, gathered=self.gather(rows))
 
 
-def _has_any(rows: RowSet, own: range | Integers) -> bool:
-    if isinstance(own, range):
-        return bool(np.diff(rows.ranks(np.array([own.start, own.stop]))).item())
-    return bool(rows.contains(own).any())
+def _count_among(rows: RowSet, own: range) -> int:
+    return int(np.diff(rows.ranks(np.array([own.start, own.stop]))).item())
+
+
+def _union(sets: list[RowSet]) -> RowSet:
+    return sets[0] if len(sets) == 1 else RowSet.of(rows for one in sets for rows in one.chunks())
 
 
 def _joined_text(rows: list[Any]) -> str:
@@ -195,7 +252,7 @@ class _SourceFinder:
         self._fields = {field.name: holders.of(field) for field in map(field_of, self._subjects)}
         self._asks_patches = len(self._fields) == 1 and len(self._subjects) == len(subjects)
         patched = [one.patched_rows for one in self._fields.values() if self._catalog.is_edited]
-        self._patched = functools.reduce(np.union1d, patched or [NO_ROWS])
+        self._patched = _union([one for one in patched if len(one)])
         self._scopes: dict[Hashable, Scope] = {}  # alike fragments share one, so that their SQL is written once
         self._own_scope = Scope([names])  # of a temporary index, and of any shard in a catalog that is not edited
         self._first_shards: list[int] = list(self._catalog.first_shards)
@@ -222,31 +279,32 @@ class _SourceFinder:
         records = range(record_starts[shard] - before, record_starts[shard + 1] - before)
         snapshot = self._snapshots[number]
         if not self._catalog.is_edited:
-            return FragmentSource(self._own_scope, records, [shard], snapshot, self._files, rows, NO_ROWS)
+            return FragmentSource(self._own_scope, records, [shard], snapshot, self._files, rows, _NOTHING)
         numbers, places = self._files_for(shard)
         if len(numbers) > connections.MOST_JOINED:
             return None
         scope = self._scope(numbers, places)
-        return FragmentSource(scope, records, numbers, snapshot, self._files, rows, self._patched_among(rows))
+        return FragmentSource(scope, records, numbers, snapshot, self._files, rows, self._patched)
 
     def _gathered_source(self, number: int) -> Source | None:
         """Return the temporary index of one snapshot, if it needs any."""
-        parts: list[range | Integers] = []
+        parts: list[_Part] = []
         for shard in range(*self._first_shards[number : number + 2]):
             rows = range(*self._catalog.starts[shard : shard + 2].tolist())
             if len(self._files_for(shard)[0]) > connections.MOST_JOINED:
-                parts.append(rows)
-            elif not self._asks_patches:
-                parts.append(self._patched_among(rows))
-        if not (parts := [part for part in parts if len(part)]):
+                parts.append(_Part(rows, None))
+            elif not self._asks_patches and len(self._patched):
+                parts.append(_Part(rows, self._patched))
+        if not (parts := [part for part in parts if part.size()]):
             return None
-        snapshot = self._snapshots[number]
-        own_blocks = functools.partial(_blocks_with_records, parts, snapshot)
-        index = GatheredIndex(self._holders, self._names, self._subjects, own_blocks)
-        return _GatheredRows(self._own_scope, range(snapshot.numbering.record_starts[-1]), (), snapshot, index, parts)
+        snapshot, holders, names, subjects = self._snapshots[number], self._holders, self._names, self._subjects
 
-    def _patched_among(self, rows: range) -> Integers:
-        return self._patched[self._patched.searchsorted(rows.start) : self._patched.searchsorted(rows.stop)]
+        def gather(among: RowSet | None) -> GatheredIndex:
+            own_blocks = functools.partial(_blocks_with_records, parts, among, snapshot)
+            return GatheredIndex(holders, names, subjects, own_blocks)
+
+        records = range(snapshot.numbering.record_starts[-1])
+        return _GatheredRows(self._own_scope, records, (), snapshot, gather(None), parts, gather)
 
     def _files_for(self, shard: int) -> tuple[list[int], dict[str, int]]:
         """Return the numbers of the files that a fragment has the fields in, and each field's place among those."""
@@ -264,15 +322,14 @@ class _SourceFinder:
     def _patch_source(self, patch: Patch) -> Source:
         scope = self._scope([patch.number], dict.fromkeys(self._fields, 0))
         snapshot = self._snapshots[0]  # a patch needs no snapshot's numbering, so any will do
-        return _PatchSource(scope, range(len(patch.rows)), [patch.number], snapshot, self._files, patch)
+        return _PatchSource(scope, range(len(patch.records)), [patch.number], snapshot, self._files, patch)
 
 
-def _blocks_with_records(parts: list[range | Integers], snapshot: SnapshotRows) -> Iterator[tuple[Integers, Integers]]:
-    """Yield some stored rows in blocks, with the shard record of each."""
-    for part in parts:
-        if isinstance(part, range):
-            pieces = blocks(part.start, part.stop)
-        else:
-            pieces = (part[start : start + BLOCK_ROWS] for start in range(0, len(part), BLOCK_ROWS))
-        for rows in pieces:
+def _blocks_with_records(
+    parts: list[_Part], among: RowSet | None, snapshot: SnapshotRows
+) -> Iterator[tuple[Integers, Integers]]:
+    """Yield the stored rows of some parts in blocks, or only those that are in a set, with the shard record of each."""
+    for piece in (piece for part in parts for piece in part.pieces(among)):
+        for start in range(0, len(piece), BLOCK_ROWS):
+            rows = piece[start : start + BLOCK_ROWS]
             yield rows, snapshot.records_of(rows)

@@ -15,7 +15,7 @@ from recordfmt.index.predicate.scope import Scope
 from recordfmt.index.predicate.tree import Node, Operation, Value, walk
 from recordfmt.index.row_ids import IdTests, TableIds
 from recordfmt.index.rowset import CHUNK_ROWS, Mask, RowSet, RowSetBuilder
-from recordfmt.index.sources import FragmentSource, SnapshotRows, Source, SourceSet
+from recordfmt.index.sources import SnapshotRows, Source, SourceSet
 from recordfmt.kernel.contract import Integers
 from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.table.catalog import ROW_ID
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 _MOST_ALTERNATIVES = 64  # of an OR that get a SELECT each; SQLite allows 500 in a compound statement
 _MOST_STATEMENTS = 64  # that one search keeps
 _MOST_WINDOWS = 48  # of one source, since each statement works out its subqueries anew
-_SMALL_SHARE = 4  # of a fragment: a view with less than one in so many of its rows has only those tested
 _SPARSE = 8  # listing records is quicker than testing their whole range if fewer than one in so many is wanted
 
 
@@ -127,7 +126,11 @@ class SqlSearch:
         """Yield the sources that may have a row that is looked for."""
         within = request.within
         fragments = filter(None, map(sources.fragment, self.shards(within, request.values).tolist()))
-        others = (source for source in sources.others if within is None or source.has_any(within))
+        others = (
+            sources.others
+            if within is None
+            else (one.narrowed(within) for one in sources.others if one.has_any(within))
+        )
         for source in itertools.chain[Source](fragments, others):
             if not tests or tests[source.snapshot.first_row].has_candidates(source.records):
                 yield source
@@ -160,7 +163,7 @@ class SqlSearch:
         count = len(source.records)
         window = max(CHUNK_ROWS, count // _MOST_WINDOWS, *(2 * len(one.cells) for one in self._own_lists))
         parts: Iterable[range | Integers] | None = None
-        if request.limit is None and request.within is not None and isinstance(source, FragmentSource):
+        if request.limit is None and request.within is not None:
             parts = _wanted_records(source, request.within)
         if parts is None and (count <= window or request.limit or self._can_use_b_tree):
             limit = request.limit or window + 1
@@ -218,12 +221,10 @@ class SqlSearch:
         return list(tree.operands) if is_short_or and self._is_direct and self._can_use_b_tree else [tree]
 
 
-def _wanted_records(source: FragmentSource, within: RowSet) -> Iterator[range | Integers] | None:
-    """Return the records of a fragment that cover some rows, in parts, or None if those are a large share of it."""
-    before, through = within.ranks(np.array([source.rows.start, source.rows.stop])).tolist()
-    if _SMALL_SHARE * (through - before) >= len(source.rows):
+def _wanted_records(source: Source, within: RowSet) -> Iterator[range | Integers] | None:
+    """Return the records of a source that cover some rows, in parts, or None if those are a large share of it."""
+    if (stretches := source.wanted_records(within)) is None:
         return None
-    stretches = map(source.records_of, within.stretches(CHUNK_ROWS, source.rows))
     return (one if _SPARSE * len(one) < one[-1] - one[0] else range(one.item(0), one.item(-1) + 1) for one in stretches)
 
 

@@ -80,6 +80,11 @@ rf_crc_init()
 
 CRC_INSTRUCTIONS = rf_crc_name.decode()
 
+cdef extern from "compiled/bits.h" nogil:
+    int rf_count_bits(uint64_t word)
+    int rf_lowest_bit(uint64_t word)
+    int rf_select_bit(uint64_t word, int rank)
+
 include "compiled/buffers.pxi"
 include "compiled/layout.pxi"
 include "compiled/order.pxi"

@@ -35,6 +35,13 @@ class RowMap(NamedTuple):
         return cls(_starts(lengths[is_used]), edges[:-1][is_used] + 1)
 
     @classmethod
+    def skipping_targets(cls, left_out: "RowMap", count: int) -> Self:
+        """Return the map that counts through the numbers below `count` but the rising targets of another."""
+        firsts = np.append(0, left_out.targets + np.diff(left_out.starts))
+        lengths = np.append(left_out.targets, count) - firsts
+        return cls(_starts(lengths[lengths > 0]), firsts[lengths > 0])
+
+    @classmethod
     def sparse(cls, numbers: Integers, targets: Integers, count: int) -> Self:
         """Return the map that takes some sorted numbers to their targets, and all others below `count` to NOWHERE."""
         bounds = _run_bounds(numbers, targets)
@@ -53,6 +60,11 @@ class RowMap(NamedTuple):
         lengths = np.concatenate([none, *(one.starts[1:] - one.starts[:-1] for one in maps)])
         return cls(_starts(lengths), np.concatenate([none, *(one.targets for one in maps)]))
 
+    @property
+    def size(self) -> int:
+        """How many numbers it maps."""
+        return self.starts.item(-1)
+
     def apply(self, numbers: Integers) -> Integers:
         """Return the target of each number."""
         runs = self.starts.searchsorted(numbers, side="right") - 1
@@ -67,6 +79,11 @@ class RowMap(NamedTuple):
         steps = targets - self.targets[runs]
         is_found = (steps >= 0) & (steps < self.starts[runs + 1] - self.starts[runs])
         return np.where(is_found, self.starts[runs] + steps, NOWHERE)
+
+    def count_below(self, target: int) -> int:
+        """Return how many numbers have a smaller target. The map's own targets must rise."""
+        run = int(self.targets.searchsorted(target, side="right")) - 1
+        return 0 if run < 0 else min(self.starts.item(run) + target - self.targets.item(run), self.starts.item(run + 1))
 
 
 def _starts(lengths: Integers) -> Integers:

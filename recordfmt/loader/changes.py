@@ -9,6 +9,7 @@ from recordfmt.dataset.open_catalog import OpenCatalog
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.replay import Expired, Survivors, earlier_leaf
 from recordfmt.errors import ArgumentError, NotFoundError
+from recordfmt.kernel.bit_maps import RisingMap
 from recordfmt.kernel.row_map import RowMap
 from recordfmt.loader import lineage
 from recordfmt.loader.lineage import Found, Mark
@@ -76,7 +77,7 @@ class Change:
             "purge only after the epoch has ended"
         )
 
-    def maps_to_ids(self) -> list[RowMap] | None:
+    def maps_to_ids(self) -> list[RisingMap] | None:
         """Return the maps that take a saved row to its id, as `Survivors` wants them."""
         saved, stamp = self.saved, self.present.manifest.stamp
         if self.is_none:

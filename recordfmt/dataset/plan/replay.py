@@ -20,8 +20,9 @@ from recordfmt.dataset.plan.request import ReadRequest
 from recordfmt.dataset.plan.row_ids import RowIds
 from recordfmt.dataset.plan.scan import Scan
 from recordfmt.errors import NotFoundError
+from recordfmt.kernel.bit_maps import RisingMap
 from recordfmt.kernel.contract import Integers
-from recordfmt.kernel.row_map import NOWHERE, RowMap
+from recordfmt.kernel.row_map import NOWHERE
 from recordfmt.table.catalog import ROW_ID, Catalog
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ class Survivors:
             dataset whose rows have kept their numbers.
     """
 
-    def __init__(self, present: Catalog, lengths: Sequence[int], to_ids: Sequence[Sequence[RowMap] | None]) -> None:
+    def __init__(self, present: Catalog, lengths: Sequence[int], to_ids: Sequence[Sequence[RisingMap] | None]) -> None:
         self._present, self._to_ids = present, to_ids
         self._starts = np.cumsum([0, *lengths], dtype=np.int64)
         self._present_starts = present.starts[present.first_shards]

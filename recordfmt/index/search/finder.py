@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from recordfmt.format.index import searchable_in
 from recordfmt.index.holders import Holders, Patch
@@ -30,6 +29,7 @@ class WordFinder:
 
     def __init__(self, holders: Holders, field: Field) -> None:
         self._catalog, self._field_holders = holders.catalog, holders.of(field)
+        self._rows_of_records = holders.rows_of_records
         self._position = self._catalog.schema.positions[field.name]
         self._files = SearchFiles(self._catalog, self._position)
         for snapshot in self._catalog.snapshots:
@@ -71,7 +71,7 @@ class WordFinder:
         holder = self._holders[number]
         for records in self._files.matching_records(number, query):
             if isinstance(holder, Patch):
-                rows = holder.rows[records]
+                rows = holder.stored_rows(records)
                 yield rows[rows != NOWHERE]
             elif self._catalog.is_edited:
                 yield self._present_rows(holder, records)
@@ -80,17 +80,9 @@ class WordFinder:
 
     def _present_rows(self, shard: int, records: Integers) -> Integers:
         """Return the stored rows of some records of a fragment, less those that are deleted or have a later value."""
-        fragment = self._catalog[shard]
-        if fragment.entry.deleted:
-            deleted = fragment.snapshot.numbering.deleted_in(fragment.entry)
-            records = records[~_are_among(records, deleted)]
-            records -= np.searchsorted(deleted, records)
-        rows = records + fragment.first_row
-        return rows[~_are_among(rows, self._field_holders.patched_rows)]
-
-
-def _are_among(numbers: Integers, rising: Integers) -> NDArray[np.bool_]:
-    return np.asarray(np.searchsorted(rising, numbers) != np.searchsorted(rising, numbers, side="right"))
+        rows = self._rows_of_records(shard, records)
+        rows = rows[rows != NOWHERE]
+        return rows[~self._field_holders.patched_rows.contains(rows)]
 
 
 def _scan_warning(field: Field, snapshot: Snapshot) -> str:

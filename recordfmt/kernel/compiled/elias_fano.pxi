@@ -1,10 +1,5 @@
 # Elias-Fano coding of rising integers. twin/elias_fano.py describes the blocks.
 
-cdef extern from "compiled/bits.h" nogil:
-    int rf_count_bits(uint64_t word)
-    int rf_lowest_bit(uint64_t word)
-    int rf_select_bit(uint64_t word, int rank)
-
 cdef enum:
     BLOCK = 256  # `contract.ELIAS_FANO_BLOCK`
     HIGH_WORDS = 8  # for `2 * BLOCK` bits

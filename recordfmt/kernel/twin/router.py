@@ -1,11 +1,15 @@
 """From a row of an edited dataset to the records that it is made of."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from recordfmt.kernel.contract import Integers
-from recordfmt.kernel.row_map import NOWHERE, RowMap
+from recordfmt.kernel.row_map import NOWHERE
+
+if TYPE_CHECKING:
+    from recordfmt.kernel.bit_maps import Layer, RisingMap
 
 
 class Router:
@@ -16,12 +20,12 @@ class Router:
         layers: Maps from that record to one that is to be read, or to NOWHERE.
     """
 
-    def __init__(self, shard_records: RowMap, layers: Sequence[RowMap]) -> None:
+    def __init__(self, shard_records: "RisingMap", layers: Sequence["Layer"]) -> None:
         self._shard_records, self._layers = shard_records, layers
 
     def route(self, rows: Integers) -> tuple[Integers, Integers]:
         """Return the records of all rows, each row's in the order of the layers, and the bounds between the rows."""
-        outside = (rows < 0) | (rows >= self._shard_records.starts[-1])
+        outside = (rows < 0) | (rows >= self._shard_records.size)
         if outside.any():
             raise IndexError(int(rows[outside][0]))
         shard_records = self._shard_records.apply(rows)
