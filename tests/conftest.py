@@ -48,6 +48,14 @@ def cache_everything(monkeypatch):
 
 
 @pytest.fixture
+def edits_as_bitmaps(monkeypatch):
+    """Keeps the edits of small datasets as bitmaps, and reads them in pieces, as it goes with many scattered ones."""
+    monkeypatch.setattr("recordfmt.kernel.bit_maps.MOST_ALWAYS_RUNS", 4)
+    monkeypatch.setattr("recordfmt.format.row_sets.PIECE_ROWS", 7)
+    monkeypatch.setattr("recordfmt.table.numbering._PIECE_ROWS", 11)
+
+
+@pytest.fixture
 def path(tmp_path):
     """Where a dataset can be written."""
     return tmp_path / "data"

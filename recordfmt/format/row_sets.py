@@ -10,7 +10,7 @@ from recordfmt import kernel
 from recordfmt.format.entries import StoredRowSet
 from recordfmt.kernel.contract import Integers
 
-PIECE_ROWS = 1 << 16
+PIECE_ROWS = 1 << 14
 
 
 def bitmap_of(rows: Integers) -> BitMap64:

@@ -93,7 +93,10 @@ class FieldHolders:
     @functools.cached_property
     def patched_rows(self) -> RowSet:
         """The stored rows whose value is in a patch."""
-        return RowSet.of(rows[rows != NOWHERE] for patch in self.patches for rows in patch.all_rows())
+        small = (rows for patch in self.patches if patch.number not in self._bitmaps for rows in patch.all_rows())
+        bitmaps = set(self._bitmaps.values()) if self.patches else ()
+        large = (self._routes.shard_records.invert(records) for one in bitmaps for records in one.mapped_numbers())
+        return RowSet.of(rows[rows != NOWHERE] for rows in itertools.chain(small, large))
 
     def _patch(self, number: int, numbering: Numbering, first_row: int) -> Patch:
         """Return a patch of a snapshot whose stored rows start at `first_row`. Only a small one lists its rows."""

@@ -1,7 +1,7 @@
 """Functions like those of `row_map` for numbers that are too scattered for runs. They take a bit for each number."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ Words = NDArray[np.uint64]  # a bit for each number, with the lowest of each wor
 MOST_ALWAYS_RUNS = 4096  # scattered numbers that are kept as runs, however few there are in all
 _BITS_PER_RUN = 256  # about what a run takes, with what routes to it
 _BLOCK_WORDS = 8  # `BitmapReader` takes whole blocks
+_PIECE_WORDS = 1 << 8
 
 
 def is_for_bitmap(scattered: int, count: int) -> bool:
@@ -107,6 +108,12 @@ class RankMap:
     def invert(self, targets: Integers) -> Integers:
         """Return the number that maps to each target, or NOWHERE."""
         return self._set_bits.apply(self.by_rank.invert(targets))
+
+    def mapped_numbers(self) -> Iterator[Integers]:
+        """Yield the numbers that have a target in rising order, a bounded number at a time."""
+        for first in range(0, len(self.words), _PIECE_WORDS):
+            piece = self.words[first : first + _PIECE_WORDS].astype("<u8", copy=False)
+            yield np.flatnonzero(np.unpackbits(piece.view(np.uint8), bitorder="little").view(bool)) + 64 * first
 
 
 class Overlay(NamedTuple):

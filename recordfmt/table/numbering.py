@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from recordfmt.table.snapshot import Snapshot
 
 _NO_ROWS: Integers = np.zeros(0, np.int64)
-_PIECE_ROWS = 1 << 16
+_PIECE_ROWS = 1 << 14
 _STORED_BYTES_PER_RUN = 2  # what a Roaring bitmap takes for a number that stands alone
 
 

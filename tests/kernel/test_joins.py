@@ -9,6 +9,7 @@ from support import assert_same
 from recordfmt.format.record import Decompressor, slots_of
 from recordfmt.format.record.encoder import make_encoder
 from recordfmt.kernel import native, twin
+from recordfmt.kernel.bit_maps import Overlay, RankMap, SelectMap, words_of
 from recordfmt.kernel.contract import Damage, Fault, Sources
 from recordfmt.kernel.row_map import NOWHERE, RowMap
 from recordfmt.schema import Schema
@@ -30,7 +31,15 @@ def integers(*values):
 def test_row_maps_agree_with_arrays(chosen):
     numbers = np.arange(COUNT)
     others = np.delete(numbers, chosen)
-    for row_map, targets in [(RowMap.to(chosen), chosen), (RowMap.skipping(chosen, COUNT), others)]:
+    pieces = np.array_split(chosen, 3)
+    for row_map, targets in [
+        (RowMap.to(chosen), chosen),
+        (SelectMap(words_of(pieces, COUNT)), chosen),
+        (RowMap.skipping(chosen, COUNT), others),
+        (RowMap.skipping_targets(RowMap.joined(list(map(RowMap.to, pieces))), COUNT), others),
+        (SelectMap.skipping(pieces, COUNT), others),
+    ]:
+        assert (row_map.size, row_map.count_below(COUNT // 2)) == (len(targets), (targets < COUNT // 2).sum())
         assert row_map.apply(np.arange(len(targets))).tolist() == targets.tolist()
         places = {target: at for at, target in enumerate(targets.tolist())}
         assert row_map.invert(np.arange(-1, COUNT + 1)).tolist() == [
@@ -49,6 +58,26 @@ def test_routes_agree_with_lists(module, deleted, patched):
     lookups = [dict(zip(*pair, strict=True)) for pair in zip(patched, targets, strict=True)]
     expected = [[one[n] for one in lookups if n in one] for n in np.delete(np.arange(COUNT), deleted)][::-1]
     records, bounds = router.route(np.arange(len(expected))[::-1].copy())
+    assert records.tolist() == [record for own in expected for record in own]
+    assert np.diff(bounds).tolist() == list(map(len, expected))
+    for row in (-1, len(expected), 2**63 - 1):
+        with pytest.raises(IndexError):
+            router.route(integers(row))
+
+
+@both
+@given(subsets, st.lists(st.tuples(subsets.filter(len), st.booleans()), min_size=1, max_size=3))
+def test_routes_through_bitmaps_agree_with_lists(module, deleted, patches):
+    maps, latest = [], {}
+    for number, (chosen, is_bitmap) in enumerate(patches):
+        targets = np.arange(len(chosen)) * 3 // 2 + 1000 * number
+        latest |= zip(chosen.tolist(), targets.tolist(), strict=True)
+        bitmap = RankMap(words_of([chosen], COUNT), RowMap.to(targets))
+        assert bitmap.invert(targets).tolist() == np.concatenate(list(bitmap.mapped_numbers())).tolist() == [*chosen]
+        maps.insert(0, bitmap if is_bitmap else RowMap.sparse(chosen, targets, COUNT))
+    router = module.Router(SelectMap.skipping([deleted], COUNT), [RowMap.to(np.arange(COUNT)), Overlay(maps)])
+    expected = [[n, latest[n]] if n in latest else [n] for n in np.delete(np.arange(COUNT), deleted).tolist()]
+    records, bounds = router.route(np.arange(len(expected)))
     assert records.tolist() == [record for own in expected for record in own]
     assert np.diff(bounds).tolist() == list(map(len, expected))
     for row in (-1, len(expected), 2**63 - 1):
