@@ -23,6 +23,7 @@ Step = TypeVar("Step")
 
 NUMBER_CHUNK_ROWS = 1 << 16  # single numbers come as arrays
 OTHER_CHUNK_ROWS = 1 << 13  # any other value comes as a Python object
+_EDITED_CHUNK_ROWS = 1 << 14  # routing rows takes a dozen arrays, whose memory the allocator then keeps
 _FIRST_ROWS = 64  # of a chunk of values whose sizes are not known yet
 _GROWTH = 8  # from one chunk's rows to the next, at most
 _NUMBER_BYTES = 32  # the memory that holding and sorting takes for a number
@@ -61,8 +62,9 @@ class IndexColumn:
         elif self.is_list:
             yield from (chunk for chunk in in_chunks(self._catalog.rows, self.take_items) if len(chunk.values))
         else:
-            for first in range(0, self._catalog.rows, self._chunk_size):
-                yield self.take(np.arange(first, min(first + self._chunk_size, self._catalog.rows)))
+            size = min(self._chunk_size, _EDITED_CHUNK_ROWS)
+            for first in range(0, self._catalog.rows, size):
+                yield self.take(np.arange(first, min(first + size, self._catalog.rows)))
 
     def pick(self, rows: Integers) -> Iterator[tuple[Integers, Chunk]]:
         """Yield the values of some stored rows, in chunks, each with the position in `rows` of every value's row.

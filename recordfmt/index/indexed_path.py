@@ -14,6 +14,7 @@ from recordfmt.format.key_paths import KeyPath
 from recordfmt.format.path_cells import LIST, MAP, Cell, Kind, value_of
 from recordfmt.index.column_store import Chunk, IndexColumn, in_chunks
 from recordfmt.index.holders import NO_ROWS, Holders
+from recordfmt.index.rowset import RowSet
 from recordfmt.kernel.contract import Integers
 from recordfmt.runtime.caller import warn_caller
 
@@ -137,7 +138,7 @@ class IndexedPath:
         files, missing = self._holders.files.covering(columns), list(candidates)
         may_have = {(one, kind): self._summaries.files_with_kind(one, kind) for one in columns for kind in missing}
 
-        def to_ask(file: tuple[int, Integers]) -> list[int]:
+        def to_ask(file: tuple[int, RowSet]) -> list[int]:
             return [file[0]] if any(may_have[one, kind][file[0]] for one in columns for kind in missing) else []
 
         # The first file alone mostly settles which kinds there are, so nothing is fetched along with it.

@@ -2,8 +2,8 @@
 
 It exists twice, with the same names and results. `native` is compiled from Cython. `twin` is written in Python, and is
 where each name is documented. The compiled one is used if it was built, unless the environment variable
-RECORDFMT_KERNEL insists on "compiled" or "python". `contract` and `row_map` have the types that both take, return and
-raise.
+RECORDFMT_KERNEL insists on "compiled" or "python". `contract`, `row_map` and `bit_maps` have the types that both take,
+return and raise.
 """
 
 import os

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Self
 
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 1 << 20  # glibc goes on keeping twice the largest block that was freed
 
 
 class Readable(ABC):
@@ -31,7 +31,7 @@ class Readable(ABC):
         """Release the file's descriptor or buffer."""
 
     def chunks(self, start: int = 0, end: int | None = None) -> Iterator[bytes | memoryview]:
-        """Yield the bytes from `start` up to `end`, by default the whole file, a few megabytes at a time."""
+        """Yield the bytes from `start` up to `end`, by default the whole file, a megabyte or so at a time."""
         end = self.size if end is None else end
         return (self.read(offset, min(_CHUNK_BYTES, end - offset)) for offset in range(start, end, _CHUNK_BYTES))
 

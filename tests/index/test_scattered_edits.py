@@ -82,6 +82,7 @@ def test_reading_and_asking_keep_a_few_bits_a_row(large, monkeypatch):
     path, table = large
     monkeypatch.setattr("recordfmt.format.row_sets.PIECE_ROWS", 1024)
     monkeypatch.setattr("recordfmt.kernel.bit_maps._PIECE_WORDS", 16)
+    monkeypatch.setattr("recordfmt.storage.readable._CHUNK_BYTES", 4096)
 
     def use(dataset):
         assert dataset[12_345]["label"] == table.label[12_345]
@@ -95,7 +96,7 @@ def test_reading_and_asking_keep_a_few_bits_a_row(large, monkeypatch):
         kept, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert kept < 3 * len(dataset)  # of which a third does not depend on the size
+    assert kept < 3 * len(dataset)
     assert peak < 8 * len(dataset)
 
 

@@ -77,6 +77,8 @@ def test_routes_through_bitmaps_agree_with_lists(module, deleted, patches):
         maps.insert(0, bitmap if is_bitmap else RowMap.sparse(chosen, targets, COUNT))
     router = module.Router(SelectMap.skipping([deleted], COUNT), [RowMap.to(np.arange(COUNT)), Overlay(maps)])
     expected = [[n, latest[n]] if n in latest else [n] for n in np.delete(np.arange(COUNT), deleted).tolist()]
+    backwards = router.route(np.arange(len(expected))[::-1].copy())[0]
+    assert backwards.tolist() == [record for own in expected[::-1] for record in own]
     records, bounds = router.route(np.arange(len(expected)))
     assert records.tolist() == [record for own in expected for record in own]
     assert np.diff(bounds).tolist() == list(map(len, expected))

@@ -82,7 +82,7 @@ class WordFinder:
         """Return the stored rows of some records of a fragment, less those that are deleted or have a later value."""
         rows = self._rows_of_records(shard, records)
         rows = rows[rows != NOWHERE]
-        return rows[~self._field_holders.patched_rows.contains(rows)]
+        return np.compress(~self._field_holders.patched_rows.contains(rows), rows)
 
 
 def _scan_warning(field: Field, snapshot: Snapshot) -> str:

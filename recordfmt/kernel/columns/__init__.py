@@ -1,7 +1,7 @@
 """The kernel's loops over indexes and whole columns, for queries and samplers.
 
 Like the rest of the kernel they exist twice, and are documented in `twin`. They are a module of their own so that
-reading rows never loads them.
+reading rows loads them only after many scattered edits.
 """
 
 from importlib import import_module

@@ -44,6 +44,12 @@ cdef inline int64_t shard_record_of(const Map *own, int64_t row) noexcept nogil:
     return 64 * word + rf_select_bit(own.words[word], <int>(row - own.ranks[word]))
 
 
+cdef inline int64_t set_bit_after(const uint64_t *words, int64_t place) noexcept nogil:
+    """Return the next set bit after a place if it is in the same word, and else -1."""
+    cdef uint64_t later = words[place >> 6] >> (place & 63) >> 1
+    return place + 1 + rf_lowest_bit(later) if later else -1
+
+
 cdef inline int64_t record_in_layer(const Map *own, int64_t number) noexcept nogil:
     cdef int64_t target, is_set, rank
     cdef uint64_t word
@@ -162,17 +168,28 @@ cdef class Router:
         cdef Py_ssize_t at, count = vector_size(rows, INT64)
         cdef cnp.ndarray records = new_vector(INT64, count * self.layer_count + 1), bounds = new_vector(INT64, count + 1)
         cdef int64_t *bound = integers_of(bounds)
+        cdef const int64_t *row = integers_of(rows)
+        cdef const uint64_t *words = self.maps[0].words
+        cdef int64_t shard_record = -1
         bound[0] = 0
         for at in range(count):
-            bound[at + 1] = bound[at] + self.records_of(integers_of(rows)[at], integers_of(records) + bound[at])
+            if not 0 <= row[at] < self.rows:
+                raise IndexError(row[at])
+            # For rows in order, stepping to the next set bit is quicker than selecting it.
+            shard_record = set_bit_after(words, shard_record) if words != NULL and at and row[at] == row[at - 1] + 1 else -1
+            if shard_record < 0:
+                shard_record = shard_record_of(&self.maps[0], row[at])
+            bound[at + 1] = bound[at] + self.records_over(shard_record, integers_of(records) + bound[at])
         return records[: bound[count]], bounds
 
     cdef inline Py_ssize_t records_of(self, int64_t row, int64_t *records) except -1:
         """Write a row's records, for which there must be room for one of each layer, and return their number."""
-        cdef Py_ssize_t layer, count = 0
         if not 0 <= row < self.rows:
             raise IndexError(row)
-        cdef int64_t shard_record = shard_record_of(&self.maps[0], row)
+        return self.records_over(shard_record_of(&self.maps[0], row), records)
+
+    cdef inline Py_ssize_t records_over(self, int64_t shard_record, int64_t *records) noexcept:
+        cdef Py_ssize_t layer, count = 0
         for layer in range(1, self.layer_count + 1):
             records[count] = record_in_layer(&self.maps[layer], shard_record)
             count += records[count] >= 0
