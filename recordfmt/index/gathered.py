@@ -66,6 +66,7 @@ class GatheredIndex:
         weakref.finalize(self, _discard, self._owner, path, os.getpid()).atexit = False
         try:
             with sqlite.creating(path) as connection:
+                connection.execute("PRAGMA cache_size = -512")  # KiB, for sorting too: rows come in order
                 self._create_tables(connection)
                 self._fill(connection)
                 self._create_trees(connection)
