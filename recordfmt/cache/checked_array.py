@@ -18,7 +18,7 @@ _CHECKED_AT_ONCE = 64  # blocks, whose pages are then given back
 
 def append_checksums(path: Path, seed: int) -> None:
     """End a file of an array's items with the checksum of each block. `seed` tells this file's from another's."""
-    checksums = []
+    checksums: list[int] = []
     with open(path, "r+b") as file:
         while block := file.read(BLOCK_BYTES):
             checksums.append(kernel.crc32c(block, (seed + len(checksums)) & 0xFFFFFFFF))

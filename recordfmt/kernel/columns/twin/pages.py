@@ -76,7 +76,7 @@ def cell_starts(data: Bytes, page_size: int, kind: int) -> Integers:
     pointers = np.arange(counts.sum()) + np.repeat(first_pointers - np.cumsum(counts) + counts, counts)
     if ((offsets := data.view(">u2").take(pointers)) >= page_size).any():
         raise ValueError("a cell lies outside its page")
-    return np.repeat(heads, counts) + offsets
+    return np.asarray(np.repeat(heads, counts) + offsets)
 
 
 def varints(data: Bytes, starts: Integers) -> tuple[Integers, Integers]:
