@@ -32,7 +32,7 @@ def run(plan: Plan) -> Iterator[Result]:
             np.save(plan.scratch / name, column)
         del columns
         for name in VIEWS | SAMPLERS:
-            yield from _operation(plan, f"{rows:,} rows", name, folder, rehearsal)
+            yield from _operation(plan, rows, name, folder, rehearsal)
         shutil.rmtree(folder)
 
 
@@ -41,9 +41,10 @@ def _plain_columns(rows: int) -> dict[str, np.ndarray]:
     return dict(zip(["label", "weight"], map(np.concatenate, zip(*pieces, strict=True)), strict=True))
 
 
-def _operation(plan: Plan, workload: str, name: str, folder: Path, rehearsal: Path) -> Iterator[Result]:
+def _operation(plan: Plan, rows: int, name: str, folder: Path, rehearsal: Path) -> Iterator[Result]:
     """Run it with an empty cache, and then a warm one. A sampler also gets seeds that the cache has not seen."""
     operate, seeds = partial(in_new_process, query_probes.operate, name, folder, rehearsal), itertools.count(1)
+    workload, goal = f"{rows:,} rows", 5 if rows >= 30_000_000 else None  # below that, fixed costs decide the ratio
     cache.clear()
     cold = operate(0)
     trials = {"warm": partial(operate, 0)}
@@ -51,12 +52,12 @@ def _operation(plan: Plan, workload: str, name: str, folder: Path, rehearsal: Pa
         column = plan.scratch / ("weight.npy" if "Weighted" in name else "label.npy")
         trials["new seed"] = lambda: operate(next(seeds))
         trials["np.load"] = partial(in_new_process, query_probes.load_column, column)
-    samples = interleave(trials, plan.rounds(3)) | {"cold": [cold]}
+    samples = interleave(trials, plan.rounds(5), seconds=10) | {"cold": [cold]}
     seconds = {title: [one[0] for one in turns] for title, turns in samples.items()}
     if samples.pop("np.load", None):
         for title in ("warm", "new seed"):
             shown = {key: seconds[key] for key in (title, "np.load", "cold")}
-            yield Result(workload, f"{name}, first batch, {title}", "s", shown, ["np.load"], at_most=5)
+            yield Result(workload, f"{name}, first batch, {title}", "s", shown, ["np.load"], at_most=goal)
     else:
         yield Result(workload, f"{name}, time", "s", seconds)
     for at, figure in enumerate(["private memory held", "peak memory"], 1):
@@ -81,11 +82,12 @@ def _filter(plan: Plan, folder: Path, columns: dict[str, np.ndarray]) -> Iterato
     for codec in ("none", "snappy"):
         file = plan.scratch / f"{codec}.parquet"
         parquet.write_table(pa.table(columns), file, 122_880, use_dictionary=["label"], compression=codec)
-        rest = f"FROM read_parquet(?, file_row_number = true) WHERE {HALF}"
-        numbers = partial(database.execute, f"SELECT file_row_number {rest}", [str(file)])
+        database.read_parquet(str(file), file_row_number=True).create_view(f"with_{codec}")
+        rest = f"FROM with_{codec} WHERE {HALF}"
+        numbers = partial(database.sql, f"SELECT file_row_number {rest}")
         ways[f"DuckDB, {codec}, to Arrow"] = lambda numbers=numbers: numbers().to_arrow_table()
         ways[f"DuckDB, {codec}, to NumPy"] = lambda numbers=numbers: numbers().fetchnumpy()
-        count = partial(database.execute, f"SELECT count(*) {rest}", [str(file)])
+        count = partial(database.sql, f"SELECT count(*) {rest}")
         counts[f"DuckDB, {codec}, count"] = lambda count=count: count().fetchall()
         found.append(numbers().fetchnumpy()["file_row_number"])
     if not all(np.array_equal(rows, expected) for rows in found):
