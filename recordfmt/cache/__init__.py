@@ -10,10 +10,22 @@ may be evicted or found damaged, and is then built again. docs/cache.md is the p
 
 from recordfmt.cache.checked_array import CheckedArray
 from recordfmt.cache.drafts import Draft
-from recordfmt.cache.entries import Entry, arrays, file, find
+from recordfmt.cache.entries import Entry, arrays, detached, file, find
 from recordfmt.cache.folder import clear, usage
 from recordfmt.cache.keys import Key
 
 LEAST_ROWS = 1 << 16  # for fewer, building in memory is quicker than going to the disk, and takes little room
 
-__all__ = ["LEAST_ROWS", "CheckedArray", "Draft", "Entry", "Key", "arrays", "clear", "file", "find", "usage"]
+__all__ = [
+    "LEAST_ROWS",
+    "CheckedArray",
+    "Draft",
+    "Entry",
+    "Key",
+    "arrays",
+    "clear",
+    "detached",
+    "file",
+    "find",
+    "usage",
+]

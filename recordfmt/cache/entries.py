@@ -6,6 +6,7 @@ warns.
 
 import collections
 import contextlib
+import copy
 import functools
 import json
 import multiprocessing.util
@@ -14,7 +15,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from recordfmt.cache.keys import Key
 from recordfmt.runtime.caller import warn_caller
 
 Build = Callable[[Draft], None]
+Owner = TypeVar("Owner")
 _CONTENTS, _FILE = "contents", "file"  # names within an entry's folder
 _FILES_IN_USE = 16  # a query joins up to eleven, and must not evict one of them by asking for the next
 _READ_BYTES = 1 << 20
@@ -64,11 +66,21 @@ def arrays(key: Key | None, build: Build, rows: int) -> Entry:
     Args:
         key: The entry's, or None for one that only this process and its forks use.
         build: What makes its arrays. It may ask for other entries, and may be called again at any later time.
+            So the entry keeps it, and an object that keeps the entry passes a method through `detached`.
         rows: About how long they are. A short entry is built in memory at every call.
     """
     if rows < cache.LEAST_ROWS:
         return _in_memory(build)
     return (key and find(key, build)) or _ArraySource(key, build).obtain(check_all=False)
+
+
+def detached(method: Callable[[Owner, Draft], None], owner: Owner) -> Build:
+    """Return a builder that calls a method on a shallow copy of an object, which may then keep the entry.
+
+    The bound method would make a cycle. Each past epoch's files would then stay mapped, and take room on the disk even
+    if evicted, until Python's next full collection of garbage, which a training run may not see for days.
+    """
+    return functools.partial(method, copy.copy(owner))
 
 
 def find(key: Key, build: Build) -> Entry | None:

@@ -45,11 +45,19 @@ def cache_path() -> Path:
     return Path(os.path.abspath(parent), f"recordfmt-cache{user}")
 
 
+def _given_limit() -> int | None:
+    """Return the limit that the user has set. A wrong one is an error at once, and not only when the cache is cold."""
+    given = os.environ.get(LIMIT_VARIABLE)
+    if not given:
+        return None
+    return int(given) if given.isdecimal() else parse_size(LIMIT_VARIABLE, given)
+
+
 class CacheFolder:
     """The cache's folder, which is made if it is missing. Creating one raises `CannotWrite` if it cannot be used."""
 
     def __init__(self) -> None:
-        self.path = cache_path()
+        self.path, self._given_limit = cache_path(), _given_limit()
         with writing():
             if not os.path.lexists(self.path):
                 self.path.mkdir(0o700, parents=True, exist_ok=True)
@@ -60,8 +68,8 @@ class CacheFolder:
 
     def limit(self) -> int:
         """Return the most bytes that the entries may take."""
-        if given := os.environ.get(LIMIT_VARIABLE):
-            return parse_size(LIMIT_VARIABLE, int(given) if given.isdecimal() else given)
+        if self._given_limit is not None:
+            return self._given_limit
         return min(_DEFAULT_LIMIT, shutil.disk_usage(self.path).total // 4)
 
     @contextlib.contextmanager

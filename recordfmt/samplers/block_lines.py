@@ -73,7 +73,7 @@ class ShardBlocks:
         self._plan, self._most_rows, self._name = plan, most_rows, f"{_PURPOSE} of {most_rows}"
         length = plan.properties.length
         work = length // most_rows if plan.properties.is_whole else length
-        self._entry = cache.arrays(view_key(plan, self._name), self._build, work)
+        self._entry = cache.arrays(view_key(plan, self._name), cache.detached(ShardBlocks._build, self), work)
 
     @property
     def longest(self) -> int:

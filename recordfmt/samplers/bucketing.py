@@ -65,8 +65,8 @@ class Bucketing:
         self._columns = [view_columns.numbers(plan, name)] if self._is_number else view_columns.sizes(plan, name)
         # A path's type depends on which rows are read, so it must not decide.
         self._unit = _MILLIONTHS if has_path or self._columns[0].dtype.kind == "f" else 1
-        purpose = f"buckets of {name!r}"
-        self._entry = cache.arrays(view_columns.view_key(plan, purpose), self._build, plan.properties.length)
+        purpose, build = f"buckets of {name!r}", cache.detached(Bucketing._build, self)
+        self._entry = cache.arrays(view_columns.view_key(plan, purpose), build, plan.properties.length)
         self.grouping = Grouping(plan, purpose, self._entry["codes"], self._entry["sizes"])
 
     def cuts_within(self, max_tokens: float, batch_size: int | None) -> Cuts:

@@ -59,13 +59,10 @@ class Grouping:
     @functools.cached_property
     def in_order(self) -> cache.Entry:
         """The arrangement in which each group's pairs rise. It serves all seeds and epochs."""
+        return cache.arrays(self.key("in order"), cache.detached(Grouping._arrange_in_order, self), len(self.codes))
 
-        def build(draft: cache.Draft) -> None:
-            self.arrange(
-                draft, zip(chunks(len(self.codes), _CHUNK_PAIRS), self.codes.chunks(_CHUNK_PAIRS), strict=True)
-            )
-
-        return cache.arrays(self.key("in order"), build, len(self.codes))
+    def _arrange_in_order(self, draft: cache.Draft) -> None:
+        self.arrange(draft, zip(chunks(len(self.codes), _CHUNK_PAIRS), self.codes.chunks(_CHUNK_PAIRS), strict=True))
 
     def key(self, purpose: str) -> cache.Key | None:
         """Return the cache's key for something that derives from this grouping."""
@@ -156,7 +153,8 @@ class _Shuffled(Members):
 
     def _arranged(self) -> cache.Entry:
         if self._arrangement is None:
-            self._arrangement = cache.arrays(self._grouping.key(self._name), self._build, self._count)
+            build = cache.detached(_Shuffled._build, self)
+            self._arrangement = cache.arrays(self._grouping.key(self._name), build, self._count)
         return self._arrangement
 
     def _build(self, draft: cache.Draft) -> None:

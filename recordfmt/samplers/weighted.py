@@ -85,17 +85,7 @@ class _WeightColumn:
     @functools.cached_property
     def running_sums(self) -> cache.CheckedArray:
         """For each row, the sum from the left of the scaled weights up to and including its own."""
-
-        def build(draft: cache.Draft) -> None:
-            draft.append("sums", np.empty(0, np.float64))
-            total = 0.0
-            for _, weights in self._chunks():
-                scaled = weights / self.summary.largest
-                scaled[0] += total  # and not to each sum, which would round differently
-                draft.append("sums", np.cumsum(scaled, out=scaled))
-                total = scaled[-1]
-
-        return self._entry("running sums", build)["sums"]
+        return self._entry("running sums", cache.detached(_WeightColumn._write_sums, self))["sums"]
 
     def arrivals(self, seed: int, epoch: int, limit: int | None) -> cache.CheckedArray:
         """Return the rows that have a weight, or the first `limit`, as they are drawn without replacement."""
@@ -113,6 +103,15 @@ class _WeightColumn:
             append_sorted(draft, "rows", pieces(), len(self._values), limit)
 
         return self._entry(f"first {limit} arrivals for seed {seed} and epoch {epoch}", build)["rows"]
+
+    def _write_sums(self, draft: cache.Draft) -> None:
+        draft.append("sums", np.empty(0, np.float64))
+        total = 0.0
+        for _, weights in self._chunks():
+            scaled = weights / self.summary.largest
+            scaled[0] += total  # and not to each sum, which would round differently
+            draft.append("sums", np.cumsum(scaled, out=scaled))
+            total = scaled[-1]
 
     def _summarise(self, draft: cache.Draft) -> None:
         largest, last_row = 0.0, 0

@@ -155,7 +155,17 @@ def test_an_entry_above_the_limit_is_used_but_not_kept(monkeypatch):
     assert [path.exists() for path in paths] == [False] * 4 + [True] * 16 and not entry_files()
 
 
-def test_a_wrong_limit_is_named(monkeypatch):
+def test_a_limit_of_zero_keeps_nothing(monkeypatch):
+    monkeypatch.setenv("RECORDFMT_CACHE_SIZE", "0")
+    with pytest.warns(RuntimeWarning, match="too small"):
+        assert np.array_equal(cache.arrays(key(), Squares(), ROWS)["squares"].whole(), SQUARES)
+    assert not entry_files()
+
+
+@pytest.mark.parametrize("is_warm", [False, True])
+def test_a_wrong_limit_is_named(monkeypatch, is_warm):
+    if is_warm:
+        cache.arrays(key(), Squares(), ROWS)
     monkeypatch.setenv("RECORDFMT_CACHE_SIZE", "plenty")
     with pytest.raises(rf.errors.ArgumentError, match="RECORDFMT_CACHE_SIZE"):
         cache.arrays(key(), Squares(), ROWS)

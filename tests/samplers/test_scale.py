@@ -1,10 +1,12 @@
 """What samplers hold and work out on large datasets, their lazy orders, and arguments that are huge."""
 
 import collections
+import gc
 import itertools
 import json
 import math
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -13,8 +15,9 @@ from support.memory import peak_bytes
 
 import recordfmt as rf
 from recordfmt import cache
+from recordfmt.cache.checked_array import ArrayFile
 from recordfmt.index.file_column import FileColumn
-from recordfmt.samplers import PK, Balanced, Blocks, Buckets, Mix, Random, Sequential, Subset, members
+from recordfmt.samplers import PK, Balanced, Blocks, Buckets, Mix, Random, Sequential, Subset, Weighted, members
 from recordfmt.samplers.description import describe_sampler, make_sampler
 
 pytestmark = pytest.mark.once
@@ -256,3 +259,31 @@ def test_huge_arguments_work(huge):
 def test_huge_arguments_that_cannot_work_are_refused(options, cause):
     with pytest.raises(rf.errors.ArgumentError, match=cause):
         rf.Loader(dataset(41), **{"batch_size": 4} | options).explain(0, epoch=2)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Balanced("id"),
+        lambda: Buckets("id"),
+        lambda: Weighted("id", replacement=False),
+        lambda: Mix([1], within=Balanced("id")),
+        lambda: Random().then(PK("id", p=2, k=2, lazy=True)),
+        lambda: Random().then(Buckets("id", lazy=True)),
+        lambda: Random().then(Weighted("id")),
+        lambda: Random().then(Blocks()),
+    ],
+)
+def test_past_epochs_are_unmapped_without_the_garbage_collector(make, path, cache_everything, monkeypatch):
+    mapped, map_file = weakref.WeakSet(), ArrayFile.__init__
+    monkeypatch.setattr(ArrayFile, "__init__", lambda file, *given: (map_file(file, *given), mapped.add(file))[0])
+    rf.write(path, [{"id": number} for number in range(40)])
+    loader, counts = rf.Loader([rf.open(path)], 4, sampler=make()), []
+    gc.disable()
+    try:
+        for _ in range(6):
+            assert list(loader)
+            counts.append(len(mapped))
+    finally:
+        gc.enable()
+    assert 0 < counts[-1] == counts[-2] == counts[-3]

@@ -35,7 +35,7 @@ class Leftovers:
     def __init__(self, shuffling: Shuffling, seed: int, epoch: int, position: int) -> None:
         self._epoch, self._sizes, self._position = ShuffledEpoch(shuffling, seed, epoch), shuffling.sizes, position
         key = cache.Key(f"leftovers of {shuffling}/{seed}/{epoch}/{position}", sources=())
-        self._entry = cache.arrays(key, self._build, shuffling.rows if position else 0)
+        self._entry = cache.arrays(key, cache.detached(Leftovers._build, self), shuffling.rows if position else 0)
 
     def turns(self, source: int, numbers: Integers) -> Integers:
         """Return a source's remaining turns that have these numbers among its remaining ones."""
