@@ -13,6 +13,7 @@ from recordfmt.dataset import view_columns
 from recordfmt.dataset.index_queries import is_path, measure_in, stored_field
 from recordfmt.dataset.plan.node import Node
 from recordfmt.errors import ArgumentError
+from recordfmt.index.predicate.values import is_inexact, rounded
 from recordfmt.kernel.contract import Integers
 from recordfmt.samplers.members import Grouping
 
@@ -62,6 +63,7 @@ class Bucketing:
     def __init__(self, plan: Node, name: str) -> None:
         self._name, has_path = name, is_path(plan, name)
         self._is_number = has_path or (not measure_in(plan, name)[0] and _holds_one_number(plan, name))
+        self._field = stored_field(plan, name) if self._is_number and not has_path else None
         self._columns = [view_columns.numbers(plan, name)] if self._is_number else view_columns.sizes(plan, name)
         # A path's type depends on which rows are read, so it must not decide.
         self._unit = _MILLIONTHS if has_path or self._columns[0].dtype.kind == "f" else 1
@@ -90,10 +92,13 @@ class Bucketing:
     def _budget(self, max_tokens: float) -> int:
         """Return `max_tokens` in the sizes' unit, or raise for a row that is too large for a batch of its own."""
         exact = min(max_tokens * self._unit, _LARGEST_SIZE - 1)
-        budget = math.floor(exact) if self._unit == 1 else round(exact)
-        if self._entry.notes["greatest_product"] <= budget:
+        budget = longest = math.floor(exact) if self._unit == 1 else round(exact)
+        if self._field is not None and is_inexact(self._field, max_tokens):
+            # A row that was written as `max_tokens` may hold a little more, and `where` keeps it all the same.
+            longest = max(budget, round(min(rounded(self._field, max_tokens) * self._unit, _LARGEST_SIZE - 1)))
+        if self._entry.notes["greatest_product"] <= longest:
             return budget
-        too_large = (first + np.flatnonzero(math.prod(sizes) > budget) for first, sizes in self._sizes())
+        too_large = (first + np.flatnonzero(math.prod(sizes) > longest) for first, sizes in self._sizes())
         row = next(int(rows[0]) for rows in too_large if len(rows))
         total = math.prod(column.values.take(np.array([row])).item() for column in self._columns)
         amount = f"{total} items of" if self._unit == 1 and not self._is_number else f"a length of {total:.8g} in"

@@ -287,3 +287,12 @@ def test_past_epochs_are_unmapped_without_the_garbage_collector(make, path, cach
     finally:
         gc.enable()
     assert 0 < counts[-1] == counts[-2] == counts[-3]
+
+
+@pytest.mark.parametrize("kind", ["float32", "float16", "bfloat16"])
+def test_a_row_that_was_written_as_the_budget_fits_it(path, kind):
+    rf.write(path, list(enumerate([30.2, 10.0, 30.2, 10.0, 31.0])), {"id": "int64", "seconds": kind})
+    ds, sampler = rf.open(path), Buckets("seconds", max_tokens=30.2, shuffle=False)
+    assert [batch["id"].tolist() for batch in rf.Loader(ds[:4], sampler=sampler)] == [[1, 3], [0], [2]]
+    with pytest.raises(rf.errors.ArgumentError, match="row 4 has a length of 31"):
+        rf.Loader(ds, sampler=sampler)
