@@ -83,8 +83,8 @@ class Bounds(NamedTuple):
 
     def put(self, places: NDArray[np.int64], other: "Bounds", own_places: NDArray[np.int64]) -> None:
         """Give the files at some places what other bounds say of those at `own_places`."""
-        for mine, theirs in zip(self, other, strict=True):
-            mine[places] = theirs[own_places]
+        for name in self._fields:
+            getattr(self, name)[places] = getattr(other, name)[own_places]
 
 
 def bounds_size(key: ColumnKey, files: int) -> int:
