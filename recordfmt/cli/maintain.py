@@ -81,7 +81,7 @@ def _conclusions(report: Report) -> Iterator[str]:
     is_only_history &= not any(problem.file.endswith(MANIFEST) for problem in damage)
     if report.unsupported:
         yield f"A newer release is needed to check {counted(len(report.unsupported), 'file')}; upgrade recordfmt."
-    elif all(problem.file.endswith((INDEX, SEARCH)) for problem in damage):
+    elif all(problem.file.endswith((INDEX, SEARCH, SUMMARY)) for problem in damage):
         return
     elif not is_only_history:
         yield "`recordfmt repair SOURCE DEST` saves the intact rows into a new dataset."

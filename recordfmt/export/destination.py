@@ -9,13 +9,13 @@ from pathlib import Path
 
 from recordfmt.errors import ArgumentError, ExistsError, NotFoundError, StorageError
 from recordfmt.export.folder import LISTING
-from recordfmt.format.entries import INDEX, PATCH, ROW_SETS, SEARCH, SHARD, SIDE
+from recordfmt.format.entries import INDEX, PATCH, ROW_SETS, SEARCH, SHARD, SIDE, SUMMARY
 from recordfmt.format.history import VERSIONS
 from recordfmt.format.journal import JOURNAL
 from recordfmt.format.manifest import MANIFEST
 from recordfmt.storage import Location, RemoteFolder
 
-_DATASET_SUFFIXES = (SHARD, SIDE, PATCH, ROW_SETS, INDEX, SEARCH)
+_DATASET_SUFFIXES = (SHARD, SIDE, PATCH, ROW_SETS, INDEX, SEARCH, SUMMARY)
 
 
 def staged(destination: Location, dataset_path: str, is_folder: bool, overwrite: bool) -> AbstractContextManager[Path]:

@@ -140,13 +140,19 @@ def test_an_append_leaves_many_old_indexes_to_reindex(path, read_indexes):
     assert_sound(path)
 
 
+def test_an_export_never_replaces_one(path):
+    (file,) = write(path, range(40)).glob("*.summary")
+    assert "is a part of a dataset" in command("export", path, file, "--to", "jsonl", "--overwrite", status=1)
+    assert_sound(path)
+
+
 def test_verify_finds_damage_and_reindex_and_repair_mend_it(path, tmp_path):
     (file,) = write(path, range(40)).glob("*.summary")
     assert rf.verify(path).bytes == sum(one.stat().st_size for one in path.glob("[0v]*"))
     flip(file, 3)
     report = rf.verify(path)
     assert [str(one) for one in report.problems] == [f"{file}: it is damaged; `recordfmt reindex` rebuilds it"]
-    assert report.rows == 40
+    assert report.rows == 40 and "recordfmt repair" not in command("verify", path, status=1)
     repair(path, tmp_path / "repaired")
     assert_sound(tmp_path / "repaired")
     assert reindex(path) == {file.name: "it is damaged"}
