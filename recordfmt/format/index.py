@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from recordfmt import limits
 from recordfmt.errors import ArgumentTypeError, SchemaError
-from recordfmt.format.key_paths import KeyPath, field_or_path
+from recordfmt.format.key_paths import KeyPath, field_or_path, path_named
 from recordfmt.format.key_paths import quote as quote
 from recordfmt.schema import Field, Schema
 from recordfmt.schema.content import extent_names
@@ -66,11 +66,17 @@ def can_search(field: Field) -> bool:
 
 def searchable_field(schema: Schema, name: str) -> Field:
     """Return a field that has words, or raise SchemaError."""
+    _refuse_to_search_path(schema, name)
     if not can_search(field := schema[name]):
         raise SchemaError(
             f"field {name!r} of type {field} cannot be searched; strings and lists of strings can", field=name
         )
     return field
+
+
+def _refuse_to_search_path(schema: Schema, name: str) -> None:
+    if path_named(schema, name):
+        raise SchemaError(f"the path {name!r} cannot be searched; add its text as a field of its own", field=name)
 
 
 def with_search(schema: Schema, index: Index, names: str | Iterable[str] | None) -> Index:
@@ -79,8 +85,10 @@ def with_search(schema: Schema, index: Index, names: str | Iterable[str] | None)
         return index
     if not isinstance(names, Iterable):
         raise ArgumentTypeError(f"search must be a list of field names, not {reprlib.repr(names)}")
-    fields = schema.pick([names] if isinstance(names, str) else list(names))
-    return choose_index(schema, [*without_search(index), *(Searchable(field.name) for field in fields)])
+    names = [names] if isinstance(names, str) else list(names)
+    for name in names:
+        _refuse_to_search_path(schema, name)
+    return choose_index(schema, [*without_search(index), *(Searchable(field.name) for field in schema.pick(names))])
 
 
 def searchable_in(index: Iterable[IndexEntry]) -> list[str]:

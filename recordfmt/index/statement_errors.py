@@ -58,6 +58,10 @@ def explained(error: sqlite3.Error, indexes: Indexes, statement: Statement, sql:
     if field is not None and field.shape and match[1] == "column":
         where = f"the table {quote(statement.layout.items_table(field))}, with the columns _row and value"
         return SchemaError(f"field {field.name!r} is a list; its items are in {where}", field=field.name)
+    listed = indexes.schema[match[2]] if match[1] == "table" and match[2] in indexes.schema.positions else None
+    if listed is not None and listed.shape and can_index(listed):  # as in `7 IN tags`, which `where` takes
+        example = f"_row IN (SELECT _row FROM {quote(statement.layout.items_table(listed))} WHERE value = ...)"
+        return ArgumentError(f"there is no table {listed.name!r}; for the rows whose list has a value, write {example}")
     return _unknown_name(match[1], match[2], statement, sql)
 
 

@@ -36,6 +36,12 @@ def data(tmp_path_factory):
         ("label > 0 AND (score > 0", 15, "label > 0 AND (score > 0)"),
         ("WHERE label = 1", 1, "label = 1"),
         ("label = 1 AND", 11, "label = 1"),
+        ("label = 1 ORDER BY score LIMIT 2", 11, "label = 1"),
+        ("label = 1 group by name", 11, "label = 1"),
+        ("name != 'a limit 2' LIMIT 2", 21, "name != 'a limit 2'"),
+        ("name MATCH 'n'", 6, "name LIKE '%n%'"),
+        ("name.contains('n')", 5, "name LIKE '%n%'"),
+        ("name NOT REGEXP '^n.'", 10, "name NOT GLOB '*abc*'"),
         ("label = 1;", 10, "label = 1"),
         ("0 < label < 3", 11, "0 < label AND label < 3"),
         ("!(label \u2265 2)", 1, "NOT (label >= 2)"),
@@ -84,6 +90,16 @@ def test_of_long_text_only_the_part_around_the_place_is_quoted(data):
         rf.open(data).where(f"label IN ({'1, ' * 2000}2 3)")
     assert "character 6013 of `..." in str(caught.value) and "1, 2 3)`" in str(caught.value)
     assert len(str(caught.value)) < 600
+
+
+@pytest.mark.parametrize("index", [["tags"], []])
+@pytest.mark.filterwarnings("default:.* is not indexed")
+def test_a_statement_that_asks_a_list_as_where_does(tmp_path, index):
+    rf.write(tmp_path, [{"tags": [1]}, {"tags": [2, 7]}], {"tags": "int32[-1]"}, index=index)
+    message = support.command("query", tmp_path, "SELECT _row FROM records WHERE 7 IN tags", status=1)
+    advised = message.partition(", write ")[2].replace("...", "7")
+    shown = support.command("query", tmp_path, f"SELECT _row FROM records WHERE {advised}", "--json")
+    assert shown.endswith('{"_row": 1}\n') and '{"_row": 0}' not in shown
 
 
 def test_empty_text_gets_an_example(data):

@@ -78,6 +78,14 @@ def test_a_field_with_no_search_files_is_scanned_with_a_warning_whether_or_not_t
     assert numbers(rf.open(min(animals.glob("*.rec"))).search("text", "zebra")) == [0, 3]
 
 
+def test_a_path_is_refused_as_such(path):
+    with pytest.raises(rf.SchemaError, match=r"the path 'meta\.title' cannot be searched"):
+        rf.write(path, [{"meta": {"title": "zebra"}}], search=["meta.title"])
+    rf.write(path, [{"meta": {"title": "zebra"}}])
+    with pytest.raises(rf.SchemaError, match=r"the path 'meta\.title' cannot be searched"):
+        rf.open(path).search("meta.title", "zebra")
+
+
 def test_mistakes_are_named(animals, path):
     ds = rf.open(animals)
     with pytest.raises(rf.SchemaError, match="'n' of type int64 cannot be searched"):

@@ -54,10 +54,20 @@ _ANYWHERE = (
     Habit(r"(?<=\w)\[(?:'(_*)'|\"(_*)\"|(x+))\]", lambda key: f".{_as_name(key)}", "a path has dots between its keys"),
     Habit(r"\.isin\(\s*[\[({]([^\])}]*)[\])}]\s*\)", " IN ({1})", _LIST),
     Habit(r"\.between\(([^,()]*), *([^,()]*)\)", " BETWEEN {1} AND {2}", "SQL has BETWEEN"),
-    Habit(r"\.str\.contains\(.(_*).\)", " LIKE '%{1}%'", "SQL matches text with LIKE"),
+    Habit(r"(?:\.str)?\.contains\(.(_*).\)", " LIKE '%{1}%'", "SQL matches text with LIKE"),
     Habit(r"(?:\.str)?\.startswith\(.(_*).\)", " LIKE '{1}%'", "SQL matches text with LIKE"),
     Habit(r"(?:\.str)?\.endswith\(.(_*).\)", " LIKE '%{1}'", "SQL matches text with LIKE"),
     Habit(r"\bILIKE\b", "LIKE", "in SQLite, LIKE itself ignores ASCII case"),
+    Habit(
+        r"(?P<near>\b(?:MATCH|CONTAINS))\s+'(_*)'",
+        "LIKE '%{2}%'",
+        "SQL matches text with LIKE, and `search` finds words",
+    ),
+    Habit(
+        r"(?P<near>\b(?:REGEXP|RLIKE))\s+'(_*)'",
+        "GLOB '*abc*'",
+        "there are no regular expressions; LIKE and GLOB match patterns",
+    ),
     Habit(r"\.is_?(?:na|null)\(\)|\s*(?:(?<![!<>])==?|\bIS)\s*None\b", " IS NULL", _NULL),
     Habit(r"\.not_?(?:na|null)\(\)|\s*(?:!=|<>|\bIS\s+NOT)\s*None\b", " IS NOT NULL", _NULL),
     Habit(r"(?:\bIN|(?<![!<>=])==?)\s*[\[{]([^\]}]*)[\]}]", "IN ({1})", _LIST),
@@ -83,6 +93,11 @@ _ANYWHERE = (
 _IN_CONDITIONS = (
     Habit(r"^\s*(?:(?:SELECT\b.*?\b)?WHERE\b|lambda\b[^:]*:)\s*", "", "give only the condition, as it follows WHERE"),
     *_ANYWHERE,
+    Habit(
+        r"\s(?P<near>ORDER\s+BY\b|GROUP\s+BY\b|LIMIT(?=\s+[\d?:])).*",
+        "",
+        "a condition only chooses rows; to order, count or limit them, use the view's `sort`, `counts` or a slice",
+    ),
     Habit(r"\s*(?P<near>;)\s*$", "", "a condition has no semicolon"),
     Habit(r"%[sd]\b|\{\}", "?", "a parameter is ? or :name"),
     Habit(rf"^([^(),]*{_COMPARISON}[^(),]*)(?P<near>,)(?=[^(),]*{_COMPARISON})", "{1} AND", _JOINING),
