@@ -39,9 +39,10 @@ def search(
     Example: recordfmt search train text zebra '"black and white"' 'strip*'
     """
     dataset = open_to_show(location_of(path), version)
-    found = (stored_form(dataset) if as_json else dataset).search(field, " ".join(words))
-    for condition in conditions:
+    found = stored_form(dataset) if as_json else dataset
+    for condition in conditions:  # first, so that only the search files of shards with such rows are read
         found = found.where(condition)
+    found = found.search(field, " ".join(words))
     shown = found[: _SHOWN_ROWS if count is None and not as_json else count]
     if columns:
         shown = shown.select(split_names(columns, list(dataset.schema or ())))
