@@ -5,6 +5,7 @@ import json
 import resource
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -87,9 +88,8 @@ def operate(name: str, path: str, rehearsal: str, seed: int) -> tuple[float, flo
 
 
 def load_column(path: str) -> tuple[float]:
-    start = time.perf_counter()
-    kept = np.load(path)  # noqa: F841
-    return (time.perf_counter() - start,)
+    """Seconds for NumPy's best of three. A virtual machine can take several times as long to hand out fresh pages."""
+    return (min(timeit.repeat(lambda: np.load(path), number=1, repeat=3)),)
 
 
 def look_up(paths: dict[str, str], field: str, rows: int, count: int, rounds: int) -> dict[str, dict[str, list[float]]]:
