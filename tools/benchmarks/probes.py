@@ -9,7 +9,6 @@ import resource
 import subprocess
 import sys
 import time
-import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -67,23 +66,14 @@ def first_batch(path: str, batches: int) -> tuple[float, float]:
     return 1000 * seconds, memory("RssAnon")
 
 
-def first_packed_batch(path: str, method: str, length: int) -> tuple[float, float, float]:
-    """Seconds from nothing open to a shuffled batch of packs. Then bytes a document: held, and at the peak."""
-
-    def start_reading() -> object:
-        batches = iter(Loader(rf.open(path).shuffle(0).pack("tokens", length, method), 32, shuffle=True))
-        batch = next(batches)
-        if not np.array_equal(batch["tokens"], batch["segment_ids"] > 0):
-            raise Failure("a packed batch has the wrong tokens")
-        return batches
-
+def first_packed_batch(path: str, method: str, length: int) -> float:
+    """Seconds from nothing open to a shuffled batch of packs."""
     start = time.perf_counter()
-    start_reading()
+    batch = next(iter(Loader(rf.open(path).shuffle(0).pack("tokens", length, method), 32, shuffle=True)))
     seconds = time.perf_counter() - start
-    tracemalloc.start()  # which sees NumPy's arrays, and would slow the first time down
-    kept = start_reading()  # noqa: F841
-    held, peak = tracemalloc.get_traced_memory()
-    return seconds, held / len(rf.open(path)), peak / len(rf.open(path))
+    if not np.array_equal(batch["tokens"], batch["segment_ids"] > 0):
+        raise Failure("a packed batch has the wrong tokens")
+    return seconds
 
 
 def epochs(path: str, mmap: bool, descriptors: int, seconds: float) -> list[float]:

@@ -15,6 +15,7 @@ from benchmarks.plan import Plan
 from benchmarks.probes import in_new_process
 from benchmarks.results import Result
 from benchmarks.timing import interleave
+from recordfmt import cache
 
 _LENGTH, _BATCH = 2048, 32
 _METHODS = ("concat", "best_fit")
@@ -131,20 +132,21 @@ def _fill(epoch: Callable[[], Iterable[Rows]]) -> float:
 
 def _scale(plan: Plan, count: int) -> Iterator[Result]:
     folder = _write_many(plan.scratch / "many", _lengths(count, 600))
-    trials = {
-        method: partial(in_new_process, probes.first_packed_batch, folder, method, _LENGTH) for method in _METHODS
-    }
-    for trial in trials.values():
-        trial()  # which warms the indexes
-    samples = interleave(trials, plan.rounds(5), seconds=120)
+
+    def trial(method: str) -> tuple[float, float, float]:
+        cache.clear()
+        cold, warm = (in_new_process(probes.first_packed_batch, folder, method, _LENGTH) for _ in range(2))
+        return cold, warm, cache.usage().bytes / count
+
+    samples = interleave({method: partial(trial, method) for method in _METHODS}, plan.rounds(5), seconds=120)
     figures = {
-        "open to first shuffled batch": "s",
-        "memory held": "bytes a document",
-        "peak memory": "bytes a document",
+        "open to first shuffled batch, empty cache": "s",
+        "open to first shuffled batch, warm cache": "s",
+        "kept in the cache": "bytes a document",
     }
     for at, (figure, unit) in enumerate(figures.items()):
         yield Result(
-            f"{count:,} documents", figure, unit, {name: [one[at] for one in samples[name]] for name in trials}
+            f"{count:,} documents", figure, unit, {name: [one[at] for one in samples[name]] for name in _METHODS}
         )
 
 
