@@ -9,7 +9,6 @@ import contextlib
 import copy
 import functools
 import json
-import multiprocessing.util
 import os
 import shutil
 import tempfile
@@ -232,6 +231,8 @@ def _own_file(build: Callable[[Path], object]) -> Path:
 @functools.cache
 def _own_folder(process: int) -> tuple[Path, collections.deque[Path]]:
     """Return a temporary folder that goes when the process ends, and its files, the oldest first."""
+    import multiprocessing.util  # which is slow to import, and would delay every first batch
+
     folder = tempfile.mkdtemp(prefix="recordfmt-")
     # Unlike `atexit`, this runs at the end of a loader's worker too, and only in the process that asked for it.
     multiprocessing.util.Finalize(None, shutil.rmtree, (folder, True), exitpriority=0)

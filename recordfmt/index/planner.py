@@ -3,12 +3,11 @@
 The planner keeps no statistics. It asks the B-trees of each part of the condition for a bounded number of matches, and
 so learns at a bounded cost whether that part is selective. In order, it takes the first of these that applies:
 
-1. A part has very few matches: the rest of the condition is tested on only those. This is not tried if a sample
-   of cached columns shows that there are many.
-2. The condition is direct and its columns are in the machine's cache: NumPy evaluates it on them.
-3. A part has few enough matches that building a column would take longer: as in 1.
-4. The condition is direct and concerns much of the dataset: its columns are built, and then as in 2.
-5. Only the rows of a view are read from the indexes, or SQLite tests them.
+1. A part has few matches: the rest of the condition is tested on only those. Far fewer count as few if the condition's
+   columns are in the machine's cache, and this is not tried if a sample of them shows that there are many.
+2. The condition is direct and its columns are in the cache: NumPy evaluates it on them.
+3. The condition is direct and concerns much of the dataset: its columns are built, and then as in 2.
+4. Only the rows of a view are read from the indexes, or SQLite tests them.
 """
 
 from collections.abc import Callable
@@ -30,6 +29,7 @@ from recordfmt.table.catalog import ROW_ID
 # Finding and testing one match through a B-tree takes about as long as each of these takes for so many rows.
 _ROWS_EVALUATED_PER_MATCH = 4096  # on cached columns
 _ROWS_BUILT_PER_MATCH = 64  # of a column
+_MOST_UNPLANNED_MATCHES = 1 << 14  # finding so many in vain takes about as long as planning twice
 _SMALL_SHARE = 8  # a view or a condition that concerns less than one in so many rows builds no column
 _MOST_UNTOUCHED = 0.25  # nor does a view, if the shards that it leaves alone have a larger share of the rows
 _SAMPLED_RUNS, _SAMPLED_ROWS = 2, 1024  # the latter in each run
@@ -44,6 +44,14 @@ def few_matches(indexes: Indexes, within: RowSet | None) -> int | None:
         return None
     rows = indexes.catalog.rows if within is None else len(within)
     return max(cache.LEAST_ROWS // _ROWS_BUILT_PER_MATCH, rows // _ROWS_EVALUATED_PER_MATCH)
+
+
+def unplanned_matches(indexes: Indexes, within: RowSet | None) -> int | None:
+    """Return what `few_matches` does for a condition that B-trees answer whole, and that skips the planner if so."""
+    if (few := few_matches(indexes, within)) is None:
+        return None
+    rows = indexes.catalog.rows if within is None else len(within)
+    return max(few, min(rows // _ROWS_BUILT_PER_MATCH, _MOST_UNPLANNED_MATCHES))
 
 
 class Planner:
@@ -68,14 +76,12 @@ class Planner:
         count, is_for_columns = self._catalog.rows if within is None else len(within), fits_columns(tree)
         if count > few:
             columns = self._columns(tree, cached_column) if is_for_columns else None
+            limit = few if columns is not None else max(few, count // _ROWS_BUILT_PER_MATCH)
             may_be_selective = columns is None or not self._is_common(tree, columns)
-            if may_be_selective and (found := self._through_b_trees(tree, within, few)) is not None:
+            if may_be_selective and (found := self._through_b_trees(tree, within, limit)) is not None:
                 return found
             if columns is not None:
                 return self._on_columns(tree, columns, within)
-            limit = count // _ROWS_BUILT_PER_MATCH
-            if limit > few and (found := self._through_b_trees(tree, within, limit)) is not None:
-                return found
         source = self._source_of_columns(tree, within) if is_for_columns else None
         if source and (columns := self._columns(tree, source)) is not None:
             return self._on_columns(tree, columns, within)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from recordfmt.errors import ArgumentError, SchemaError
 from recordfmt.index.indexes import Indexes
 from recordfmt.index.names import Subject, field_of
-from recordfmt.index.planner import Planner, few_matches
+from recordfmt.index.planner import Planner, unplanned_matches
 from recordfmt.index.predicate.checks import Probe, check_tree, plain_conjuncts
 from recordfmt.index.predicate.compiler import compile_tree
 from recordfmt.index.predicate.direct import b_tree_searches, subjects_read
@@ -95,7 +95,7 @@ _parse_cached = functools.lru_cache(256)(_parse)  # parsing takes longer than lo
 
 def _look_up(indexes: Indexes, lookup: Lookup, values: list[Value], within: RowSet | None) -> RowSet | None:
     """Return the rows that a recent lookup finds with new values, or None if the planner must choose a way."""
-    few = few_matches(indexes, within)
+    few = unplanned_matches(indexes, within)
     if few is not None and not lookup.is_one_search:
         return None
     limit = indexes.catalog.rows if few is None else few

@@ -187,6 +187,15 @@ def test_a_lookup_with_many_matches_goes_to_the_columns(large, columns):
     assert cached(large) == {"label"}
 
 
+def test_matches_in_one_row_of_a_hundred_are_fetched_once(large, columns, monkeypatch):
+    counts, parse = [], IndexFiles.parse_records
+    monkeypatch.setattr(IndexFiles, "parse_records", lambda *given: counts.append(len(rows := parse(*given))) or rows)
+    for end in 1600, 1700:  # the first is planned, and the second reuses its statement
+        counts.clear()
+        assert_rows(large.where("id < ?", [end]), columns["id"] < end)
+        assert sum(counts) == end
+
+
 def test_long_lists_on_columns(large, columns):
     for name, wanted in (
         ("id", columns["id"][::3]),
