@@ -620,6 +620,17 @@ def test_a_write_makes_a_field_searchable(path):
     assert len(list(path.glob("*.search"))) == len(list(path.glob("*.rec")))
 
 
+def test_an_added_field_is_made_searchable(path):
+    rf.write(path, [{"id": n} for n in range(6)], shard_rows=3)
+
+    def caption(batch):
+        return {"text": ["a zebra" if n % 2 else "a lion" for n in batch["id"]]}
+
+    done = rf.ray.add_fields(rf.open(path), caption, {"text": "string"}, search=["text"])
+    assert done.search("text", "zebra").row_ids().tolist() == [1, 3, 5]
+    assert len(list(path.rglob("*.search"))) == 2
+
+
 def test_a_write_stores_a_field_in_chunks(path):
     scans = np.arange(4 * 6 * 6, dtype=np.int16).reshape(4, 6, 6)
     rows = ray.data.from_items([{"scan": scan} for scan in scans], override_num_blocks=2)
