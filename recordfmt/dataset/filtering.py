@@ -63,6 +63,11 @@ def reached_rows(node: Node) -> dict[OpenCatalog, RowSet | None]:
     return {catalog: None if catalog in whole else builder.finish() for catalog, builder in builders.items()}
 
 
+def probed_matches(rows: HeldRows) -> Integers:
+    """Return the first few of a query's matches, which are read to see whether a map changes a queried field."""
+    return rows.many(np.arange(min(len(rows), _PROBED_MATCHES)))
+
+
 def _is_one_whole(node: Node) -> bool:
     return node.properties.is_whole and len(node.properties.catalogs) == 1
 
@@ -91,7 +96,7 @@ def _first_picked(node: Pick) -> RowSet | None:
 
 def _warn_of_maps(node: Node, selections: Collection[Selection], rows: HeldRows) -> None:
     """Warn of each field or path that a condition has read, and that the node's maps change."""
-    first_matches = rows.many(np.arange(min(len(rows), _PROBED_MATCHES)))
+    first_matches = probed_matches(rows)
     subjects = {subject for one in selections for subject in one.subjects}
     paths = {KeyPath(one.field.name, one.keys) for one in subjects if isinstance(one, PathColumn)}
     valued = {*node.properties.snapshots[0].manifest.index, *(one.name for one in subjects if isinstance(one, Field))}

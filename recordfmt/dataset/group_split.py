@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from recordfmt import cache
 from recordfmt.dataset import view_columns
 from recordfmt.dataset.plan.node import Node
+from recordfmt.dataset.rows import chunks
 from recordfmt.errors import ArgumentError
 from recordfmt.format.order import apportion, permutation
 from recordfmt.index.class_column import Classes
@@ -51,7 +52,7 @@ def rows_of_parts(node: Node, shares: list[float], seed: int, shuffle: bool, by:
 
 def _shuffled(groups: Classes, seed: int) -> Iterator[Integers]:
     order = permutation(groups.count, seed, 0, "split")
-    return (order.many(np.arange(at, min(at + _CHUNK, groups.count))) for at in range(0, groups.count, _CHUNK))
+    return map(order.many, chunks(groups.count, _CHUNK))
 
 
 def _by_first_row(groups: Classes) -> Iterator[Integers]:

@@ -1,15 +1,11 @@
 """Finding the rows of a plan that have the words of `Dataset.search`."""
 
-import numpy as np
-
-from recordfmt.dataset.filtering import reached_rows
+from recordfmt.dataset.filtering import probed_matches, reached_rows
 from recordfmt.dataset.index_queries import warn_if_replaced
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.selectors import HeldRows, rising_rows
 from recordfmt.index.search.query import WordQuery
 from recordfmt.runtime.caller import warn_caller
-
-_PROBED_MATCHES = 4
 
 
 def rows_with_words(node: Node, name: str, text: str) -> HeldRows:
@@ -21,5 +17,5 @@ def rows_with_words(node: Node, name: str, text: str) -> HeldRows:
     found = {one: finders[one].rows(query, reached) for one, reached in reached_rows(node).items()}
     rows = rising_rows(node.matching_rows(found.__getitem__), (name,))
     if node.properties.is_mapped:
-        warn_if_replaced(node, name, "value", rows.many(np.arange(min(len(rows), _PROBED_MATCHES))))
+        warn_if_replaced(node, name, "value", probed_matches(rows))
     return rows

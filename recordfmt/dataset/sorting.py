@@ -12,13 +12,13 @@ from recordfmt.dataset import view_columns
 from recordfmt.dataset.index_queries import is_path, measure_in, stored_field
 from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.plan.pick import pick
+from recordfmt.dataset.rows import chunks
 from recordfmt.dataset.selectors import Sort
 from recordfmt.errors import ArgumentError, ArgumentTypeError
 from recordfmt.format.key_paths import path_named
 from recordfmt.index.class_column import Classes
 from recordfmt.index.number_column import Numbers
 from recordfmt.index.stable_sort import PIECE_ROWS, KeyedRows, append_sorted, row_dtype, sort_keys
-from recordfmt.kernel.contract import Integers
 from recordfmt.table.catalog import ROW_ID
 
 _ROWS = "rows"  # the array of a sort's entry in the cache
@@ -55,7 +55,7 @@ def _order(node: Node, name: str, descending: bool, check_maps: bool) -> cache.C
     """Return the node's rows in sorted order, which one process of a machine works out for all."""
     length = node.properties.length
     build: Callable[[cache.Draft], None]
-    if name == ROW_ID.name and name not in node.properties.catalogs[0].catalog.schema.positions:
+    if node.properties.catalogs[0].indexes.is_row_id(name):
         build = functools.partial(_sort_row_ids, node, descending)
     elif not is_path(node, name) and (measure_in(node, name)[0] or stored_field(node, name).is_numeric):
         build = functools.partial(_sort_numbers, view_columns.numbers(node, name, "sort", check_maps), descending)
@@ -69,7 +69,7 @@ def _sort_row_ids(node: Node, descending: bool, draft: cache.Draft) -> None:
     properties = node.properties
     pieces = (
         KeyedRows(sort_keys(properties.row_ids(node.stored_rows(rows, ROW_ID.name)), descending), rows)
-        for rows in _pieces(properties.length)
+        for rows in chunks(properties.length, PIECE_ROWS)
     )
     append_sorted(draft, _ROWS, pieces, properties.length)
 
@@ -79,13 +79,13 @@ def _sort_numbers(column: Numbers, descending: bool, draft: cache.Draft) -> None
     length = len(column)
 
     def pieces() -> Iterator[KeyedRows]:
-        for rows, chunk in zip(_pieces(length), column.chunks(PIECE_ROWS), strict=True):
+        for rows, chunk in zip(chunks(length, PIECE_ROWS), column.chunks(PIECE_ROWS), strict=True):
             present = slice(None) if column.nulls is None else ~chunk.nulls
             yield KeyedRows(sort_keys(chunk.values[present], descending), rows[present])
 
     append_sorted(draft, _ROWS, pieces(), length)
     if column.nulls is not None:
-        for rows, nulls in zip(_pieces(length), column.nulls.chunks(PIECE_ROWS), strict=True):
+        for rows, nulls in zip(chunks(length, PIECE_ROWS), column.nulls.chunks(PIECE_ROWS), strict=True):
             draft.append(_ROWS, rows[nulls].astype(row_dtype(length)))
 
 
@@ -93,14 +93,10 @@ def _sort_classes(classes: Classes, descending: bool, draft: cache.Draft) -> Non
     length, ordinary = len(classes.codes), classes.distinct.ordinary
 
     def pieces() -> Iterator[KeyedRows]:
-        for rows, codes in zip(_pieces(length), classes.codes.chunks(PIECE_ROWS), strict=True):
+        for rows, codes in zip(chunks(length, PIECE_ROWS), classes.codes.chunks(PIECE_ROWS), strict=True):
             ranks = codes.astype(np.int64)
             if descending:  # NaN and None, whose codes follow the ordinary ones, stay last
                 ranks = np.where(ranks < ordinary, ordinary - 1 - ranks, ranks)
             yield KeyedRows(sort_keys(ranks), rows)
 
     append_sorted(draft, _ROWS, pieces(), length)
-
-
-def _pieces(length: int) -> Iterator[Integers]:
-    return (np.arange(first, min(first + PIECE_ROWS, length)) for first in range(0, length, PIECE_ROWS))

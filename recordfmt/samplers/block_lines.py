@@ -10,6 +10,7 @@ from recordfmt.dataset.plan.node import Node
 from recordfmt.dataset.rows import chunks
 from recordfmt.dataset.view_columns import check_length, view_key
 from recordfmt.format.order import positions_in_shuffle
+from recordfmt.index.stable_sort import row_dtype
 from recordfmt.kernel.contract import Integers
 from recordfmt.samplers.orders import ranges, shuffle_of
 
@@ -106,7 +107,7 @@ class ShardBlocks:
     def _build(self, draft: cache.Draft) -> None:
         """Write the row at which each block starts, and last the dataset's length."""
         length, most_rows = self._plan.properties.length, self._most_rows
-        dtype, start, longest = np.uint32 if length < 1 << 32 else np.int64, 0, 0
+        dtype, start, longest = row_dtype(length), 0, 0
         for ends in _run_ends(self._plan):
             sizes = np.diff(ends, prepend=start)
             counts = -(-sizes // most_rows)

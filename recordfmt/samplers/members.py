@@ -18,6 +18,7 @@ from recordfmt.dataset.rows import chunks
 from recordfmt.dataset.selectors import array_digest
 from recordfmt.dataset.view_columns import view_key
 from recordfmt.format.order import permutation, positions_in_shuffle, words
+from recordfmt.index.stable_sort import row_dtype
 from recordfmt.kernel import columns as loops
 from recordfmt.kernel.contract import Integers
 from recordfmt.samplers.orders import Deferred, Rows, listed, ranges
@@ -77,7 +78,7 @@ class Grouping:
 
         It has the `pairs`, and the `bounds` between the groups' among those.
         """
-        dtype = np.uint32 if len(self.codes) < 1 << 32 else np.int64
+        dtype = row_dtype(len(self.codes))
         bounds, pairs = (
             draft.allocate("bounds", len(self.sizes) + 1, dtype),
             draft.allocate("pairs", len(self.codes), dtype),
