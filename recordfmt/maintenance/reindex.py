@@ -27,6 +27,8 @@ from recordfmt.table.transaction import Transaction, open_transaction
 from recordfmt.writer.empty_paths import warn_of_empty_paths
 from recordfmt.writer.fragment_writer import summarise_index, write_index, write_search_file
 
+_Damaged = list[tuple[RecordFile, str]]  # each with its problem
+
 
 def reindex(
     path: Location,
@@ -83,8 +85,7 @@ class _Reindexer:
         transaction, target, files = self._transaction, self._target, self._base.record_files()
         problems = [file.index_problem() for file in files]
         search_problems = [file.search_problem() for file in files]
-        earlier = self._damaged_in_earlier_versions()
-        earlier_searches = self._damaged_earlier_search_files()
+        earlier, earlier_searches = self._damaged_in_earlier_versions()
         was_interrupted = transaction.unfinished is not None and transaction.unfinished.kind == "reindex"
         must_publish = target.index != self._base.manifest.index or was_interrupted
         target = self._without_unsound_summaries()
@@ -121,27 +122,24 @@ class _Reindexer:
             self._reasons[f"*{SUMMARY}"] = "some indexes had no summary"
         return dataclasses.replace(target, summaries=tuple(one for one in target.summaries if one not in unsound))
 
-    def _damaged_in_earlier_versions(self) -> list[tuple[RecordFile, str]]:
-        """Return each file whose index is damaged and only an earlier version's, with the problem."""
-        digests, damaged = self._base.files(), []
-        for file in self._earlier_files():
-            name, digest = file.entry.index_path, file.entry.index_sha256
-            if name not in digests and (problem := file.index_problem()):
-                damaged.append((file, problem))
+    def _damaged_in_earlier_versions(self) -> tuple[_Damaged, _Damaged]:
+        """Return the files whose index is damaged and only an earlier version's, and those whose search file is."""
+        digests, indexes, search_files = self._base.files(), _Damaged(), _Damaged()
+
+        def is_new(name: str, digest: str) -> bool:
+            """Note a file of an earlier version, and return whether no version so far had one of this name."""
+            was_listed = name in digests
             if digests.setdefault(name, digest) != digest:
                 self._disputed.add(name)
-        return damaged
+            return not was_listed
 
-    def _damaged_earlier_search_files(self) -> list[tuple[RecordFile, str]]:
-        """As `_damaged_in_earlier_versions`, for search files."""
-        digests, damaged = self._base.files(), []
         for file in self._earlier_files():
-            if (listed := file.entry.search) is not None:
-                if listed.path not in digests and (problem := file.search_problem()):
-                    damaged.append((file, problem))
-                if digests.setdefault(listed.path, listed.sha256) != listed.sha256:
-                    self._disputed.add(listed.path)
-        return damaged
+            entry = file.entry
+            if is_new(entry.index_path, entry.index_sha256) and (problem := file.index_problem()):
+                indexes.append((file, problem))
+            if entry.search and is_new(entry.search.path, entry.search.sha256) and (problem := file.search_problem()):
+                search_files.append((file, problem))
+        return indexes, search_files
 
     def _earlier_files(self) -> Iterator[RecordFile]:
         """Yield the record files of each earlier version that is kept."""
